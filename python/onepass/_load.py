@@ -1,0 +1,24 @@
+"""Opening model files."""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import Any
+
+from . import _spec
+from ._core import Core
+from ._scoring import Frozen
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a file written by `save`. A damaged file raises `ValueError`; none can run code."""
+    return wrap(Core.load(path))
+
+
+def wrap(core: Core) -> Any:
+    """The public object around `core`."""
+    if core.frozen:
+        return Frozen(core)
+    estimator = _spec.loads(core.spec)
+    estimator._core = core
+    return estimator

@@ -1,0 +1,13 @@
+"""Where each public name lives. Modules load on first use, because scikit-learn is slow to import."""
+
+LEARNERS = {
+    "AdaGradClassifier": "adaptive",
+    "AdaGradRegressor": "adaptive",
+    "FTRLClassifier": "adaptive",
+    "FTRLRegressor": "adaptive",
+}
+
+OTHERS = {
+    "Frozen": "_scoring",
+    "load": "_load",
+}

@@ -1,0 +1,97 @@
+//! Learning from and scoring whole matrices.
+
+use numpy::{PyArray2, PyUntypedArray};
+use onepass_core::learner::Call;
+use onepass_core::model::{Dataset, Predictions, Targets};
+use onepass_core::rows::Array;
+use onepass_core::settings::Task;
+use pyo3::prelude::*;
+
+use crate::arrays::{self, MatrixArgument, NumPy};
+use crate::errors::OrRaise;
+use crate::model::{Core, output};
+use crate::shared::{HEAVY, holding};
+use crate::values;
+
+type Objects<'py> = Vec<Bound<'py, PyAny>>;
+
+#[pymethods]
+impl Core {
+    /// `call` is the Python method's name. Only `progressive` returns predictions.
+    #[allow(clippy::too_many_arguments)]
+    fn learn<'py>(
+        &self,
+        py: Python<'py>,
+        call: &str,
+        x: MatrixArgument,
+        y: Option<Bound<PyAny>>,
+        weights: Option<NumPy>,
+        classes: Option<Bound<PyAny>>,
+        names: Option<Vec<String>>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let matrix = x.matrix()?;
+        let weights = weights.as_ref().map(|w| arrays::view("sample_weight", w)).transpose()?;
+        let declared = classes.map(|labels| values::code_labels(&labels)).transpose()?;
+        let declared = declared.unwrap_or_default().0;
+        let coded;
+        let targets = match &y {
+            None => Targets::Absent,
+            Some(y) => match y.cast::<PyUntypedArray>().ok().and_then(arrays::try_view) {
+                Some(numbers) => Targets::Numbers(numbers),
+                None if self.state.read(py)?.model.task() == Task::Classification => {
+                    coded = values::code_labels(y)?;
+                    Targets::Coded(Array::of(&coded.1, 1), &coded.0)
+                }
+                None => Targets::Numbers(arrays::view("y", y.cast()?)?),
+            },
+        };
+        let mut before = (call == "progressive").then(Predictions::default);
+        let (call, size) =
+            if call == "fit" { (Call::Fit, HEAVY) } else { (Call::PartialFit, matrix.entries()) };
+        self.state.writing(py, size, |state, interrupt| {
+            let (model, data) =
+                (&mut state.model, Dataset::new(&matrix, targets, weights, interrupt)?);
+            let first = model.shape().is_none();
+            model.learn(call, data, &declared, before.as_mut())?;
+            if first {
+                model.feature_names = names;
+            }
+            Ok(())
+        })?;
+        before.map(|p| arrays::shaped(py, p.values, vec![matrix.len(), p.columns])).transpose()
+    }
+
+    /// One row of the output called `name` for each row of `x`.
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        x: MatrixArgument,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (matrix, output) = (x.matrix()?, output(name)?);
+        // One guard from sizing the result to filling it, because learning can add a column.
+        let state = self.state.read(py)?;
+        let model = &state.model;
+        let columns = model.columns(output, model.classes().labels().len()).or_raise()?;
+        arrays::filled(py, [matrix.len(), columns], |out| {
+            holding(py, matrix.entries(), |interrupt| {
+                model.predict(output, &matrix, interrupt, out)
+            })
+        })
+    }
+
+    /// The classes, and each row's position among them.
+    fn classify<'py>(
+        &self,
+        py: Python<'py>,
+        x: MatrixArgument,
+    ) -> PyResult<(Objects<'py>, Bound<'py, PyArray2<i64>>)> {
+        let (matrix, state) = (x.matrix()?, self.state.read(py)?);
+        let model = &state.model;
+        let positions = arrays::filled(py, [matrix.len(), 1], |out| {
+            holding(py, matrix.entries(), |interrupt| model.classify(&matrix, interrupt, out))
+        })?;
+        let labels = model.classes().labels().iter().map(|label| values::label_object(py, label));
+        Ok((labels.collect::<PyResult<_>>()?, positions))
+    }
+}

@@ -1,0 +1,48 @@
+//! The Python extension module: buffers in, errors out.
+
+mod arrays;
+mod batch;
+mod errors;
+mod event;
+mod model;
+mod shared;
+mod values;
+
+use onepass_core::{parallel, simd};
+use pyo3::prelude::*;
+
+/// The most threads that one call uses.
+#[pyfunction]
+fn get_threads() -> usize {
+    parallel::threads()
+}
+
+/// Sets the most threads that one call uses. 0 restores the default: `ONEPASS_THREADS`, or else
+/// one per core. Results do not depend on it.
+#[pyfunction]
+fn set_threads(count: usize) {
+    parallel::set_threads(count);
+}
+
+/// The vector instructions in use.
+#[pyfunction]
+fn simd_level() -> &'static str {
+    simd::level_name()
+}
+
+/// The values of `ONEPASS_SIMD` that this CPU can run, best first.
+#[pyfunction]
+fn simd_levels() -> Vec<&'static str> {
+    simd::levels().into_iter().map(|(name, _)| name).collect()
+}
+
+#[pymodule(gil_used = true)]
+fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<model::Core>()?;
+    module.add_function(wrap_pyfunction!(get_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(set_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(simd_level, module)?)?;
+    module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
+    shared::register_fork_hooks(module)
+}

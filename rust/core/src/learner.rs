@@ -1,0 +1,202 @@
+//! The one interface that every learner has.
+
+use std::any::Any;
+use std::ops::Range;
+
+use serde::Deserialize;
+
+use crate::label::Label;
+use crate::model::Dataset;
+use crate::rows::{Row, Rows};
+use crate::settings::Settings;
+use crate::value::Value;
+use crate::{Error, Result};
+
+/// What a learner can say about a row. A classifier's columns are in slot order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Output {
+    /// A regressor's targets, a cluster's number, or ±1 for inlier and outlier.
+    Value,
+    /// `decision_function`: with two classes one column, positive for slot 1; else one per class.
+    Score,
+    /// One column per class, at least two.
+    Probability,
+    /// The uncertainty of each column of the prediction, as a standard deviation.
+    Spread,
+    /// New features.
+    Transform,
+}
+
+impl Output {
+    /// What a step reports, given what the learner offers.
+    pub fn of_step(settings: &dyn Settings) -> Self {
+        let preferred = [Self::Probability, Self::Score, Self::Value];
+        preferred.into_iter().find(|&output| settings.offers(output)).unwrap_or(Self::Transform)
+    }
+}
+
+/// One row to learn from. Its values are finite, within the magnitude limit and of the right width.
+#[derive(Clone, Copy, Debug)]
+pub struct Example<'a> {
+    /// The features.
+    pub row: Row<'a>,
+    /// A regressor's targets, a classifier's class slot, or nothing.
+    pub target: &'a [f64],
+    /// Above zero.
+    pub weight: f64,
+}
+
+/// Consecutive examples.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<'a> {
+    /// The features.
+    pub rows: Rows<'a>,
+    /// `target_len` numbers per row.
+    pub targets: &'a [f64],
+    /// Numbers per target.
+    pub target_len: usize,
+    /// A weight per row; all 1 if absent.
+    pub weights: Option<&'a [f64]>,
+}
+
+impl<'a> Batch<'a> {
+    /// The weight of row `index`.
+    #[inline(always)]
+    pub fn weight(&self, index: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[index])
+    }
+
+    /// Example `index`.
+    #[inline(always)]
+    pub fn example(&self, index: usize) -> Example<'a> {
+        let target = &self.targets[index * self.target_len..][..self.target_len];
+        Example { row: self.rows.row(index), target, weight: self.weight(index) }
+    }
+
+    /// A run of the examples.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        Self {
+            targets: &self.targets[range.start * self.target_len..range.end * self.target_len],
+            target_len: self.target_len,
+            weights: self.weights.map(|weights| &weights[range.clone()]),
+            rows: self.rows.slice(range),
+        }
+    }
+}
+
+/// Which call is feeding a learner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    /// `fit`: the data is all there is, and every class has been announced.
+    Fit,
+    /// `partial_fit`: the data continues a stream.
+    PartialFit,
+}
+
+/// An online learner. Implement it under `#[typetag::serde(name = "...")]`; the name and the
+/// serialised fields are part of the model format.
+///
+/// Input is checked before it gets here, and a step cannot fail: it must keep the state finite.
+#[typetag::serde]
+pub trait Learner: Any + Send + Sync + CloneLearner {
+    /// The number of columns of an `output` that its settings offer.
+    fn columns(&self, output: Output) -> usize;
+
+    /// Learns one example. Unless `before` is empty, it receives the prediction
+    /// ([`Output::of_step`]) made before the update.
+    fn step(&mut self, example: Example, before: &mut [f64]);
+
+    /// Writes `output` for one row.
+    fn predict(&self, output: Output, row: Row, out: &mut [f64]);
+
+    /// The memory that the state takes.
+    fn bytes(&self) -> usize;
+
+    /// Steps through a batch. Override it to match options once and look ahead.
+    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+        let columns = before.len() / batch.rows.len().max(1);
+        for index in 0..batch.rows.len() {
+            self.step(batch.example(index), &mut before[index * columns..][..columns]);
+        }
+    }
+
+    /// Writes `output` for each row.
+    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+        for (index, out) in out.chunks_exact_mut(self.columns(output)).enumerate() {
+            self.predict(output, rows.row(index), out);
+        }
+    }
+
+    /// Announces a class before its first example. Slots come in order from 0. Slots 0 and 1
+    /// exist from the start, so only a later one adds a column.
+    fn add_class(&mut self, _slot: usize, _label: &Label) {}
+
+    /// Refuses rows that are finite but outside what this learner takes, such as negative counts.
+    /// `first_row` is the number of the first of them, for the message.
+    fn check_rows(&self, _rows: Rows, _first_row: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether this learner takes the data of `call` whole, through [`Self::learn_whole`],
+    /// to make several passes or to treat it as one batch.
+    fn takes_whole(&self, _call: Call) -> bool {
+        false
+    }
+
+    /// Learns from all the data of a call, which is checked and may hold zero weights.
+    fn learn_whole(&mut self, _call: Call, _data: &Dataset) -> Result<()> {
+        Err(Error::Unsupported("this learner takes rows one at a time".into()))
+    }
+
+    /// Adopts changed parameters and keeps what was learned. Returns false, unchanged, if it can't.
+    fn retune(&mut self, _settings: &dyn Settings) -> bool {
+        false
+    }
+
+    /// A copy that is only ever asked to predict, so it may drop what only learning needs.
+    fn freeze(&self) -> Box<dyn Learner> {
+        self.clone_learner()
+    }
+
+    /// A fitted attribute, by its Python name. Per-class values are in slot order.
+    fn attribute(&self, _name: &str) -> Option<Value> {
+        None
+    }
+
+    /// Replaces a fitted attribute, or fails unchanged.
+    fn set_attribute(&mut self, name: &str, _value: Value) -> Result<()> {
+        Err(Error::Unsupported(format!("{name} cannot be set")))
+    }
+
+    /// For a linear learner, writes the weight of `feature` in each column of its score or value,
+    /// and returns true. The feature after the last is the intercept.
+    fn feature_weights(&self, _feature: usize, _out: &mut [f64]) -> bool {
+        false
+    }
+}
+
+/// Lets a boxed learner be cloned. Every learner that is `Clone` has it.
+pub trait CloneLearner {
+    /// A boxed copy.
+    fn clone_learner(&self) -> Box<dyn Learner>;
+}
+
+impl<T: Learner + Clone> CloneLearner for T {
+    fn clone_learner(&self) -> Box<dyn Learner> {
+        Box::new(self.clone())
+    }
+}
+
+impl Clone for Box<dyn Learner> {
+    fn clone(&self) -> Self {
+        self.as_ref().clone_learner()
+    }
+}
+
+impl dyn Learner {
+    /// This learner as its own type.
+    pub fn downcast<T: Learner>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
+}

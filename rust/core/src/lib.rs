@@ -1,0 +1,22 @@
+//! Online learners, feature encoding, metrics and model files.
+//!
+//! Data flows one way: records → encoder → rows → learner → predictions → metrics.
+//! This crate knows neither Python nor log formats.
+
+pub mod adaptive;
+pub mod error;
+pub mod label;
+pub mod learner;
+pub mod loss;
+pub mod model;
+pub mod parallel;
+pub mod pipeline;
+pub mod records;
+pub mod rows;
+pub mod settings;
+pub mod simd;
+pub mod store;
+pub mod table;
+pub mod value;
+
+pub use error::{Error, Result};

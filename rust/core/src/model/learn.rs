@@ -1,0 +1,237 @@
+//! Feeding a learner: a whole call, a block of a stream, or one event.
+
+use std::ops::Range;
+
+use super::columns::Columns;
+use super::{Dataset, DatasetBlock, Model, check_weights};
+use crate::label::Label;
+use crate::learner::{Batch, Call, Example, Output};
+use crate::rows::{Row, check_values};
+use crate::settings::{Shape, Task};
+use crate::{Error, Result};
+
+/// State up to this size is copied for rolling back, if that is cheaper than a checking pass.
+const ROLLBACK_BYTES: usize = 4 << 20;
+
+/// The target of one event.
+#[derive(Clone, Copy, Debug)]
+pub enum Target<'a> {
+    /// A class.
+    Class(&'a Label),
+    /// A regressor's values, or none for an unsupervised learner.
+    Values(&'a [f64]),
+}
+
+impl Target<'_> {
+    /// How many numbers the learner receives.
+    #[inline]
+    pub fn columns(&self) -> usize {
+        match self {
+            Self::Class(_) => 1,
+            Self::Values(values) => values.len(),
+        }
+    }
+}
+
+/// One row of predictions per row of input.
+#[derive(Clone, Debug, Default)]
+pub struct Predictions {
+    /// `columns` numbers per row.
+    pub values: Vec<f64>,
+    /// Numbers per row.
+    pub columns: usize,
+}
+
+impl Model {
+    /// Learns from all of `data`, or refuses it and changes nothing.
+    ///
+    /// `declared` classes are announced first. With `before`, each row is predicted before it is
+    /// learned; a classifier's columns are then its classes at the end of the call.
+    /// An interrupt can leave the rows before it learned.
+    pub fn learn(
+        &mut self,
+        call: Call,
+        data: Dataset,
+        declared: &[Label],
+        before: Option<&mut Predictions>,
+    ) -> Result<()> {
+        let cheap_to_copy = self.bytes() <= ROLLBACK_BYTES.min(data.matrix.entries());
+        let snapshot = (cheap_to_copy || call == Call::Fit).then(|| self.clone());
+        let outcome = self.learn_call(call, data, declared, before, snapshot.is_some());
+        if let (Err(_), Some(snapshot)) = (&outcome, snapshot) {
+            *self = snapshot;
+        }
+        outcome
+    }
+
+    fn learn_call(
+        &mut self,
+        call: Call,
+        mut data: Dataset,
+        declared: &[Label],
+        before: Option<&mut Predictions>,
+        can_roll_back: bool,
+    ) -> Result<()> {
+        let matrix = data.matrix;
+        let plain = self.plain_shape(matrix.width(), matrix.precision());
+        self.start(Shape { targets: data.target_len(), ..plain })?;
+        let whole = self.learner_mut()?.takes_whole(call) && before.is_none();
+
+        let (mut classes, mut found) = (self.classes.clone(), Vec::new());
+        if self.task() == Task::Classification {
+            declared.iter().try_for_each(|label| classes.insert(label).map(drop))?;
+            found = data.find_classes(&mut classes)?;
+            data.code_classes(&found, |label| classes.labels().partition_point(|l| l < label));
+        }
+        let labels = classes.labels();
+
+        let mut room = DatasetBlock::default();
+        if whole || call == Call::Fit || !can_roll_back {
+            self.check_all(call, &data, &mut room)?;
+        }
+        for label in labels {
+            if call == Call::Fit || whole || declared.contains(label) {
+                self.add_class(label)?;
+            }
+        }
+        if whole {
+            data.code_classes(&found, |label| self.classes.slot(label).unwrap_or_default());
+            self.learner_mut()?.learn_whole(call, &data)?;
+            self.rows_learned += matrix.len() as u64;
+            return Ok(());
+        }
+
+        let (out, columns): (&mut [f64], _) = match before {
+            None => (&mut [], 0),
+            Some(before) => {
+                before.columns = self.columns(Output::of_step(self.settings()), labels.len())?;
+                before.values = vec![0.0; matrix.len() * before.columns];
+                (&mut before.values, before.columns)
+            }
+        };
+        for rows in matrix.blocks(0..matrix.len()) {
+            (data.interrupt)()?;
+            let batch = data.block(rows.clone(), &mut room)?;
+            self.started()?.learner.check_rows(batch.rows, rows.start)?;
+            self.learn_block(batch, labels, &mut out[rows.start * columns..rows.end * columns])?;
+        }
+        Ok(())
+    }
+
+    fn check_all(&self, call: Call, data: &Dataset, room: &mut DatasetBlock) -> Result<()> {
+        let mut has_weight = false;
+        for rows in data.matrix.blocks(0..data.matrix.len()) {
+            (data.interrupt)()?;
+            let batch = data.block(rows.clone(), room)?;
+            self.started()?.learner.check_rows(batch.rows, rows.start)?;
+            has_weight |= (0..rows.len()).any(|index| batch.weight(index) > 0.0);
+        }
+        if call == Call::Fit && !has_weight {
+            return Err(Error::Input(
+                "fit needs at least one row whose weight is above zero".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Announces a class, if it is new, and returns its slot.
+    pub fn add_class(&mut self, label: &Label) -> Result<usize> {
+        if let Some(slot) = self.classes.slot(label) {
+            return Ok(slot);
+        }
+        self.learner_mut()?;
+        let slot = self.classes.insert(label)?;
+        self.learner_mut()?.add_class(slot, label);
+        Ok(slot)
+    }
+
+    /// Predicts and learns the next checked rows of a stream, in order. The model must be started.
+    ///
+    /// A row of weight 0 is only predicted, and its target is not read. A classifier's targets are
+    /// positions in `labels`, which lists every known class and any new ones, in any order; a new
+    /// class joins at its first row. Unless `before` is empty it receives
+    /// [`Self::columns`]`(Output::of_step(..), labels.len())` numbers per row, in that order.
+    pub fn learn_block(
+        &mut self,
+        batch: Batch,
+        labels: &[Label],
+        before: &mut [f64],
+    ) -> Result<()> {
+        let (len, classifies) = (batch.rows.len(), self.task() == Task::Classification);
+        let output = Output::of_step(self.settings());
+        let columns = before.len() / len.max(1);
+        let part = |rows: &Range<usize>| rows.start * columns..rows.end * columns;
+        // NaN marks a class that has no slot yet.
+        let slot_of = |label| self.classes.slot(label).map_or(f64::NAN, |slot| slot as f64);
+        let mut slots: Vec<f64> = labels.iter().map(slot_of).collect();
+        let all_known = !slots.iter().any(|slot| slot.is_nan());
+        let (mut slot_targets, mut raw) = (Vec::new(), Vec::new());
+
+        let mut start = 0;
+        while start < len {
+            let code = |index: usize| batch.targets[index] as usize;
+            let skipped = |index: &usize| batch.weight(*index) == 0.0;
+            let is_new = |index: &usize| classifies && slots[code(*index)].is_nan();
+            if skipped(&start) || is_new(&start) {
+                let end = (start..len).find(|index| !skipped(index)).unwrap_or(len);
+                let rows = start..end.max(start + 1);
+                if columns > 0 {
+                    let out = &mut before[part(&rows)];
+                    self.predict_block(output, batch.rows.slice(rows.clone()), labels, out)?;
+                }
+                if !skipped(&start) {
+                    slots[code(start)] = self.add_class(&labels[code(start)])? as f64;
+                    let example = Example { target: &[slots[code(start)]], ..batch.example(start) };
+                    self.learner_mut()?.step(example, &mut []);
+                    self.rows_learned += 1;
+                }
+                start = rows.end;
+                continue;
+            }
+
+            let unbroken = all_known && batch.weights.is_none();
+            let stop = if unbroken { None } else { (start..len).find(|i| skipped(i) || is_new(i)) };
+            let rows = start..stop.unwrap_or(len);
+            let mut run = batch.slice(rows.clone());
+            if classifies {
+                slot_targets.clear();
+                slot_targets.extend(run.targets.iter().map(|&code| slots[code as u32 as usize]));
+                run.targets = &slot_targets;
+            }
+            let out = &mut before[part(&rows)];
+            let width = self.started()?.learner.columns(output);
+            match (columns > 0).then(|| self.reordering(output, labels, width)).flatten() {
+                None => self.learner_mut()?.step_batch(run, out),
+                Some(reordering) => {
+                    raw.resize(rows.len() * width, 0.0);
+                    self.learner_mut()?.step_batch(run, &mut raw);
+                    Columns::apply(&reordering, &raw, width, out);
+                }
+            }
+            self.rows_learned += rows.len() as u64;
+            start = rows.end;
+        }
+        Ok(())
+    }
+
+    /// Learns one checked row, or refuses and changes nothing. The model must be started.
+    #[inline]
+    pub fn learn_one(&mut self, row: Row, target: Target, weight: f64) -> Result<()> {
+        check_weights(&[weight], 0)?;
+        self.check_targets(target.columns())?;
+        let slot;
+        let target = match target {
+            Target::Class(_) if weight == 0.0 => return Ok(()),
+            Target::Class(label) => {
+                slot = [self.add_class(label)? as f64];
+                &slot
+            }
+            Target::Values(values) => check_values("y", values, 0, None).map(|()| values)?,
+        };
+        if weight > 0.0 {
+            self.learner_mut()?.step(Example { row, target, weight }, &mut []);
+            self.rows_learned += 1;
+        }
+        Ok(())
+    }
+}

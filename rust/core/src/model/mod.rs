@@ -1,0 +1,246 @@
+//! A learner with what every learner needs around it: checks, classes and whole-call semantics.
+
+mod columns;
+mod dataset;
+mod learn;
+mod predict;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::label::Classes;
+use crate::learner::{Learner, Output};
+use crate::rows::Precision;
+use crate::settings::{Settings, Shape, Spec, Task};
+use crate::value::Value;
+use crate::{Error, Result};
+pub use dataset::{Dataset, DatasetBlock, Interrupt, Targets, check_weights};
+pub use learn::{Predictions, Target};
+
+/// A [`Spec`] with its checked form. Only the spec is saved.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "Spec", into = "Spec")]
+struct Checked {
+    spec: Spec,
+    settings: Arc<dyn Settings>,
+}
+
+impl TryFrom<Spec> for Checked {
+    type Error = Error;
+
+    fn try_from(spec: Spec) -> Result<Self> {
+        Ok(Self { settings: spec.settings()?.into(), spec })
+    }
+}
+
+impl From<Checked> for Spec {
+    fn from(checked: Checked) -> Self {
+        checked.spec
+    }
+}
+
+/// The part of a model that exists once the first rows have given it a shape.
+#[derive(Clone, Serialize, Deserialize)]
+struct Started {
+    shape: Shape,
+    learner: Box<dyn Learner>,
+}
+
+/// A learner, its parameters and its classes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Model {
+    spec: Checked,
+    seed: u64,
+    started: Option<Started>,
+    classes: Classes,
+    rows_learned: u64,
+    frozen: bool,
+    /// The column names of the first data frame, if the model began with one.
+    pub feature_names: Option<Vec<String>>,
+}
+
+impl Model {
+    /// A model that has seen nothing. `seed` stands in for a `random_state` of `None`.
+    pub fn new(spec: Spec, seed: u64) -> Result<Self> {
+        Ok(Self {
+            spec: spec.try_into()?,
+            seed,
+            started: None,
+            classes: Classes::default(),
+            rows_learned: 0,
+            frozen: false,
+            feature_names: None,
+        })
+    }
+
+    /// The name and parameters as they were given.
+    pub fn spec(&self) -> &Spec {
+        &self.spec.spec
+    }
+
+    /// The checked parameters.
+    pub fn settings(&self) -> &dyn Settings {
+        &*self.spec.settings
+    }
+
+    /// What the model learns from.
+    pub fn task(&self) -> Task {
+        self.settings().task()
+    }
+
+    /// The shape of its data, once started.
+    pub fn shape(&self) -> Option<&Shape> {
+        self.started.as_ref().map(|started| &started.shape)
+    }
+
+    /// The learner, once started.
+    pub fn learner(&self) -> Option<&dyn Learner> {
+        self.started.as_ref().map(|started| &*started.learner)
+    }
+
+    /// The classes so far.
+    pub fn classes(&self) -> &Classes {
+        &self.classes
+    }
+
+    /// How many rows it has learned from, not counting further passes over them.
+    pub fn rows_learned(&self) -> u64 {
+        self.rows_learned
+    }
+
+    /// Whether it can only predict.
+    pub fn is_frozen(&self) -> bool {
+        self.frozen
+    }
+
+    /// The memory that its state takes.
+    pub fn bytes(&self) -> usize {
+        self.learner().map_or(0, Learner::bytes)
+    }
+
+    /// Builds the learner for data of `shape`. A started model instead checks that `shape` fits.
+    pub fn start(&mut self, shape: Shape) -> Result<()> {
+        let name = &self.spec().name;
+        if self.started.is_some() {
+            return self.check_width(shape.width).and(self.check_targets(shape.targets));
+        }
+        if shape.width == 0 {
+            return Err(Error::Input("X has no columns; at least one feature is required".into()));
+        }
+        let several = self.settings().takes_several_targets() && shape.targets > 1;
+        if self.task() != Task::Unsupervised && shape.targets != 1 && !several {
+            return Err(Error::Input(format!(
+                "y should be a 1d array: {name} takes one target per row, not {}",
+                shape.targets
+            )));
+        }
+        self.started = Some(Started { learner: self.settings().build(&shape, self.seed)?, shape });
+        Ok(())
+    }
+
+    /// The shape of plain rows of `width` with the usual number of targets.
+    pub fn plain_shape(&self, width: usize, precision: Precision) -> Shape {
+        let targets = usize::from(self.task() != Task::Unsupervised);
+        Shape { width, targets, precision, categorical: Vec::new() }
+    }
+
+    /// Refuses rows of another width than the first ones had.
+    #[inline]
+    pub fn check_width(&self, width: usize) -> Result<()> {
+        match self.shape() {
+            Some(shape) if shape.width != width => Err(Error::Input(format!(
+                "X has {width} features, but {} is expecting {} features as input",
+                self.spec().name,
+                shape.width
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn check_targets(&self, columns: usize) -> Result<()> {
+        match self.shape() {
+            Some(shape) if shape.targets != columns => Err(Error::Input(format!(
+                "y has {columns} columns, but {} is expecting {}",
+                self.spec().name,
+                shape.targets
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses an output that the learner does not offer.
+    #[inline]
+    pub fn check_offers(&self, output: Output) -> Result<()> {
+        if self.settings().offers(output) {
+            return Ok(());
+        }
+        let (name, output) = (&self.spec().name, format!("{output:?}").to_lowercase());
+        Err(Error::Unsupported(format!("{name} gives no {output} with these parameters")))
+    }
+
+    /// Adopts changed parameters, keeping what was learned.
+    pub fn retune(&mut self, spec: Spec) -> Result<()> {
+        if spec == *self.spec() {
+            return Ok(());
+        }
+        let changed = Checked::try_from(spec)?;
+        if let Some(started) = &mut self.started
+            && !started.learner.retune(&*changed.settings)
+        {
+            return Err(Error::Parameter(format!(
+                "{} cannot go on learning with these changed parameters; \
+                 restore them, or start again with fit or a clone",
+                changed.spec.name
+            )));
+        }
+        self.spec = changed;
+        Ok(())
+    }
+
+    /// A copy that can only predict.
+    pub fn freeze(&self) -> Self {
+        let learner = self.learner().map(Learner::freeze);
+        Self { frozen: true, ..self.around(self.spec.clone(), learner) }
+    }
+
+    /// A model of the same data around another learner, such as a member of this one.
+    pub fn with_learner(&self, spec: Spec, learner: Box<dyn Learner>) -> Result<Self> {
+        Ok(self.around(spec.try_into()?, Some(learner)))
+    }
+
+    fn around(&self, spec: Checked, learner: Option<Box<dyn Learner>>) -> Self {
+        let started = self.shape().cloned().zip(learner);
+        Self {
+            spec,
+            started: started.map(|(shape, learner)| Started { shape, learner }),
+            classes: self.classes.clone(),
+            feature_names: self.feature_names.clone(),
+            ..*self
+        }
+    }
+
+    /// Replaces a fitted attribute.
+    pub fn set_attribute(&mut self, name: &str, value: Value) -> Result<()> {
+        self.learner_mut()?.set_attribute(name, value)
+    }
+
+    #[inline]
+    fn started(&self) -> Result<&Started> {
+        self.started.as_ref().ok_or_else(not_started)
+    }
+
+    #[inline]
+    fn learner_mut(&mut self) -> Result<&mut dyn Learner> {
+        if self.frozen {
+            return Err(Error::Unsupported("a frozen scorer cannot learn".into()));
+        }
+        Ok(&mut *self.started.as_mut().ok_or_else(not_started)?.learner)
+    }
+}
+
+#[cold]
+fn not_started() -> Error {
+    Error::Unsupported("the model has not seen any rows yet".into())
+}

@@ -1,0 +1,191 @@
+//! Asking a model about rows. Nothing here changes it.
+
+use super::columns::Columns;
+use super::{Interrupt, Model};
+use crate::label::Label;
+use crate::learner::Output;
+use crate::rows::{Block, Matrix, Row, Rows};
+use crate::settings::Task;
+use crate::{Result, parallel};
+
+/// A thread is worth starting for about this many stored values.
+const ENTRIES_PER_THREAD: usize = 1 << 18;
+
+impl Model {
+    /// The columns that the caller sees of `output`, when a classifier has `classes` classes.
+    pub fn columns(&self, output: Output, classes: usize) -> Result<usize> {
+        self.check_offers(output)?;
+        let learner = &self.started()?.learner;
+        Ok(if self.has_class_columns(output) {
+            Columns::count(output, classes)
+        } else {
+            learner.columns(output)
+        })
+    }
+
+    fn has_class_columns(&self, output: Output) -> bool {
+        self.task() == Task::Classification && output != Output::Transform
+    }
+
+    /// How to get from the learner's `width` columns to those of `labels`, unless they are the same.
+    pub(super) fn reordering(
+        &self,
+        output: Output,
+        labels: &[Label],
+        width: usize,
+    ) -> Option<Columns> {
+        self.has_class_columns(output)
+            .then(|| Columns::new(output, &self.classes, labels))
+            .filter(|columns| !columns.is_identity(width))
+    }
+
+    /// Writes `output` for checked rows. A classifier's columns follow `labels`, which lists every
+    /// known class.
+    pub fn predict_block(
+        &self,
+        output: Output,
+        rows: Rows,
+        labels: &[Label],
+        out: &mut [f64],
+    ) -> Result<()> {
+        let learner = &self.started()?.learner;
+        let width = learner.columns(output);
+        match self.reordering(output, labels, width) {
+            None => learner.predict_batch(output, rows, out),
+            Some(columns) => {
+                let mut raw = vec![0.0; rows.len() * width];
+                learner.predict_batch(output, rows, &mut raw);
+                columns.apply(&raw, width, out);
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks `matrix` and writes `output` for each row, on several threads if it is large.
+    pub fn predict(
+        &self,
+        output: Output,
+        matrix: &Matrix,
+        interrupt: Interrupt,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let labels = self.classes.labels();
+        self.each_block(matrix, interrupt, out, |rows, out| {
+            self.predict_block(output, rows, labels, out)
+        })
+    }
+
+    /// Checks `matrix` and writes each row's class, as a position among the sorted labels.
+    pub fn classify(&self, matrix: &Matrix, interrupt: Interrupt, out: &mut [i64]) -> Result<()> {
+        self.each_block(matrix, interrupt, out, |rows, out| self.classify_block(rows, out))
+    }
+
+    /// Writes each checked row's class, as a position among the sorted labels.
+    pub fn classify_block(&self, rows: Rows, out: &mut [i64]) -> Result<()> {
+        let (learner, output) = (&self.started()?.learner, self.deciding_output());
+        let width = learner.columns(output);
+        let mut raw = vec![0.0; rows.len() * width];
+        learner.predict_batch(output, rows, &mut raw);
+        for (raw, out) in raw.chunks_exact(width).zip(out) {
+            *out = self.best_class(raw) as i64;
+        }
+        Ok(())
+    }
+
+    fn each_block<T: Send>(
+        &self,
+        matrix: &Matrix,
+        interrupt: Interrupt,
+        out: &mut [T],
+        work: impl Fn(Rows, &mut [T]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.check_width(matrix.width())?;
+        let learner = &self.started()?.learner;
+        if out.is_empty() {
+            return Ok(());
+        }
+        let columns = out.len() / matrix.len();
+        let effort = matrix.entries() + 8 * out.len();
+        let threads = (effort / ENTRIES_PER_THREAD).clamp(1, parallel::threads());
+        // Whole blocks, so that their bounds are the same at any thread count.
+        let share = matrix.len().div_ceil(threads).next_multiple_of(matrix.block_len());
+        parallel::each(out.chunks_mut(share * columns).enumerate(), |(part, out)| {
+            let (first, mut room) = (part * share, Block::default());
+            for rows in matrix.blocks(first..first + out.len() / columns) {
+                interrupt()?;
+                let block = matrix.block(rows.clone(), &mut room)?;
+                learner.check_rows(block, rows.start)?;
+                work(block, &mut out[(rows.start - first) * columns..][..rows.len() * columns])?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Hands `read` the learner's own columns of `output` for one checked row.
+    #[inline]
+    pub fn predict_one<T>(
+        &self,
+        output: Output,
+        row: Row,
+        read: impl FnOnce(&[f64]) -> T,
+    ) -> Result<T> {
+        self.check_offers(output)?;
+        let learner = &self.started()?.learner;
+        let (width, mut few, mut many) = (learner.columns(output), [0.0; 16], Vec::new());
+        let out = few.get_mut(..width).unwrap_or_else(|| {
+            many.resize(width, 0.0);
+            &mut many
+        });
+        learner.predict(output, row, out);
+        Ok(read(out))
+    }
+
+    /// The class of one checked row; 0 until a class has been seen.
+    #[inline]
+    pub fn classify_one(&self, row: Row) -> Result<&Label> {
+        let best = self.predict_one(self.deciding_output(), row, |raw| self.best_class(raw))?;
+        Ok(self.classes.labels().get(best).unwrap_or(&Label::Integer(0)))
+    }
+
+    /// Visits each class, in order, with its probability among the learner's columns `raw`.
+    ///
+    /// Until two classes have been seen, the missing ones are taken to be 0 and 1 where that
+    /// fits, so that a service can read the probability of 1 from its first event.
+    #[inline]
+    pub fn each_probability<E>(
+        &self,
+        raw: &[f64],
+        mut visit: impl FnMut(&Label, f64) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match self.classes.labels() {
+            [] => (0..2).try_for_each(|class| visit(&Label::Integer(class), 0.5)),
+            [only] => match only.partner() {
+                None => visit(only, 1.0),
+                Some(other) if other < *only => visit(&other, raw[1]).and(visit(only, raw[0])),
+                Some(other) => visit(only, raw[0]).and(visit(&other, raw[1])),
+            },
+            labels => labels
+                .iter()
+                .zip(self.classes.slots())
+                .try_for_each(|(l, &slot)| visit(l, raw[slot])),
+        }
+    }
+
+    #[inline]
+    fn deciding_output(&self) -> Output {
+        if self.settings().offers(Output::Score) { Output::Score } else { Output::Probability }
+    }
+
+    /// The position of the best label, the lowest on a tie.
+    #[inline]
+    fn best_class(&self, raw: &[f64]) -> usize {
+        match (raw, self.classes.slots()) {
+            (&[score], &[_, larger]) => {
+                usize::from(if larger == 1 { score > 0.0 } else { score < 0.0 })
+            }
+            (_, slots) => (1..slots.len()).fold(0, |best, next| {
+                if raw[slots[next]] > raw[slots[best]] { next } else { best }
+            }),
+        }
+    }
+}

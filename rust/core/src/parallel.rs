@@ -1,0 +1,42 @@
+//! Short-lived threads. There is no pool, because a pool does not survive `fork`.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::Result;
+
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+/// The most threads that one call uses: as set, else `ONEPASS_THREADS`, else one per core.
+pub fn threads() -> usize {
+    if THREADS.load(Ordering::Relaxed) == 0 {
+        let asked = std::env::var("ONEPASS_THREADS").ok().and_then(|text| text.parse().ok());
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        set_threads(asked.filter(|&count| count > 0).unwrap_or_else(cores));
+    }
+    THREADS.load(Ordering::Relaxed)
+}
+
+/// Sets [`threads`]; 0 restores the default.
+pub fn set_threads(count: usize) {
+    THREADS.store(count, Ordering::Relaxed);
+}
+
+/// Runs `work` on every part at once, the first on this thread. Reports the earliest part's error.
+pub fn each<P: Send>(
+    parts: impl IntoIterator<Item = P>,
+    work: impl Fn(P) -> Result<()> + Sync,
+) -> Result<()> {
+    let mut parts = parts.into_iter().peekable();
+    let Some(first) = parts.next() else { return Ok(()) };
+    if parts.peek().is_none() {
+        return work(first);
+    }
+    std::thread::scope(|scope| {
+        let work = &work;
+        let others: Vec<_> = parts.map(|part| scope.spawn(move || work(part))).collect();
+        work(first)?;
+        others.into_iter().try_for_each(|thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })
+}

@@ -1,0 +1,153 @@
+//! A borrowed two-dimensional array of any number type and any strides.
+
+use std::ops::Range;
+
+use super::{Precision, Real};
+
+/// The element types that can be read, in native byte order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum NumberType {
+    Bool,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F32,
+    F64,
+}
+
+impl NumberType {
+    /// Bytes per element.
+    #[inline]
+    pub fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+}
+
+/// Numbers as their owner laid them out. A vector is an array of one column.
+#[derive(Clone, Copy, Debug)]
+pub struct Array<'a> {
+    /// Memory that spans every element.
+    pub bytes: &'a [u8],
+    /// Where in `bytes` the first element of the first row is.
+    pub origin: usize,
+    /// The number of rows.
+    pub len: usize,
+    /// The number of columns.
+    pub width: usize,
+    /// Bytes from one row to the next, and from one column to the next.
+    pub strides: [isize; 2],
+    /// The type of each element.
+    pub number_type: NumberType,
+}
+
+impl<'a> Array<'a> {
+    /// Views C-ordered values as rows of `width`.
+    pub fn of<T: Real>(values: &'a [T], width: usize) -> Self {
+        let size = size_of::<T>();
+        Self {
+            bytes: bytemuck::cast_slice(values),
+            origin: 0,
+            len: values.len().checked_div(width).unwrap_or(0),
+            width,
+            strides: [(width * size) as isize, size as isize],
+            number_type: if size == 4 { NumberType::F32 } else { NumberType::F64 },
+        }
+    }
+
+    /// The precision in which the values reach a learner.
+    pub fn precision(&self) -> Precision {
+        if self.number_type == NumberType::F32 { Precision::Single } else { Precision::Double }
+    }
+
+    /// The given rows where they lie, if they are aligned, C-ordered values of type `T`.
+    pub fn in_place<T: Real>(&self, rows: Range<usize>) -> Option<&'a [T]> {
+        let wanted = Array::of::<T>(&[], self.width);
+        let packed = self.number_type == wanted.number_type
+            && (rows.len() <= 1 || self.strides[0] == wanted.strides[0])
+            && (self.width <= 1 || self.strides[1] == wanted.strides[1]);
+        let bytes = self.bytes.get(self.offset(rows.start, 0)..).filter(|_| packed)?;
+        bytemuck::try_cast_slice(bytes.get(..rows.len() * self.width * size_of::<T>())?).ok()
+    }
+
+    /// The given rows in C order: in place if possible, otherwise converted into `spare`.
+    pub fn read<T: Real>(&self, rows: Range<usize>, spare: &'a mut Vec<T>) -> &'a [T] {
+        self.in_place(rows.clone()).unwrap_or_else(|| {
+            spare.resize(rows.len() * self.width, T::default());
+            self.copy_to(rows, spare, self.width);
+            spare
+        })
+    }
+
+    /// Converts the given rows into `out`, whose rows start `pitch` values apart.
+    pub fn copy_to<T: Real>(&self, rows: Range<usize>, out: &mut [T], pitch: usize) {
+        macro_rules! from {
+            ($type:ty) => {
+                self.convert(rows, out, pitch, |value: $type| T::of(value as f64))
+            };
+        }
+        match self.number_type {
+            NumberType::Bool | NumberType::U8 => from!(u8),
+            NumberType::I8 => from!(i8),
+            NumberType::I16 => from!(i16),
+            NumberType::I32 => from!(i32),
+            NumberType::I64 => from!(i64),
+            NumberType::U16 => from!(u16),
+            NumberType::U32 => from!(u32),
+            NumberType::U64 => from!(u64),
+            NumberType::F32 => from!(f32),
+            NumberType::F64 => from!(f64),
+        }
+    }
+
+    fn offset(&self, row: usize, column: usize) -> usize {
+        self.origin
+            .wrapping_add_signed(row as isize * self.strides[0] + column as isize * self.strides[1])
+    }
+
+    fn convert<N: bytemuck::Pod, T>(
+        &self,
+        rows: Range<usize>,
+        out: &mut [T],
+        pitch: usize,
+        cast: impl Fn(N) -> T,
+    ) {
+        let size = size_of::<N>();
+        // Walk along whichever axis is nearer in memory.
+        let along_rows = self.width > 1 && self.strides[1].abs() <= self.strides[0].abs();
+        let (runs, run_len, stride, out_step) = if along_rows {
+            (rows.len(), self.width, self.strides[1], 1)
+        } else {
+            (if rows.is_empty() { 0 } else { self.width }, rows.len(), self.strides[0], pitch)
+        };
+        for run in 0..runs {
+            let (row, column) = if along_rows { (run, 0) } else { (0, run) };
+            let start = self.offset(rows.start + row, column);
+            let out = &mut out[row * pitch + column..];
+            let read = |bytes: &[u8]| cast(bytemuck::pod_read_unaligned(bytes));
+            if stride != size as isize {
+                for i in 0..run_len {
+                    let at = start.wrapping_add_signed(i as isize * stride);
+                    out[i * out_step] = read(&self.bytes[at..][..size]);
+                }
+                continue;
+            }
+            let items = self.bytes[start..][..run_len * size].chunks_exact(size);
+            if out_step == 1 {
+                items.zip(out).for_each(|(item, out)| *out = read(item));
+            } else {
+                items.zip(out.chunks_mut(out_step)).for_each(|(item, out)| out[0] = read(item));
+            }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! A borrowed CSR matrix, checked a block at a time.
+
+use std::ops::Range;
+
+use super::matrix::{bad_value, first_bad_value};
+use super::{Array, Real, Sparse};
+use crate::{Error, Result, dispatch};
+
+/// The index arrays of a CSR matrix come in two widths.
+#[derive(Clone, Copy, Debug)]
+pub enum Indices<'a> {
+    /// Read where they lie.
+    Narrow(&'a [i32]),
+    /// Narrowed a block at a time, so that each kernel exists once.
+    Wide(&'a [i64]),
+}
+
+impl Indices<'_> {
+    fn len(&self) -> usize {
+        match self {
+            Self::Narrow(items) => items.len(),
+            Self::Wide(items) => items.len(),
+        }
+    }
+
+    #[inline]
+    fn at(&self, index: usize) -> i64 {
+        match self {
+            Self::Narrow(items) => items[index].into(),
+            Self::Wide(items) => items[index],
+        }
+    }
+}
+
+/// A matrix in SciPy's compressed sparse row form.
+#[derive(Clone, Copy, Debug)]
+pub struct Csr<'a> {
+    starts: Indices<'a>,
+    indices: Indices<'a>,
+    pub(super) values: Array<'a>,
+    pub(super) width: usize,
+}
+
+/// Reused room for the index arrays of a block.
+#[derive(Default)]
+pub(super) struct IndexRoom {
+    starts: Vec<u32>,
+    indices: Vec<u32>,
+    stamps: Vec<u16>,
+}
+
+fn malformed(cause: String) -> Error {
+    Error::Input(format!("X is not a valid CSR matrix: {cause}; rebuild it with scipy.sparse"))
+}
+
+impl<'a> Csr<'a> {
+    /// Checks the lengths of the three arrays. Their contents are checked as they are read.
+    pub fn new(
+        starts: Indices<'a>,
+        indices: Indices<'a>,
+        values: Array<'a>,
+        [len, width]: [usize; 2],
+    ) -> Result<Self> {
+        if starts.len() != len + 1 || starts.at(0) != 0 {
+            return Err(malformed(format!("indptr must hold {} offsets, from 0", len + 1)));
+        }
+        if indices.len() != values.len {
+            return Err(malformed(format!("{} indices for {} values", indices.len(), values.len)));
+        }
+        if width > i32::MAX as usize {
+            return Err(Error::TooLarge(format!("X has {width} columns; the limit is 2^31 - 1")));
+        }
+        Ok(Self { starts, indices, values, width })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// The entries of `rows`, after writing each row's start within them to `starts`.
+    fn entries(&self, rows: Range<usize>, starts: &mut Vec<u32>) -> Result<Range<usize>> {
+        let first = self.starts.at(rows.start);
+        let mut end = first;
+        starts.clear();
+        starts.push(0);
+        for row in rows {
+            let (start, count) = (end, self.indices.len());
+            end = self.starts.at(row + 1);
+            if start < 0 || end < start || end > count as i64 || end - first > u32::MAX.into() {
+                return Err(malformed(format!(
+                    "indptr gives row {row} the entries {start} to {end}, of {count}"
+                )));
+            }
+            starts.push((end - first) as u32);
+        }
+        Ok(first as usize..end as usize)
+    }
+
+    /// The given rows, checked, with the entries of any repeated column summed.
+    pub(super) fn block<T: Real>(
+        &self,
+        rows: Range<usize>,
+        room: &'a mut IndexRoom,
+        spare: &'a mut Vec<T>,
+    ) -> Result<Sparse<'a, T>> {
+        let entries = self.entries(rows.clone(), &mut room.starts)?;
+        let narrow: Option<&[u32]> = match self.indices {
+            Indices::Narrow(items) => Some(bytemuck::cast_slice(&items[entries.clone()])),
+            Indices::Wide(items) => {
+                room.indices.clear();
+                let narrowed = |&j: &i64| (j as u64).min(u32::MAX.into()) as u32;
+                dispatch!(_ => room.indices.extend(items[entries.clone()].iter().map(narrowed)));
+                None
+            }
+        };
+        let in_place = self.values.in_place::<T>(entries.clone());
+        if in_place.is_none() {
+            spare.resize(entries.len(), T::default());
+            self.values.copy_to(entries.clone(), spare, 1);
+        }
+        let block = Sparse {
+            starts: &room.starts,
+            indices: narrow.unwrap_or(&room.indices),
+            values: in_place.unwrap_or(spare),
+        };
+        let row_of =
+            |entry: usize| rows.start + block.starts.partition_point(|&s| s as usize <= entry) - 1;
+
+        let (largest, descents) = dispatch!(_ => survey(block.indices));
+        if largest as usize >= self.width
+            && let Some(entry) = block.indices.iter().position(|&j| j as usize >= self.width)
+        {
+            return Err(malformed(format!(
+                "row {} has column index {}, outside 0 to {}",
+                row_of(entry),
+                self.indices.at(entries.start + entry),
+                self.width - 1
+            )));
+        }
+        if let Some(entry) = first_bad_value(block.values) {
+            let column = block.indices[entry] as usize;
+            return Err(bad_value("X", row_of(entry), Some(column), block.values[entry].into()));
+        }
+        if descents > descents_between_rows(&block) && repeats_a_column(&block, &mut room.stamps) {
+            (room.starts, room.indices, *spare) = sum_repeats(&block);
+            return Ok(Sparse { starts: &room.starts, indices: &room.indices, values: spare });
+        }
+        Ok(Sparse {
+            starts: &room.starts,
+            indices: narrow.unwrap_or(&room.indices),
+            values: in_place.unwrap_or(spare),
+        })
+    }
+}
+
+/// The largest index, and how often an index fails to exceed the one before it.
+#[inline(always)]
+fn survey(indices: &[u32]) -> (u32, u32) {
+    let (mut largest, mut descents) = (indices.first().copied().unwrap_or(0), 0);
+    for (&before, &after) in indices.iter().zip(indices.get(1..).unwrap_or(&[])) {
+        largest = largest.max(after);
+        descents += u32::from(after <= before);
+    }
+    (largest, descents)
+}
+
+fn descents_between_rows<T>(block: &Sparse<T>) -> u32 {
+    let descends = |row: &[u32]| {
+        let start = row[0] as usize;
+        start > 0 && row[1] > row[0] && block.indices[start] <= block.indices[start - 1]
+    };
+    block.starts.windows(2).map(|row| u32::from(descends(row))).sum()
+}
+
+/// Unsorted rows are common and repeats are rare, so rows are sorted only when a filter objects.
+fn repeats_a_column<T>(block: &Sparse<T>, stamps: &mut Vec<u16>) -> bool {
+    const STAMPS: usize = 1 << 14;
+    const LONGEST_FILTERED: usize = 1 << 10;
+    stamps.resize(STAMPS, 0);
+    let mut sorted = Vec::new();
+    (0..block.starts.len() - 1).any(|row| {
+        let indices = block.row(row).indices;
+        if indices.len() > LONGEST_FILTERED {
+            indices.clone_into(&mut sorted);
+            sorted.sort_unstable();
+            return sorted.windows(2).any(|pair| pair[0] == pair[1]);
+        }
+        indices.iter().enumerate().any(|(position, j)| {
+            let stamp = &mut stamps[(j.wrapping_mul(0x9E37_79B1) >> 18) as usize % STAMPS];
+            std::mem::replace(stamp, row as u16 + 1) == row as u16 + 1
+                && indices[..position].contains(j)
+        })
+    })
+}
+
+fn sum_repeats<T: Real>(block: &Sparse<T>) -> (Vec<u32>, Vec<u32>, Vec<T>) {
+    let (mut starts, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    for row in (0..block.starts.len() - 1).map(|row| block.row(row)) {
+        entries.clear();
+        entries.extend(row.indices.iter().copied().zip(row.values.iter().copied()));
+        entries.sort_by_key(|entry| entry.0);
+        for same in entries.chunk_by(|a, b| a.0 == b.0) {
+            indices.push(same[0].0);
+            values.push(same.iter().fold(T::default(), |sum, entry| sum + entry.1));
+        }
+        starts.push(indices.len() as u32);
+    }
+    (starts, indices, values)
+}

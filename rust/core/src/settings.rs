@@ -1,0 +1,133 @@
+//! A learner's parameters, from their loose form to a checked one.
+
+use std::any::Any;
+use std::fmt::Display;
+use std::ops::{Bound, RangeBounds};
+
+use serde::{Deserialize, Serialize};
+
+use crate::learner::{Learner, Output};
+use crate::rows::Precision;
+use crate::{Error, Result};
+
+/// What a learner learns from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    /// A class per row.
+    Classification,
+    /// One or more numbers per row.
+    Regression,
+    /// The rows alone.
+    Unsupervised,
+}
+
+/// The rows that a learner wants from an encoder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Layout {
+    /// Sparse rows over `2^bits` hashed columns.
+    Hashed,
+    /// Like `Hashed`, with indicators and counts only: no value is negative.
+    Counts,
+    /// Compact dense rows: scaled numbers, and an indicator per category.
+    OneHot,
+    /// Dense rows with one value per column: a number as it is, or a category's code from 0.
+    /// NaN marks a missing value.
+    Coded,
+}
+
+/// What is known about the data when a learner is built.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    /// Columns per row.
+    pub width: usize,
+    /// Numbers per target: 1 for a classifier, 0 without supervision.
+    pub targets: usize,
+    /// The precision of the first rows. Later ones may differ.
+    pub precision: Precision,
+    /// For [`Layout::Coded`] rows, which columns hold category codes; otherwise empty.
+    pub categorical: Vec<bool>,
+}
+
+/// The parameters of one public learner.
+///
+/// Implement this under `#[typetag::deserialize(name = "PythonClassName")]`, on a struct whose
+/// `Default` matches the Python signature. That registers the learner everywhere.
+#[typetag::deserialize]
+pub trait Settings: Any + Send + Sync {
+    /// What the learner learns from.
+    fn task(&self) -> Task;
+
+    /// The rows that it wants from an encoder.
+    fn layout(&self) -> Layout;
+
+    /// Whether it offers `output`.
+    fn offers(&self, output: Output) -> bool;
+
+    /// Whether a regressor takes several targets per row.
+    fn takes_several_targets(&self) -> bool {
+        false
+    }
+
+    /// Refuses parameters that are out of range.
+    fn check(&self) -> Result<()>;
+
+    /// A learner that has learned nothing. `seed` stands in for a `random_state` of `None`.
+    fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>>;
+}
+
+impl dyn Settings {
+    /// These settings as their own type.
+    pub fn downcast<T: Settings>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+/// A learner's name and parameters as the user gave them. Absent parameters take their defaults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    /// The name of the Python class.
+    pub name: String,
+    /// Its parameters. One that is itself a learner is a nested `Spec`.
+    pub params: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Spec {
+    /// Checks the parameters.
+    pub fn settings(&self) -> Result<Box<dyn Settings>> {
+        let tagged = serde_json::json!({ &self.name: self.params });
+        let settings: Box<dyn Settings> =
+            serde_path_to_error::deserialize(tagged).map_err(|error| {
+                let parameter = error.path().iter().nth(1).map(|name| format!(" parameter {name}"));
+                let (name, cause) = (&self.name, error.inner());
+                Error::Parameter(format!("{name}{}: {cause}", parameter.unwrap_or_default()))
+            })?;
+        settings.check()?;
+        Ok(settings)
+    }
+}
+
+/// The range of numbers above zero, for [`require`].
+pub const POSITIVE: (Bound<f64>, Bound<f64>) = (Bound::Excluded(0.0), Bound::Unbounded);
+
+/// Refuses a parameter outside `range`, naming the range and the value.
+pub fn require<T: PartialOrd + Display>(
+    name: &str,
+    value: T,
+    range: impl RangeBounds<T>,
+) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let low = match range.start_bound() {
+        Bound::Included(low) => format!("[{low}"),
+        Bound::Excluded(low) => format!("({low}"),
+        Bound::Unbounded => "(-inf".into(),
+    };
+    let high = match range.end_bound() {
+        Bound::Included(high) => format!("{high}]"),
+        Bound::Excluded(high) => format!("{high})"),
+        Bound::Unbounded => "inf)".into(),
+    };
+    Err(Error::Parameter(format!("{name} must be in the range {low}, {high}; got {value}")))
+}

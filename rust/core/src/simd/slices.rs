@@ -1,0 +1,110 @@
+//! Vector kernels behind plain slice signatures.
+
+use super::{Simd, SimdBase, SimdFloat};
+use crate::rows::Real;
+
+/// `a · b`, over the shorter of the two.
+#[inline(always)]
+pub fn dot<S: Simd, T: Real>(simd: S, a: &[T], b: &[T]) -> T {
+    let lanes = T::Native::<S>::LEN;
+    let len = a.len().min(b.len());
+    let (mut a, mut b) = (&a[..len], &b[..len]);
+    let mut sum = T::Native::<S>::splat(simd, T::default());
+    if len >= 4 * lanes {
+        let mut sums = [sum; 4];
+        while a.len() >= 4 * lanes && b.len() >= 4 * lanes {
+            for (k, sum) in sums.iter_mut().enumerate() {
+                *sum = load(simd, &a[k * lanes..]).mul_add(load(simd, &b[k * lanes..]), *sum);
+            }
+            (a, b) = (&a[4 * lanes..], &b[4 * lanes..]);
+        }
+        sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    while a.len() >= lanes && b.len() >= lanes {
+        sum = load(simd, a).mul_add(load(simd, b), sum);
+        (a, b) = (&a[lanes..], &b[lanes..]);
+    }
+    let mut tail = T::default();
+    for (&a, &b) in a.iter().zip(b) {
+        tail += a * b;
+    }
+    sum.reduce_sum() + tail
+}
+
+/// `y += factor · x`, over the shorter of the two.
+#[inline(always)]
+pub fn axpy<S: Simd, T: Real>(simd: S, factor: T, x: &[T], y: &mut [T]) {
+    let lanes = T::Native::<S>::LEN;
+    let len = x.len().min(y.len());
+    let (mut xs, mut ys) = (x[..len].chunks_exact(lanes), y[..len].chunks_exact_mut(lanes));
+    for (x, y) in (&mut xs).zip(&mut ys) {
+        load(simd, x).mul_add(factor, load(simd, y)).store_slice(y);
+    }
+    for (&x, y) in xs.remainder().iter().zip(ys.into_remainder()) {
+        *y += factor * x;
+    }
+}
+
+/// `values *= factor`.
+#[inline(always)]
+pub fn scale<S: Simd, T: Real>(_: S, factor: T, values: &mut [T]) {
+    for value in values {
+        *value *= factor;
+    }
+}
+
+/// Whether every value lies within `±limit`. NaN does not.
+#[inline(always)]
+pub fn all_within<S: Simd, T: Real>(_: S, values: &[T], limit: T) -> bool {
+    // Magnitudes order as their bit patterns do, with NaN on top; an integer maximum vectorises.
+    let mut largest = T::default().magnitude_bits();
+    for value in values {
+        largest = largest.max(value.magnitude_bits());
+    }
+    largest <= limit.magnitude_bits()
+}
+
+#[inline(always)]
+fn load<S: Simd, T: Real>(simd: S, values: &[T]) -> T::Native<S> {
+    T::Native::<S>::from_slice(simd, &values[..T::Native::<S>::LEN])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // Small whole numbers make every order of summation exact.
+    fn whole_numbers<T: Real>(len: usize, stride: usize) -> Vec<T> {
+        (0..len).map(|i| T::of((i * stride % 17) as f64 - 8.0)).collect()
+    }
+
+    fn kernels_match_scalar_code<T: Real>() {
+        crate::at_each_level!(simd => for len in 0..150 {
+            let (a, b) = (whole_numbers::<T>(len, 5), whole_numbers::<T>(len, 7));
+            let expected: f64 = a.iter().zip(&b).map(|(&a, &b)| (a * b).into()).sum();
+            assert_eq!(dot(simd, &a, &b), T::of(expected));
+
+            let mut y = b.clone();
+            axpy(simd, T::of(3.0), &a, &mut y);
+            scale(simd, T::of(2.0), &mut y);
+            assert!((0..len).all(|i| y[i] == (b[i] + T::of(3.0) * a[i]) * T::of(2.0)));
+
+            assert!(all_within(simd, &a, T::of(8.0)));
+            for (at, bad) in (0..len).zip([f64::NAN, f64::NEG_INFINITY, -8.5].into_iter().cycle()) {
+                let mut spoiled = a.clone();
+                spoiled[at] = T::of(bad);
+                assert!(!all_within(simd, &spoiled, T::of(8.0)));
+            }
+        });
+    }
+
+    #[test]
+    fn single_precision() {
+        kernels_match_scalar_code::<f32>();
+    }
+
+    #[test]
+    fn double_precision() {
+        kernels_match_scalar_code::<f64>();
+    }
+}

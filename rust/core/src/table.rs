@@ -1,0 +1,234 @@
+//! Large arrays of state: zeroed, aligned, on huge pages, and compact when saved.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::{Pod, Zeroable};
+use memmap2::MmapMut;
+use serde::de::{Error as _, SeqAccess, Visitor};
+use serde::ser::SerializeSeq;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::{ByteBuf, Bytes};
+
+use crate::{Error, Result};
+
+/// The largest table that a learner may ask for.
+pub const MAX_TABLE_BYTES: usize = 16 << 30;
+
+const HUGE_PAGE: usize = 2 << 20;
+/// Saving works through this many 8-byte words at a time.
+const CHUNK_WORDS: usize = 1 << 14;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([u64; 8]);
+
+enum Memory {
+    Heap(Vec<CacheLine>),
+    Mapped(MmapMut),
+}
+
+/// A fixed number of values, starting on a cache line.
+pub struct Table<T> {
+    memory: Memory,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod> Table<T> {
+    /// A table of zeros with the product of `dimensions` as its length. One past
+    /// [`MAX_TABLE_BYTES`] is refused before anything is allocated.
+    pub fn zeros(dimensions: &[usize]) -> Result<Self> {
+        let bytes = dimensions.iter().fold(size_of::<T>() as f64, |bytes, &n| bytes * n as f64);
+        let too_large = |cause: String| {
+            let shape = dimensions.iter().map(usize::to_string).collect::<Vec<_>>().join(" x ");
+            Error::TooLarge(format!(
+                "the model's state of {shape} values needs {:.1} GiB, {cause}; \
+                 use fewer features or bits",
+                bytes / f64::from(1 << 30)
+            ))
+        };
+        if bytes > MAX_TABLE_BYTES as f64 {
+            return Err(too_large(format!("past the limit of {} GiB", MAX_TABLE_BYTES >> 30)));
+        }
+        let bytes = bytes as usize;
+        let memory = if bytes < HUGE_PAGE {
+            Memory::Heap(bytemuck::zeroed_vec(bytes.div_ceil(size_of::<CacheLine>())))
+        } else {
+            let map = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE))
+                .map_err(|error| too_large(format!("which the system refused ({error})")))?;
+            // Only a hint: without huge pages the table is slower, not wrong.
+            #[cfg(target_os = "linux")]
+            let _ = map.advise(memmap2::Advice::HugePage);
+            Memory::Mapped(map)
+        };
+        Ok(Self { memory, len: bytes / size_of::<T>(), element: PhantomData })
+    }
+
+    /// Like [`Self::zeros`] for growth that cannot be refused: like a `Vec`, it ends the process
+    /// when memory runs out.
+    pub fn grown(len: usize) -> Self {
+        Self::zeros(&[len]).unwrap_or_else(|_| {
+            let lines = (len * size_of::<T>()).div_ceil(size_of::<CacheLine>());
+            Self { memory: Memory::Heap(bytemuck::zeroed_vec(lines)), len, element: PhantomData }
+        })
+    }
+
+    /// The memory that the values take.
+    pub fn bytes(&self) -> usize {
+        self.len * size_of::<T>()
+    }
+
+    #[inline(always)]
+    fn words(&self) -> &[u64] {
+        let words = match &self.memory {
+            Memory::Heap(lines) => bytemuck::cast_slice(lines),
+            Memory::Mapped(map) => bytemuck::cast_slice(map),
+        };
+        &words[..self.bytes().div_ceil(8)]
+    }
+
+    #[inline(always)]
+    fn words_mut(&mut self) -> &mut [u64] {
+        let len = self.bytes().div_ceil(8);
+        match &mut self.memory {
+            Memory::Heap(lines) => &mut bytemuck::cast_slice_mut(lines)[..len],
+            Memory::Mapped(map) => &mut bytemuck::cast_slice_mut(map)[..len],
+        }
+    }
+}
+
+impl<T: Pod> Deref for Table<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&bytemuck::cast_slice::<_, u8>(self.words())[..self.bytes()])
+    }
+}
+
+impl<T: Pod> DerefMut for Table<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        let bytes = self.bytes();
+        bytemuck::cast_slice_mut(&mut bytemuck::cast_slice_mut::<_, u8>(self.words_mut())[..bytes])
+    }
+}
+
+impl<T: Pod> From<&[T]> for Table<T> {
+    fn from(values: &[T]) -> Self {
+        let mut table = Self::grown(values.len());
+        table.copy_from_slice(values);
+        table
+    }
+}
+
+impl<T: Pod> Clone for Table<T> {
+    fn clone(&self) -> Self {
+        Self::from(&**self)
+    }
+}
+
+impl<T: Pod> Default for Table<T> {
+    fn default() -> Self {
+        Self::grown(0)
+    }
+}
+
+/// The length, then one byte string per chunk: a bit for each word that is not zero, then those
+/// words. A chunk of zeros is an empty string.
+impl<T: Pod> Serialize for Table<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let chunks = self.words().chunks(CHUNK_WORDS);
+        let mut sequence = serializer.serialize_seq(Some(1 + chunks.len()))?;
+        sequence.serialize_element(&self.len)?;
+        let longest = self.words().len().min(CHUNK_WORDS);
+        let mut packed = vec![0u64; longest + longest.div_ceil(64)];
+        for chunk in chunks {
+            let masks = chunk.len().div_ceil(64);
+            let mut end = masks;
+            for (group, words) in chunk.chunks(64).enumerate() {
+                let mut mask = 0u64;
+                if words.iter().fold(0, |any, word| any | word) != 0 {
+                    for (bit, &word) in words.iter().enumerate() {
+                        packed[end] = word;
+                        end += usize::from(word != 0);
+                        mask |= u64::from(word != 0) << bit;
+                    }
+                }
+                packed[group] = mask;
+            }
+            let used = if end == masks { &[] } else { &packed[..end] };
+            sequence.serialize_element(Bytes::new(bytemuck::cast_slice(used)))?;
+        }
+        sequence.end()
+    }
+}
+
+impl<'de, T: Pod> Deserialize<'de> for Table<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(TableVisitor(PhantomData))
+    }
+}
+
+struct TableVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Pod> Visitor<'de> for TableVisitor<T> {
+    type Value = Table<T>;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("a table")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Table<T>, A::Error> {
+        let short = || A::Error::custom("a table is cut short");
+        let len = sequence.next_element()?.ok_or_else(short)?;
+        let mut table = Table::zeros(&[len]).map_err(A::Error::custom)?;
+        for chunk in table.words_mut().chunks_mut(CHUNK_WORDS) {
+            let packed: ByteBuf = sequence.next_element()?.ok_or_else(short)?;
+            unpack(packed.as_chunks().0, chunk).ok_or_else(short)?;
+        }
+        Ok(table)
+    }
+}
+
+fn unpack(packed: &[[u8; 8]], chunk: &mut [u64]) -> Option<()> {
+    if packed.is_empty() {
+        return Some(());
+    }
+    let (masks, words) = packed.split_at_checked(chunk.len().div_ceil(64))?;
+    let mut words = words.iter();
+    for (&mask, group) in masks.iter().zip(chunk.chunks_mut(64)) {
+        let mut mask = u64::from_le_bytes(mask);
+        while mask != 0 {
+            *group.get_mut(mask.trailing_zeros() as usize)? = u64::from_le_bytes(*words.next()?);
+            mask &= mask - 1;
+        }
+    }
+    Some(())
+}
+
+#[cfg(target_endian = "big")]
+compile_error!("model files hold tables in little-endian order");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tables_survive_serialisation_at_any_length_and_density() {
+        for (len, every) in [(0, 1), (1, 1), (3, 2), (129, 1), (40_001, 7), (600_000, 50_000)] {
+            let mut table = Table::<f32>::zeros(&[len]).unwrap();
+            table.iter_mut().enumerate().step_by(every).for_each(|(i, x)| *x = i as f32 - 1.5);
+            let bytes = rmp_serde::to_vec(&table).unwrap();
+            assert_eq!(*rmp_serde::from_slice::<Table<f32>>(&bytes).unwrap(), *table);
+            assert_eq!(table.as_ptr() as usize % 64, 0);
+        }
+    }
+
+    #[test]
+    fn an_oversized_table_is_refused_with_its_size() {
+        let message = Table::<f64>::zeros(&[1 << 20, 1 << 20]).err().unwrap().to_string();
+        assert!(message.contains("8192.0 GiB"), "{message}");
+    }
+}
