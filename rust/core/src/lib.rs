@@ -4,6 +4,7 @@
 //! This crate knows neither Python nor log formats.
 
 pub mod adaptive;
+pub mod drift;
 pub mod error;
 pub mod label;
 pub mod learner;
