@@ -14,6 +14,7 @@ __all__ = ["get_threads", "set_threads", "simd_level", *_MODULES]  # noqa: PLE06
 
 if TYPE_CHECKING:
     from ._load import load as load
+    from ._merge import merge as merge
     from ._scoring import Frozen as Frozen
     from .adaptive import *  # noqa: F403
 

@@ -10,4 +10,5 @@ LEARNERS = {
 OTHERS = {
     "Frozen": "_scoring",
     "load": "_load",
+    "merge": "_merge",
 }

@@ -4,6 +4,7 @@ mod arrays;
 mod batch;
 mod errors;
 mod event;
+mod merge;
 mod model;
 mod shared;
 mod values;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::Deserialize;
 
 use crate::label::Label;
+use crate::merge::{self, Merge};
 use crate::model::Dataset;
 use crate::rows::{Row, Rows};
 use crate::settings::Settings;
@@ -152,6 +153,18 @@ pub trait Learner: Any + Send + Sync + CloneLearner {
     /// Adopts changed parameters and keeps what was learned. Returns false, unchanged, if it can't.
     fn retune(&mut self, _settings: &dyn Settings) -> bool {
         false
+    }
+
+    /// Takes in what another learner has learned since their common start, or says why it can't.
+    /// After an error this learner is dropped.
+    fn merge(&mut self, _merge: &Merge) -> Result<()> {
+        Err(merge::no_rule())
+    }
+
+    /// Before a merge, moves a classifier's classes: `slot` takes the state of `order[slot]`.
+    /// There are at least two, all announced. A single score of two classes changes sign.
+    fn reorder_classes(&mut self, _order: &[usize]) -> Result<()> {
+        Err(merge::no_rule())
     }
 
     /// A copy that is only ever asked to predict, so it may drop what only learning needs.

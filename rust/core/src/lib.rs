@@ -9,6 +9,7 @@ pub mod error;
 pub mod label;
 pub mod learner;
 pub mod loss;
+pub mod merge;
 pub mod model;
 pub mod parallel;
 pub mod pipeline;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
 use crate::model::Model;
 use crate::store::Stored;
 
@@ -16,6 +17,11 @@ impl Pipeline {
     /// A model that takes numbers as they are.
     pub fn bare(model: Model) -> Self {
         Self { model }
+    }
+
+    /// Takes in what `other` has learned since `start`, as [`Model::merge`] does.
+    pub fn merge(&mut self, other: &Self, start: Option<&Self>) -> Result<()> {
+        self.model.merge(&other.model, start.map(|start| &start.model))
     }
 
     /// A copy that can only predict.

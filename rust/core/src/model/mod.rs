@@ -3,6 +3,7 @@
 mod columns;
 mod dataset;
 mod learn;
+mod merge;
 mod predict;
 
 use std::sync::Arc;

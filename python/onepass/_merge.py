@@ -1,0 +1,42 @@
+"""Joining models that learned from different rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from ._core import Core
+from ._load import wrap
+
+Model = TypeVar("Model")
+
+
+def merge(models: Iterable[Model], *, start: Model | None = None) -> Model:
+    """One new model from several with the same settings, each fed different rows.
+
+    The result is exact for RLS, naive Bayes and the encoder's statistics. Gradient learners are
+    averaged, and bagging merges member by member. Other learners raise `ValueError`.
+
+    Parameters
+    ----------
+    models : iterable of learners or pipelines
+        They are left unchanged. Where order matters, as with forgetting, give the oldest first.
+    start : learner or pipeline, optional
+        The model that all were copied from, so that what it had learned counts once.
+    """
+    cores = [_core_of(model) for model in models]
+    if not cores:
+        raise ValueError("merge needs at least one model")
+    common = None if start is None else _core_of(start)
+    merged: Model = wrap(cores[0].merged(cores[1:], common))
+    return merged
+
+
+def _core_of(model: Any) -> Core:
+    if not hasattr(model, "_learning"):
+        raise ValueError(
+            "merge takes onepass learners or pipelines, and no frozen scorers; "
+            f"got {type(model).__module__}.{type(model).__name__}"
+        )
+    core: Core = model._learning() if model._core else model._new_core()
+    return core
