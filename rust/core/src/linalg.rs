@@ -1,0 +1,121 @@
+//! Dense products and factorisations, on one thread. Stored matrices are in C order.
+//!
+//! faer's generic code is slow to compile, so it is called from here alone, and for `f64` only.
+
+use faer::diag::DiagMut;
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::linalg::{evd, matmul, qr, svd};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+
+use crate::{Error, Result};
+
+/// A borrowed matrix. `transpose()` costs nothing.
+pub type View<'a> = MatRef<'a, f64>;
+
+/// Views values as rows of `width`, which is not zero.
+pub fn view(values: &[f64], width: usize) -> View<'_> {
+    MatRef::from_row_major_slice(values, values.len() / width, width)
+}
+
+/// `out = a · b`.
+pub fn multiply(a: View, b: View, out: &mut [f64]) {
+    // Transposed, because faer is fastest when it writes down columns.
+    let out = MatMut::from_column_major_slice_mut(out, b.ncols(), a.nrows());
+    matmul::matmul(out, Accum::Replace, b.transpose(), a.transpose(), 1.0, Par::Seq);
+}
+
+/// `out += a' · a`, on and above the diagonal only.
+pub fn add_gram(a: View, out: &mut [f64]) {
+    let out = MatMut::from_column_major_slice_mut(out, a.ncols(), a.ncols());
+    let (half, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    triangular::matmul(out, half, Accum::Add, a.transpose(), full, a, full, 1.0, Par::Seq);
+}
+
+/// Eigenvalues or singular values in descending order, with a unit vector each.
+pub struct Spectrum {
+    /// The values.
+    pub values: Vec<f64>,
+    /// A row per value.
+    pub vectors: Vec<f64>,
+}
+
+/// The spectrum of a symmetric matrix of `size` rows, read on and above its diagonal.
+pub fn eigen(symmetric: &[f64], size: usize) -> Result<Spectrum> {
+    let (mut values, mut vectors) = (vec![0.0; size], Mat::zeros(size, size));
+    let wanted = evd::ComputeEigenvectors::Yes;
+    let room = evd::self_adjoint_evd_scratch::<f64>(size, wanted, Par::Seq, Default::default());
+    let (unit, scaled) = near_unit_size(view(symmetric, size).transpose());
+    evd::self_adjoint_evd(
+        scaled.as_ref(),
+        DiagMut::from_slice_mut(&mut values),
+        Some(vectors.as_mut()),
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(room)),
+        Default::default(),
+    )
+    .map_err(|_| not_converged())?;
+    Ok(Spectrum {
+        values: values.iter().rev().map(|value| value * unit).collect(),
+        vectors: (0..size).rev().flat_map(|j| vectors.col_as_slice(j)).copied().collect(),
+    })
+}
+
+/// The singular values and right singular vectors of `a`, as many as its shorter side.
+pub fn singular(a: View) -> Result<Spectrum> {
+    let (len, width) = a.shape();
+    let size = len.min(width);
+    let (mut values, mut vectors) = (vec![0.0; size], vec![0.0; size * width]);
+    let (no, thin) = (svd::ComputeSvdVectors::No, svd::ComputeSvdVectors::Thin);
+    let room = svd::svd_scratch::<f64>(len, width, no, thin, Par::Seq, Default::default());
+    let (unit, scaled) = near_unit_size(a);
+    svd::svd(
+        scaled.as_ref(),
+        DiagMut::from_slice_mut(&mut values),
+        None,
+        Some(MatMut::from_column_major_slice_mut(&mut vectors, width, size)),
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(room)),
+        Default::default(),
+    )
+    .map_err(|_| not_converged())?;
+    values.iter_mut().for_each(|value| *value *= unit);
+    Ok(Spectrum { values, vectors })
+}
+
+/// The rows of `R` in `a = QR`: no more than `a` has columns, with the same spectrum.
+pub fn triangle(a: View) -> Vec<f64> {
+    use qr::no_pivoting::factor;
+    let (len, width) = a.shape();
+    let (size, block) = (len.min(width), factor::recommended_block_size::<f64>(len, width));
+    let room = factor::qr_in_place_scratch::<f64>(len, width, block, Par::Seq, Default::default());
+    let (unit, mut factors) = near_unit_size(a);
+    factor::qr_in_place(
+        factors.as_mut(),
+        Mat::zeros(block, size).as_mut(),
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(room)),
+        Default::default(),
+    );
+    let entry = |i, j| if j < i { 0.0 } else { unit * factors[(i, j)] };
+    (0..size).flat_map(|i| (0..width).map(move |j| entry(i, j))).collect()
+}
+
+/// A power of two and `a` divided by it, so that no square overflows or vanishes.
+fn near_unit_size(a: View) -> (f64, Mat<f64>) {
+    let mut scaled = a.to_owned();
+    let unit = power_of_two(scaled.norm_max());
+    for j in 0..scaled.ncols() {
+        scaled.col_as_slice_mut(j).iter_mut().for_each(|value| *value *= 1.0 / unit);
+    }
+    (unit, scaled)
+}
+
+/// The power of two at or below a magnitude; 1 for a vanishing one.
+pub fn power_of_two(magnitude: f64) -> f64 {
+    if magnitude.is_normal() { f64::from_bits(magnitude.to_bits() & (0x7ff << 52)) } else { 1.0 }
+}
+
+fn not_converged() -> Error {
+    Error::Input("a matrix factorisation did not converge; rescale the data".into())
+}
