@@ -48,6 +48,15 @@ pub struct Example<'a> {
     pub weight: f64,
 }
 
+impl Example<'_> {
+    /// Hands `work` this example as a batch of one, for a learner whose only loop is over batches.
+    #[inline]
+    pub fn as_batch<T>(&self, work: impl FnOnce(Batch) -> T) -> T {
+        let (targets, weights) = (self.target, Some(std::slice::from_ref(&self.weight)));
+        self.row.as_rows(|rows| work(Batch { rows, targets, target_len: targets.len(), weights }))
+    }
+}
+
 /// Consecutive examples.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch<'a> {

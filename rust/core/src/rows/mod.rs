@@ -128,6 +128,21 @@ impl<'a> Rows<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// Hands `work` this row as a batch of one.
+    #[inline]
+    pub fn as_rows<T>(&self, work: impl FnOnce(Rows) -> T) -> T {
+        match *self {
+            Self::Dense32(values) => work(Rows::Dense32(Dense { values, width: values.len() })),
+            Self::Dense64(values) => work(Rows::Dense64(Dense { values, width: values.len() })),
+            Self::Sparse32(SparseRow { indices, values }) => {
+                work(Rows::Sparse32(Sparse { starts: &[0, values.len() as u32], indices, values }))
+            }
+            Self::Sparse64(SparseRow { indices, values }) => {
+                work(Rows::Sparse64(Sparse { starts: &[0, values.len() as u32], indices, values }))
+            }
+        }
+    }
+
     /// Visits each stored entry as `(column, value)`; in a dense row, that includes zeros.
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut(usize, f64)) {

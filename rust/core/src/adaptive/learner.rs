@@ -1,0 +1,205 @@
+//! The learner behind the four public classes.
+
+use std::cell::RefCell;
+
+use serde::{Deserialize, Serialize};
+
+use super::features::Features;
+use super::link::{Goal, Link, Scores};
+use super::rule::Rule;
+use super::settings::Plan;
+use super::slots::Slots;
+use super::{LANES, Lanes};
+use crate::label::Label;
+use crate::learner::{Batch, Example, Learner, Output};
+use crate::rows::{Row, Rows};
+use crate::settings::Settings;
+use crate::simd::Simd;
+use crate::value::Value;
+use crate::{Result, dispatch};
+
+/// How many rows ahead slots are fetched.
+const LOOKAHEAD: usize = 3;
+
+/// Reused room for one row.
+#[derive(Default)]
+struct Room {
+    features: Features,
+    scores: Scores,
+    kept: Vec<f32>,
+}
+
+thread_local!(static ROOM: RefCell<Room> = RefCell::default());
+
+/// A linear model with a learning rate per feature.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Adaptive {
+    rule: Rule,
+    link: Link,
+    /// The intercept is one more feature, after the last.
+    slots: Slots,
+    width: usize,
+    fit_intercept: bool,
+}
+
+impl Adaptive {
+    pub fn new(plan: Plan, width: usize) -> Result<Self> {
+        let Plan { rule, link, fit_intercept } = plan;
+        let slots = Slots::new(width + 1, link.banks(), rule.slot_len())?;
+        Ok(Self { rule, link, slots, width, fit_intercept })
+    }
+
+    #[inline(always)]
+    fn load(&self, rows: &Rows, index: usize, len: usize, features: &mut Features) {
+        if index + LOOKAHEAD < len {
+            match rows.row(index + LOOKAHEAD) {
+                Row::Sparse32(ahead) => self.slots.prefetch(ahead.indices),
+                Row::Sparse64(ahead) => self.slots.prefetch(ahead.indices),
+                Row::Dense32(_) | Row::Dense64(_) => {}
+            }
+        }
+        features.load(rows.row(index), self.fit_intercept.then_some(self.width as u32));
+    }
+
+    /// Scores the loaded row, keeping `kept_len` numbers per unit for an update.
+    #[inline(always)]
+    fn score<S: Simd>(&self, simd: S, room: &mut Room, kept_len: usize) {
+        self.slots.locate(&mut room.features);
+        let units = self.link.heads() * self.link.banks();
+        room.scores.lanes.resize(units, Lanes::default());
+        if room.kept.len() < units * kept_len {
+            room.kept.resize(units * kept_len, 0.0);
+        }
+        for (unit, lanes) in room.scores.lanes.iter_mut().enumerate() {
+            let kept = &mut room.kept[unit * kept_len..][..kept_len];
+            *lanes = self.rule.score(simd, self.slots.unit(unit), &room.features, kept);
+        }
+        self.link.activate(simd, &mut room.scores);
+    }
+
+    #[inline(always)]
+    fn learn<S: Simd>(&mut self, simd: S, batch: Batch, before: &mut [f64], room: &mut Room) {
+        let classifies = matches!(self.link.goal, Goal::Classes(_));
+        let output = if classifies { Output::Probability } else { Output::Value };
+        let (len, columns, banks) = (batch.targets.len(), self.columns(output), self.link.banks());
+        for index in 0..len {
+            self.load(&batch.rows, index, len, &mut room.features);
+            self.slots.admit(room.features.slots());
+            let kept_len = LANES * room.features.padded_len();
+            self.score(simd, room, kept_len);
+            if !before.is_empty() {
+                self.link.predict(output, &room.scores, &mut before[index * columns..][..columns]);
+            }
+            self.link.learn(&mut room.scores, batch.targets[index], batch.weight(index));
+            for (unit, &slopes) in room.scores.lanes.iter().enumerate() {
+                let (table, kept) = (self.slots.unit_mut(unit), &mut room.kept[unit * kept_len..]);
+                let bank = if banks == 1 { 0 } else { unit % banks };
+                self.rule.update(simd, bank, table, &room.features, kept, slopes);
+            }
+        }
+    }
+
+    /// The weights of `features`, head by head.
+    fn weights(&self, features: std::ops::Range<usize>) -> Vec<f64> {
+        let (len, mut heads) = (features.len(), vec![0.0; self.link.heads()]);
+        let mut weights = vec![0.0; heads.len() * len];
+        for (column, feature) in features.enumerate() {
+            self.feature_weights(feature, &mut heads);
+            heads.iter().enumerate().for_each(|(head, &w)| weights[head * len + column] = w);
+        }
+        weights
+    }
+}
+
+#[typetag::serde(name = "adaptive")]
+impl Learner for Adaptive {
+    fn columns(&self, output: Output) -> usize {
+        match (output, self.link.goal) {
+            (Output::Probability, Goal::Classes(classes)) => classes,
+            _ => self.link.heads(),
+        }
+    }
+
+    fn step(&mut self, example: Example, before: &mut [f64]) {
+        example.as_batch(|batch| self.step_batch(batch, before));
+    }
+
+    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+        ROOM.with_borrow_mut(|room| dispatch!(simd => self.learn(simd, batch, before, room)));
+    }
+
+    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
+        row.as_rows(|rows| self.predict_batch(output, rows, out));
+    }
+
+    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+        let (len, columns) = (rows.len(), self.columns(output));
+        ROOM.with_borrow_mut(|room| {
+            dispatch!(simd => for index in 0..len {
+                self.load(&rows, index, len, &mut room.features);
+                self.score(simd, room, 0);
+                self.link.predict(output, &room.scores, &mut out[index * columns..][..columns]);
+            })
+        });
+    }
+
+    fn bytes(&self) -> usize {
+        self.slots.bytes()
+    }
+
+    fn add_class(&mut self, slot: usize, _: &Label) {
+        if slot < 2 {
+            return;
+        }
+        self.link.goal = Goal::Classes(slot + 1);
+        self.slots.widen((slot + 1) * self.link.banks());
+        if slot == 2 {
+            // The one head so far scored class 1 against class 0, so it becomes class 1's.
+            self.slots.swap_leading(self.link.banks());
+        }
+    }
+
+    fn retune(&mut self, settings: &dyn Settings) -> bool {
+        let same_slots = |plan: &Plan| {
+            plan.link.shares.len() == self.link.shares.len()
+                && plan.rule.slot_len() == self.rule.slot_len()
+                && plan.fit_intercept == self.fit_intercept
+        };
+        Plan::of(settings).filter(same_slots).map(|plan| self.rule = plan.rule).is_some()
+    }
+
+    fn freeze(&self) -> Box<dyn Learner> {
+        let rule = self.rule.frozen();
+        let slots = self.slots.map(rule.slot_len(), |slot, weights| {
+            weights.iter_mut().zip(self.rule.weights(slot)).for_each(|(out, w)| *out = w);
+        });
+        Box::new(Self { rule, slots, link: self.link.clone(), ..*self })
+    }
+
+    fn attribute(&self, name: &str) -> Option<Value> {
+        let shape = match self.link.goal {
+            Goal::Classes(_) => vec![self.link.heads(), self.width],
+            _ => vec![self.width],
+        };
+        match name {
+            "coef_" => Some(Value::Doubles(self.weights(0..self.width), shape)),
+            "intercept_" => Some(Value::vector(self.weights(self.width..self.width + 1))),
+            "mixture_" => Some(Value::vector(self.link.shares.clone())),
+            _ => None,
+        }
+    }
+
+    fn feature_weights(&self, feature: usize, out: &mut [f64]) -> bool {
+        let (factor, offset) = self.link.target_scale();
+        let mut slots = self.slots.of(feature);
+        let mut banks = [Lanes::default(); super::link::MAX_RATES / LANES];
+        for out in out {
+            for (lanes, slot) in banks[..self.link.banks()].iter_mut().zip(&mut slots) {
+                *lanes = self.rule.weights(slot);
+            }
+            *out =
+                factor * self.link.mix(&banks) + if feature == self.width { offset } else { 0.0 };
+        }
+        true
+    }
+}

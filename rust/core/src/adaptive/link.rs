@@ -1,0 +1,229 @@
+//! From the lanes' scores to one prediction, and back to each lane's slope.
+//!
+//! Lanes are mixed by fixed share: each lane's share is multiplied by the likelihood that it gave
+//! the target, and a little is then spread evenly, so that a lane can come back after a drift.
+
+use serde::{Deserialize, Serialize};
+
+use super::{LANES, Lanes};
+use crate::learner::Output;
+use crate::rows::MAX_MAGNITUDE;
+use crate::simd::vectors::f32x4;
+use crate::simd::{Simd, SimdBase, SimdInto, exp};
+
+/// The most rates that can be mixed.
+pub const MAX_RATES: usize = 16;
+const SPREAD_SHARE: f64 = 0.001;
+/// Rows over which the mixture's squared error is averaged.
+const ERROR_MEMORY: f64 = 1000.0;
+
+/// The running mean and variance of a regressor's target.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct TargetScale {
+    weight: f64,
+    mean: f64,
+    squares: f64,
+    /// The mixture's recent squared error, on the standardised scale.
+    error: f64,
+}
+
+impl TargetScale {
+    fn deviation(&self) -> f64 {
+        if self.weight > 0.0 { (self.squares / self.weight).sqrt() } else { 0.0 }
+    }
+
+    /// Takes `y` in, and returns it standardised.
+    fn standardise(&mut self, y: f64, weight: f64) -> f64 {
+        let difference = y - self.mean;
+        self.weight += weight;
+        self.mean += difference * (weight / self.weight);
+        self.squares += (weight * difference * (y - self.mean)).max(0.0);
+        let deviation = self.deviation();
+        if deviation > 0.0 { ((y - self.mean) / deviation).clamp(-1e15, 1e15) } else { 0.0 }
+    }
+}
+
+/// What is predicted.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Goal {
+    /// This many classes: the sigmoid of one head for two, else the softmax of a head each.
+    Classes(usize),
+    /// The target as it is.
+    Quantity,
+    /// The target, standardised.
+    Standardised(TargetScale),
+}
+
+/// The goal, and each lane's share in the prediction.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Link {
+    pub goal: Goal,
+    pub shares: Vec<f64>,
+}
+
+/// Reused room for one row. Both lists run head by head, and bank by bank within a head.
+#[derive(Default)]
+pub struct Scores {
+    /// The lanes' scores, and after [`Link::learn`] their slopes.
+    pub lanes: Vec<Lanes>,
+    probabilities: Vec<Lanes>,
+}
+
+impl Link {
+    pub fn new(goal: Goal, rates: usize) -> Self {
+        Self { goal, shares: vec![1.0 / rates as f64; rates] }
+    }
+
+    #[inline(always)]
+    pub fn banks(&self) -> usize {
+        self.shares.len().div_ceil(LANES)
+    }
+
+    /// The number of linear scores per rate.
+    #[inline(always)]
+    pub fn heads(&self) -> usize {
+        match self.goal {
+            Goal::Classes(classes) if classes > 2 => classes,
+            _ => 1,
+        }
+    }
+
+    /// The factor and offset from a score to the target's own scale.
+    #[inline(always)]
+    pub fn target_scale(&self) -> (f64, f64) {
+        match self.goal {
+            Goal::Standardised(scale) => (scale.deviation(), scale.mean),
+            _ => (1.0, 0.0),
+        }
+    }
+
+    /// The average of one head's lanes, by their shares.
+    #[inline(always)]
+    pub fn mix(&self, lanes: &[Lanes]) -> f64 {
+        self.shares.iter().zip(lanes.as_flattened()).map(|(share, &x)| share * f64::from(x)).sum()
+    }
+
+    /// Makes the scores finite and finds each lane's probabilities. Call it first for each row.
+    #[inline(always)]
+    pub fn activate<S: Simd>(&self, simd: S, scores: &mut Scores) {
+        for lanes in &mut scores.lanes {
+            let (score, limit) = (f32x4::load_array(simd, *lanes), MAX_MAGNITUDE as f32);
+            score.max_precise(-limit).min(limit).store_array(lanes);
+        }
+        let Goal::Classes(classes) = self.goal else { return };
+        let (banks, Scores { lanes, probabilities }) = (self.banks(), scores);
+        probabilities.resize(classes * banks, Lanes::default());
+        for bank in 0..banks {
+            if classes == 2 {
+                let odds = exp(simd, f32x4::load_array(simd, lanes[bank]));
+                let first = f32x4::splat(simd, 1.0) / (odds + 1.0);
+                first.store_array(&mut probabilities[bank]);
+                (odds * first).store_array(&mut probabilities[banks + bank]);
+                continue;
+            }
+            let (mut top, mut sum) = (f32x4::splat(simd, f32::MIN), f32x4::splat(simd, 0.0));
+            for class in 0..classes {
+                top = top.max(lanes[class * banks + bank]);
+            }
+            for unit in (0..classes).map(|class| class * banks + bank) {
+                let odds = exp(simd, (f32x4::load_array(simd, lanes[unit]) - top).max(-70.0));
+                odds.store_array(&mut probabilities[unit]);
+                sum += odds;
+            }
+            for unit in (0..classes).map(|class| class * banks + bank) {
+                let odds: f32x4<S> = probabilities[unit].simd_into(simd);
+                (odds / sum).store_array(&mut probabilities[unit]);
+            }
+        }
+    }
+
+    /// Writes `output`.
+    #[inline(always)]
+    pub fn predict(&self, output: Output, scores: &Scores, out: &mut [f64]) {
+        let banks = self.banks();
+        let probability = |class: usize| self.mix(&scores.probabilities[class * banks..]);
+        match (output, &mut *out) {
+            (Output::Probability, _) => {
+                out.iter_mut().enumerate().for_each(|(class, out)| *out = probability(class));
+                // The lanes are f32, so their sum is 1 only to that precision.
+                let scale = out.iter().sum::<f64>().recip();
+                out.iter_mut().for_each(|out| *out *= scale);
+            }
+            (Output::Score, _) if self.shares.len() == 1 => {
+                out.iter_mut().zip(&scores.lanes).for_each(|(out, lanes)| *out = lanes[0].into());
+            }
+            (Output::Score, [out]) => *out = (probability(1) / probability(0)).ln(),
+            (Output::Score, _) => {
+                out.iter_mut().enumerate().for_each(|(class, out)| *out = probability(class).ln());
+            }
+            _ => {
+                let (factor, offset) = self.target_scale();
+                out[0] = offset + factor * self.mix(&scores.lanes);
+            }
+        }
+    }
+
+    /// Updates the shares, and replaces the scores by the weighted slopes of the loss.
+    #[inline(always)]
+    pub fn learn(&mut self, scores: &mut Scores, target: f64, weight: f64) {
+        let (banks, rates) = (self.banks(), self.shares.len());
+        let mut likelihoods = [0.0; MAX_RATES];
+        let Scores { lanes, probabilities } = scores;
+        if let Goal::Classes(classes) = self.goal {
+            let class = target as u32 as usize;
+            let own = probabilities[class * banks..][..banks].as_flattened();
+            likelihoods.iter_mut().zip(own).for_each(|(out, &p)| *out = p.into());
+            for (unit, slopes) in lanes.iter_mut().enumerate() {
+                // With two classes the slope is the other class's probability, which is exact.
+                let (p, factor, offset) = match (classes, class) {
+                    (2, 0) => (probabilities[banks + unit], 1.0, 0.0),
+                    (2, _) => (probabilities[unit], -1.0, 0.0),
+                    _ => (probabilities[unit], 1.0, f32::from(unit / banks == class)),
+                };
+                // Tiny slopes would only make subnormal squares, which some CPUs are slow at.
+                let scale = factor * weight as f32;
+                *slopes =
+                    p.map(|p| if (p - offset).abs() < 1e-12 { 0.0 } else { scale * (p - offset) });
+            }
+        } else {
+            let mixed = self.mix(lanes);
+            let mut target = target;
+            if let Goal::Standardised(scale) = &mut self.goal {
+                target = scale.standardise(target, weight);
+                let step = (weight / scale.weight.min(ERROR_MEMORY)).min(1.0);
+                scale.error += step * ((mixed - target).powi(2) - scale.error);
+                gaussian(&lanes.as_flattened()[..rates], target, scale.error, &mut likelihoods);
+            }
+            for score in lanes.as_flattened_mut() {
+                let slope = weight * (f64::from(*score) - target);
+                *score = slope.clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE) as f32;
+            }
+        }
+        if rates > 1 {
+            self.reshare(&mut likelihoods[..rates], weight);
+        }
+    }
+
+    #[inline(always)]
+    fn reshare(&mut self, likelihoods: &mut [f64], weight: f64) {
+        if weight != 1.0 {
+            let best = likelihoods.iter().fold(0.0, |best: f64, &next| best.max(next));
+            likelihoods.iter_mut().for_each(|next| *next = (*next / best).powf(weight));
+        }
+        let total: f64 = self.shares.iter().zip(&*likelihoods).map(|(share, l)| share * l).sum();
+        let (scale, floor) =
+            ((1.0 - SPREAD_SHARE) / total, SPREAD_SHARE / likelihoods.len() as f64);
+        for (share, likelihood) in self.shares.iter_mut().zip(likelihoods) {
+            *share = *share * *likelihood * scale + floor;
+        }
+    }
+}
+
+/// Each score's Gaussian likelihood of `target`, relative to the best.
+#[inline(always)]
+fn gaussian(scores: &[f32], target: f64, variance: f64, out: &mut [f64]) {
+    let squared = |&score: &f32| (f64::from(score) - target).powi(2);
+    let best = scores.iter().map(squared).fold(f64::INFINITY, f64::min);
+    let precision = 0.5 / variance.max(1e-12);
+    out.iter_mut().zip(scores).for_each(|(out, s)| *out = ((best - squared(s)) * precision).exp());
+}
