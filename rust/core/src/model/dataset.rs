@@ -36,9 +36,9 @@ pub struct Dataset<'a> {
 /// Reused room for one block of a [`Dataset`].
 #[derive(Default)]
 pub struct DatasetBlock {
-    rows: Block,
-    targets: Vec<f64>,
-    weights: Vec<f64>,
+    pub(super) rows: Block,
+    pub(super) targets: Vec<f64>,
+    pub(super) weights: Vec<f64>,
 }
 
 impl<'a> Dataset<'a> {
@@ -103,6 +103,25 @@ impl<'a> Dataset<'a> {
         let weights = self.weights.map(|array| array.read(rows.clone(), &mut room.weights));
         check_weights(weights.unwrap_or_default(), rows.start)?;
         Ok(Batch { rows: features, targets, target_len, weights })
+    }
+
+    /// The targets and weights of the checked rows at `positions`.
+    pub fn gather<'b>(
+        &self,
+        positions: &[u32],
+        targets: &'b mut Vec<f64>,
+        weights: &'b mut Vec<f64>,
+    ) -> (&'b [f64], Option<&'b [f64]>) {
+        for (array, out) in [(self.target_array(), &mut *targets), (self.weights, &mut *weights)] {
+            out.resize(positions.len() * array.map_or(0, |array| array.width), 0.0);
+            if let Some(array) = array {
+                array.gather_to(positions, out, array.width);
+            }
+        }
+        if !self.codes.is_empty() {
+            self.recode(targets);
+        }
+        (targets, self.weights.map(|_| &weights[..]))
     }
 
     fn recode(&self, targets: &mut [f64]) {

@@ -4,6 +4,7 @@ mod columns;
 mod dataset;
 mod learn;
 mod merge;
+mod picked;
 mod predict;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::value::Value;
 use crate::{Error, Result};
 pub use dataset::{Dataset, DatasetBlock, Interrupt, Targets, check_weights};
 pub use learn::{Predictions, Target};
+pub use picked::{Picked, Picker};
 
 /// A [`Spec`] with its checked form. Only the spec is saved.
 #[derive(Clone, Serialize, Deserialize)]

@@ -34,6 +34,22 @@ impl NumberType {
     }
 }
 
+/// Runs an expression with `$name` standing for the Rust type of a [`NumberType`].
+macro_rules! with_type {
+    ($number_type:expr, $name:ident => $body:expr) => {
+        with_type!($number_type, $name, $body, Bool u8, U8 u8, I8 i8, I16 i16, I32 i32, I64 i64,
+            U16 u16, U32 u32, U64 u64, F32 f32, F64 f64)
+    };
+    ($number_type:expr, $name:ident, $body:expr, $($variant:ident $type:ty),*) => {
+        match $number_type {
+            $(NumberType::$variant => {
+                type $name = $type;
+                $body
+            })*
+        }
+    };
+}
+
 /// Numbers as their owner laid them out. A vector is an array of one column.
 #[derive(Clone, Copy, Debug)]
 pub struct Array<'a> {
@@ -91,23 +107,24 @@ impl<'a> Array<'a> {
 
     /// Converts the given rows into `out`, whose rows start `pitch` values apart.
     pub fn copy_to<T: Real>(&self, rows: Range<usize>, out: &mut [T], pitch: usize) {
-        macro_rules! from {
-            ($type:ty) => {
-                self.convert(rows, out, pitch, |value: $type| T::of(value as f64))
-            };
+        with_type!(self.number_type, N => self.convert(rows, out, pitch, |x: N| T::of(x as f64)))
+    }
+
+    /// Like [`Self::copy_to`], for the rows at `positions`.
+    pub fn gather_to<T: Real>(&self, positions: &[u32], out: &mut [T], pitch: usize) {
+        if self.width > 1 && self.strides[1].abs() <= self.strides[0].abs() {
+            for (&row, out) in positions.iter().zip(out.chunks_mut(pitch)) {
+                self.copy_to(row as usize..row as usize + 1, out, pitch);
+            }
+            return;
         }
-        match self.number_type {
-            NumberType::Bool | NumberType::U8 => from!(u8),
-            NumberType::I8 => from!(i8),
-            NumberType::I16 => from!(i16),
-            NumberType::I32 => from!(i32),
-            NumberType::I64 => from!(i64),
-            NumberType::U16 => from!(u16),
-            NumberType::U32 => from!(u32),
-            NumberType::U64 => from!(u64),
-            NumberType::F32 => from!(f32),
-            NumberType::F64 => from!(f64),
-        }
+        with_type!(self.number_type, N => for column in 0..self.width {
+            for (index, &row) in positions.iter().enumerate() {
+                let at = self.offset(row as usize, column);
+                let value: N = bytemuck::pod_read_unaligned(&self.bytes[at..at + size_of::<N>()]);
+                out[index * pitch + column] = T::of(value as f64);
+            }
+        })
     }
 
     fn offset(&self, row: usize, column: usize) -> usize {

@@ -151,6 +151,66 @@ impl<'a> Csr<'a> {
             values: in_place.unwrap_or(spare),
         })
     }
+
+    /// The whole of a checked matrix, if none of its `blocks` needs converting or summing.
+    pub(super) fn in_place<T: Real>(
+        &self,
+        blocks: impl Iterator<Item = Range<usize>>,
+    ) -> Result<Option<Sparse<'a, T>>> {
+        let (Indices::Narrow(starts), Indices::Narrow(indices), Some(values)) =
+            (self.starts, self.indices, self.values.in_place(0..self.values.len))
+        else {
+            return Ok(None);
+        };
+        let (starts, indices) = (bytemuck::cast_slice(starts), bytemuck::cast_slice(indices));
+        let mut room = IndexRoom::default();
+        for rows in blocks {
+            let entries = self.entries(rows, &mut room.starts)?;
+            let (indices, values) = (&indices[entries.clone()], &values[entries]);
+            if has_repeats(&Sparse { starts: &room.starts, indices, values }, &mut room.stamps) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Sparse { starts, indices, values }))
+    }
+
+    /// Copies the rows at `positions` of a checked matrix.
+    pub(super) fn gather<T: Real>(
+        &self,
+        positions: &[u32],
+        room: &'a mut IndexRoom,
+        values: &'a mut Vec<T>,
+    ) -> Sparse<'a, T> {
+        room.starts.clear();
+        room.starts.push(0);
+        room.indices.clear();
+        values.clear();
+        for row in positions.iter().map(|&row| row as usize) {
+            let entries = self.starts.at(row) as usize..self.starts.at(row + 1) as usize;
+            match self.indices {
+                Indices::Narrow(all) => {
+                    room.indices.extend_from_slice(bytemuck::cast_slice(&all[entries.clone()]))
+                }
+                Indices::Wide(all) => {
+                    room.indices.extend(all[entries.clone()].iter().map(|&j| j as u32))
+                }
+            }
+            let start = values.len();
+            values.resize(room.indices.len(), T::default());
+            self.values.copy_to(entries, &mut values[start..], 1);
+            room.starts.push(values.len() as u32);
+        }
+        let block = Sparse { starts: &room.starts, indices: &room.indices, values };
+        if has_repeats(&block, &mut room.stamps) {
+            (room.starts, room.indices, *values) = sum_repeats(&block);
+        }
+        Sparse { starts: &room.starts, indices: &room.indices, values }
+    }
+}
+
+fn has_repeats<T>(block: &Sparse<T>, stamps: &mut Vec<u16>) -> bool {
+    let (_, descents) = dispatch!(_ => survey(block.indices));
+    descents > descents_between_rows(block) && repeats_a_column(block, stamps)
 }
 
 /// The largest index, and how often an index fails to exceed the one before it.
@@ -187,8 +247,7 @@ fn repeats_a_column<T>(block: &Sparse<T>, stamps: &mut Vec<u16>) -> bool {
         }
         indices.iter().enumerate().any(|(position, j)| {
             let stamp = &mut stamps[(j.wrapping_mul(0x9E37_79B1) >> 18) as usize % STAMPS];
-            std::mem::replace(stamp, row as u16 + 1) == row as u16 + 1
-                && indices[..position].contains(j)
+            std::mem::replace(stamp, !row as u16) == !row as u16 && indices[..position].contains(j)
         })
     })
 }

@@ -27,13 +27,13 @@ pub enum Matrix<'a> {
 /// Reused room for rows that cannot be read in place.
 #[derive(Default)]
 pub struct Block {
-    singles: Vec<f32>,
-    doubles: Vec<f64>,
-    indices: IndexRoom,
+    pub(super) singles: Vec<f32>,
+    pub(super) doubles: Vec<f64>,
+    pub(super) indices: IndexRoom,
 }
 
 impl<'a> Matrix<'a> {
-    fn arrays(&self) -> &[Array<'a>] {
+    pub(super) fn arrays(&self) -> &[Array<'a>] {
         match self {
             Self::Array(array) | Self::Csr(Csr { values: array, .. }) => {
                 std::slice::from_ref(array)

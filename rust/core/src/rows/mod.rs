@@ -3,6 +3,7 @@
 mod array;
 mod csr;
 mod matrix;
+mod pick;
 mod real;
 
 use std::ops::Range;

@@ -1,0 +1,114 @@
+//! The examples of a [`Dataset`] in an order of the learner's choice.
+
+use super::{Dataset, DatasetBlock};
+use crate::learner::{Batch, Example};
+use crate::rows::{Block, Row, Rows};
+use crate::{Error, Result, simd};
+
+/// Hands out examples by position. Threads can share one, each with its own room.
+pub struct Picker<'a> {
+    data: &'a Dataset<'a>,
+    whole: Option<Rows<'a>>,
+}
+
+/// Some examples, whose rows may still lie scattered through the caller's matrix.
+#[derive(Clone, Copy, Debug)]
+pub struct Picked<'a> {
+    /// Example `i` has row [`Self::position`]`(i)` of these.
+    pub rows: Rows<'a>,
+    /// Where each example's row is, unless they are consecutive.
+    pub positions: Option<&'a [u32]>,
+    /// `target_len` numbers per example.
+    pub targets: &'a [f64],
+    /// Numbers per target.
+    pub target_len: usize,
+    /// A weight per example, which may be zero; all 1 if absent.
+    pub weights: Option<&'a [f64]>,
+}
+
+impl<'a> Picker<'a> {
+    /// Prepares checked data, such as `learn_whole` receives.
+    pub fn new(data: &'a Dataset<'a>, room: &'a mut Block) -> Result<Self> {
+        if u32::try_from(data.matrix.len()).is_err() {
+            return Err(Error::TooLarge("fit takes up to 2^32 - 1 rows; use partial_fit".into()));
+        }
+        Ok(Self { data, whole: data.matrix.whole(room)? })
+    }
+
+    /// A good number of examples to pick at a time.
+    pub fn block_len(&self) -> usize {
+        if self.whole.is_some() { 2048 } else { self.data.matrix.block_len() }
+    }
+
+    /// The examples at `positions`, which may repeat.
+    pub fn pick<'b>(&'b self, positions: &'b [u32], room: &'b mut DatasetBlock) -> Picked<'b> {
+        let (targets, weights) = self.data.gather(positions, &mut room.targets, &mut room.weights);
+        Picked {
+            rows: self.whole.unwrap_or_else(|| self.data.matrix.gather(positions, &mut room.rows)),
+            positions: self.whole.map(|_| positions),
+            targets,
+            target_len: self.data.target_len(),
+            weights,
+        }
+    }
+}
+
+impl<'a> From<Batch<'a>> for Picked<'a> {
+    #[inline]
+    fn from(Batch { rows, targets, target_len, weights }: Batch<'a>) -> Self {
+        Self { rows, positions: None, targets, target_len, weights }
+    }
+}
+
+impl<'a> Picked<'a> {
+    /// The number of examples.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.positions.map_or_else(|| self.rows.len(), <[u32]>::len)
+    }
+
+    /// Whether there is no example.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Where among `rows` the row of example `index` is.
+    #[inline(always)]
+    pub fn position(&self, index: usize) -> usize {
+        self.positions.map_or(index, |positions| positions[index] as usize)
+    }
+
+    /// The weight of example `index`.
+    #[inline(always)]
+    pub fn weight(&self, index: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[index])
+    }
+
+    /// Example `index`.
+    #[inline(always)]
+    pub fn example(&self, index: usize) -> Example<'a> {
+        let target = &self.targets[index * self.target_len..][..self.target_len];
+        Example { row: self.rows.row(self.position(index)), target, weight: self.weight(index) }
+    }
+
+    /// Starts loading the row of example `index`, if there is one. Call it a few examples ahead.
+    #[inline(always)]
+    pub fn prefetch(&self, index: usize) {
+        let Some(&position) = self.positions.and_then(|all| all.get(index)) else { return };
+        match self.rows.row(position as usize) {
+            Row::Dense32(values) => prefetch_all(values),
+            Row::Dense64(values) => prefetch_all(values),
+            Row::Sparse32(row) => (prefetch_all(row.indices), prefetch_all(row.values)).1,
+            Row::Sparse64(row) => (prefetch_all(row.indices), prefetch_all(row.values)).1,
+        }
+    }
+}
+
+/// The hardware follows a long row by itself.
+#[inline(always)]
+fn prefetch_all<T>(items: &[T]) {
+    let per_line = 64 / size_of::<T>();
+    for line in 0..(items.len() / per_line + 2).min(32) {
+        simd::prefetch(items, line * per_line);
+    }
+}

@@ -1,0 +1,58 @@
+//! The rows of a checked matrix in any order, for learners that make several passes.
+
+use super::{Block, Dense, Matrix, Precision, Real, Rows};
+use crate::Result;
+
+/// A matrix that cannot be read in place is converted once if it has no more values than this.
+const CONVERTED_ENTRIES: usize = 1 << 20;
+
+impl<'a> Matrix<'a> {
+    /// All the rows of a checked matrix at once, if they can be read in place or are few.
+    pub fn whole(&self, room: &'a mut Block) -> Result<Option<Rows<'a>>> {
+        let in_place = match self.precision() {
+            Precision::Single => self.in_place::<f32>()?,
+            Precision::Double => self.in_place::<f64>()?,
+        };
+        if in_place.is_some() || self.entries().max(self.len()) > CONVERTED_ENTRIES {
+            return Ok(in_place);
+        }
+        self.block(0..self.len(), room).map(Some)
+    }
+
+    fn in_place<T: Real>(&self) -> Result<Option<Rows<'a>>> {
+        let width = self.width();
+        Ok(match self {
+            Self::Array(array) => {
+                array.in_place(0..array.len).map(|values| T::dense(Dense { values, width }))
+            }
+            Self::Csr(csr) => csr.in_place(self.blocks(0..self.len()))?.map(T::sparse),
+            Self::Columns(_) => None,
+        })
+    }
+
+    /// Copies the rows at `positions` of a checked matrix into `room`.
+    pub fn gather(&self, positions: &[u32], room: &'a mut Block) -> Rows<'a> {
+        match self.precision() {
+            Precision::Single => self.gather_as(positions, &mut room.indices, &mut room.singles),
+            Precision::Double => self.gather_as(positions, &mut room.indices, &mut room.doubles),
+        }
+    }
+
+    fn gather_as<T: Real>(
+        &self,
+        positions: &[u32],
+        indices: &'a mut super::csr::IndexRoom,
+        values: &'a mut Vec<T>,
+    ) -> Rows<'a> {
+        if let Self::Csr(csr) = self {
+            return T::sparse(csr.gather(positions, indices, values));
+        }
+        let (width, mut column) = (self.width(), 0);
+        values.resize(positions.len() * width, T::default());
+        for array in self.arrays().iter().filter(|_| !positions.is_empty()) {
+            array.gather_to(positions, &mut values[column..], width);
+            column += array.width;
+        }
+        T::dense(Dense { values, width })
+    }
+}
