@@ -23,6 +23,8 @@ pub enum Output {
     Score,
     /// One column per class, at least two.
     Probability,
+    /// Like `Probability`, the logarithm of the joint probability of the row and each class.
+    Joint,
     /// The uncertainty of each column of the prediction, as a standard deviation.
     Spread,
     /// New features.
@@ -95,6 +97,23 @@ impl<'a> Batch<'a> {
     }
 }
 
+/// A batch as an ensemble hands it to a member: each row is learned a number of times.
+pub struct Lesson<'a> {
+    /// The examples.
+    pub batch: Batch<'a>,
+    /// How often each is learned: a whole number, which may be 0.
+    pub repeats: &'a [f64],
+    /// The learner's [`Output::of_step`].
+    pub output: Output,
+    /// Unless empty, receives each row's prediction from before it was learned.
+    pub before: &'a mut [f64],
+    /// Unless empty, receives each row's prediction from right after it was learned.
+    pub after: &'a mut [f64],
+}
+
+/// The most steps that one row of a [`Lesson`] takes, so that a huge weight costs bounded time.
+const MAX_REPEATS: usize = 100;
+
 /// Which call is feeding a learner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
@@ -131,6 +150,30 @@ pub trait Learner: Any + Send + Sync + CloneLearner {
         }
     }
 
+    /// Learns as a member of an ensemble. A learner for which weight `k` equals `k` steps
+    /// overrides this to take one.
+    fn take_lesson(&mut self, lesson: Lesson) {
+        let Lesson { batch, repeats, output, before, after } = lesson;
+        let columns = self.columns(output);
+        let (mut befores, mut afters) = (before.chunks_mut(columns), after.chunks_mut(columns));
+        for (index, &repeats) in repeats.iter().enumerate() {
+            let (example, before) = (batch.example(index), befores.next().unwrap_or_default());
+            if repeats > 0.0 {
+                self.step(example, before);
+            } else if !before.is_empty() {
+                self.predict(output, example.row, before);
+            }
+            (1..MAX_REPEATS.min(repeats as usize)).for_each(|_| self.step(example, &mut []));
+            match afters.next() {
+                Some(after) if repeats == 0.0 && !before.is_empty() => {
+                    after.copy_from_slice(before)
+                }
+                Some(after) => self.predict(output, example.row, after),
+                None => {}
+            }
+        }
+    }
+
     /// Writes `output` for each row.
     fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
         for (index, out) in out.chunks_exact_mut(self.columns(output)).enumerate() {
@@ -141,6 +184,11 @@ pub trait Learner: Any + Send + Sync + CloneLearner {
     /// Announces a class before its first example. Slots come in order from 0. Slots 0 and 1
     /// exist from the start, so only a later one adds a column.
     fn add_class(&mut self, _slot: usize, _label: &Label) {}
+
+    /// Refuses to grow to `count` classes. With [`Call::Fit`], those are all that there are.
+    fn check_classes(&self, _count: usize, _call: Call) -> Result<()> {
+        Ok(())
+    }
 
     /// Refuses rows that are finite but outside what this learner takes, such as negative counts.
     /// `first_row` is the number of the first of them, for the message.

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt::Display;
 use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +105,31 @@ impl Spec {
             })?;
         settings.check()?;
         Ok(settings)
+    }
+}
+
+/// A [`Spec`] with its checked form. Only the spec is saved. It is also the type of a parameter
+/// that is itself a learner.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "Spec", into = "Spec")]
+pub struct Checked {
+    /// As given.
+    pub spec: Spec,
+    /// As checked.
+    pub settings: Arc<dyn Settings>,
+}
+
+impl TryFrom<Spec> for Checked {
+    type Error = Error;
+
+    fn try_from(spec: Spec) -> Result<Self> {
+        Ok(Self { settings: spec.settings()?.into(), spec })
+    }
+}
+
+impl From<Checked> for Spec {
+    fn from(checked: Checked) -> Self {
+        checked.spec
     }
 }
 

@@ -81,6 +81,7 @@ impl Model {
         if self.task() == Task::Classification {
             declared.iter().try_for_each(|label| classes.insert(label).map(drop))?;
             found = data.find_classes(&mut classes)?;
+            self.started()?.learner.check_classes(classes.labels().len(), call)?;
             data.code_classes(&found, |label| classes.labels().partition_point(|l| l < label));
         }
         let labels = classes.labels();
@@ -139,7 +140,8 @@ impl Model {
         if let Some(slot) = self.classes.slot(label) {
             return Ok(slot);
         }
-        self.learner_mut()?;
+        let count = self.classes.labels().len() + 1;
+        self.learner_mut()?.check_classes(count, Call::PartialFit)?;
         let slot = self.classes.insert(label)?;
         self.learner_mut()?.add_class(slot, label);
         Ok(slot)

@@ -7,41 +7,17 @@ mod merge;
 mod picked;
 mod predict;
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
 use crate::label::Classes;
 use crate::learner::{Learner, Output};
 use crate::rows::Precision;
-use crate::settings::{Settings, Shape, Spec, Task};
+use crate::settings::{Checked, Settings, Shape, Spec, Task};
 use crate::value::Value;
 use crate::{Error, Result};
 pub use dataset::{Dataset, DatasetBlock, Interrupt, Targets, check_weights};
 pub use learn::{Predictions, Target};
 pub use picked::{Picked, Picker};
-
-/// A [`Spec`] with its checked form. Only the spec is saved.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(try_from = "Spec", into = "Spec")]
-struct Checked {
-    spec: Spec,
-    settings: Arc<dyn Settings>,
-}
-
-impl TryFrom<Spec> for Checked {
-    type Error = Error;
-
-    fn try_from(spec: Spec) -> Result<Self> {
-        Ok(Self { settings: spec.settings()?.into(), spec })
-    }
-}
-
-impl From<Checked> for Spec {
-    fn from(checked: Checked) -> Self {
-        checked.spec
-    }
-}
 
 /// The part of a model that exists once the first rows have given it a shape.
 #[derive(Clone, Serialize, Deserialize)]

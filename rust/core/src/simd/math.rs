@@ -1,6 +1,7 @@
 //! Elementary functions on whole vectors.
 
-use super::{Simd, SimdFloat};
+use super::vectors::f64x8;
+use super::{Select, Simd, SimdBase, SimdFloat};
 use crate::rows::Real;
 
 /// `1/k!`, enough terms for an `f64` on ±ln(2)/2.
@@ -43,6 +44,75 @@ pub fn exp<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(simd: S, x: V) -> V {
     odd.mul_add(rest, even) * V::from_bits(shifted.to_bits() << mantissa_bits)
 }
 
+/// The natural logarithm of positive normal numbers, within a few units in the last place.
+#[inline(always)]
+pub fn ln<S: Simd>(x: f64x8<S>) -> f64x8<S> {
+    const TWO_TO_52: f64 = (1u64 << 52) as f64;
+    // The offset moves the step between exponents to √2, so the mantissa lies around 1.
+    let low = std::f64::consts::FRAC_1_SQRT_2.to_bits();
+    let bits = x.to_bits() + (1f64.to_bits() - low);
+    let exponent = f64x8::from_bits((bits >> 52u32) | TWO_TO_52.to_bits()) - (TWO_TO_52 + 1023.0);
+    let mantissa = f64x8::from_bits((bits & ((1u64 << 52) - 1)) + low);
+    // ln m = 2 (z + z³/3 + z⁵/5 + ...), with z = (m - 1) / (m + 1).
+    let z = (mantissa - 1.0) / (mantissa + 1.0);
+    let square = z * z;
+    let fourth = square * square;
+    let (mut even, mut odd) =
+        (fourth.mul_add(2.0 / 17.0, 2.0 / 13.0), fourth.mul_add(2.0 / 19.0, 2.0 / 15.0));
+    for power in [9.0, 5.0, 1.0] {
+        even = even.mul_add(fourth, 2.0 / power);
+        odd = odd.mul_add(fourth, 2.0 / (power + 2.0));
+    }
+    exponent.mul_add(std::f64::consts::LN_2, z * odd.mul_add(square, even))
+}
+
+/// Replaces each value by `map` of it, eight at a time. The last few go through the same code
+/// beside zeros, so a result does not depend on its position.
+#[inline(always)]
+pub fn map_in_place<S: Simd>(simd: S, values: &mut [f64], map: impl Fn(f64x8<S>) -> f64x8<S>) {
+    let (whole, rest) = values.as_chunks_mut();
+    for values in whole {
+        map(f64x8::load_array_ref(simd, values)).store_array(values);
+    }
+    if !rest.is_empty() {
+        let padded = std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(0.0));
+        let mapped = map(f64x8::load_array(simd, padded));
+        rest.iter_mut().zip(mapped.to_array()).for_each(|(value, mapped)| *value = mapped);
+    }
+}
+
+/// Turns each row of `columns` logarithms into probabilities. A row must have a finite entry.
+#[inline(always)]
+pub fn softmax_rows<S: Simd>(simd: S, values: &mut [f64], columns: usize) {
+    if columns == 2 {
+        return map_in_place(
+            simd,
+            values,
+            #[inline(always)]
+            |pairs| {
+                let gaps =
+                    pairs - f64x8::load_array(simd, std::array::from_fn(|lane| pairs[lane ^ 1]));
+                gaps.simd_lt(-700.0).select(f64x8::splat(simd, 0.0), sigmoid(simd, gaps))
+            },
+        );
+    }
+    for row in values.chunks_exact_mut(columns) {
+        let largest =
+            row.iter().fold(f64::MIN, |largest, &x| if x > largest { x } else { largest });
+        row.iter_mut().for_each(|x| *x -= largest);
+    }
+    map_in_place(
+        simd,
+        values,
+        #[inline(always)]
+        |x| x.simd_lt(-700.0).select(f64x8::splat(simd, 0.0), exp(simd, x)),
+    );
+    for row in values.chunks_exact_mut(columns) {
+        let share = 1.0 / row.iter().sum::<f64>();
+        row.iter_mut().for_each(|x| *x *= share);
+    }
+}
+
 /// `1 / (1 + e^-x)`.
 #[inline(always)]
 pub fn sigmoid<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(simd: S, x: V) -> V {
@@ -52,8 +122,16 @@ pub fn sigmoid<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(simd: S, x: V) ->
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simd::SimdBase;
-    use crate::simd::vectors::{f32x4, f64x8};
+    use crate::simd::vectors::f32x4;
+
+    #[test]
+    fn ln_matches_the_standard_library() {
+        crate::at_each_level!(simd => for step in -7000..7000 {
+            for x in [(f64::from(step) * 0.1003).exp(), 1.0 + f64::from(step) * 1e-4] {
+                assert!((ln(f64x8::splat(simd, x))[3] - x.ln()).abs() <= 1e-15 * x.ln().abs(), "{x}");
+            }
+        });
+    }
 
     #[test]
     fn exp_matches_the_standard_library() {
