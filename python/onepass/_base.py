@@ -103,7 +103,9 @@ class Learner(Scoring, BaseEstimator):
 
     def _offers(self, output: str) -> bool:
         try:
-            return (self._core if self._core and not self._retuned else self._blank()).offers(output)
+            return (self._core if self._core and not self._retuned else self._blank()).offers(
+                output
+            )
         except ValueError:
             return False
 

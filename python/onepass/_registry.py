@@ -1,4 +1,4 @@
-"""Where each public name lives. Modules load on first use, because scikit-learn is slow to import."""
+"""Where each public name lives. Modules load on first use: scikit-learn is slow to import."""
 
 LEARNERS = {
     "AdaGradClassifier": "adaptive",

@@ -101,7 +101,7 @@ class ClassScoring(Scoring):
 
     @if_offered("score")
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """A score per row and class; with two classes, one score that is positive for the larger."""
+        """A score per row and class; with two classes, one that is positive for the larger."""
         return flat(self._output("score", X))
 
 

@@ -1,0 +1,19 @@
+"""What a benchmark case is made of."""
+
+from .machine import cache_dir, cached, command, data_file, onepass_command
+from .model import Figure, Missing, Run, Timed, Work, case, peer
+
+__all__ = [
+    "Figure",
+    "Missing",
+    "Run",
+    "Timed",
+    "Work",
+    "cache_dir",
+    "cached",
+    "case",
+    "command",
+    "data_file",
+    "onepass_command",
+    "peer",
+]

@@ -1,0 +1,71 @@
+"""Files and processes that cases share."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from .model import Missing, Timed
+
+# A child's peak memory starts at its parent's, so a bare interpreter starts and measures it.
+_LAUNCHER = """
+import json, resource, subprocess, sys, time
+start = time.perf_counter()
+code = subprocess.call(sys.argv[2:])
+seconds = time.perf_counter() - start
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+with open(sys.argv[1], "w") as out:
+    json.dump([seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)], out)
+sys.exit(code)
+"""
+
+
+def cache_dir() -> Path:
+    """Where generated inputs are kept between runs."""
+    folder = Path(os.environ.get("ONEPASS_BENCH_CACHE", Path.home() / ".cache" / "onepass-bench"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def cached(name: str, write: Callable[[Path], object]) -> Path:
+    """The cached file `name`, made by `write(path)` if it is not there."""
+    path = cache_dir() / name
+    if not path.exists():
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            write(Path(folder, name))
+            Path(folder, name).replace(path)
+    return path
+
+
+def data_file(name: str) -> Path:
+    """A public data set under `ONEPASS_DATA`."""
+    folder = os.environ.get("ONEPASS_DATA")
+    if not folder or not Path(folder, name).exists():
+        raise Missing(f"{name} is not under ONEPASS_DATA")
+    return Path(folder, name).resolve()
+
+
+def command(*arguments: object) -> Timed:
+    """Run a whole process. The result is its `CompletedProcess`, with text output."""
+    words = [str(argument) for argument in arguments]
+    if shutil.which(words[0]) is None:
+        raise Missing(f"{words[0]} is not installed")
+    with tempfile.NamedTemporaryFile("r") as usage:
+        launcher = [sys.executable, "-S", "-c", _LAUNCHER, usage.name]
+        done = subprocess.run(launcher + words, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise RuntimeError(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
+        seconds, peak_mb = json.load(usage)
+    return Timed(seconds, done, peak_mb)
+
+
+def onepass_command(*arguments: object) -> Timed:
+    """Run the command line of the onepass that this interpreter imports."""
+    script = "import sys; from onepass.cli import main; sys.exit(main())"
+    return command(sys.executable, "-c", script, *arguments)

@@ -1,0 +1,108 @@
+"""Cases, and the contenders in them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+
+class Missing(Exception):
+    """A peer, a program or a data set is not on this machine."""
+
+
+@dataclass
+class Timed:
+    """The result of a run that measured its own time, such as another process."""
+
+    seconds: float
+    result: Any = None
+    peak_mb: float | None = None
+
+
+@dataclass
+class Run:
+    """One contender. Only `run` is timed; it receives a fresh `setup()`, if there is one."""
+
+    run: Callable[..., Any]
+    setup: Callable[[], Any] | None = None
+    # From what `run` returned (or its `Timed.result`) to the work's quality measure.
+    quality: Callable[[Any], float] | None = None
+    # Set for a slow peer that gets only the first rows of the work.
+    rows: int | None = None
+
+
+@dataclass
+class Work:
+    """The same job for onepass and for its peers. A peer's imports go inside its function."""
+
+    rows: int
+    ours: Run
+    peers: dict[str, Callable[[], Run]]
+    # The name of the quality measure, such as "log loss".
+    quality: str = ""
+    # The inputs, for peers that are added with `peer`.
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Figure:
+    """A measurement that is not a race, such as peak memory, with its bound if it has one."""
+
+    name: str
+    value: float
+    unit: str = ""
+    at_most: float | None = None
+    at_least: float | None = None
+
+
+@dataclass
+class Case:
+    """A named piece of work, or a list of figures."""
+
+    name: str
+    build: Callable[[bool], Work | list[Figure]]
+    target: float
+    threads: int
+    quick: bool
+    simd: str | None
+
+
+CASES: dict[str, Case] = {}
+ADDED_PEERS: list[tuple[str, str, Callable[[Work], Run]]] = []
+
+
+def case(
+    name: str,
+    *,
+    target: float = 2.0,
+    threads: int = 1,
+    quick: bool = False,
+    simd: str | None = None,
+    **params: Any,
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Register `function(small, **params)` as a case; `name` is formatted with `params`.
+
+    `target` is the least ratio to the fastest peer. `quick` puts the case in the quick mode, where
+    `small` is true and asks for less data. `simd` sets `ONEPASS_SIMD`.
+    """
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        full = name.format(**params)
+        if full in CASES:
+            raise ValueError(f"there are two cases called {full}")
+        CASES[full] = Case(full, partial(function, **params), target, threads, quick, simd)
+        return function
+
+    return register
+
+
+def peer(name: str, cases: str) -> Callable[[Callable[[Work], Run]], Callable[[Work], Run]]:
+    """Enter `function(work)` as the peer `name` in every case that the glob `cases` matches."""
+
+    def register(function: Callable[[Work], Run]) -> Callable[[Work], Run]:
+        ADDED_PEERS.append((name, cases, function))
+        return function
+
+    return register

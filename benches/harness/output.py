@@ -1,0 +1,149 @@
+"""Results as lines, tables and a chart, with the machine that they came from."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import importlib.metadata
+import json
+import os
+import platform
+import re
+from pathlib import Path
+
+import onepass as op
+
+from .measure import Result
+
+
+def environment() -> Result:
+    """The hardware, and the version of each package that the benchmarks use."""
+    cpu = platform.processor()
+    with contextlib.suppress(OSError, KeyError):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        facts = dict(re.split(r"\s*:\s*", line, maxsplit=1) for line in lines if ":" in line)
+        cpu = f"{facts['model name']} (family {facts['cpu family']})"
+    versions = {"onepass": op.__version__, "python": platform.python_version()}
+    requirements = (Path(__file__).parents[1] / "requirements.txt").read_text()
+    for name in re.findall(r"^[\w-]+", requirements, re.MULTILINE):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return {
+        "date": datetime.date.today().isoformat(),
+        "cpu": cpu,
+        "cores": os.cpu_count(),
+        "simd": op.simd_level(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "versions": versions,
+    }
+
+
+def _time(contender: Result) -> str:
+    value, unit = contender["ns_per_row"], "ns"
+    for larger in ("µs", "ms", "s"):
+        if value >= 999.5:
+            value, unit = value / 1000, larger
+    spread = f" ±{contender['spread']:.0%}" if len(contender["seconds"]) > 1 else ""
+    return f"{value:.3g} {unit}{spread}"
+
+
+def _ratio(value: float) -> str:
+    return f"{value:.1f}x" if value < 100 else f"{value:,.0f}x"
+
+
+def _race_cells(result: Result) -> list[str]:
+    ours, missing = result["ours"], [f"{name} missing" for name in result["missing"]]
+    if "fastest" not in result:
+        return [result["name"], _time(ours), ", ".join(missing), "", "", "", "", ""]
+    best = result["peers"][result["fastest"]]
+    qualities = [f"{c['quality']:.4g}" if c["quality"] is not None else "–" for c in (ours, best)]
+    others = [f"{n} {_ratio(c['ratio'])}" for n, c in result["peers"].items() if c is not best]
+    return [
+        result["name"],
+        _time(ours),
+        result["fastest"],
+        _time(best),
+        _ratio(result["ratio"]),
+        f"{result['target']:g}x" + ("" if result["ratio"] >= result["target"] else " **missed**"),
+        f"{result['quality']} {' / '.join(qualities)}" if result["quality"] else "",
+        ", ".join(others + missing),
+    ]
+
+
+def _figure_cells(result: Result) -> list[list[str]]:
+    rows = []
+    for figure in result["figures"]:
+        limits = (("≥", figure["at_least"]), ("≤", figure["at_most"]))
+        bound = ", ".join(f"{sign} {limit:.4g}" for sign, limit in limits if limit is not None)
+        value = f"{figure['value']:.4g} {figure['unit']}".strip()
+        rows.append(
+            [result["name"], figure["name"], value, bound + " **missed**" * (not figure["met"])]
+        )
+    return rows
+
+
+def lines(result: Result) -> str:
+    """One result, for a terminal."""
+    if "ours" in result:
+        rows = [_race_cells(result)]
+    elif "figures" in result:
+        rows = _figure_cells(result)
+    else:
+        rows = [[result["name"], result.get("skipped") or "failed"]]
+    return "\n".join("  ".join(filter(None, row)) for row in rows)
+
+
+def _table(header: str, rows: list[list[str]]) -> list[str]:
+    cells = [header.split(", "), ["---"] * len(header.split(", ")), *rows]
+    return ["\n".join(f"| {' | '.join(row)} |" for row in cells)] if rows else []
+
+
+def markdown(machine: Result, results: list[Result]) -> str:
+    """The machine, then a table of races for each family, then the other figures."""
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    parts = [
+        f"Measured on {machine['date']}: {machine['cpu']}, {machine['cores']} cores, "
+        f"{machine['simd']}, {machine['system']}. Versions: {versions}."
+    ]
+    races = [result for result in results if "ours" in result]
+    header = (
+        "case, onepass, fastest peer, its time, ratio, target, quality (ours / its), other peers"
+    )
+    for family in dict.fromkeys(result["name"].split("/")[0] for result in races):
+        rows = [_race_cells(result) for result in races if result["name"].split("/")[0] == family]
+        parts += [f"### {family}", *_table(header, rows)]
+    figures = [row for result in results if "figures" in result for row in _figure_cells(result)]
+    if figures:
+        parts += ["### Other figures", *_table("case, figure, value, bound", figures)]
+    not_run = [lines(r) for r in results if "ours" not in r and "figures" not in r]
+    if not_run:
+        parts += ["### Not run", "\n".join(f"- {line}" for line in not_run)]
+    return "\n\n".join(parts) + "\n"
+
+
+def chart(races: list[Result], path: Path) -> None:
+    """A bar per case: how many times faster onepass is than the fastest peer."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8.5, 1 + 0.27 * len(races)), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#2a6fb0" if race["ratio"] >= race["target"] else "#d9822b" for race in races]
+    bars = axes.barh([r["name"] for r in races], [r["ratio"] for r in races], color=colours)
+    axes.bar_label(bars, [f"{_ratio(r['ratio'])} {r['fastest']}" for r in races], padding=4)
+    ratios = [race["ratio"] for race in races]
+    axes.set(xscale="log", xlim=(min(1, 0.8 * min(ratios)), 5 * max(ratios)))
+    axes.set(ylim=(len(races) - 0.4, -0.6), xlabel="times faster than the fastest peer")
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def write(folder: Path, machine: Result, results: list[Result]) -> None:
+    """results.json, results.md and chart.png."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "results.json").write_text(
+        json.dumps({"machine": machine, "results": results}, indent=1)
+    )
+    (folder / "results.md").write_text(markdown(machine, results), encoding="utf-8")
+    if races := [result for result in results if "ratio" in result]:
+        chart(races, folder / "chart.png")

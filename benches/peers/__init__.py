@@ -1,0 +1,1 @@
+"""Peers, and the ways to drive them. Every module here is loaded."""

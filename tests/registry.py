@@ -1,0 +1,96 @@
+"""The learners that the generic suite holds to the promises.
+
+Every class in `onepass._registry.LEARNERS` is covered with its defaults. Add a `Case` to give it
+other parameters or data, or to cover a second configuration.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from sklearn.base import clone, is_classifier, is_regressor
+
+import onepass as op
+from onepass._registry import LEARNERS
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    params: dict = field(default_factory=dict)
+    # "real", or "counts" for small whole numbers that are not negative.
+    values: str = "real"
+    # "rows": a stream of rows. "batches": each call is one batch. "fit": no streaming at all.
+    takes: str = "rows"
+    # Whether dense and CSR rows give the same model.
+    sparse_is_same: bool = True
+    # How far predictions may differ by rounding.
+    tolerance: float = 1e-9
+    # scikit-learn's checks that do not apply, each with its reason.
+    expected_failures: dict = field(default_factory=dict)
+
+    def __str__(self):
+        details = (type(v).__name__ if hasattr(v, "fit") else str(v) for v in self.params.values())
+        return "-".join([self.name, *details])
+
+    def make(self):
+        learner = clone(getattr(op, self.name)(**self.params))
+        if learner.get_params().get("random_state", 0) is None:
+            learner.set_params(random_state=0)
+        return learner
+
+    def data(self, rows=300, width=6, classes=3, seed=0):
+        """Rows with some zeros, and a learnable target (None without supervision)."""
+        rng = np.random.default_rng(seed)
+        if self.values == "counts":
+            X = rng.integers(0, 4, (rows, width)).astype(float)
+        else:
+            X = rng.normal(size=(rows, width)) * (rng.random((rows, width)) < 0.7)
+        signal = X[:, 0] - X[:, 1] + 0.3 * rng.normal(size=rows)
+        learner = self.make()
+        if is_classifier(learner):
+            cuts = np.quantile(signal, np.linspace(0, 1, classes + 1)[1:-1])
+            return X, np.digitize(signal, cuts)
+        return X, signal if is_regressor(learner) else None
+
+
+ORDER_MATTERS = dict.fromkeys(
+    [
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    ],
+    "the check shuffles the weighted rows, and one weighted step is not several steps",
+)
+
+CASES = [
+    # Adaptive linear learners keep f32 state.
+    Case("AdaGradClassifier", tolerance=1e-5, expected_failures=ORDER_MATTERS),
+    Case("AdaGradRegressor", tolerance=1e-5, expected_failures=ORDER_MATTERS),
+    Case("FTRLClassifier", tolerance=1e-5, expected_failures=ORDER_MATTERS),
+    Case(
+        "FTRLRegressor",
+        tolerance=1e-5,
+        expected_failures=ORDER_MATTERS
+        | {"check_regressors_train": "the check sets alpha to 0.01, taking it for a penalty"},
+    ),
+]
+CASES += [Case(name) for name in LEARNERS if all(case.name != name for case in CASES)]
+
+INCREMENTAL = [case for case in CASES if case.takes != "fit"]
+STREAMING = [case for case in CASES if case.takes == "rows"]
+
+
+def learn(learner, X, y, **options):
+    """One call of `partial_fit`, or of `fit` for a learner that has nothing else."""
+    return getattr(learner, "partial_fit", learner.fit)(X, y, **options)
+
+
+def answers(model, X):
+    """The most detailed thing that a model says about each row."""
+    for method in ("predict_proba", "decision_function", "transform", "predict"):
+        if hasattr(model, method):
+            return getattr(model, method)(X)
+    raise AssertionError(f"{model} cannot score")
+
+
+def part(y, rows):
+    return None if y is None else y[rows]
