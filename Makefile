@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+export PYO3_PYTHON := $(BIN)/python
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+.PHONY: build demo test lint format bench package-test
+
+# An optimised, editable install into .venv.
+build: .venv/.base
+	$(BIN)/pip install -q --no-build-isolation -e .
+
+demo: build
+	mkdir -p build
+	$(BIN)/python -m benches.clicklog 1000000 build/clicks.csv
+	$(BIN)/onepass replay build/clicks.csv --label click --save build/clicks.onepass
+
+test: build .venv/.dev
+	cargo test --locked -p onepass-core -p onepass-replay
+	$(BIN)/pytest -q -n 2
+
+lint: build .venv/.dev
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml onepass._core
+
+format: .venv/.dev
+	cargo fmt --all
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+bench: build .venv/.peers
+	$(BIN)/python -m benches --out build/bench $(ARGS)
+
+package-test: .venv/.base
+	tests/installs.sh
+
+.venv/.base:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q "pip>=25.1" "maturin>=1.9,<2"
+	touch $@
+
+# A peer without a wheel for this platform is left out: its tests skip, its benchmarks say so.
+.venv/.dev: .venv/.base pyproject.toml
+	$(BIN)/pip install -q --group dev
+	-$(BIN)/pip install -q --only-binary :all: --group oracles
+	touch $@
+
+.venv/.peers: .venv/.base benches/requirements.txt
+	-grep -v '^#' benches/requirements.txt | xargs -I{} $(BIN)/pip install -q --prefer-binary '{}'
+	touch $@
