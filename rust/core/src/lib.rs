@@ -11,6 +11,7 @@ pub mod learner;
 pub mod linalg;
 pub mod loss;
 pub mod merge;
+pub mod metrics;
 pub mod model;
 pub mod parallel;
 pub mod penalty;

@@ -42,4 +42,16 @@ pub trait Records {
     /// Visits the cells of one record as `(index into fields, cell)`. A field may be left out,
     /// and a list gives several cells of one field in a run.
     fn visit<'a>(&'a self, record: usize, visit: impl FnMut(usize, Cell<'a>));
+
+    /// The first cell of one field. Override it where a field can be reached without the others.
+    #[inline]
+    fn cell(&self, record: usize, field: usize) -> Cell<'_> {
+        let mut found = None;
+        self.visit(record, |at, cell| {
+            if at == field {
+                found.get_or_insert(cell);
+            }
+        });
+        found.unwrap_or(Cell::Missing)
+    }
 }

@@ -9,7 +9,7 @@ mod predict;
 
 use serde::{Deserialize, Serialize};
 
-use crate::label::Classes;
+use crate::label::{Classes, Label};
 use crate::learner::{Learner, Output};
 use crate::rows::Precision;
 use crate::settings::{Checked, Settings, Shape, Spec, Task};
@@ -37,6 +37,8 @@ pub struct Model {
     frozen: bool,
     /// The column names of the first data frame, if the model began with one.
     pub feature_names: Option<Vec<String>>,
+    /// Of two classes, the one whose probability a replay wrote, and predictions of logs write.
+    pub positive: Option<Label>,
 }
 
 impl Model {
@@ -50,6 +52,7 @@ impl Model {
             rows_learned: 0,
             frozen: false,
             feature_names: None,
+            positive: None,
         })
     }
 
@@ -196,6 +199,7 @@ impl Model {
             started: started.map(|(shape, learner)| Started { shape, learner }),
             classes: self.classes.clone(),
             feature_names: self.feature_names.clone(),
+            positive: self.positive.clone(),
             ..*self
         }
     }

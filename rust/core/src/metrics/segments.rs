@@ -1,0 +1,80 @@
+//! Metrics kept apart by the value of one column.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::outcome::Outcome;
+use super::ranking::Ranking;
+use super::sums::Sums;
+
+/// The most segments that are kept apart. Later ones are pooled under [`OTHER_SEGMENTS`].
+pub const MAX_SEGMENTS: usize = 1000;
+/// The name of the pool.
+pub const OTHER_SEGMENTS: &str = "(all others)";
+const RESOLUTION: u32 = 4;
+
+/// The segment of each row of a block.
+#[derive(Clone, Debug, Default)]
+pub struct SegmentCodes {
+    /// The names, in order of first appearance.
+    pub names: Vec<String>,
+    /// A position in `names` per row; empty if there is no segment column.
+    pub codes: Vec<u32>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Segment {
+    pub sums: Sums,
+    pub ranking: Option<Ranking>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Segments {
+    places: BTreeMap<String, usize>,
+    segments: Vec<Segment>,
+}
+
+impl Segments {
+    pub fn add(&mut self, outcomes: &[Outcome], names: &[String], codes: &[u32], ranked: bool) {
+        let mut places = vec![None; names.len()];
+        for (outcome, &code) in outcomes.iter().zip(codes) {
+            let name = &names[code as usize];
+            let place = *places[code as usize].get_or_insert_with(|| self.place(name, ranked));
+            let segment = &mut self.segments[place];
+            segment.sums.add(outcome);
+            if let Some(ranking) = &mut segment.ranking {
+                ranking.add(std::slice::from_ref(outcome));
+            }
+        }
+    }
+
+    fn place(&mut self, name: &str, ranked: bool) -> usize {
+        if let Some(&place) = self.places.get(name) {
+            return place;
+        }
+        if self.segments.len() >= MAX_SEGMENTS && name != OTHER_SEGMENTS {
+            return self.place(OTHER_SEGMENTS, ranked);
+        }
+        let ranking = ranked.then(|| Ranking::new(RESOLUTION));
+        self.places.insert(name.to_owned(), self.segments.len());
+        self.segments.push(Segment { sums: Sums::default(), ranking });
+        self.segments.len() - 1
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (name, theirs) in other.iter() {
+            let place = self.place(name, theirs.ranking.is_some());
+            let mine = &mut self.segments[place];
+            mine.sums.merge(&theirs.sums);
+            if let Some((mine, theirs)) = mine.ranking.as_mut().zip(theirs.ranking.as_ref()) {
+                mine.merge(theirs);
+            }
+        }
+    }
+
+    /// In order of name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Segment)> {
+        self.places.iter().map(|(name, &place)| (name.as_str(), &self.segments[place]))
+    }
+}

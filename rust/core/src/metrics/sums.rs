@@ -1,0 +1,99 @@
+//! Weighted sums over a run of rows, and the metrics that follow from them.
+
+use serde::{Deserialize, Serialize};
+
+use super::outcome::{Measure, Outcome};
+
+/// The metrics of some rows. One that does not apply to them is absent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Metrics {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_loss: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auc: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accuracy: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub brier: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rmse: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mae: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r2: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Sums {
+    pub rows: u64,
+    weight: f64,
+    loss: f64,
+    squared: f64,
+    correct: f64,
+    /// The first target. Targets are summed as distances from it, which keeps their digits.
+    origin: f64,
+    distance: f64,
+    squared_distance: f64,
+}
+
+impl Sums {
+    #[inline(always)]
+    pub fn add(&mut self, outcome: &Outcome) {
+        if self.weight == 0.0 {
+            self.origin = outcome.truth;
+        }
+        let (weight, distance) = (outcome.weight, outcome.truth - self.origin);
+        self.rows += 1;
+        self.weight += weight;
+        self.loss += weight * outcome.loss;
+        self.squared += weight * outcome.squared;
+        self.correct += weight * outcome.correct;
+        self.distance += weight * distance;
+        self.squared_distance += weight * distance * distance;
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if self.weight == 0.0 {
+            self.origin = other.origin;
+        }
+        let shift = other.origin - self.origin;
+        self.rows += other.rows;
+        self.weight += other.weight;
+        self.loss += other.loss;
+        self.squared += other.squared;
+        self.correct += other.correct;
+        self.distance += other.distance + other.weight * shift;
+        self.squared_distance +=
+            other.squared_distance + shift * (2.0 * other.distance + other.weight * shift);
+    }
+
+    /// Every metric but AUC.
+    pub fn metrics(&self, measure: Measure, binary: bool) -> Metrics {
+        let none = Metrics::default();
+        if self.weight == 0.0 {
+            return none;
+        }
+        let mean = |sum: f64| sum / self.weight;
+        let accuracy = Some(mean(self.correct));
+        match measure {
+            Measure::Scores => Metrics { accuracy, ..none },
+            Measure::Probabilities => Metrics {
+                log_loss: Some(mean(self.loss)),
+                accuracy,
+                // By convention, the score of two classes counts one of them.
+                brier: Some(mean(self.squared) * if binary { 0.5 } else { 1.0 }),
+                ..none
+            },
+            Measure::Values => {
+                let spread = self.squared_distance - self.distance * mean(self.distance);
+                Metrics {
+                    rmse: Some(mean(self.squared).sqrt()),
+                    mae: Some(mean(self.loss)),
+                    r2: (spread > 0.0).then(|| 1.0 - self.squared / spread),
+                    ..none
+                }
+            }
+        }
+    }
+}
