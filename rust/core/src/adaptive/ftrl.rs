@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::MAX_GRADIENT;
 use super::features::{Features, GROUP};
-use crate::simd::vectors::{f32x16, u64x8};
+use crate::simd::vectors::{f32x16, u32x16, u64x8};
 use crate::simd::{Bytes, Simd, SimdBase, SimdFloat};
 
 /// Numbers per slot.
@@ -24,9 +24,13 @@ pub struct Ftrl {
 /// The `z` and the `√n` of a group of slots.
 #[inline(always)]
 fn gather<S: Simd>(simd: S, table: &[u64], at: &[u32; GROUP]) -> (f32x16<S>, f32x16<S>) {
+    // One check for the group: sixteen separate ones spill registers and cost as much as the loads.
+    let largest = u32x16::load_array_ref(simd, at).reduce_max();
+    assert!((largest as usize) < table.len());
     let mut slots = [[0; 8]; 2];
     for (slot, &at) in slots.as_flattened_mut().iter_mut().zip(at) {
-        *slot = table[at as usize];
+        // SAFETY: the largest index was checked above.
+        *slot = unsafe { *table.get_unchecked(at as usize) };
     }
     let low: f32x16<S> = u64x8::load_array(simd, slots[0]).bitcast();
     let high: f32x16<S> = u64x8::load_array(simd, slots[1]).bitcast();

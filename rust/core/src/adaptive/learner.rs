@@ -25,8 +25,31 @@ const LOOKAHEAD: usize = 3;
 #[derive(Default)]
 struct Room {
     features: Features,
-    scores: Scores,
+    lanes: Vec<Lanes>,
     kept: Vec<f32>,
+}
+
+/// Runs `$body` with room for a row's scores: on the stack, in its own copy of the code, for the
+/// usual single unit.
+macro_rules! with_scores {
+    ($link:expr, $spare:expr, $scores:pat => $body:expr) => {{
+        let (heads, banks) = ($link.heads(), $link.banks());
+        if heads * banks == 1 {
+            dispatch!(simd => {
+                let (lanes, probabilities) = (&mut [Lanes::default()], &mut [Lanes::default(); 2]);
+                let $scores = (simd, Scores { lanes, probabilities, banks: 1, classes: 2 });
+                $body
+            })
+        } else {
+            let classes = heads.max(2);
+            $spare.resize((heads + classes) * banks, Lanes::default());
+            let (lanes, probabilities) = $spare.split_at_mut(heads * banks);
+            dispatch!(simd => {
+                let $scores = (simd, Scores { lanes, probabilities, banks, classes });
+                $body
+            })
+        }
+    }};
 }
 
 thread_local!(static ROOM: RefCell<Room> = RefCell::default());
@@ -49,8 +72,9 @@ impl Adaptive {
         Ok(Self { rule, link, slots, width, fit_intercept })
     }
 
+    /// Loads row `index` of `len`, and starts fetching the slots of a later one.
     #[inline(always)]
-    fn load(&self, rows: &Rows, index: usize, len: usize, features: &mut Features) {
+    fn load(&self, rows: &Rows, index: usize, len: usize, row: &mut Features) {
         if index + LOOKAHEAD < len {
             match rows.row(index + LOOKAHEAD) {
                 Row::Sparse32(ahead) => self.slots.prefetch(ahead.indices),
@@ -58,43 +82,48 @@ impl Adaptive {
                 Row::Dense32(_) | Row::Dense64(_) => {}
             }
         }
-        features.load(rows.row(index), self.fit_intercept.then_some(self.width as u32));
+        row.load(rows.row(index), self.fit_intercept.then_some(self.width as u32));
     }
 
-    /// Scores the loaded row, keeping `kept_len` numbers per unit for an update.
+    /// Scores the loaded row. Unless `kept` is empty, each unit leaves its share there for an update.
     #[inline(always)]
-    fn score<S: Simd>(&self, simd: S, room: &mut Room, kept_len: usize) {
-        self.slots.locate(&mut room.features);
-        let units = self.link.heads() * self.link.banks();
-        room.scores.lanes.resize(units, Lanes::default());
-        if room.kept.len() < units * kept_len {
-            room.kept.resize(units * kept_len, 0.0);
+    fn score<S: Simd>(&self, simd: S, row: &mut Features, scores: &mut Scores, kept: &mut [f32]) {
+        self.slots.locate(row);
+        let kept_len = if kept.is_empty() { 0 } else { LANES * row.padded_len() };
+        for (unit, lanes) in scores.lanes.iter_mut().enumerate() {
+            let kept = &mut kept[unit * kept_len..][..kept_len];
+            *lanes = self.rule.score(simd, self.slots.unit(unit), row, kept);
         }
-        for (unit, lanes) in room.scores.lanes.iter_mut().enumerate() {
-            let kept = &mut room.kept[unit * kept_len..][..kept_len];
-            *lanes = self.rule.score(simd, self.slots.unit(unit), &room.features, kept);
-        }
-        self.link.activate(simd, &mut room.scores);
+        self.link.activate(simd, scores);
     }
 
     #[inline(always)]
-    fn learn<S: Simd>(&mut self, simd: S, batch: Batch, before: &mut [f64], room: &mut Room) {
+    fn learn<S: Simd>(
+        &mut self,
+        (simd, mut scores): (S, Scores),
+        batch: Batch,
+        before: &mut [f64],
+        row: &mut Features,
+        kept: &mut Vec<f32>,
+    ) {
         let classifies = matches!(self.link.goal, Goal::Classes(_));
         let output = if classifies { Output::Probability } else { Output::Value };
-        let (len, columns, banks) = (batch.targets.len(), self.columns(output), self.link.banks());
+        let (len, columns) = (batch.targets.len(), self.columns(output));
         for index in 0..len {
-            self.load(&batch.rows, index, len, &mut room.features);
-            self.slots.admit(room.features.slots());
-            let kept_len = LANES * room.features.padded_len();
-            self.score(simd, room, kept_len);
-            if !before.is_empty() {
-                self.link.predict(output, &room.scores, &mut before[index * columns..][..columns]);
+            self.load(&batch.rows, index, len, row);
+            self.slots.admit(row.slots());
+            let kept_len = LANES * row.padded_len();
+            if kept.len() < scores.lanes.len() * kept_len {
+                kept.resize(scores.lanes.len() * kept_len, 0.0);
             }
-            self.link.learn(&mut room.scores, batch.targets[index], batch.weight(index));
-            for (unit, &slopes) in room.scores.lanes.iter().enumerate() {
-                let (table, kept) = (self.slots.unit_mut(unit), &mut room.kept[unit * kept_len..]);
-                let bank = if banks == 1 { 0 } else { unit % banks };
-                self.rule.update(simd, bank, table, &room.features, kept, slopes);
+            self.score(simd, row, &mut scores, kept);
+            if !before.is_empty() {
+                self.link.predict(output, &scores, &mut before[index * columns..][..columns]);
+            }
+            self.link.learn(simd, &mut scores, batch.targets[index], batch.weight(index));
+            for (unit, &slopes) in scores.lanes.iter().enumerate() {
+                let (table, kept) = (self.slots.unit_mut(unit), &mut kept[unit * kept_len..]);
+                self.rule.update(simd, unit % scores.banks, table, row, kept, slopes);
             }
         }
     }
@@ -125,7 +154,9 @@ impl Learner for Adaptive {
     }
 
     fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
-        ROOM.with_borrow_mut(|room| dispatch!(simd => self.learn(simd, batch, before, room)));
+        ROOM.with_borrow_mut(|Room { features, lanes, kept }| {
+            with_scores!(self.link, lanes, scores => self.learn(scores, batch, before, features, kept))
+        });
     }
 
     fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
@@ -134,11 +165,11 @@ impl Learner for Adaptive {
 
     fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
         let (len, columns) = (rows.len(), self.columns(output));
-        ROOM.with_borrow_mut(|room| {
-            dispatch!(simd => for index in 0..len {
-                self.load(&rows, index, len, &mut room.features);
-                self.score(simd, room, 0);
-                self.link.predict(output, &room.scores, &mut out[index * columns..][..columns]);
+        ROOM.with_borrow_mut(|Room { features, lanes, .. }| {
+            with_scores!(self.link, lanes, (simd, mut scores) => for index in 0..len {
+                self.load(&rows, index, len, features);
+                self.score(simd, features, &mut scores, &mut []);
+                self.link.predict(output, &scores, &mut out[index * columns..][..columns]);
             })
         });
     }

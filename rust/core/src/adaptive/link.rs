@@ -9,7 +9,7 @@ use super::{LANES, Lanes};
 use crate::learner::Output;
 use crate::rows::MAX_MAGNITUDE;
 use crate::simd::vectors::f32x4;
-use crate::simd::{Simd, SimdBase, SimdInto, exp};
+use crate::simd::{Select, Simd, SimdBase, SimdInto, exp};
 
 /// The most rates that can be mixed.
 pub const MAX_RATES: usize = 16;
@@ -61,12 +61,17 @@ pub struct Link {
     pub shares: Vec<f64>,
 }
 
-/// Reused room for one row. Both lists run head by head, and bank by bank within a head.
-#[derive(Default)]
-pub struct Scores {
+/// One row's numbers. Both lists run head by head, and bank by bank within a head.
+///
+/// The loops below take their bounds from here, so they fold away for arrays of a fixed size.
+pub struct Scores<'a> {
     /// The lanes' scores, and after [`Link::learn`] their slopes.
-    pub lanes: Vec<Lanes>,
-    probabilities: Vec<Lanes>,
+    pub lanes: &'a mut [Lanes],
+    /// Room for `classes` heads.
+    pub probabilities: &'a mut [Lanes],
+    pub banks: usize,
+    /// At least 2, also for a regressor.
+    pub classes: usize,
 }
 
 impl Link {
@@ -100,19 +105,25 @@ impl Link {
     /// The average of one head's lanes, by their shares.
     #[inline(always)]
     pub fn mix(&self, lanes: &[Lanes]) -> f64 {
-        self.shares.iter().zip(lanes.as_flattened()).map(|(share, &x)| share * f64::from(x)).sum()
+        let lanes = lanes.as_flattened();
+        match (&self.shares[..], lanes) {
+            ([_], _) => lanes[0].into(),
+            (&[a, b, c, d], &[w, x, y, z, ..]) => {
+                (a * f64::from(w) + b * f64::from(x)) + (c * f64::from(y) + d * f64::from(z))
+            }
+            (shares, _) => shares.iter().zip(lanes).map(|(share, &x)| share * f64::from(x)).sum(),
+        }
     }
 
     /// Makes the scores finite and finds each lane's probabilities. Call it first for each row.
     #[inline(always)]
     pub fn activate<S: Simd>(&self, simd: S, scores: &mut Scores) {
-        for lanes in &mut scores.lanes {
+        for lanes in &mut *scores.lanes {
             let (score, limit) = (f32x4::load_array(simd, *lanes), MAX_MAGNITUDE as f32);
             score.max_precise(-limit).min(limit).store_array(lanes);
         }
-        let Goal::Classes(classes) = self.goal else { return };
-        let (banks, Scores { lanes, probabilities }) = (self.banks(), scores);
-        probabilities.resize(classes * banks, Lanes::default());
+        let Goal::Classes(_) = self.goal else { return };
+        let Scores { ref lanes, ref mut probabilities, banks, classes } = *scores;
         for bank in 0..banks {
             if classes == 2 {
                 let odds = exp(simd, f32x4::load_array(simd, lanes[bank]));
@@ -140,9 +151,18 @@ impl Link {
     /// Writes `output`.
     #[inline(always)]
     pub fn predict(&self, output: Output, scores: &Scores, out: &mut [f64]) {
-        let banks = self.banks();
-        let probability = |class: usize| self.mix(&scores.probabilities[class * banks..]);
+        let probability = |class: usize| self.mix(&scores.probabilities[class * scores.banks..]);
         match (output, &mut *out) {
+            (Output::Probability, [first, second]) => {
+                let both = (probability(0), probability(1));
+                // The smaller one is the accurate one.
+                let smaller = both.0.min(both.1);
+                (*first, *second) = if both.0 < both.1 {
+                    (smaller, 1.0 - smaller)
+                } else {
+                    (1.0 - smaller, smaller)
+                };
+            }
             (Output::Probability, _) => {
                 out.iter_mut().enumerate().for_each(|(class, out)| *out = probability(class));
                 // The lanes are f32, so their sum is 1 only to that precision.
@@ -150,7 +170,7 @@ impl Link {
                 out.iter_mut().for_each(|out| *out *= scale);
             }
             (Output::Score, _) if self.shares.len() == 1 => {
-                out.iter_mut().zip(&scores.lanes).for_each(|(out, lanes)| *out = lanes[0].into());
+                out.iter_mut().zip(&*scores.lanes).for_each(|(out, lanes)| *out = lanes[0].into());
             }
             (Output::Score, [out]) => *out = (probability(1) / probability(0)).ln(),
             (Output::Score, _) => {
@@ -158,32 +178,32 @@ impl Link {
             }
             _ => {
                 let (factor, offset) = self.target_scale();
-                out[0] = offset + factor * self.mix(&scores.lanes);
+                out[0] = offset + factor * self.mix(scores.lanes);
             }
         }
     }
 
     /// Updates the shares, and replaces the scores by the weighted slopes of the loss.
     #[inline(always)]
-    pub fn learn(&mut self, scores: &mut Scores, target: f64, weight: f64) {
-        let (banks, rates) = (self.banks(), self.shares.len());
-        let mut likelihoods = [0.0; MAX_RATES];
-        let Scores { lanes, probabilities } = scores;
-        if let Goal::Classes(classes) = self.goal {
+    pub fn learn<S: Simd>(&mut self, simd: S, scores: &mut Scores, target: f64, weight: f64) {
+        let (rates, mut likelihoods) = (self.shares.len(), [0.0; MAX_RATES]);
+        let Scores { ref mut lanes, ref probabilities, banks, classes } = *scores;
+        if let Goal::Classes(_) = self.goal {
             let class = target as u32 as usize;
             let own = probabilities[class * banks..][..banks].as_flattened();
             likelihoods.iter_mut().zip(own).for_each(|(out, &p)| *out = p.into());
             for (unit, slopes) in lanes.iter_mut().enumerate() {
                 // With two classes the slope is the other class's probability, which is exact.
-                let (p, factor, offset) = match (classes, class) {
-                    (2, 0) => (probabilities[banks + unit], 1.0, 0.0),
-                    (2, _) => (probabilities[unit], -1.0, 0.0),
+                let (p, factor, offset) = match classes {
+                    2 => {
+                        (probabilities[(1 - class) * banks + unit], 1.0 - 2.0 * target as f32, 0.0)
+                    }
                     _ => (probabilities[unit], 1.0, f32::from(unit / banks == class)),
                 };
                 // Tiny slopes would only make subnormal squares, which some CPUs are slow at.
-                let scale = factor * weight as f32;
-                *slopes =
-                    p.map(|p| if (p - offset).abs() < 1e-12 { 0.0 } else { scale * (p - offset) });
+                let slope = f32x4::load_array(simd, p) - offset;
+                let slope = slope.abs().simd_lt(1e-12).select(f32x4::splat(simd, 0.0), slope);
+                (slope * (factor * weight as f32)).store_array(slopes);
             }
         } else {
             let mixed = self.mix(lanes);
@@ -199,23 +219,24 @@ impl Link {
                 *score = slope.clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE) as f32;
             }
         }
-        if rates > 1 {
-            self.reshare(&mut likelihoods[..rates], weight);
+        match &mut self.shares[..] {
+            [_] => {}
+            shares @ [_, _, _, _] => reshare(shares, &mut likelihoods[..4], weight),
+            shares => reshare(shares, &mut likelihoods[..rates], weight),
         }
     }
+}
 
-    #[inline(always)]
-    fn reshare(&mut self, likelihoods: &mut [f64], weight: f64) {
-        if weight != 1.0 {
-            let best = likelihoods.iter().fold(0.0, |best: f64, &next| best.max(next));
-            likelihoods.iter_mut().for_each(|next| *next = (*next / best).powf(weight));
-        }
-        let total: f64 = self.shares.iter().zip(&*likelihoods).map(|(share, l)| share * l).sum();
-        let (scale, floor) =
-            ((1.0 - SPREAD_SHARE) / total, SPREAD_SHARE / likelihoods.len() as f64);
-        for (share, likelihood) in self.shares.iter_mut().zip(likelihoods) {
-            *share = *share * *likelihood * scale + floor;
-        }
+#[inline(always)]
+fn reshare(shares: &mut [f64], likelihoods: &mut [f64], weight: f64) {
+    if weight != 1.0 {
+        let best = likelihoods.iter().fold(0.0, |best: f64, &next| best.max(next));
+        likelihoods.iter_mut().for_each(|next| *next = (*next / best).powf(weight));
+    }
+    let total: f64 = shares.iter().zip(&*likelihoods).map(|(share, l)| share * l).sum();
+    let (scale, floor) = ((1.0 - SPREAD_SHARE) / total, SPREAD_SHARE / likelihoods.len() as f64);
+    for (share, likelihood) in shares.iter_mut().zip(likelihoods) {
+        *share = *share * *likelihood * scale + floor;
     }
 }
 

@@ -76,9 +76,11 @@ impl Slots {
             None => (bytemuck::cast_slice(&self.table), self.slot_len),
             Some(directory) => (&directory.rows, 1),
         };
-        for &feature in features {
-            prefetch(table, feature as usize * step);
+        let (groups, rest) = features.as_chunks::<8>();
+        for group in groups {
+            group.iter().for_each(|&feature| prefetch(table, feature as usize * step));
         }
+        rest.iter().for_each(|&feature| prefetch(table, feature as usize * step));
     }
 
     /// Replaces the features' numbers by those of their first slots.
