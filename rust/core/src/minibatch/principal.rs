@@ -1,0 +1,114 @@
+//! The leading singular values and right singular vectors of a stack of rows.
+//!
+//! The smaller Gram matrix gives them several times faster than an SVD, but it squares the
+//! condition number. Where that would cost accuracy, an SVD is used after all.
+
+use super::{Feed, push_centred};
+use crate::linalg::{self, Spectrum, view};
+use crate::table::Table;
+use crate::{Result, dispatch, simd};
+
+/// Squares below this share of the largest have fewer than eight good digits.
+const LEAST_TRUSTED: f64 = 1e-8;
+/// A product over fewer rows runs below its full speed.
+const ROWS_PER_PRODUCT: usize = 256;
+
+/// Some rows as they are, then the rows of a feed, centred and times the root of their weight.
+pub struct Stack<'a> {
+    /// The first rows.
+    pub head: &'a [f64],
+    /// The other rows.
+    pub feed: Feed<'a>,
+    /// What is taken from each row of the feed. It has the width of the stack.
+    pub centre: &'a [f64],
+}
+
+impl Stack<'_> {
+    /// The number of rows.
+    pub fn height(&self) -> usize {
+        self.head.len() / self.centre.len() + self.feed.len()
+    }
+
+    /// Appends the rows to a buffer, and hands that to `take` when it has `enough` and at the end.
+    /// Returns what `take` left, and the sum of squares of each column of the feed.
+    fn pour(
+        &self,
+        enough: usize,
+        take: &mut dyn FnMut(&mut Vec<f64>),
+    ) -> Result<(Vec<f64>, Vec<f64>)> {
+        let width = self.centre.len();
+        let (mut rows, mut squares) = (self.head.to_vec(), vec![0.0; width]);
+        self.feed.each(&mut |range, batch| {
+            for start in (0..range.len()).step_by(32) {
+                let (part, old) = (batch.slice(start..range.len().min(start + 32)), rows.len());
+                push_centred(part.rows, self.centre, &mut rows);
+                dispatch!(simd => for (index, row) in rows[old..].chunks_exact_mut(width).enumerate() {
+                    if let Some(weights) = part.weights {
+                        simd::scale(simd, weights[index].sqrt(), row);
+                    }
+                    squares.iter_mut().zip(row).for_each(|(sum, x)| *sum += *x * *x);
+                });
+                if rows.len() / width >= enough {
+                    take(&mut rows);
+                }
+            }
+        })?;
+        take(&mut rows);
+        Ok((rows, squares))
+    }
+}
+
+/// All the singular values of `stack`, with the vectors of the first `count`, and the sum of
+/// squares of each column of its feed. `count` is at most the stack's shorter side.
+pub fn principal_axes(stack: &Stack, count: usize) -> Result<(Spectrum, Vec<f64>)> {
+    let (height, width) = (stack.height(), stack.centre.len());
+    // Refuses a stack that does not fit before anything is copied.
+    let mut gram = Table::<f64>::zeros(&[height.min(width), width])?;
+    let (mut spectrum, squares) = if height >= width {
+        let (_, squares) = stack.pour(ROWS_PER_PRODUCT, &mut |rows| {
+            linalg::add_gram(view(rows, width), &mut gram);
+            rows.clear();
+        })?;
+        let spectrum = match roots(linalg::eigen(&gram, width)?, count) {
+            Some(spectrum) => spectrum,
+            None => {
+                let mut fold = |rows: &mut Vec<f64>| *rows = linalg::triangle(view(rows, width));
+                let (triangle, _) = stack.pour(8 * width.max(64), &mut fold)?;
+                linalg::singular(view(&triangle, width))?
+            }
+        };
+        (spectrum, squares)
+    } else {
+        let (rows, squares) = stack.pour(usize::MAX, &mut |_| ())?;
+        let (rows, gram) = (view(&rows, width), &mut gram[..height * height]);
+        linalg::add_gram(rows.transpose(), gram);
+        let spectrum = match roots(linalg::eigen(gram, height)?, count) {
+            Some(left) => through(rows, left, count),
+            None => linalg::singular(rows)?,
+        };
+        (spectrum, squares)
+    };
+    spectrum.vectors.truncate(count * width);
+    Ok((spectrum, squares))
+}
+
+/// Singular values from the spectrum of a Gram matrix, if the first `count` can be trusted.
+fn roots(mut gram: Spectrum, count: usize) -> Option<Spectrum> {
+    // The mean of the values left out is reported too, so the next one must be sound as well.
+    let least = gram.values[count.min(gram.values.len() - 1)];
+    (least > LEAST_TRUSTED * gram.values[0] && least > 1e-280).then(|| {
+        gram.values.iter_mut().for_each(|value| *value = value.max(0.0).sqrt());
+        gram
+    })
+}
+
+/// Right singular vectors from left ones.
+fn through(rows: linalg::View, left: Spectrum, count: usize) -> Spectrum {
+    let (height, width) = rows.shape();
+    let mut vectors = vec![0.0; count * width];
+    linalg::multiply(view(&left.vectors[..count * height], height), rows, &mut vectors);
+    for (vector, value) in vectors.chunks_exact_mut(width).zip(&left.values) {
+        vector.iter_mut().for_each(|entry| *entry *= 1.0 / value);
+    }
+    Spectrum { values: left.values, vectors }
+}

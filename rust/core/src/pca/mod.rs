@@ -1,0 +1,266 @@
+//! Incremental principal component analysis (Ross et al. 2008).
+
+use serde::{Deserialize, Serialize};
+
+use crate::learner::{Call, Example, Learner, Output};
+use crate::linalg::{self, view};
+use crate::minibatch::{Feed, Moments, Stack, principal_axes, push_centred};
+use crate::model::Dataset;
+use crate::rows::{Row, Rows};
+use crate::settings::{Layout, Settings, Shape, Task, require};
+use crate::table::Table;
+use crate::value::Value;
+use crate::{Error, Result, dispatch, simd};
+
+/// The parameters of `IncrementalPCA`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct PcaSettings {
+    n_components: Option<usize>,
+    whiten: bool,
+    /// Taken for scikit-learn's sake; the input is never written to.
+    #[serde(rename = "copy", skip_serializing)]
+    _copy: bool,
+    batch_size: Option<usize>,
+}
+
+#[typetag::deserialize(name = "IncrementalPCA")]
+impl Settings for PcaSettings {
+    fn task(&self) -> Task {
+        Task::Unsupervised
+    }
+
+    fn layout(&self) -> Layout {
+        Layout::OneHot
+    }
+
+    fn offers(&self, output: Output) -> bool {
+        output == Output::Transform
+    }
+
+    fn check(&self) -> Result<()> {
+        require("n_components", self.n_components.unwrap_or(1), 1..)?;
+        require("batch_size", self.batch_size.unwrap_or(1), 1..)
+    }
+
+    fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
+        let (width, count) = (shape.width, self.n_components.unwrap_or(shape.width));
+        if count > width {
+            return Err(Error::Parameter(format!(
+                "n_components={count} invalid for n_features={width}; it can be at most {width}"
+            )));
+        }
+        Ok(Box::new(Pca {
+            settings: self.clone(),
+            count,
+            weight: 0.0,
+            mean: Table::zeros(&[width])?,
+            squares: Table::zeros(&[width])?,
+            components: Table::default(),
+            singular_values: Vec::new(),
+            noise_variance: 0.0,
+        }))
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Pca {
+    settings: PcaSettings,
+    /// The number of components. Fewer are held until the stream has had that many rows.
+    count: usize,
+    weight: f64,
+    mean: Table<f64>,
+    /// Each column's sum of squared deviations.
+    squares: Table<f64>,
+    components: Table<f64>,
+    singular_values: Vec<f64>,
+    noise_variance: f64,
+}
+
+impl Pca {
+    fn batch_size(&self) -> usize {
+        self.settings.batch_size.unwrap_or(5 * self.mean.len())
+    }
+
+    /// The number of components, given the length of the first batch.
+    fn count_for(&self, rows: usize) -> Result<usize> {
+        match self.settings.n_components {
+            None => Ok(rows.min(self.mean.len())),
+            Some(count) if count <= rows => Ok(count),
+            Some(count) => Err(Error::Input(format!(
+                "n_components={count} must be less or equal to the batch number of samples \
+                 {rows} for the first partial_fit call; give it more rows"
+            ))),
+        }
+    }
+
+    /// Learns one batch, or fails unchanged. A `whole` first batch decides the number of components.
+    fn absorb(&mut self, feed: Feed, whole: bool) -> Result<()> {
+        let width = self.mean.len();
+        let batch = Moments::of(feed, width)?;
+        if batch.weight == 0.0 {
+            return Ok(());
+        }
+        let first = self.weight == 0.0;
+        let count = if first && whole { self.count_for(feed.len())? } else { self.count };
+        let (total, mut head) = (self.weight + batch.weight, self.components.to_vec());
+        for (row, value) in head.chunks_exact_mut(width).zip(&self.singular_values) {
+            row.iter_mut().for_each(|entry| *entry *= value);
+        }
+        let (share, shift) = (batch.weight / total, |j: usize| batch.mean[j] - self.mean[j]);
+        let between = (self.weight * share).sqrt();
+        head.extend((0..width).filter(|_| !first).map(|j| between * shift(j)));
+
+        // A lone row equals its batch's mean, so it adds nothing but the shift.
+        let feed = if feed.len() == 1 && !first { feed.slice(0..0) } else { feed };
+        let stack = Stack { head: &head, feed, centre: &batch.mean };
+        let held = count.min(stack.height());
+        let (mut axes, squares) = principal_axes(&stack, held)?;
+        axes.vectors.chunks_exact_mut(width).for_each(make_largest_positive);
+
+        for (j, batch_mean) in batch.mean.iter().enumerate() {
+            let shift = batch_mean - self.mean[j];
+            self.squares[j] += squares[j] + (between * shift).powi(2);
+            self.mean[j] += share * shift;
+        }
+        (self.count, self.weight) = (count, total);
+        let rest = axes.values.split_off(held);
+        let rest_count = (stack.height() + usize::from(feed.is_empty())).min(width) - held;
+        // As in scikit-learn, a batch of exactly as many rows as components reports no noise.
+        self.noise_variance = match rest_count == 0 || count == feed.len().max(1) {
+            true => 0.0,
+            false => {
+                rest.iter().map(|&value| self.variance(value)).sum::<f64>() / rest_count as f64
+            }
+        };
+        (self.components, self.singular_values) = (Table::from(&axes.vectors[..]), axes.values);
+        Ok(())
+    }
+
+    fn variance(&self, singular_value: f64) -> f64 {
+        // Weights that sum to 1 or less leave no degree of freedom to take away.
+        let freedom = if self.weight > 1.0 { self.weight - 1.0 } else { self.weight };
+        singular_value * singular_value / freedom
+    }
+
+    fn whiten(&self, out: &mut [f64]) {
+        if self.settings.whiten {
+            let factor = |&value| 1.0 / self.variance(value).sqrt().max(f64::EPSILON);
+            let factors: Vec<f64> = self.singular_values.iter().map(factor).collect();
+            for row in out.chunks_exact_mut(self.count) {
+                row.iter_mut().zip(&factors).for_each(|(value, factor)| *value *= factor);
+            }
+        }
+    }
+
+    fn per_component(&self, value: impl Fn(f64) -> f64) -> Value {
+        let held = self.singular_values.iter().map(|&singular| value(singular));
+        Value::vector(held.chain(std::iter::repeat(0.0)).take(self.count).collect())
+    }
+}
+
+fn make_largest_positive(vector: &mut [f64]) {
+    let largest = vector.iter().fold(0f64, |best, &x| if x.abs() > best.abs() { x } else { best });
+    if largest < 0.0 {
+        vector.iter_mut().for_each(|entry| *entry = -*entry);
+    }
+}
+
+#[typetag::serde(name = "IncrementalPca")]
+impl Learner for Pca {
+    fn columns(&self, _output: Output) -> usize {
+        self.count
+    }
+
+    fn step(&mut self, example: Example, before: &mut [f64]) {
+        if !before.is_empty() {
+            self.predict(Output::Transform, example.row, before);
+        }
+        // A step cannot fail, so a row whose factorisation does is left out.
+        let _ = example.as_batch(|batch| self.absorb(Feed::Held(batch), false));
+    }
+
+    fn predict(&self, _output: Output, row: Row, out: &mut [f64]) {
+        let mut centred: Vec<f64> = self.mean.iter().map(|mean| -mean).collect();
+        crate::minibatch::add_row(1.0, row, &mut centred);
+        out.fill(0.0);
+        dispatch!(simd => for (out, axis) in out.iter_mut().zip(self.components.chunks_exact(centred.len())) {
+            *out = simd::dot(simd, axis, &centred);
+        });
+        self.whiten(out);
+    }
+
+    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+        let width = self.mean.len();
+        if self.singular_values.len() < self.count {
+            let outs = out.chunks_exact_mut(self.count).enumerate();
+            return outs.for_each(|(index, out)| self.predict(output, rows.row(index), out));
+        }
+        let (axes, mut centred) = (view(&self.components, width).transpose(), Vec::new());
+        let run = ((1 << 17) / width).max(1);
+        for (part, out) in out.chunks_mut(run * self.count).enumerate() {
+            centred.clear();
+            let part = rows.slice(part * run..part * run + out.len() / self.count);
+            push_centred(part, &self.mean, &mut centred);
+            linalg::multiply(view(&centred, width), axes, out);
+        }
+        self.whiten(out);
+    }
+
+    fn bytes(&self) -> usize {
+        self.components.bytes() + 2 * self.mean.bytes()
+    }
+
+    fn takes_whole(&self, _call: Call) -> bool {
+        true
+    }
+
+    fn learn_whole(&mut self, call: Call, data: &Dataset) -> Result<()> {
+        let feed = Feed::whole(data)?;
+        let size = if call == Call::Fit { self.batch_size() } else { feed.len() };
+        let mut start = 0;
+        while start < feed.len() {
+            // A remainder shorter than the number of components joins the last batch.
+            let end = start.saturating_add(size);
+            let last = end.saturating_add(self.settings.n_components.unwrap_or(0)) > feed.len();
+            let end = if last { feed.len() } else { end };
+            self.absorb(feed.slice(start..end), true)?;
+            start = end;
+        }
+        Ok(())
+    }
+
+    fn retune(&mut self, settings: &dyn Settings) -> bool {
+        let keeps_count = |new: &&PcaSettings| new.n_components.is_none_or(|n| n == self.count);
+        let new = settings.downcast::<PcaSettings>().filter(keeps_count);
+        new.map(|new| self.settings = new.clone()).is_some()
+    }
+
+    fn attribute(&self, name: &str) -> Option<Value> {
+        let width = self.mean.len();
+        let ratio = |part: f64, whole: f64| if whole > 0.0 { part / whole } else { 0.0 };
+        Some(match name {
+            "components_" => {
+                let mut components = self.components.to_vec();
+                components.resize(self.count * width, 0.0);
+                Value::Doubles(components, vec![self.count, width])
+            }
+            "singular_values_" => self.per_component(|value| value),
+            "explained_variance_" => self.per_component(|value| self.variance(value)),
+            "explained_variance_ratio_" => {
+                let total = self.squares.iter().sum();
+                self.per_component(|value| ratio(value * value, total))
+            }
+            "mean_" => Value::vector(self.mean.to_vec()),
+            "var_" => Value::vector(self.squares.iter().map(|&s| ratio(s, self.weight)).collect()),
+            "noise_variance_" => Value::Float(self.noise_variance),
+            "n_components_" => Value::Integer(self.count as i64),
+            "batch_size_" => Value::Integer(self.batch_size() as i64),
+            "n_samples_seen_" if self.weight.fract() == 0.0 && self.weight < 1e18 => {
+                Value::Integer(self.weight as i64)
+            }
+            "n_samples_seen_" => Value::Float(self.weight),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! Weights for dense rows: every step rewrites all of them, as whole vectors.
+
+use super::solve::Weights;
+use crate::Result;
+use crate::rows::{Real, Row};
+use crate::simd::vectors::f64x8;
+use crate::simd::{Simd, SimdBase, SimdFloat};
+use crate::table::Table;
+
+type Lanes = [f64; 8];
+
+/// A row is cut into runs of eight columns. The last run ends with the row, and its lanes that
+/// overlap the run before are masked to zero, so no loop has a scalar tail.
+pub struct DenseWeights {
+    width: usize,
+    mean: Vec<Lanes>,
+    last_mask: Lanes,
+    /// The row last scored, centred.
+    row: Table<Lanes>,
+    /// For each score and run, the weights and the sums.
+    state: Table<[Lanes; 2]>,
+}
+
+impl DenseWeights {
+    pub fn new(mean: &[f64], heads: usize) -> Result<Self> {
+        let (width, runs) = (mean.len(), mean.len().div_ceil(8));
+        let mut cut = vec![Lanes::default(); runs];
+        let mut last_mask = Lanes::default();
+        for (column, (run, lane)) in (0..width).map(|column| (column, place(column, width))) {
+            cut[run][lane] = mean[column];
+            last_mask[lane] = f64::from(run + 1 == runs);
+        }
+        let (row, state) = (Table::zeros(&[runs])?, Table::zeros(&[heads, runs])?);
+        Ok(Self { width, mean: cut, last_mask, row, state })
+    }
+
+    #[inline(always)]
+    fn centre<S: Simd, T: Real>(&mut self, simd: S, row: &[T]) {
+        let mut last = [T::default(); 8];
+        match row.last_chunk() {
+            Some(values) => last = *values,
+            None => last.iter_mut().zip(row).for_each(|(out, value)| *out = *value),
+        }
+        let (whole, out) = (row.as_chunks::<8>().0, &mut *self.row);
+        for ((values, mean), out) in whole.iter().zip(&self.mean).zip(&mut *out) {
+            (f64x8::load_array(simd, values.map(Into::into)) - f64x8::load_array_ref(simd, mean))
+                .store_array(out);
+        }
+        if let (Some(mean), Some(out)) = (self.mean.get(whole.len()), out.get_mut(whole.len())) {
+            ((f64x8::load_array(simd, last.map(Into::into)) - f64x8::load_array_ref(simd, mean))
+                * f64x8::load_array(simd, self.last_mask))
+            .store_array(out);
+        }
+    }
+}
+
+/// The run and lane of a column.
+fn place(column: usize, width: usize) -> (usize, usize) {
+    let run = column / 8;
+    (run, column - (8 * run).min(width.saturating_sub(8)))
+}
+
+impl Weights for DenseWeights {
+    #[inline(always)]
+    fn score<S: Simd>(&mut self, simd: S, row: Row, scores: &mut [f64]) {
+        match row {
+            Row::Dense32(row) => self.centre(simd, row),
+            Row::Dense64(row) => self.centre(simd, row),
+            Row::Sparse32(_) | Row::Sparse64(_) => {}
+        }
+        let (row, state) = (&*self.row, &*self.state);
+        for (head, score) in scores.iter_mut().enumerate() {
+            let mut sums = [f64x8::splat(simd, 0.0); 2];
+            for (x, [weights, _]) in row.iter().zip(&state[head * row.len()..]) {
+                sums = [sums[1], f64x8::load_array_ref(simd, x).mul_add(*weights, sums[0])];
+            }
+            *score = (sums[0] + sums[1]).reduce_sum();
+        }
+    }
+
+    #[inline(always)]
+    fn update<S: Simd>(&mut self, simd: S, _: Row, changes: &[f64], shrink: f64, rate: f64) {
+        let (row, state) = (&*self.row, &mut *self.state);
+        for (head, &change) in changes.iter().enumerate() {
+            for (x, [weights, sums]) in row.iter().zip(&mut state[head * row.len()..]) {
+                let sum = f64x8::load_array_ref(simd, x).mul_add(change, *sums);
+                sum.store_array(sums);
+                sum.mul_add(-rate, f64x8::load_array_ref(simd, weights) * shrink)
+                    .store_array(weights);
+            }
+        }
+    }
+
+    fn read(&mut self, out: &mut [f64]) {
+        for (out, state) in out.chunks_exact_mut(self.width).zip(self.state.chunks(self.row.len()))
+        {
+            for (column, out) in out.iter_mut().enumerate() {
+                let (run, lane) = place(column, self.width);
+                *out = state[run][0][lane];
+            }
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The passes of a fit. Each row's last slope is remembered, and a step follows their average.
+//!
+//! With an intercept, rows are measured from their mean. That leaves the optimum where it is and
+//! keeps columns with a large offset from slowing the way there.
+
+use super::Sag;
+use super::dense::DenseWeights;
+use super::sparse::SparseWeights;
+use crate::loss::sigmoid;
+use crate::minibatch::{Feed, Moments};
+use crate::model::{Dataset, DatasetBlock, Picked, Picker};
+use crate::random::Random;
+use crate::rows::{Block, Matrix, Row};
+use crate::simd::{self, Simd};
+use crate::table::Table;
+use crate::{Error, Result, dispatch};
+
+/// How many steps ahead a row is fetched.
+const LOOKAHEAD: usize = 8;
+
+/// The weights of each score, with the sum of the remembered gradients, for centred rows.
+pub trait Weights {
+    /// Starts loading what `row` will need.
+    fn prefetch(&self, _row: Row) {}
+
+    /// Writes the scores of `row`, without intercepts.
+    fn score<S: Simd>(&mut self, simd: S, row: Row, scores: &mut [f64]);
+
+    /// Adds `changes` times the row just scored to the sums, then `w = shrink·w - rate·sums`.
+    fn update<S: Simd>(&mut self, simd: S, row: Row, changes: &[f64], shrink: f64, rate: f64);
+
+    /// Writes the weights, a row per score.
+    fn read(&mut self, out: &mut [f64]);
+}
+
+struct Solver {
+    classifies: bool,
+    /// Whether the intercepts are stepped. A ridge regression's is the mean target from the start.
+    moves_intercepts: bool,
+    step: f64,
+    shrink: f64,
+    /// Brings the mean weight of the rows to 1.
+    weight_scale: f64,
+    /// Each row's last slope in each score; NaN until the row is first drawn.
+    slopes: Table<f64>,
+    rows_seen: f64,
+    intercepts: Vec<f64>,
+    intercept_sums: Vec<f64>,
+}
+
+/// Fits `sag` to the rows of `data` that have weight.
+pub fn fit(sag: &mut Sag, data: &Dataset) -> Result<()> {
+    let (feed, width, parameters) = (Feed::whole(data)?, sag.width(), sag.parameters);
+    let (classifies, heads) = (sag.classes.is_some(), sag.classes.filter(|&n| n > 2).unwrap_or(1));
+    let (rows, Moments { weight, mut mean }) = (feed.weighted_rows(), Moments::of(feed, width)?);
+    if !parameters.fit_intercept {
+        mean.fill(0.0);
+    }
+    let moves_intercepts = parameters.fit_intercept && classifies;
+    let (stiffest, mean_target) = survey(feed, &mean, f64::from(moves_intercepts), weight)?;
+    let curvature = stiffest * rows.len() as f64 * if classifies { 0.25 } else { 1.0 };
+    // Rows that are all alike give no gradient, so any step will do.
+    let curvature = if curvature.is_normal() { curvature } else { 1.0 };
+    let step = 1.0 / (curvature + parameters.alpha);
+    let first_intercept = if parameters.fit_intercept && !classifies { mean_target } else { 0.0 };
+    let mut solver = Solver {
+        classifies,
+        moves_intercepts,
+        step,
+        shrink: (curvature * step).max(1e-100),
+        weight_scale: rows.len() as f64 / weight,
+        slopes: Table::zeros(&[feed.len(), heads])?,
+        rows_seen: 0.0,
+        intercepts: vec![first_intercept; heads],
+        intercept_sums: vec![0.0; heads],
+    };
+    solver.slopes.fill(f64::NAN);
+    sag.weights = Table::zeros(&[heads, width])?;
+    match data.matrix {
+        Matrix::Csr(_) => solver.run(sag, data, &rows, SparseWeights::new(&mean, heads)?)?,
+        _ => solver.run(sag, data, &rows, DenseWeights::new(&mean, heads)?)?,
+    }
+    let offset = |weights: &[f64]| weights.iter().zip(&mean).map(|(w, m)| w * m).sum::<f64>();
+    let heads = solver.intercepts.iter().zip(sag.weights.chunks_exact(width));
+    sag.intercepts = heads.map(|(intercept, weights)| intercept - offset(weights)).collect();
+    Ok(())
+}
+
+/// The largest squared norm of a centred row (plus `constant`) times its share of `total` weight,
+/// and the mean target.
+fn survey(feed: Feed, mean: &[f64], constant: f64, total: f64) -> Result<(f64, f64)> {
+    let mean_norm: f64 = mean.iter().map(|value| value * value).sum();
+    let (mut stiffest, mut mean_target) = (0f64, 0.0);
+    feed.each(&mut |rows, batch| {
+        for example in (0..rows.len()).map(|index| batch.example(index)) {
+            let sparse = matches!(example.row, Row::Sparse32(_) | Row::Sparse64(_));
+            let mut norm = constant + if sparse { mean_norm } else { 0.0 };
+            example.row.for_each(|column, x| {
+                let counted = if sparse { mean[column].powi(2) } else { 0.0 };
+                norm += (x - mean[column]).powi(2) - counted;
+            });
+            stiffest = stiffest.max(example.weight / total * norm);
+            mean_target += example.weight / total * example.target[0];
+        }
+    })?;
+    Ok((stiffest, mean_target))
+}
+
+impl Solver {
+    fn run(
+        &mut self,
+        sag: &mut Sag,
+        data: &Dataset,
+        rows: &[u32],
+        mut weights: impl Weights,
+    ) -> Result<()> {
+        let (mut whole, mut room) = (Block::default(), DatasetBlock::default());
+        let picker = Picker::new(data, &mut whole)?;
+        let (mut random, mut drawn, mut old) =
+            (Random::new(sag.seed, 0), vec![], sag.weights.clone());
+        let (tol, every_row) = (sag.parameters.tol, rows.len() == data.matrix.len());
+        while sag.passes < sag.parameters.max_iter && !sag.converged {
+            let old_intercepts = self.intercepts.clone();
+            // With replacement: in a shuffled order the method can diverge.
+            for part in rows.chunks(picker.block_len()) {
+                (data.interrupt)()?;
+                drawn.clear();
+                drawn.extend(part.iter().map(|_| random.below(rows.len()) as u32));
+                drawn.iter_mut().filter(|_| !every_row).for_each(|at| *at = rows[*at as usize]);
+                let picked = picker.pick(&drawn, &mut room);
+                dispatch!(simd => match self.intercepts.len() {
+                    1 => self.steps(simd, &mut weights, picked, &drawn, &mut [0.0]),
+                    heads => self.steps(simd, &mut weights, picked, &drawn, &mut vec![0.0; heads]),
+                });
+            }
+            std::mem::swap(&mut old, &mut sag.weights);
+            weights.read(&mut sag.weights);
+            if !dispatch!(simd => simd::all_within(simd, &sag.weights, 1e200)) {
+                return Err(Error::Input("the weights overflowed; rescale X and y".into()));
+            }
+            sag.passes += 1;
+            sag.converged = settled(&old, &sag.weights, tol, 0.0)
+                && settled(&old_intercepts, &self.intercepts, tol, 1.0);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn steps<S: Simd>(
+        &mut self,
+        simd: S,
+        weights: &mut impl Weights,
+        picked: Picked,
+        drawn: &[u32],
+        scores: &mut [f64],
+    ) {
+        let (heads, slopes) = (scores.len(), &mut *self.slopes);
+        let (intercepts, sums) = (&mut self.intercepts[..heads], &mut self.intercept_sums[..heads]);
+        for (index, &position) in drawn.iter().enumerate() {
+            if let Some(&ahead) = drawn.get(index + LOOKAHEAD) {
+                picked.prefetch(index + LOOKAHEAD);
+                simd::prefetch(slopes, ahead as usize * heads);
+                simd::prefetch(slopes, ahead as usize * heads + heads - 1);
+                weights.prefetch(picked.rows.row(picked.position(index + 2)));
+            }
+            let (row, target) = (picked.rows.row(picked.position(index)), picked.targets[index]);
+            let remembered = &mut slopes[position as usize * heads..][..heads];
+            let unseen = remembered[0].is_nan();
+            self.rows_seen += f64::from(unseen);
+            let (rate, weight) =
+                (self.step / self.rows_seen, picked.weight(index) * self.weight_scale);
+
+            weights.score(simd, row, scores);
+            scores.iter_mut().zip(&*intercepts).for_each(|(score, intercept)| *score += intercept);
+            match scores {
+                [score] if self.classifies => *score = sigmoid(*score) - target,
+                [score] => *score -= target,
+                _ => {
+                    simd::softmax_rows(simd, scores, heads);
+                    scores[target as usize] -= 1.0;
+                }
+            }
+            for (score, remembered) in scores.iter_mut().zip(remembered) {
+                let old = std::hint::select_unpredictable(unseen, 0.0, *remembered);
+                *remembered = weight * *score;
+                *score = *remembered - old;
+            }
+            weights.update(simd, row, scores, self.shrink, rate);
+            if self.moves_intercepts {
+                for head in 0..heads {
+                    sums[head] += scores[head];
+                    intercepts[head] -= rate * sums[head];
+                }
+            }
+        }
+    }
+}
+
+/// Whether no value moved by more than `tol` times the largest of them and `floor`.
+fn settled(old: &[f64], new: &[f64], tol: f64, floor: f64) -> bool {
+    let largest = new.iter().fold(floor, |largest, value| largest.max(value.abs()));
+    old.iter().zip(new).all(|(old, new)| (new - old).abs() <= tol * largest)
+}
