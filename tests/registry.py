@@ -60,6 +60,9 @@ ORDER_MATTERS = dict.fromkeys(
     ],
     "the check shuffles the weighted rows, and one weighted step is not several steps",
 )
+DRAWS_ROWS = dict.fromkeys(
+    ORDER_MATTERS, "rows are drawn at random, so repeating one changes the draws"
+)
 
 CASES = [
     # Adaptive linear learners keep f32 state.
@@ -72,6 +75,11 @@ CASES = [
         expected_failures=ORDER_MATTERS
         | {"check_regressors_train": "the check sets alpha to 0.01, taking it for a penalty"},
     ),
+    Case("MiniBatchKMeans", takes="batches", expected_failures=DRAWS_ROWS),
+    Case("IncrementalPCA", takes="batches"),
+    Case("MiniBatchDictionaryLearning", {"max_iter": 20}, takes="batches"),
+    Case("SAGClassifier", {"alpha": 0.01}, takes="fit", expected_failures=DRAWS_ROWS),
+    Case("SAGRegressor", takes="fit", expected_failures=DRAWS_ROWS),
 ]
 CASES += [Case(name) for name in LEARNERS if all(case.name != name for case in CASES)]
 

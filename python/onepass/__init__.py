@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ._merge import merge as merge
     from ._scoring import Frozen as Frozen
     from .adaptive import *  # noqa: F403
+    from .minibatch import *  # noqa: F403
+    from .sag import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

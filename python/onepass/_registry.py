@@ -5,6 +5,11 @@ LEARNERS = {
     "AdaGradRegressor": "adaptive",
     "FTRLClassifier": "adaptive",
     "FTRLRegressor": "adaptive",
+    "IncrementalPCA": "minibatch",
+    "MiniBatchDictionaryLearning": "minibatch",
+    "MiniBatchKMeans": "minibatch",
+    "SAGClassifier": "sag",
+    "SAGRegressor": "sag",
 }
 
 OTHERS = {

@@ -4,21 +4,26 @@
 //! This crate knows neither Python nor log formats.
 
 pub mod adaptive;
+pub mod dictionary;
 pub mod drift;
 pub mod error;
+pub mod kmeans;
 pub mod label;
 pub mod learner;
 pub mod linalg;
 pub mod loss;
 pub mod merge;
 pub mod metrics;
+pub mod minibatch;
 pub mod model;
 pub mod parallel;
+pub mod pca;
 pub mod penalty;
 pub mod pipeline;
 pub mod random;
 pub mod records;
 pub mod rows;
+pub mod sag;
 pub mod schedule;
 pub mod settings;
 pub mod simd;

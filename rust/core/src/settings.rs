@@ -70,6 +70,11 @@ pub trait Settings: Any + Send + Sync {
         false
     }
 
+    /// Whether it learns from a stream. One that does not has `fit` alone.
+    fn streams(&self) -> bool {
+        true
+    }
+
     /// Refuses parameters that are out of range.
     fn check(&self) -> Result<()>;
 
@@ -104,7 +109,24 @@ impl Spec {
                 Error::Parameter(format!("{name}{}: {cause}", parameter.unwrap_or_default()))
             })?;
         settings.check()?;
+        for name in self.params.values().filter_map(|inner| inner.get("name")?.as_str()) {
+            let inner = Self { name: name.into(), params: Default::default() };
+            inner.settings().map_or(Ok(()), |settings| inner.check_streams(&*settings))?;
+        }
         Ok(settings)
+    }
+
+    /// Refuses to stream rows to a learner that has `fit` alone.
+    #[inline]
+    pub fn check_streams(&self, settings: &dyn Settings) -> Result<()> {
+        if settings.streams() {
+            return Ok(());
+        }
+        Err(Error::Unsupported(format!(
+            "{} needs all its rows at once, so it only has fit; \
+             for a stream, use an SGD or AdaGrad learner",
+            self.name
+        )))
     }
 }
 

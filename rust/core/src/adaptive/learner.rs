@@ -12,6 +12,7 @@ use super::slots::Slots;
 use super::{LANES, Lanes};
 use crate::label::Label;
 use crate::learner::{Batch, Example, Learner, Output};
+use crate::merge::Merge;
 use crate::rows::{Row, Rows};
 use crate::settings::Settings;
 use crate::simd::Simd;
@@ -197,6 +198,23 @@ impl Learner for Adaptive {
                 && plan.fit_intercept == self.fit_intercept
         };
         Plan::of(settings).filter(same_slots).map(|plan| self.rule = plan.rule).is_some()
+    }
+
+    fn merge(&mut self, merge: &Merge) -> Result<()> {
+        let merge = merge.of::<Self>()?;
+        let (rule, scales) = (&self.rule, self.link.merge(&merge.part(|learner| &learner.link)));
+        self.slots.merge(&merge.part(|learner| &learner.slots), |mine, other, start| {
+            rule.merge(mine, other, start, scales)
+        });
+        Ok(())
+    }
+
+    fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
+        match order.len() {
+            2 => self.slots = self.slots.map(self.rule.slot_len(), Rule::negate),
+            _ => self.slots.reorder(order, self.link.banks()),
+        }
+        Ok(())
     }
 
     fn freeze(&self) -> Box<dyn Learner> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{LANES, Lanes};
 use crate::learner::Output;
+use crate::merge::Merge;
 use crate::rows::MAX_MAGNITUDE;
 use crate::simd::vectors::f32x4;
 use crate::simd::{Select, Simd, SimdBase, SimdInto, exp};
@@ -30,6 +31,20 @@ pub struct TargetScale {
 impl TargetScale {
     fn deviation(&self) -> f64 {
         if self.weight > 0.0 { (self.squares / self.weight).sqrt() } else { 0.0 }
+    }
+
+    fn merge(&mut self, merge: &Merge<Self>) {
+        // Sums about this learner's own mean, so that a large offset costs no digits.
+        let origin = self.mean;
+        let offset = |scale: &Self| scale.weight * (scale.mean - origin);
+        let mut sum = 0.0;
+        merge.add(&mut sum, offset);
+        merge.add(&mut self.weight, |scale| scale.weight);
+        merge.add(&mut self.squares, |scale| scale.squares + offset(scale) * (scale.mean - origin));
+        let shift = if self.weight > 0.0 { sum / self.weight } else { 0.0 };
+        self.mean += shift;
+        self.squares = (self.squares - sum * shift).max(0.0);
+        self.error = merge.mean(self.error, merge.other.error);
     }
 
     /// Takes `y` in, and returns it standardised.
@@ -100,6 +115,21 @@ impl Link {
             Goal::Standardised(scale) => (scale.deviation(), scale.mean),
             _ => (1.0, 0.0),
         }
+    }
+
+    /// Takes the other in. Returns what brings this one's scores, and the other's, to the new scale.
+    pub fn merge(&mut self, merge: &Merge<Self>) -> [f32; 2] {
+        let old = [self.target_scale().0, merge.other.target_scale().0];
+        for (share, &other) in self.shares.iter_mut().zip(&merge.other.shares) {
+            *share = merge.mean(*share, other);
+        }
+        if let (Goal::Standardised(mine), Goal::Standardised(other), Goal::Standardised(start)) =
+            (&mut self.goal, &merge.other.goal, &merge.start.goal)
+        {
+            mine.merge(&Merge { other, start, rows: merge.rows, share: merge.share });
+        }
+        let new = self.target_scale().0;
+        old.map(|old| if new > 0.0 { (old / new).min(1e6) as f32 } else { 1.0 })
     }
 
     /// The average of one head's lanes, by their shares.

@@ -25,11 +25,15 @@ impl Rule {
                     mine[sum] += (other[sum] - start[sum]).max(0.0);
                 }
             }
-            // Both z and n are sums over the rows, so their changes add.
+            // The changes in n add. Each change in z holds a pull towards that learner's weights, as
+            // strong as its root grew, so their sum is scaled to the growth of the merged root.
             Self::Ftrl(_) => {
-                let square = |slot: &[f32]| f64::from(slot[1]).powi(2);
-                mine[0] += other[0] - start[0];
-                mine[1] = (square(mine) + (square(other) - square(start)).max(0.0)).sqrt() as f32;
+                let [own, theirs, first] = [mine[1], other[1], start[1]].map(f64::from);
+                let root = (own * own + (theirs * theirs - first * first).max(0.0)).sqrt();
+                let apart = (own - first) + (theirs - first);
+                let scale = if apart > 0.0 { ((root - first) / apart).clamp(0.0, 1.0) } else { 1.0 };
+                mine[0] = start[0] + scale as f32 * ((mine[0] - start[0]) + (other[0] - start[0]));
+                mine[1] = root as f32;
             }
             Self::FrozenLanes | Self::FrozenSingle => {}
         }

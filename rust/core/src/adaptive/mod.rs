@@ -8,6 +8,7 @@ mod features;
 mod ftrl;
 mod learner;
 mod link;
+mod merge;
 mod rule;
 mod settings;
 mod slots;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::features::Features;
 use crate::Result;
+use crate::merge::{self, Merge};
 use crate::simd::prefetch;
 use crate::table::Table;
 
@@ -65,8 +66,12 @@ impl Slots {
 
     /// The slots of `feature`, unit by unit.
     pub fn of(&self, feature: usize) -> impl Iterator<Item = &[f32]> {
+        self.table[self.place(feature)].chunks_exact(self.slot_len)
+    }
+
+    fn place(&self, feature: usize) -> std::ops::Range<usize> {
         let row = self.directory.as_ref().map_or(feature, |found| found.rows[feature] as usize);
-        self.table[row * self.row_len()..][..self.row_len()].chunks_exact(self.slot_len)
+        row * self.row_len()..(row + 1) * self.row_len()
     }
 
     /// Starts loading what these features will need first.
@@ -144,6 +149,35 @@ impl Slots {
     pub fn swap_leading(&mut self, units: usize) {
         let (row_len, len) = (self.row_len(), units * self.slot_len);
         self.table.chunks_exact_mut(row_len).for_each(|row| row[..2 * len].rotate_left(len));
+    }
+
+    /// Gives each run of `units` slots of a feature what the run at `order[run]` held.
+    pub fn reorder(&mut self, order: &[usize], units: usize) {
+        let row_len = self.row_len();
+        merge::reorder(&mut self.table, order, units * self.slot_len, row_len);
+    }
+
+    /// Hands `join` each slot with the same slot of the other and of the start.
+    pub fn merge(&mut self, merge: &Merge<Self>, join: impl Fn(&mut [f32], &[f32], &[f32])) {
+        let (len, Merge { other, start, .. }) = (self.slot_len, merge);
+        let join_all = |mine: &mut [f32], other: &[f32], start: &[f32]| {
+            let theirs = other.chunks_exact(len).zip(start.chunks_exact(len));
+            mine.chunks_exact_mut(len).zip(theirs).for_each(|(mine, (a, b))| join(mine, a, b));
+        };
+        let Some(theirs) = &other.directory else {
+            return join_all(&mut self.table, &other.table, &start.table);
+        };
+        for feature in 0..theirs.rows.len() {
+            if theirs.rows[feature] != 0 {
+                self.admit(&[feature as u32]);
+            }
+            let place = self.place(feature);
+            if place.start != 0 {
+                let (other, start) =
+                    (&other.table[other.place(feature)], &start.table[start.place(feature)]);
+                join_all(&mut self.table[place], other, start);
+            }
+        }
     }
 
     /// The same layout with slots of `slot_len` numbers, each made by `convert` from its own.

@@ -105,6 +105,11 @@ impl<'a> Dataset<'a> {
         Ok(Batch { rows: features, targets, target_len, weights })
     }
 
+    /// The weights of the given checked rows, unless all are 1.
+    pub fn weights(&self, rows: Range<usize>) -> Option<Vec<f64>> {
+        self.weights.map(|array| array.read(rows, &mut Vec::new()).to_vec())
+    }
+
     /// The targets and weights of the checked rows at `positions`.
     pub fn gather<'b>(
         &self,

@@ -72,6 +72,9 @@ impl Model {
         before: Option<&mut Predictions>,
         can_roll_back: bool,
     ) -> Result<()> {
+        if call == Call::PartialFit {
+            self.spec().check_streams(self.settings())?;
+        }
         let matrix = data.matrix;
         let plain = self.plain_shape(matrix.width(), matrix.precision());
         self.start(Shape { targets: data.target_len(), ..plain })?;
@@ -159,6 +162,7 @@ impl Model {
         labels: &[Label],
         before: &mut [f64],
     ) -> Result<()> {
+        self.spec().check_streams(self.settings())?;
         let (len, classifies) = (batch.rows.len(), self.task() == Task::Classification);
         let output = Output::of_step(self.settings());
         let columns = before.len() / len.max(1);
@@ -219,6 +223,7 @@ impl Model {
     /// Learns one checked row, or refuses and changes nothing. The model must be started.
     #[inline]
     pub fn learn_one(&mut self, row: Row, target: Target, weight: f64) -> Result<()> {
+        self.spec().check_streams(self.settings())?;
         check_weights(&[weight], 0)?;
         self.check_targets(target.columns())?;
         let slot;
