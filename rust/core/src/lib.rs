@@ -7,6 +7,7 @@ pub mod adaptive;
 pub mod dictionary;
 pub mod drift;
 pub mod error;
+pub mod features;
 pub mod kmeans;
 pub mod label;
 pub mod learner;

@@ -31,6 +31,12 @@ pub trait Records {
     /// The names of the fields that occur in this block.
     fn fields(&self) -> &[String];
 
+    /// A number that is the same only for the same fields, or 0. It spares the encoder looking
+    /// them up again for each small block.
+    fn fields_version(&self) -> u64 {
+        0
+    }
+
     /// The number of records.
     fn len(&self) -> usize;
 

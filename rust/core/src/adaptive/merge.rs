@@ -31,7 +31,8 @@ impl Rule {
                 let [own, theirs, first] = [mine[1], other[1], start[1]].map(f64::from);
                 let root = (own * own + (theirs * theirs - first * first).max(0.0)).sqrt();
                 let apart = (own - first) + (theirs - first);
-                let scale = if apart > 0.0 { ((root - first) / apart).clamp(0.0, 1.0) } else { 1.0 };
+                let scale =
+                    if apart > 0.0 { ((root - first) / apart).clamp(0.0, 1.0) } else { 1.0 };
                 mine[0] = start[0] + scale as f32 * ((mine[0] - start[0]) + (other[0] - start[0]));
                 mine[1] = root as f32;
             }

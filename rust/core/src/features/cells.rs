@@ -1,0 +1,228 @@
+//! The one reading of a cell as a missing value, a number or a category, whatever its container.
+
+use std::borrow::Cow;
+
+use super::time;
+use crate::records::Cell;
+use crate::rows::MAX_MAGNITUDE;
+
+/// Whole numbers up to this size are exact in an `f64`.
+pub(super) const LARGEST_EXACT: u64 = 1 << 53;
+
+/// Text of up to five bytes in lower case, packed so that one comparison tests a spelling.
+#[inline(always)]
+const fn folded(text: &[u8]) -> u64 {
+    let (mut word, mut at) = (1, 0);
+    while at < text.len() {
+        word = word << 8 | text[at].to_ascii_lowercase() as u64;
+        at += 1;
+    }
+    word
+}
+
+#[derive(PartialEq)]
+enum Keyword {
+    Missing,
+    Bool(bool),
+    Other,
+}
+
+#[inline(always)]
+fn keyword(text: &[u8]) -> Keyword {
+    const MISSING: [u64; 7] = [
+        folded(b""),
+        folded(b"?"),
+        folded(b"na"),
+        folded(b"\\n"),
+        folded(b"n/a"),
+        folded(b"nan"),
+        folded(b"null"),
+    ];
+    if text.len() > 5 {
+        return Keyword::Other;
+    }
+    match folded(text) {
+        word if MISSING.contains(&word) => Keyword::Missing,
+        word if word == const { folded(b"true") } => Keyword::Bool(true),
+        word if word == const { folded(b"false") } => Keyword::Bool(false),
+        _ => Keyword::Other,
+    }
+}
+
+/// Whether the cell is empty, NaN, or `NA`, `N/A`, `NaN`, `null`, `\N` or `?` in any case.
+#[inline]
+pub fn is_missing(cell: Cell) -> bool {
+    match cell {
+        Cell::Missing => true,
+        Cell::Text(text) => keyword(text) == Keyword::Missing,
+        Cell::Number(value) | Cell::Feature { value, .. } => value.is_nan(),
+        _ => false,
+    }
+}
+
+/// The truth value that the cell holds or spells, in any case.
+pub fn boolean(cell: Cell) -> Option<bool> {
+    match cell {
+        Cell::Bool(value) => Some(value),
+        Cell::Text(text) => match keyword(text) {
+            Keyword::Bool(value) => Some(value),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// The number that the cell holds or spells, if it is within [`MAX_MAGNITUDE`]. True is 1.
+#[inline(always)]
+pub fn number(cell: Cell) -> Option<f64> {
+    let value = match cell {
+        Cell::Text(text) => match digits(text) {
+            Some(whole) => return Some(whole.into()),
+            None => spelled_number(text),
+        },
+        Cell::Number(value) => value,
+        Cell::Integer(value) => value as f64,
+        Cell::Bool(value) => value.into(),
+        Cell::Missing | Cell::Time(_) | Cell::Feature { .. } => return None,
+    };
+    (value.abs() <= MAX_MAGNITUDE).then_some(value)
+}
+
+/// One to eight digits, read without a loop: their count is hard to predict.
+#[inline(always)]
+fn digits(text: &[u8]) -> Option<u32> {
+    let len = text.len();
+    let word = match (text.first_chunk(), text.last_chunk()) {
+        _ if len == 0 || len > 8 => return None,
+        (Some(&head), Some(&tail)) => {
+            u64::from(u32::from_le_bytes(head))
+                | u64::from(u32::from_le_bytes(tail)) << (8 * (len - 4))
+        }
+        _ => {
+            let byte = |at: usize| u64::from(text[at]) << (8 * at);
+            byte(0) | byte(len / 2) | byte(len - 1)
+        }
+    };
+    let (value, valid) = packed_digits(word, len);
+    valid.then_some(value)
+}
+
+/// The value of the first `len` bytes of `word`, and whether they are all digits.
+#[inline(always)]
+pub(super) fn packed_digits(word: u64, len: usize) -> (u32, bool) {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let digits = (word ^ (0x30 * EACH)).wrapping_shl(64u32.wrapping_sub(8 * len as u32));
+    let valid = (digits | digits.wrapping_add(0x76 * EACH)) & (0x80 * EACH) == 0;
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
+    ((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32, valid)
+}
+
+/// NaN if the text is no number.
+#[inline(never)]
+fn spelled_number(text: &[u8]) -> f64 {
+    let text = text.trim_ascii();
+    fast_float2::parse(text)
+        .unwrap_or_else(|_| boolean(Cell::Text(text)).map_or(f64::NAN, f64::from))
+}
+
+/// A timestamp as seconds since 1970, or a number as it is. A date whose day and month could be
+/// swapped gives nothing.
+pub fn seconds(cell: Cell) -> Option<f64> {
+    match cell {
+        Cell::Time(seconds) => Some(seconds as f64),
+        Cell::Text(text) => number(cell).or_else(|| {
+            let [a, b] = [true, false].map(|order| time::parse(text, order).map(|t| t.instant()));
+            if a == b { a } else { a.xor(b) }
+        }),
+        _ => number(cell),
+    }
+}
+
+/// Hands `read` the cell's text as a category: `7`, `7.0` and `"7"` agree, as do all spellings
+/// of a truth value. A missing value is empty.
+#[inline]
+pub(super) fn with_spelling<T>(cell: Cell, read: impl FnOnce(&[u8]) -> T) -> T {
+    let (mut whole, mut fraction, stamp);
+    read(match cell {
+        Cell::Missing => b"",
+        Cell::Text(text) => respelled(text),
+        Cell::Bool(value) => truth(value),
+        Cell::Feature { name, .. } => name,
+        Cell::Number(value) if value.is_nan() => b"",
+        Cell::Integer(value) => {
+            whole = itoa::Buffer::new();
+            whole.format(value).as_bytes()
+        }
+        Cell::Number(value) if (value as i64) as f64 == value && value.abs() < 9e18 => {
+            whole = itoa::Buffer::new();
+            whole.format(value as i64).as_bytes()
+        }
+        Cell::Number(value) => {
+            fraction = zmij::Buffer::new();
+            fraction.format(value).as_bytes()
+        }
+        Cell::Time(seconds) => {
+            stamp = time::spell(seconds);
+            stamp.as_bytes()
+        }
+    })
+}
+
+fn truth(value: bool) -> &'static [u8] {
+    if value { b"true" } else { b"false" }
+}
+
+#[inline(always)]
+fn respelled(text: &[u8]) -> &[u8] {
+    match (keyword(text), text) {
+        (Keyword::Missing, _) => b"",
+        (Keyword::Bool(value), _) => truth(value),
+        (_, [whole @ .., b'.', b'0']) if is_whole(whole) => whole,
+        _ => text,
+    }
+}
+
+/// Whether the text is digits, perhaps after a minus sign.
+pub(super) fn is_whole(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    !digits.is_empty() && digits.iter().all(u8::is_ascii_digit)
+}
+
+/// The cell's text as a category, which is the same from every container.
+pub fn spell(cell: Cell<'_>) -> Cow<'_, [u8]> {
+    match cell {
+        Cell::Text(text) => respelled(text).into(),
+        _ => with_spelling(cell, <[u8]>::to_vec).into(),
+    }
+}
+
+/// Says that `fields` lacks the column `name`, and what may have been meant.
+pub fn unknown_column(name: &str, fields: &[String]) -> String {
+    const LISTED: usize = 12;
+    let letters = |text: &str| text.trim().to_lowercase().chars().take(64).collect::<Vec<_>>();
+    let wanted = letters(name);
+    let distances = fields.iter().map(|field| (edit_distance(&wanted, &letters(field)), field));
+    match distances.min_by_key(|&(distance, _)| distance) {
+        Some((distance, near)) if distance <= (wanted.len() + 2) / 4 + wanted.len() / 4 => {
+            format!("there is no column {name:?}; did you mean {near:?}?")
+        }
+        _ => {
+            let listed: Vec<_> = fields.iter().take(LISTED).map(|f| format!("{f:?}")).collect();
+            let more = if fields.len() > LISTED { ", ..." } else { "" };
+            format!("there is no column {name:?}; the columns are {}{more}", listed.join(", "))
+        }
+    }
+}
+
+fn edit_distance(a: &[char], b: &[char]) -> usize {
+    let mut costs: Vec<usize> = (0..=b.len()).collect();
+    for (i, x) in a.iter().enumerate() {
+        let mut diagonal = std::mem::replace(&mut costs[0], i + 1);
+        for (j, y) in b.iter().enumerate() {
+            let cost = (diagonal + usize::from(x != y)).min(costs[j].min(costs[j + 1]) + 1);
+            diagonal = std::mem::replace(&mut costs[j + 1], cost);
+        }
+    }
+    costs[b.len()]
+}

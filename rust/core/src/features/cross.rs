@@ -1,0 +1,156 @@
+//! Interactions: products of the features of several columns, made on the fly.
+
+use super::Numeric;
+use super::keys;
+use super::schema::Schema;
+use super::settings::MAX_ORDER;
+use super::terms::{Role, Term};
+
+/// The most features that the interactions of one record may make.
+pub const MAX_CROSSED: usize = 1 << 20;
+
+/// The interactions of a schema.
+#[derive(Clone, Default)]
+pub(super) struct Crosses {
+    /// Each distinct name or prefix.
+    patterns: Vec<String>,
+    /// Each interaction as ascending positions in `patterns`.
+    products: Vec<Vec<u32>>,
+}
+
+/// Whether `pattern` is the column's name, or its start followed by `*`.
+pub(super) fn matches(pattern: &str, column: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == column, |prefix| column.starts_with(prefix))
+}
+
+impl Crosses {
+    pub fn new(interactions: &[Vec<String>]) -> Self {
+        let mut patterns: Vec<String> = interactions.concat();
+        patterns.sort();
+        patterns.dedup();
+        let positions = |names: &Vec<String>| {
+            let position = |name| patterns.partition_point(|pattern| pattern < name) as u32;
+            let mut sides: Vec<u32> = names.iter().map(position).collect();
+            sides.sort_unstable();
+            sides
+        };
+        let mut products: Vec<_> = interactions.iter().map(positions).collect();
+        products.sort();
+        products.dedup();
+        Self { patterns, products }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.products.is_empty()
+    }
+
+    pub fn sides_of(&self, column: &str) -> Vec<u32> {
+        let sides = (0..).zip(&self.patterns).filter(|(_, pattern)| matches(pattern, column));
+        sides.map(|(side, _)| side).collect()
+    }
+}
+
+/// The terms of one record that match one pattern.
+#[derive(Clone, Default)]
+struct Side {
+    shares: Vec<u64>,
+    values: Vec<f64>,
+    terms: Vec<u32>,
+}
+
+/// The features that differ only in their last part.
+pub(super) struct Run<'a> {
+    /// The sum of the shares of the earlier parts, the product of their values, and their terms.
+    pub share: u64,
+    pub value: f64,
+    pub parts: &'a [u32],
+    /// The same for each last part.
+    pub shares: &'a [u64],
+    pub values: &'a [f64],
+    pub terms: &'a [u32],
+}
+
+/// The terms of one record, sorted onto the sides of the interactions.
+#[derive(Default)]
+pub(super) struct Sides {
+    sides: Vec<Side>,
+    /// Whether any part is a z-score. It counts as 1 here, and is multiplied in later.
+    pub scaled: bool,
+}
+
+impl Sides {
+    /// Returns the number of features that the interactions make.
+    pub fn gather(&mut self, schema: &Schema, terms: &[Term]) -> Result<usize, String> {
+        self.sides.resize(schema.crosses.patterns.len(), Side::default());
+        for side in &mut self.sides {
+            side.shares.clear();
+            side.values.clear();
+            side.terms.clear();
+        }
+        self.scaled = false;
+        let bucketed = schema.numeric() == Numeric::Auto;
+        for (position, term) in (0..).zip(terms) {
+            let value = match term.role {
+                Role::Missing | Role::Fine => continue,
+                Role::Scaled if bucketed => continue,
+                Role::Scaled => 1.0,
+                _ if term.value == 0.0 => continue,
+                _ => term.value,
+            };
+            for &side in &schema.columns()[term.column as usize].sides {
+                let side = &mut self.sides[side as usize];
+                side.shares.push(keys::share(term.key));
+                side.values.push(value);
+                side.terms.push(position);
+                self.scaled |= term.role == Role::Scaled;
+            }
+        }
+        let count: f64 = schema.crosses.products.iter().map(|sides| self.count(sides)).sum();
+        if count > MAX_CROSSED as f64 {
+            return Err(format!(
+                "the interactions make {count:.0} features of this record, past the limit of \
+                 {MAX_CROSSED}; cross fewer or shorter columns"
+            ));
+        }
+        Ok(count.round() as usize)
+    }
+
+    /// A side that is taken several times gives each multiset of its terms once.
+    fn count(&self, product: &[u32]) -> f64 {
+        let multisets = |same: &[u32]| {
+            let len = self.sides[same[0] as usize].terms.len();
+            (0..same.len()).fold(1.0, |count, k| count * (len + k) as f64 / (k + 1) as f64)
+        };
+        product.chunk_by(u32::eq).map(multisets).product()
+    }
+
+    #[inline]
+    pub fn each_run(&self, schema: &Schema, visit: &mut impl FnMut(Run)) {
+        for product in schema.crosses.products.iter().filter(|sides| self.count(sides) > 0.0) {
+            self.descend(product, 0, (0, 1.0), &mut [0; MAX_ORDER], 0, visit);
+        }
+    }
+
+    fn descend(
+        &self,
+        product: &[u32],
+        depth: usize,
+        (share, value): (u64, f64),
+        parts: &mut [u32; MAX_ORDER],
+        from: usize,
+        visit: &mut impl FnMut(Run),
+    ) {
+        let Side { shares, values, terms } = &self.sides[product[depth] as usize];
+        let Some(&next) = product.get(depth + 1) else {
+            let (shares, values, terms) = (&shares[from..], &values[from..], &terms[from..]);
+            return visit(Run { share, value, parts: &parts[..depth], shares, values, terms });
+        };
+        for at in from..terms.len() {
+            parts[depth] = terms[at];
+            let so_far = (share.wrapping_add(shares[at]), value * values[at]);
+            let from = if next == product[depth] { at } else { 0 };
+            self.descend(product, depth + 1, so_far, parts, from, visit);
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Joining encoders that learned from different shards.
+
+use std::sync::Arc;
+
+use super::schema::{Column, MAX_WATCHED, Schema};
+use super::{Encoder, Kind, Statistics};
+use crate::{Error, Result};
+
+fn refuse<T>(cause: String) -> Result<T> {
+    Err(Error::Unsupported(format!("the pipelines cannot be merged: {cause}")))
+}
+
+impl Encoder {
+    /// Takes in what `other` has learned since `start`, or refuses and changes nothing.
+    /// The statistics become those of all the records together.
+    pub fn merge(&mut self, other: &Self, start: Option<&Self>) -> Result<()> {
+        if self.settings() != other.settings() || self.layout() != other.layout() {
+            return refuse("their encoders have different parameters".into());
+        }
+        if !self.started {
+            *self = other.clone();
+            return Ok(());
+        }
+        if !other.started {
+            return Ok(());
+        }
+        let mut merged = self.clone();
+        if self.schema.is_dense() && !self.lays_out_like(other) {
+            if !other.lays_out_like(self) {
+                return refuse(
+                    "their dense rows hold columns or categories in different places; start all \
+                     from one pipeline that has seen them"
+                        .into(),
+                );
+            }
+            merged.slots = other.slots.clone();
+            Arc::make_mut(&mut merged.schema).declared.geometry = other.schema.declared.geometry;
+        }
+        let schema = Arc::make_mut(&mut merged.schema);
+        for theirs in other.schema.columns() {
+            schema.store(joined(schema, theirs)?);
+        }
+        merged.statistics.resize(schema.columns().len(), Statistics::default());
+        for (id, column) in schema.columns().iter().enumerate() {
+            let [added, counted] = [Some(other), start].map(|encoder| {
+                encoder.and_then(|encoder| encoder.statistics_of(&column.name)).unwrap_or_default()
+            });
+            let total = &mut merged.statistics[id];
+            total.moments.combine(&added.moments, 1.0);
+            total.moments.combine(&counted.moments, -1.0);
+            total.strays = (total.strays + added.strays).saturating_sub(counted.strays);
+        }
+        *self = merged;
+        Ok(())
+    }
+
+    fn statistics_of(&self, column: &str) -> Option<Statistics> {
+        self.statistics.get(self.schema.id(column)? as usize).copied()
+    }
+
+    /// Whether each place that `other` uses in a dense row means the same here.
+    fn lays_out_like(&self, other: &Self) -> bool {
+        let placed_alike =
+            |theirs: &Column| !theirs.active || self.schema.draft(&theirs.name).slot == theirs.slot;
+        self.shape(0) == other.shape(0)
+            && self.slots.includes(&other.slots)
+            && other.schema.columns().iter().all(placed_alike)
+    }
+}
+
+/// The column that results from taking `theirs` into `schema`.
+fn joined(schema: &Schema, theirs: &Column) -> Result<Column> {
+    let mine = schema.draft(&theirs.name);
+    if let (Some(a), Some(b)) = (mine.kind, theirs.kind)
+        && a != b
+    {
+        let [a, b] = [a, b].map(|kind: Kind| format!("{kind:?}").to_lowercase());
+        return refuse(format!(
+            "column {:?} is read as {a} in one and as {b} in another; name it in categorical or \
+             numbers",
+            mine.name
+        ));
+    }
+    if mine.active || theirs.kind.is_none() {
+        return Ok(mine);
+    }
+    let bit = schema.watched.len();
+    let watch = theirs.watch.and((bit < MAX_WATCHED).then_some(bit as u8));
+    Ok(Column { watch, ..theirs.clone() })
+}

@@ -1,0 +1,105 @@
+//! What to do with each field of a block, worked out once for all its records.
+
+use super::schema::Schema;
+use super::{Kind, Numeric, keys};
+use crate::records::Records;
+use crate::settings::Layout;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Action {
+    Category,
+    Number,
+    Time,
+    Words,
+    /// A column that gives no feature yet, and joins the schema if its value is learned from.
+    Inactive,
+    #[default]
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Field {
+    pub seed: u64,
+    /// The key of a number's own feature.
+    pub value_key: u64,
+    /// Its bit among the columns that have a missing-value indicator, or 0.
+    pub watch: u64,
+    pub column: u32,
+    pub action: Action,
+    pub day_first: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub fields: Vec<Field>,
+    /// Whether records may take the direct way to a hashed row.
+    pub direct: bool,
+    schema_version: u64,
+    fields_version: u64,
+}
+
+impl Plan {
+    #[inline]
+    pub fn refresh(&mut self, schema: &Schema, records: &impl Records) {
+        let versions = (schema.version, records.fields_version());
+        if versions != (self.schema_version, self.fields_version) || versions.1 == 0 {
+            self.rebuild(schema, records.fields());
+            self.fields_version = versions.1;
+        }
+    }
+
+    fn rebuild(&mut self, schema: &Schema, names: &[String]) {
+        self.fields.resize(names.len(), Field::default());
+        self.direct = schema.declared.layout == Layout::Hashed && schema.crosses.is_empty();
+        self.update(schema, names, 0..names.len());
+    }
+
+    /// Catches up with a schema in which only the fields at `changed` differ.
+    pub fn update(
+        &mut self,
+        schema: &Schema,
+        names: &[String],
+        changed: impl IntoIterator<Item = usize>,
+    ) {
+        for position in changed {
+            self.fields[position] = field(schema, &names[position]);
+            self.direct &= self.fields[position].action != Action::Words;
+        }
+        self.schema_version = schema.version;
+    }
+
+    pub fn is_for(&self, schema: &Schema) -> bool {
+        self.schema_version == schema.version
+    }
+}
+
+fn field(schema: &Schema, name: &str) -> Field {
+    let Some(id) = schema.id(name) else {
+        return Field { action: Action::Inactive, ..Field::default() };
+    };
+    let column = &schema.columns()[id as usize];
+    let action = match column.kind {
+        Some(Kind::Ignored) => Action::Skip,
+        _ if !column.active => Action::Inactive,
+        Some(Kind::Number) => Action::Number,
+        Some(Kind::Time) => Action::Time,
+        Some(Kind::Text) => Action::Words,
+        _ => Action::Category,
+    };
+    Field {
+        seed: column.seed,
+        value_key: keys::tagged(column.seed, keys::Tag::Value, 0),
+        watch: column.watch.map_or(0, |bit| 1 << bit),
+        column: id,
+        action,
+        day_first: column.day_first.unwrap_or_default(),
+    }
+}
+
+impl Schema {
+    /// Whether a z-score is clipped only to what the count allows.
+    #[inline]
+    pub(super) fn clips_loosely(&self) -> bool {
+        self.settings().numeric == Numeric::Standardize
+    }
+}
