@@ -1,0 +1,106 @@
+//! Least squares over a stream, with forgetting that cannot wind up.
+
+use serde::{Deserialize, Serialize};
+
+use super::moments::Moments;
+use super::window::Window;
+use crate::Result;
+use crate::rows::MAX_MAGNITUDE;
+use crate::settings::require;
+
+/// [`Moments`] with the rules for what it forgets.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Filter {
+    moments: Moments,
+    window: Option<Window>,
+    alpha: f64,
+    forgetting: f64,
+    /// What forgetting has left of `alpha`. It is topped up before it falls below half.
+    ridge: f64,
+    rows: u64,
+}
+
+impl Filter {
+    /// Refuses parameters that are out of range.
+    pub fn check(alpha: f64, forgetting: f64) -> Result<()> {
+        use std::ops::Bound::{Excluded, Included};
+        require("alpha", alpha, 0.0..)?;
+        require("alpha", alpha, ..=MAX_MAGNITUDE)?;
+        require("forgetting", forgetting, (Excluded(0.0), Included(1.0)))
+    }
+
+    /// A filter that has seen nothing, over `moments` whose ridge is `alpha`.
+    pub fn new(moments: Moments, alpha: f64, forgetting: f64, window: Option<usize>) -> Result<Self> {
+        let window = window.map(|len| Window::new(len, &moments)).transpose()?;
+        Ok(Self { moments, window, alpha, forgetting, ridge: alpha, rows: 0 })
+    }
+
+    /// What has been learned.
+    pub fn moments(&self) -> &Moments {
+        &self.moments
+    }
+
+    /// The penalty on `|w|²` at this moment.
+    pub fn ridge(&self) -> f64 {
+        self.ridge
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.moments.bytes() + self.window.as_ref().map_or(0, Window::bytes)
+    }
+
+    /// Adds a feature that was zero so far. There must be no window.
+    pub fn widen(&mut self) {
+        self.moments.widen(self.ridge);
+    }
+
+    /// Changes the forgetting from here on. There must be no window.
+    pub fn set_forgetting(&mut self, forgetting: f64) {
+        self.forgetting = forgetting;
+    }
+
+    /// A copy without the rows of the window.
+    pub fn without_window(&self) -> Self {
+        Self { moments: self.moments.clone(), window: None, ..*self }
+    }
+
+    /// Learns a row. `before` receives the old predictions.
+    #[inline]
+    pub fn learn(&mut self, x: &[f64], y: &[f64], weight: f64, before: &mut [f64]) {
+        self.moments.add(x, y, weight, self.forgetting, before);
+        self.rows += 1;
+        self.ridge *= self.forgetting;
+        if self.ridge * self.forgetting < 0.5 * self.alpha {
+            self.set_ridge(self.alpha);
+        }
+        if let Some(window) = &mut self.window
+            && !window.slide(&mut self.moments, (weight, x, y), self.forgetting)
+        {
+            window.rebuild(&mut self.moments, self.ridge, self.forgetting);
+        }
+    }
+
+    fn set_ridge(&mut self, ridge: f64) {
+        self.moments.add_ridge(ridge - self.ridge);
+        self.ridge = ridge;
+    }
+
+    /// Becomes the filter that saw its own rows and then those of `later`.
+    pub fn append(&mut self, later: &Self) {
+        let fading = self.forgetting.powf(later.rows as f64);
+        self.rows += later.rows;
+        let period = (0.5f64.ln() / self.forgetting.ln()).abs().floor().max(1.0);
+        let ridge = self.alpha * self.forgetting.powf(self.rows as f64 % period);
+        if let (Some(window), Some(theirs)) = (&mut self.window, &later.window) {
+            window.extend(theirs);
+            window.rebuild(&mut self.moments, ridge, self.forgetting);
+            self.ridge = ridge;
+        } else {
+            let earlier = std::mem::replace(&mut self.moments, later.moments.clone());
+            self.moments.add_all(&earlier, fading);
+            self.ridge = fading * self.ridge + later.ridge;
+            self.set_ridge(ridge);
+        }
+    }
+}

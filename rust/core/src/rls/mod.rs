@@ -1,0 +1,177 @@
+//! Recursive least squares.
+
+mod filter;
+mod moments;
+pub(crate) mod triangle;
+mod window;
+
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::learner::{Example, Learner, Output};
+use crate::rows::{Row, Rows};
+use crate::settings::{Layout, Settings, Shape, Task, require};
+use crate::value::Value;
+use crate::{Result, dispatch, simd};
+pub(crate) use filter::Filter;
+pub(crate) use moments::{Moments, Solution};
+
+/// The parameters of `RLSRegressor`.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RlsSettings {
+    alpha: f64,
+    forgetting: f64,
+    window: Option<i64>,
+    fit_intercept: bool,
+}
+
+impl Default for RlsSettings {
+    fn default() -> Self {
+        Self { alpha: 1.0, forgetting: 1.0, window: None, fit_intercept: true }
+    }
+}
+
+#[typetag::deserialize(name = "RLSRegressor")]
+impl Settings for RlsSettings {
+    fn task(&self) -> Task {
+        Task::Regression
+    }
+
+    fn layout(&self) -> Layout {
+        Layout::OneHot
+    }
+
+    fn offers(&self, output: Output) -> bool {
+        matches!(output, Output::Value | Output::Spread)
+    }
+
+    fn takes_several_targets(&self) -> bool {
+        true
+    }
+
+    fn check(&self) -> Result<()> {
+        Filter::check(self.alpha, self.forgetting)?;
+        require("window", self.window.unwrap_or(1), 1..)
+    }
+
+    fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
+        let moments = Moments::new(shape.width, shape.targets, self.alpha, self.fit_intercept)?;
+        let window = self.window.map(|len| len as usize);
+        let filter = Filter::new(moments, self.alpha, self.forgetting, window)?;
+        Ok(Box::new(Rls::around(*self, filter)))
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Rls {
+    settings: RlsSettings,
+    filter: Filter,
+    /// Learning never needs the weights, so they are found when first asked for.
+    #[serde(skip)]
+    solutions: OnceLock<Vec<Solution>>,
+    #[serde(skip)]
+    spare: Vec<f64>,
+}
+
+impl Rls {
+    fn around(settings: RlsSettings, filter: Filter) -> Self {
+        Self { settings, filter, solutions: OnceLock::new(), spare: Vec::new() }
+    }
+
+    fn solutions(&self) -> &[Solution] {
+        self.solutions.get_or_init(|| self.filter.moments().solve())
+    }
+
+    fn predict_rows<'a>(&self, output: Output, row: impl Fn(usize) -> Row<'a>, out: &mut [f64]) {
+        let moments = self.filter.moments();
+        let outs = out.chunks_exact_mut(moments.targets()).enumerate();
+        if output == Output::Spread {
+            let (mut dense, mut spare) = (Vec::new(), Vec::new());
+            for (index, out) in outs {
+                moments.spread(row(index).to_dense(moments.width(), &mut dense), &mut spare, out);
+            }
+            return;
+        }
+        let (solutions, mut dense) = (self.solutions(), Vec::new());
+        dispatch!(simd => for (index, out) in outs {
+            let x = row(index).to_dense(moments.width(), &mut dense);
+            for (out, solution) in out.iter_mut().zip(solutions) {
+                *out = simd::dot(simd, solution.weights.as_flattened(), x) + solution.intercept;
+            }
+        });
+    }
+}
+
+#[typetag::serde(name = "rls")]
+impl Learner for Rls {
+    fn columns(&self, _output: Output) -> usize {
+        self.filter.moments().targets()
+    }
+
+    fn step(&mut self, example: Example, before: &mut [f64]) {
+        self.solutions.take();
+        let x = example.row.to_dense(self.filter.moments().width(), &mut self.spare);
+        self.filter.learn(x, example.target, example.weight, before);
+    }
+
+    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
+        self.predict_rows(output, |_| row, out);
+    }
+
+    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+        self.predict_rows(output, |index| rows.row(index), out);
+    }
+
+    fn bytes(&self) -> usize {
+        self.filter.bytes()
+    }
+
+    fn retune(&mut self, settings: &dyn Settings) -> bool {
+        let Some(&new) = settings.downcast::<RlsSettings>() else { return false };
+        let allowed = RlsSettings { forgetting: new.forgetting, window: None, ..self.settings };
+        let fits = new == self.settings || (new == allowed && self.settings.window.is_none());
+        if fits {
+            self.settings = new;
+            self.filter.set_forgetting(new.forgetting);
+        }
+        fits
+    }
+
+    fn freeze(&self) -> Box<dyn Learner> {
+        Box::new(Self::around(self.settings, self.filter.without_window()))
+    }
+
+    fn attribute(&self, name: &str) -> Option<Value> {
+        match name {
+            "coef_" => Some(weights_value(self.solutions(), self.filter.moments().width())),
+            "intercept_" => Some(intercepts_value(self.solutions())),
+            "alpha_" => Some(Value::Float(self.filter.ridge())),
+            _ => None,
+        }
+    }
+
+    fn feature_weights(&self, feature: usize, out: &mut [f64]) -> bool {
+        for (out, solution) in out.iter_mut().zip(self.solutions()) {
+            let weights = &solution.weights.as_flattened()[..self.filter.moments().width()];
+            *out = weights.get(feature).copied().unwrap_or(solution.intercept);
+        }
+        true
+    }
+}
+
+/// The first `width` weights: a vector for one target, otherwise a row per target.
+pub(crate) fn weights_value(solutions: &[Solution], width: usize) -> Value {
+    let values = solutions.iter().flat_map(|one| &one.weights.as_flattened()[..width]);
+    let shape = if solutions.len() == 1 { vec![width] } else { vec![solutions.len(), width] };
+    Value::Doubles(values.copied().collect(), shape)
+}
+
+/// A number for one target, otherwise a vector.
+pub(crate) fn intercepts_value(solutions: &[Solution]) -> Value {
+    match solutions {
+        [only] => Value::Float(only.intercept),
+        _ => Value::vector(solutions.iter().map(|one| one.intercept).collect()),
+    }
+}
