@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::moments::Moments;
 use super::window::Window;
-use crate::Result;
+use crate::{Error, Result};
 use crate::rows::MAX_MAGNITUDE;
 use crate::settings::require;
 
@@ -86,21 +86,28 @@ impl Filter {
         self.ridge = ridge;
     }
 
-    /// Becomes the filter that saw its own rows and then those of `later`.
-    pub fn append(&mut self, later: &Self) {
-        let fading = self.forgetting.powf(later.rows as f64);
-        self.rows += later.rows;
+    /// Becomes the filter that saw its own rows, and then those that `later` saw after `start`.
+    pub fn append(&mut self, later: &Self, start: &Self) -> Result<()> {
+        let added = later.rows.saturating_sub(start.rows);
+        let fading = self.forgetting.powf(added as f64);
+        self.rows += added;
         let period = (0.5f64.ln() / self.forgetting.ln()).abs().floor().max(1.0);
         let ridge = self.alpha * self.forgetting.powf(self.rows as f64 % period);
         if let (Some(window), Some(theirs)) = (&mut self.window, &later.window) {
-            window.extend(theirs);
+            window.extend(theirs, start.rows);
             window.rebuild(&mut self.moments, ridge, self.forgetting);
             self.ridge = ridge;
-        } else {
-            let earlier = std::mem::replace(&mut self.moments, later.moments.clone());
-            self.moments.add_all(&earlier, fading);
-            self.ridge = fading * self.ridge + later.ridge;
-            self.set_ridge(ridge);
+            return Ok(());
         }
+        let earlier = std::mem::replace(&mut self.moments, later.moments.clone());
+        self.moments.add_all(&earlier, fading);
+        // The start is in the sum twice, so taking it out cancels at most one bit.
+        self.moments.add_all(&start.moments, -fading);
+        self.ridge = later.ridge + fading * (self.ridge - start.ridge);
+        self.set_ridge(ridge);
+        if self.moments.is_sound() {
+            return Ok(());
+        }
+        Err(Error::Input("the models did not both go on from this start".into()))
     }
 }

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use crate::learner::{Example, Learner, Output};
+use crate::merge::Merge;
 use crate::rows::{Row, Rows};
 use crate::settings::{Layout, Settings, Shape, Task, require};
 use crate::value::Value;
@@ -137,6 +138,12 @@ impl Learner for Rls {
             self.filter.set_forgetting(new.forgetting);
         }
         fits
+    }
+
+    fn merge(&mut self, merge: &Merge) -> Result<()> {
+        let merge = merge.of::<Self>()?;
+        self.solutions.take();
+        self.filter.append(&merge.other.filter, &merge.start.filter)
     }
 
     fn freeze(&self) -> Box<dyn Learner> {

@@ -181,6 +181,12 @@ impl Moments {
         }
     }
 
+    /// False if more was taken out than had been put in.
+    pub fn is_sound(&self) -> bool {
+        let positive = |inverse: &f64| inverse.is_finite() && *inverse > 0.0;
+        self.total_weight >= 0.0 && self.triangle.inverse_pivots().iter().all(positive)
+    }
+
     /// The solution for each target.
     pub fn solve(&self) -> Vec<Solution> {
         let (features, targets) = self.means.split_at(self.triangle.panels());

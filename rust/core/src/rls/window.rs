@@ -73,14 +73,13 @@ impl Window {
         accurate
     }
 
-    /// Lets the rows of `later` follow these.
-    pub fn extend(&mut self, later: &Self) {
-        let start = self.entered;
-        for number in later.kept() {
-            let place = self.place(start + number);
+    /// Lets the rows of `later`, from number `first` on, follow these.
+    pub fn extend(&mut self, later: &Self, first: u64) {
+        for number in later.kept().filter(|&number| number >= first) {
+            let place = self.place(self.entered + number - first);
             self.rows[place].copy_from_slice(&later.rows[later.place(number)]);
         }
-        self.entered += later.entered;
+        self.entered += later.entered.saturating_sub(first);
     }
 
     /// Makes `moments` anew from the kept rows.

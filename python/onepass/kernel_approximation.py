@@ -1,0 +1,230 @@
+"""Feature maps whose inner products approximate a kernel, and a learner that runs behind one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
+
+from . import _input
+from ._base import Fitted, Learner, Predictor
+from ._scoring import ClassScoring, flat, if_offered
+
+__all__ = ["KernelApproximation", "Nystroem", "RandomFourierFeatures"]
+
+
+class _FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
+    n_components: int
+    components_ = Fitted()
+
+    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
+        """Start afresh with rows like these."""
+        return super().fit(X)
+
+    def transform(self, X: Any) -> NDArray[np.float64]:
+        """The `n_components` new features of each row."""
+        return self._output("transform", X)
+
+    def transform_one(self, x: Any) -> NDArray[np.float64]:
+        """The new features of one row. Works before anything is learned."""
+        features: NDArray[np.float64] = self._learning().output_one("transform", x)
+        return features
+
+    @property
+    def _n_features_out(self) -> int:
+        self._fitted()
+        return self.n_components
+
+
+class RandomFourierFeatures(_FeatureMap):
+    """Cosines of random projections (Rahimi and Recht 2007). Only the rows' width is learned.
+
+    Parameters
+    ----------
+    kernel : {"rbf", "laplacian"}
+        The kernel to approximate.
+    gamma : float or None
+        Its scale. None means ``1 / n_features``.
+    n_components : int
+        The number of features. The error falls as its square root.
+    random_state : int, RandomState or None
+        Decides the projections.
+
+    Attributes
+    ----------
+    components_, random_offset_ : ndarray
+        The features are ``sqrt(2 / n_components) * cos(X @ components_.T + random_offset_)``.
+    """
+
+    random_offset_ = Fitted()
+
+    def __init__(
+        self,
+        kernel: str = "rbf",
+        *,
+        gamma: float | None = None,
+        n_components: int = 100,
+        random_state: Any = None,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_components = n_components
+        self.random_state = random_state
+
+
+class Nystroem(_FeatureMap):
+    """Coordinates in the span of some landmark rows (Williams and Seeger 2001).
+
+    `fit` samples the landmarks that scikit-learn's class does, and gives its features up to a
+    rotation. In a stream, the first rows that differ enough become landmarks: each fills one more
+    column, which was zero until then, and leaves the others as they were.
+
+    Parameters
+    ----------
+    kernel : {"rbf", "laplacian", "polynomial", "linear"}
+        The kernel to approximate.
+    gamma, coef0, degree : float or None
+        Its parameters. None means ``1 / n_features``, 1 and 3.
+    kernel_params : dict or None
+        Another way to give those three.
+    n_components : int
+        The number of features, and the most landmarks.
+    random_state : int, RandomState or None
+        Decides the sample that `fit` takes.
+    n_jobs : int or None
+        Ignored; see `onepass.set_threads`.
+
+    Attributes
+    ----------
+    components_, component_indices_ : ndarray
+        The landmarks, and which rows they were. Rows that add nothing are left out.
+    normalization_ : ndarray
+        The features are ``kernel(X, components_) @ normalization_.T``.
+    """
+
+    component_indices_ = Fitted()
+    normalization_ = Fitted()
+
+    def __init__(
+        self,
+        kernel: str = "rbf",
+        *,
+        gamma: float | None = None,
+        coef0: float | None = None,
+        degree: float | None = None,
+        kernel_params: Mapping[str, float] | None = None,
+        n_components: int = 100,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.degree = degree
+        self.kernel_params = kernel_params
+        self.n_components = n_components
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _parameters(self, kind: type) -> dict[str, Any]:
+        given = super()._parameters(kind)
+        del given["n_jobs"], given["kernel_params"]
+        others = self.kernel_params or {}
+        return given | {name: value for name, value in others.items() if given.get(name) is None}
+
+    def _seed(self) -> int:
+        return 0  # drawing one would shift the sample
+
+    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
+        """Take a random sample of the rows as landmarks."""
+        core, rows = self._new_core(), _input.matrix(X)
+        count = X.shape[0] if hasattr(X, "shape") else len(rows)
+        sampled = np.zeros(count, dtype=bool)
+        sampled[check_random_state(self.random_state).permutation(count)[: self.n_components]] = True
+        return self._fit(core, X, None, sampled)
+
+
+class KernelApproximation(ClassScoring, Predictor):
+    """A learner behind a feature map, learned, scored and saved as one model.
+
+    It classifies, regresses or finds outliers as `estimator` does. `fit` makes one pass, in order.
+
+    Parameters
+    ----------
+    features : RandomFourierFeatures or Nystroem
+        The map. Only its parameters are used. None means ``RandomFourierFeatures()``.
+    estimator : learner
+        Any onepass learner that takes real numbers a row at a time. Only its parameters are used.
+
+    Attributes
+    ----------
+    coef_, intercept_, offset_ : ndarray
+        Those of the estimator, over the new features.
+    components_ : ndarray
+        Those of the map.
+    """
+
+    coef_ = Fitted("scores")
+    intercept_ = Fitted("scores")
+    offset_ = Fitted()
+    components_ = Fitted()
+
+    def __init__(
+        self, features: RandomFourierFeatures | Nystroem | None = None, estimator: Any = None
+    ) -> None:
+        self.features = features
+        self.estimator = estimator
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters, those of the two parts included."""
+        self._retuned = self._core is not None
+        super().set_params(**params)
+        return self
+
+    def _seed(self) -> int:
+        return self.features._seed() if isinstance(self.features, Learner) else 0
+
+    def _targets(self, y: Any) -> Any:
+        return self.estimator._targets(y)
+
+    def partial_fit(  # type: ignore[override]
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Go on learning from these rows, in order. `classes` may announce labels early."""
+        self._feed(self._learning(), "partial_fit", X, y, sample_weight, classes)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The class or value of each row; with `return_std`, also its uncertainty."""
+        return self._predict(X, return_std)
+
+    def progressive(self, X: Any, y: Any = None, sample_weight: Any = None) -> NDArray[np.float64]:
+        """Predict each row, then learn from it, and return what `estimator` would."""
+        core = self._learning()
+        before: NDArray[np.float64] = self._feed(core, "progressive", X, y, sample_weight)
+        return before if core.offers("probability") else flat(before)
+
+    @if_offered("probability")
+    def predict_proba_one(self, x: Any) -> dict[Any, float]:
+        """The probability of each class, for one row. Works before anything is learned."""
+        return (self._core or self._blank()).predict_proba_one(x)
+
+    @available_if(lambda self: hasattr(self.estimator, "score_samples"))  # type: ignore[untyped-decorator]
+    def score_samples(self, X: Any) -> Any:
+        """The one-class SVM's scores before its offset is taken off."""
+        return self.decision_function(X) + self.offset_
+
+    @available_if(lambda self: hasattr(self.estimator, "score"))  # type: ignore[untyped-decorator]
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """A classifier's accuracy, or a regressor's R²."""
+        measure = accuracy_score if is_classifier(self) else r2_score
+        return measure(y, self.predict(X), sample_weight=sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.estimator) if self.estimator else super().__sklearn_tags__()
