@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::triangle::{LANES, Lanes, Triangle, Update, tame};
+use super::triangle::{LANES, Lanes, Triangle, Update, padded, tame};
 use crate::simd::vectors::f64x8;
-use crate::simd::{Simd, SimdBase, SimdFloat};
+use crate::simd::{SimdBase, SimdFloat};
 use crate::table::Table;
 use crate::{Result, dispatch};
 
@@ -123,7 +123,7 @@ impl Moments {
                     None => &x[index * LANES..],
                     Some(index) => &y[index * LANES..],
                 };
-                let (raw, old) = (padded(simd, rest), f64x8::load_array(simd, *mean));
+                let (raw, old) = (padded(simd, rest, 0.0), f64x8::load_array(simd, *mean));
                 *group = *(raw - old);
                 *mean = *(raw - old).mul_add(step, old);
                 *energy = *(raw * weight).mul_add(raw, f64x8::load_array(simd, *energy) * decay);
@@ -147,7 +147,7 @@ impl Moments {
         write(row);
         let energy: &[Lanes] = if self.unpenalized { &self.energy } else { &[] };
         let update = Update { weight, growth: 1.0, first, energy };
-        let total = dispatch!(simd => self.triangle.absorb(simd, row, update, predicted));
+        let total = self.triangle.add(row, update, predicted);
         charge(&mut self.objective, 1.0, weight / total, &row[self.triangle.panels()..]);
     }
 
@@ -218,14 +218,5 @@ impl Moments {
 fn charge(objective: &mut [f64], decay: f64, weight: f64, errors: &[Lanes]) {
     for (objective, error) in objective.iter_mut().zip(errors.as_flattened()) {
         *objective = (decay * *objective + weight * error * error).max(0.0);
-    }
-}
-
-/// The first eight of `values`, or all of them and then zeros.
-#[inline(always)]
-fn padded<S: Simd>(simd: S, values: &[f64]) -> f64x8<S> {
-    match values.first_chunk() {
-        Some(whole) => f64x8::load_array(simd, *whole),
-        None => f64x8::from_fn(simd, #[inline(always)] |lane| values.get(lane).copied().unwrap_or(0.0)),
     }
 }

@@ -31,6 +31,15 @@ pub fn tame(value: f64, limit: f64) -> f64 {
     if value.is_nan() { 0.0 } else { value.clamp(-limit, limit) }
 }
 
+/// The first eight of `values`, or all of them and then `filling`.
+#[inline(always)]
+pub fn padded<S: Simd>(simd: S, values: &[f64], filling: f64) -> f64x8<S> {
+    match values.first_chunk() {
+        Some(whole) => f64x8::load_array(simd, *whole),
+        None => f64x8::from_fn(simd, #[inline(always)] |lane| *values.get(lane).unwrap_or(&filling)),
+    }
+}
+
 /// `U`, `D`, and right-hand sides `θ` as further columns of `U`.
 ///
 /// A row to go with it has the features, then the right-hand sides, each padded to whole groups.
@@ -63,6 +72,21 @@ impl Triangle {
         let tiles = Table::zeros(&Self::storage(width, sides))?;
         let inverse_pivots = vec![1.0 / pivot.max(SMALLEST_PIVOT); width.next_multiple_of(LANES)];
         Ok(Self { width, sides, tiles, inverse_pivots })
+    }
+
+    /// The factors of the symmetric matrix with `entry(i, j)` for `i <= j`. A pivot that rounding
+    /// has eaten is raised.
+    pub fn factor(size: usize, entry: impl Fn(usize, usize) -> f64) -> Result<Self> {
+        let (mut factors, mut row) = (Self::new(0, 0, 1.0)?, Vec::new());
+        for j in 0..size {
+            row.resize(j.div_ceil(LANES), [0.0; LANES]);
+            (0..j).for_each(|i| row.as_flattened_mut()[i] = entry(i, j));
+            let pivot = (entry(j, j) - factors.forward(&mut row)).max(1e-15 * entry(j, j));
+            let column = &mut row.as_flattened_mut()[..j];
+            column.iter_mut().zip(&factors.inverse_pivots).for_each(|(p, e)| *p *= e);
+            factors.push(column.iter().copied(), pivot);
+        }
+        Ok(factors)
     }
 
     fn storage(width: usize, sides: usize) -> [usize; 2] {
@@ -224,6 +248,18 @@ impl Triangle {
             }
         }
         total
+    }
+
+    /// [`Self::absorb`], for callers outside the hot loop.
+    pub fn add(&mut self, row: &mut [Lanes], update: Update, predicted: &mut [Lanes]) -> f64 {
+        dispatch!(simd => self.absorb(simd, row, update, predicted))
+    }
+
+    /// Replaces `b` by `A⁻¹b`.
+    pub fn divide(&self, row: &mut [Lanes]) {
+        self.forward(row);
+        row.as_flattened_mut().iter_mut().zip(&self.inverse_pivots).for_each(|(p, e)| *p *= e);
+        self.backward(row);
     }
 
     /// Replaces the features `x` by `p` with `U'p = x`, and returns `x'A⁻¹x`.
