@@ -11,9 +11,9 @@ class _KernelLearner(Learner):
     centers_ = Fitted()
 
     def _store(self, arguments: dict[str, object]) -> None:
-        for name in self._get_param_names():
-            if name in arguments:
-                setattr(self, name, arguments[name])
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
 
 class KernelSGDClassifier(Classifier, _KernelLearner):
@@ -47,7 +47,8 @@ class KernelSGDClassifier(Classifier, _KernelLearner):
     epsilon : float
         The width of the Huber and epsilon-insensitive losses.
     fit_intercept : bool
-        Whether to learn an unpenalised intercept.
+        Whether to learn an unpenalised intercept. It moves at every row's full rate, which costs
+        a classifier more than it gains, so only the regressor has one by default.
 
     Attributes
     ----------
@@ -75,7 +76,7 @@ class KernelSGDClassifier(Classifier, _KernelLearner):
         eta0: float = 0.3,
         power_t: float = 0.5,
         epsilon: float = 0.1,
-        fit_intercept: bool = True,
+        fit_intercept: bool = False,
     ) -> None:
         self._store(locals())
 

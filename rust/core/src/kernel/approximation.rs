@@ -110,7 +110,8 @@ impl Learner for Approximation {
         for (range, _) in centers::chunks(batch.rows) {
             let batch = batch.slice(range.clone());
             self.mapped.resize(range.len() * width, 0.0);
-            self.features.step_batch(Batch { targets: &[], target_len: 0, ..batch }, &mut self.mapped);
+            self.features
+                .step_batch(Batch { targets: &[], target_len: 0, ..batch }, &mut self.mapped);
             let rows = Rows::Dense64(Dense { values: &self.mapped, width });
             let before = &mut before[range.start * columns..range.end * columns];
             self.estimator.step_batch(Batch { rows, ..batch }, before);
@@ -128,7 +129,11 @@ impl Learner for Approximation {
             mapped.resize(range.len() * width, 0.0);
             self.features.predict_batch(Output::Transform, rows, &mut mapped);
             let out = &mut out[range.start * columns..range.end * columns];
-            self.estimator.predict_batch(output, Rows::Dense64(Dense { values: &mapped, width }), out);
+            self.estimator.predict_batch(
+                output,
+                Rows::Dense64(Dense { values: &mapped, width }),
+                out,
+            );
         }
     }
 

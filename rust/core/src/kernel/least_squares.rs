@@ -147,7 +147,8 @@ impl Learner for KernelRls {
 
     fn retune(&mut self, settings: &dyn Settings) -> bool {
         let Some(&new) = settings.downcast::<KernelRlsSettings>() else { return false };
-        let fits = new == KernelRlsSettings { nu: new.nu, forgetting: new.forgetting, ..self.settings };
+        let fits =
+            new == KernelRlsSettings { nu: new.nu, forgetting: new.forgetting, ..self.settings };
         if fits {
             self.settings = new;
             self.filter.set_forgetting(new.forgetting);

@@ -84,7 +84,8 @@ impl Nystroem {
             let batch = data.block(rows.clone(), &mut block)?;
             let chosen = (0..rows.len()).filter(|&index| batch.weight(index) > 0.0);
             for index in chosen.take(self.count() - sample.len()) {
-                sample.set(sample.len(), batch.rows.row(index).to_dense(sample.width(), &mut dense));
+                sample
+                    .set(sample.len(), batch.rows.row(index).to_dense(sample.width(), &mut dense));
                 numbers.push((rows.start + index) as i64);
             }
         }
@@ -133,7 +134,8 @@ impl Learner for Nystroem {
         let point = |index: usize| sample.point(index).collect::<Vec<_>>();
         let mut outside: Vec<_> = (0..sample.len()).map(|i| kernel.diagonal(&point(i))).collect();
         let least = SAMPLE_NOVELTY * outside.iter().copied().fold(0.0, f64::max);
-        let (mut room, mut coordinates, mut columns) = (Room::default(), vec![], Vec::<Vec<_>>::new());
+        let (mut room, mut coordinates, mut columns) =
+            (Room::default(), vec![], Vec::<Vec<_>>::new());
         while let Some(next) = (0..sample.len())
             .filter(|&index| outside[index] > least)
             .reduce(|best, index| if outside[index] > outside[best] { index } else { best })

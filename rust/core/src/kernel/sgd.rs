@@ -19,8 +19,9 @@ const LARGEST_SLOPE: f64 = 1e12;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct KernelSgdSettings<const CLASSIFIES: bool> {
-    loss: LossName,
+struct KernelSgdSettings {
+    /// By default the hinge, or for a regressor the squared error.
+    loss: Option<LossName>,
     kernel: KernelName,
     gamma: Option<f64>,
     degree: Option<f64>,
@@ -32,13 +33,14 @@ struct KernelSgdSettings<const CLASSIFIES: bool> {
     eta0: f64,
     power_t: f64,
     epsilon: f64,
-    fit_intercept: bool,
+    /// By default, for a regressor only.
+    fit_intercept: Option<bool>,
 }
 
-impl<const CLASSIFIES: bool> Default for KernelSgdSettings<CLASSIFIES> {
+impl Default for KernelSgdSettings {
     fn default() -> Self {
         Self {
-            loss: if CLASSIFIES { LossName::Hinge } else { LossName::SquaredError },
+            loss: None,
             kernel: KernelName::Rbf,
             gamma: None,
             degree: None,
@@ -50,7 +52,7 @@ impl<const CLASSIFIES: bool> Default for KernelSgdSettings<CLASSIFIES> {
             eta0: 0.3,
             power_t: 0.5,
             epsilon: 0.1,
-            fit_intercept: true,
+            fit_intercept: None,
         }
     }
 }
@@ -69,9 +71,12 @@ struct Rule {
     merge_from: Option<f64>,
 }
 
-impl<const CLASSIFIES: bool> KernelSgdSettings<CLASSIFIES> {
-    fn rule(&self, width: usize) -> Result<Rule> {
+impl KernelSgdSettings {
+    fn rule(&self, task: Task, width: usize) -> Result<Rule> {
         use ScheduleName::{Constant, InvScaling, Optimal};
+        let classifies = task == Task::Classification;
+        let loss =
+            self.loss.unwrap_or(if classifies { LossName::Hinge } else { LossName::SquaredError });
         let refuse = |cause: &str| Err(Error::Parameter(cause.into()));
         require("alpha", self.alpha, 0.0..)?;
         require("epsilon", self.epsilon, 0.0..)?;
@@ -82,7 +87,7 @@ impl<const CLASSIFIES: bool> KernelSgdSettings<CLASSIFIES> {
         if merge_from.is_some() != self.merge_radius.is_some() {
             return refuse("merge_radius needs the rbf or laplacian kernel");
         }
-        if !CLASSIFIES && !self.loss.fits_regression() {
+        if !classifies && !loss.fits_regression() {
             return refuse(
                 "loss must be squared_error, huber, epsilon_insensitive or \
                  squared_epsilon_insensitive for a regressor",
@@ -92,12 +97,12 @@ impl<const CLASSIFIES: bool> KernelSgdSettings<CLASSIFIES> {
             return refuse("learning_rate must be constant, invscaling or optimal");
         }
         Ok(Rule {
-            classifies: CLASSIFIES,
+            classifies,
             kernel,
-            loss: AnyLoss { name: self.loss, epsilon: self.epsilon },
+            loss: AnyLoss { name: loss, epsilon: self.epsilon },
             schedule: Schedule::new(self.learning_rate, self.eta0, self.power_t, self.alpha)?,
             alpha: self.alpha,
-            fit_intercept: self.fit_intercept,
+            fit_intercept: self.fit_intercept.unwrap_or(!classifies),
             budget: self.budget.map(|budget| budget as usize),
             merge_from,
         })
@@ -106,7 +111,9 @@ impl<const CLASSIFIES: bool> KernelSgdSettings<CLASSIFIES> {
 
 macro_rules! register {
     ($name:literal, $settings:ident, $task:ident, $output:ident) => {
-        type $settings = KernelSgdSettings<{ matches!(Task::$task, Task::Classification) }>;
+        #[derive(Deserialize)]
+        #[serde(transparent)]
+        struct $settings(KernelSgdSettings);
 
         #[typetag::deserialize(name = $name)]
         impl Settings for $settings {
@@ -120,15 +127,17 @@ macro_rules! register {
 
             fn offers(&self, output: Output) -> bool {
                 output == Output::$output
-                    || (output == Output::Probability && self.loss.has_probability())
+                    || (output == Output::Probability
+                        && self.0.loss.is_some_and(LossName::has_probability))
             }
 
             fn check(&self) -> Result<()> {
-                self.rule(1).map(drop)
+                self.0.rule(Task::$task, 1).map(drop)
             }
 
             fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
-                Ok(Box::new(KernelSgd::new(self.rule(shape.width)?, shape.width)?))
+                let rule = self.0.rule(Task::$task, shape.width)?;
+                Ok(Box::new(KernelSgd::new(rule, shape.width)?))
             }
         }
     };
@@ -224,7 +233,8 @@ impl Learner for KernelSgd {
         }
 
         let nearest = rule.merge_from.and_then(|least| {
-            let near = values[..self.centers.len()].iter().enumerate().filter(|(_, k)| **k >= least);
+            let near =
+                values[..self.centers.len()].iter().enumerate().filter(|(_, k)| **k >= least);
             near.reduce(|best, next| if next.1 > best.1 { next } else { best }).map(|best| best.0)
         });
         let index = nearest.unwrap_or_else(|| {
@@ -276,10 +286,13 @@ impl Learner for KernelSgd {
 
     fn retune(&mut self, settings: &dyn Settings) -> bool {
         let width = self.centers.width();
-        let classifier = settings.downcast::<ClassifierSettings>().map(|new| new.rule(width));
-        let regressor = settings.downcast::<RegressorSettings>().map(|new| new.rule(width));
+        let classifier = settings.downcast::<ClassifierSettings>().map(|new| new.0);
+        let regressor = settings.downcast::<RegressorSettings>().map(|new| new.0);
         let fits = |new: &Rule| new.kernel == self.rule.kernel && new.budget == self.rule.budget;
-        let new = classifier.or(regressor).and_then(Result::ok).filter(fits);
+        let new = classifier
+            .or(regressor)
+            .and_then(|new| new.rule(settings.task(), width).ok())
+            .filter(fits);
         new.inspect(|new| self.rule = *new).is_some()
     }
 
@@ -289,7 +302,8 @@ impl Learner for KernelSgd {
             "centers_" => Some(self.centers.to_value()),
             "dual_coef_" => {
                 let values = self.columns.iter().flat_map(|column| &column.coefficients[..len]);
-                let shape = [self.columns.len(), len][usize::from(!self.rule.classifies)..].to_vec();
+                let shape =
+                    [self.columns.len(), len][usize::from(!self.rule.classifies)..].to_vec();
                 Some(Value::Doubles(values.copied().collect(), shape))
             }
             "intercept_" => Some(Value::vector(self.columns.iter().map(|c| c.intercept).collect())),

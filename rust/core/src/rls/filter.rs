@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::moments::Moments;
 use super::window::Window;
-use crate::{Error, Result};
 use crate::rows::MAX_MAGNITUDE;
 use crate::settings::require;
+use crate::{Error, Result};
 
 /// [`Moments`] with the rules for what it forgets.
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,7 +30,12 @@ impl Filter {
     }
 
     /// A filter that has seen nothing, over `moments` whose ridge is `alpha`.
-    pub fn new(moments: Moments, alpha: f64, forgetting: f64, window: Option<usize>) -> Result<Self> {
+    pub fn new(
+        moments: Moments,
+        alpha: f64,
+        forgetting: f64,
+        window: Option<usize>,
+    ) -> Result<Self> {
         let window = window.map(|len| Window::new(len, &moments)).transpose()?;
         Ok(Self { moments, window, alpha, forgetting, ridge: alpha, rows: 0 })
     }

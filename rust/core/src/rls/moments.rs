@@ -105,7 +105,14 @@ impl Moments {
 
     /// Multiplies the past by `decay` and adds a row; a negative `weight` takes one out.
     /// `before` receives the old predictions. Returns `1 + weight · x'A⁻¹x`.
-    pub fn add(&mut self, x: &[f64], y: &[f64], weight: f64, decay: f64, before: &mut [f64]) -> f64 {
+    pub fn add(
+        &mut self,
+        x: &[f64],
+        y: &[f64],
+        weight: f64,
+        decay: f64,
+        before: &mut [f64],
+    ) -> f64 {
         self.make_room();
         let (panels, past) = (self.triangle.panels(), decay * self.total_weight);
         self.total_weight = past + weight;
@@ -146,7 +153,7 @@ impl Moments {
         let (row, predicted) = self.room.split_at_mut(self.means.len());
         write(row);
         let energy: &[Lanes] = if self.unpenalized { &self.energy } else { &[] };
-        let update = Update { weight, growth: 1.0, first, energy };
+        let update = Update { first, energy, ..Update::of(weight) };
         let total = self.triangle.add(row, update, predicted);
         charge(&mut self.objective, 1.0, weight / total, &row[self.triangle.panels()..]);
     }
@@ -167,13 +174,16 @@ impl Moments {
             *own += factor * theirs;
         }
         for (index, inverse) in other.triangle.inverse_pivots().iter().enumerate() {
-            self.add_pseudo_row(index, factor / inverse, &|row| other.triangle.read_row(index, row));
+            self.add_pseudo_row(index, factor / inverse, &|row| {
+                other.triangle.read_row(index, row)
+            });
         }
         let (past, added) = (self.total_weight, factor * other.total_weight);
         self.total_weight += added;
         if self.centered && added != 0.0 {
             let (mut gap, step) = (other.means.clone(), added / self.total_weight);
-            for (gap, mean) in gap.as_flattened_mut().iter_mut().zip(self.means.as_flattened_mut()) {
+            for (gap, mean) in gap.as_flattened_mut().iter_mut().zip(self.means.as_flattened_mut())
+            {
                 *gap -= *mean;
                 *mean += step * *gap;
             }

@@ -36,7 +36,11 @@ pub fn tame(value: f64, limit: f64) -> f64 {
 pub fn padded<S: Simd>(simd: S, values: &[f64], filling: f64) -> f64x8<S> {
     match values.first_chunk() {
         Some(whole) => f64x8::load_array(simd, *whole),
-        None => f64x8::from_fn(simd, #[inline(always)] |lane| *values.get(lane).unwrap_or(&filling)),
+        None => f64x8::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| *values.get(lane).unwrap_or(&filling),
+        ),
     }
 }
 
@@ -64,6 +68,13 @@ pub struct Update<'a> {
     pub first: usize,
     /// Each column's sum of squares, to pass over dependent columns; or empty.
     pub energy: &'a [Lanes],
+}
+
+impl Update<'_> {
+    /// A whole row of `weight`, with no forgetting.
+    pub fn of(weight: f64) -> Self {
+        Self { weight, growth: 1.0, first: 0, energy: &[] }
+    }
 }
 
 impl Triangle {
@@ -234,7 +245,8 @@ impl Triangle {
                 }
                 *group = *x;
             }
-            for ((tile, group), sum) in sides.iter_mut().zip(&mut row[panels..]).zip(&mut *predicted)
+            for ((tile, group), sum) in
+                sides.iter_mut().zip(&mut row[panels..]).zip(&mut *predicted)
             {
                 // Summed apart from the errors, so that no trace of a target is in its prediction.
                 let mut prediction = f64x8::load_array(simd, *sum);

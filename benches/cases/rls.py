@@ -1,0 +1,134 @@
+"""Recursive least squares with forgetting, predicting each row before learning it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+import onepass as op
+
+from ..harness import Run, Work, case
+
+FORGETTING = 0.99
+SCORED = slice(500, 1000)
+
+
+def _data(rows: int, width: int) -> tuple[Any, Any]:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, width))
+    return X, X @ rng.normal(size=width) + rng.normal(size=rows)
+
+
+def _error(ahead: Any, y: Any) -> float:
+    return float(np.sqrt(np.mean((np.asarray(ahead)[SCORED] - y[SCORED]) ** 2)))
+
+
+def _model() -> Any:
+    return op.RLSRegressor(forgetting=FORGETTING, fit_intercept=False)
+
+
+def _events(model: Any, rows: Any, targets: list[float]) -> list[float]:
+    ahead = []
+    for x, y in zip(rows, targets, strict=False):
+        ahead.append(model.predict_one(x))
+        model.learn_one(x, y)
+    return ahead
+
+
+def _polars_ols(X: Any, y: Any, window: int | None = None) -> Run:
+    """Timed on its fitted values; shifting its coefficients to predict ahead would cost more."""
+    import polars as pl
+    import polars_ols  # noqa: F401
+
+    frame = pl.from_numpy(X).with_columns(y=y).rechunk()
+    names, target = frame.columns[:-1], pl.col("y").least_squares  # type: ignore[attr-defined]
+
+    def fit(mode: str) -> Any:
+        if window:
+            return frame.select(target.rolling_ols(*names, window_size=window, mode=mode))
+        half_life = math.log(0.5, FORGETTING)
+        settings = {"half_life": half_life, "initial_state_covariance": 1.0}
+        return frame.select(target.rls(*names, mode=mode, **settings))
+
+    def quality(_: Any) -> float:
+        weights = fit("coefficients").to_series().struct.unnest().to_numpy()
+        return _error((X * np.roll(weights, 1, axis=0)).sum(axis=1), y)
+
+    return Run(lambda: fit("predictions"), quality=quality, rows=len(y))
+
+
+def _river(X: Any, y: Any) -> Run:
+    from river.linear_model import BayesianLinearRegression
+
+    events, targets = [dict(enumerate(x)) for x in X.tolist()], y.tolist()
+    return Run(
+        lambda model: _events(model, events, targets),
+        lambda: BayesianLinearRegression(smoothing=FORGETTING),
+        lambda ahead: _error(ahead, y),
+        len(y),
+    )
+
+
+def _padasip(X: Any, y: Any) -> Run:
+    from padasip.filters import FilterRLS
+
+    return Run(
+        lambda model: model.run(y, X)[0],
+        lambda: FilterRLS(X.shape[1], mu=FORGETTING, eps=1.0, w="zeros"),
+        lambda ahead: _error(ahead, y),
+        len(y),
+    )
+
+
+def _streaming_peers(X: Any, y: Any) -> dict[str, Any]:
+    X, y = X[: SCORED.stop], y[: SCORED.stop]
+    return {"River": lambda: _river(X, y), "padasip": lambda: _padasip(X, y)}
+
+
+@case("rls/progressive/{width}", width=8, target=15, quick=True)
+@case("rls/progressive/{width}", width=32, target=10, quick=True)
+@case("rls/progressive/{width}", width=128, target=10)
+@case("rls/progressive/{width}", width=3)
+@case("rls/progressive/{width}", width=37)
+@case("rls/progressive/{width}/avx2", width=32, simd="avx2")
+def progressive(small: bool, width: int) -> Work:
+    X, y = _data((400_000 if small else 1_600_000) // max(8, width), width)
+    ours = Run(lambda model: model.progressive(X, y), _model, lambda ahead: _error(ahead, y))
+    some = slice(max(SCORED.stop, len(y) // max(8, width // 4)))
+    peers = {"polars-ols": lambda: _polars_ols(X[some], y[some]), **_streaming_peers(X, y)}
+    return Work(len(y), ours, peers, "RMSE")
+
+
+@case("rls/window/{width}", width=8)
+def window(small: bool, width: int) -> Work:
+    X, y = _data(30_000, width)
+    ours = Run(
+        lambda model: model.progressive(X, y),
+        lambda: op.RLSRegressor(alpha=0, window=250, fit_intercept=False),
+        lambda ahead: _error(ahead, y),
+    )
+    return Work(len(y), ours, {"polars-ols": lambda: _polars_ols(X, y, 250)}, "RMSE")
+
+
+@case("rls/batches_of_{size}/8", size=1)
+@case("rls/batches_of_{size}/8", size=32)
+def batches(small: bool, size: int) -> Work:
+    X, y = _data(2000 * size, 8)
+    calls = list(zip(np.split(X, 2000), np.split(y, 2000), strict=True))
+    ours = Run(
+        lambda model: [model.progressive(*call) for call in calls],
+        _model,
+        lambda ahead: _error(np.concatenate(ahead), y),
+    )
+    return Work(len(y), ours, _streaming_peers(X, y), "RMSE")
+
+
+@case("rls/one_event/{width}", width=8)
+@case("rls/one_event/{width}", width=37)
+def one_event(small: bool, width: int) -> Work:
+    X, y = _data(5000, width)
+    rows, targets = list(X), y.tolist()
+    ours = Run(lambda model: _events(model, rows, targets), _model, lambda ahead: _error(ahead, y))
+    return Work(len(y), ours, _streaming_peers(X, y), "RMSE")

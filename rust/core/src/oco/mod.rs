@@ -1,0 +1,12 @@
+//! Online convex optimisation: play a point, suffer a convex loss, update.
+
+mod domain;
+mod game;
+mod hindsight;
+mod player;
+mod quadratic;
+mod rounds;
+
+pub use game::{Game, Outcome};
+pub use player::{Player, Setup};
+pub use rounds::LossKind;
