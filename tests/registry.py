@@ -80,6 +80,24 @@ CASES = [
     Case("MiniBatchDictionaryLearning", {"max_iter": 20}, takes="batches"),
     Case("SAGClassifier", {"alpha": 0.01}, takes="fit", expected_failures=DRAWS_ROWS),
     Case("SAGRegressor", takes="fit", expected_failures=DRAWS_ROWS),
+    Case("RLSRegressor"),
+    Case("RLSRegressor", {"forgetting": 0.99, "window": 150}, expected_failures=ORDER_MATTERS),
+    Case("KernelRLSRegressor", {"budget": 100}, tolerance=1e-8),
+    Case(
+        "KernelSGDClassifier", {"loss": "log_loss", "budget": 200}, expected_failures=ORDER_MATTERS
+    ),
+    Case("KernelSGDRegressor", {"budget": 200}, expected_failures=ORDER_MATTERS),
+    Case(
+        "KernelApproximation",
+        {"features": op.RandomFourierFeatures(random_state=0), "estimator": op.AdaGradClassifier()},
+        tolerance=1e-5,
+        expected_failures=ORDER_MATTERS,
+    ),
+    Case(
+        "KernelApproximation",
+        {"features": op.Nystroem(), "estimator": op.RLSRegressor()},
+        expected_failures=ORDER_MATTERS,
+    ),
 ]
 CASES += [Case(name) for name in LEARNERS if all(case.name != name for case in CASES)]
 

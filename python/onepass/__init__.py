@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from ._merge import merge as merge
     from ._scoring import Frozen as Frozen
     from .adaptive import *  # noqa: F403
+    from .kernel import *  # noqa: F403
+    from .kernel_approximation import *  # noqa: F403
+    from .least_squares import *  # noqa: F403
     from .minibatch import *  # noqa: F403
     from .sag import *  # noqa: F403
 

@@ -10,10 +10,18 @@ LEARNERS = {
     "MiniBatchKMeans": "minibatch",
     "SAGClassifier": "sag",
     "SAGRegressor": "sag",
+    "RLSRegressor": "least_squares",
+    "KernelRLSRegressor": "kernel",
+    "KernelSGDClassifier": "kernel",
+    "KernelSGDRegressor": "kernel",
+    "KernelApproximation": "kernel_approximation",
+    "Nystroem": "kernel_approximation",
+    "RandomFourierFeatures": "kernel_approximation",
 }
 
 OTHERS = {
     "Frozen": "_scoring",
     "load": "_load",
     "merge": "_merge",
+    "oco": "oco",
 }

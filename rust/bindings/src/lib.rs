@@ -6,6 +6,7 @@ mod errors;
 mod event;
 mod merge;
 mod model;
+mod oco;
 mod shared;
 mod values;
 
@@ -41,6 +42,7 @@ fn simd_levels() -> Vec<&'static str> {
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<model::Core>()?;
+    module.add_class::<oco::Player>()?;
     module.add_function(wrap_pyfunction!(get_threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
