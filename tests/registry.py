@@ -98,6 +98,16 @@ CASES = [
         {"features": op.Nystroem(), "estimator": op.RLSRegressor()},
         expected_failures=ORDER_MATTERS,
     ),
+    Case("SGDClassifier", expected_failures=ORDER_MATTERS),
+    Case(
+        "SGDClassifier",
+        {"loss": "log_loss", "penalty": "elasticnet", "alpha": 0.01, "average": 10},
+        sparse_is_same=False,
+        expected_failures=ORDER_MATTERS,
+    ),
+    Case("SGDRegressor", expected_failures=ORDER_MATTERS),
+    Case("SGDOneClassSVM", expected_failures=ORDER_MATTERS),
+    Case("Perceptron", expected_failures=ORDER_MATTERS),
 ]
 CASES += [Case(name) for name in LEARNERS if all(case.name != name for case in CASES)]
 

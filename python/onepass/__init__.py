@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .least_squares import *  # noqa: F403
     from .minibatch import *  # noqa: F403
     from .sag import *  # noqa: F403
+    from .sgd import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,10 @@ LEARNERS = {
     "KernelApproximation": "kernel_approximation",
     "Nystroem": "kernel_approximation",
     "RandomFourierFeatures": "kernel_approximation",
+    "Perceptron": "sgd",
+    "SGDClassifier": "sgd",
+    "SGDOneClassSVM": "sgd",
+    "SGDRegressor": "sgd",
 }
 
 OTHERS = {

@@ -1,6 +1,8 @@
 //! Learning from and scoring whole matrices.
 
-use numpy::{PyArray2, PyUntypedArray};
+use std::collections::HashMap;
+
+use numpy::{PyArray2, PyReadonlyArrayDyn, PyUntypedArray};
 use onepass_core::learner::Call;
 use onepass_core::model::{Dataset, Predictions, Targets};
 use onepass_core::rows::Array;
@@ -19,6 +21,7 @@ type Objects<'py> = Vec<Bound<'py, PyAny>>;
 impl Core {
     /// `call` is the Python method's name. Only `progressive` returns predictions.
     #[allow(clippy::too_many_arguments)]
+    #[pyo3(signature = (call, x, y, weights, classes, names, given = None))]
     fn learn<'py>(
         &self,
         py: Python<'py>,
@@ -28,11 +31,15 @@ impl Core {
         weights: Option<NumPy>,
         classes: Option<Bound<PyAny>>,
         names: Option<Vec<String>>,
+        given: Option<HashMap<String, PyReadonlyArrayDyn<f64>>>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let matrix = x.matrix()?;
         let weights = weights.as_ref().map(|w| arrays::view("sample_weight", w)).transpose()?;
         let declared = classes.map(|labels| values::code_labels(&labels)).transpose()?;
         let declared = declared.unwrap_or_default().0;
+        let given: Vec<(String, Vec<f64>)> = (given.into_iter().flatten())
+            .map(|(name, values)| (name, values.as_array().iter().copied().collect()))
+            .collect();
         let coded;
         let targets = match &y {
             None => Targets::Absent,
@@ -49,8 +56,9 @@ impl Core {
         let (call, size) =
             if call == "fit" { (Call::Fit, HEAVY) } else { (Call::PartialFit, matrix.entries()) };
         self.state.writing(py, size, |state, interrupt| {
-            let (model, data) =
+            let (model, mut data) =
                 (&mut state.model, Dataset::new(&matrix, targets, weights, interrupt)?);
+            data.given = &given;
             let first = model.shape().is_none();
             model.learn(call, data, &declared, before.as_mut())?;
             if first {

@@ -30,6 +30,7 @@ pub mod rows;
 pub mod sag;
 pub mod schedule;
 pub mod settings;
+mod sgd;
 pub mod simd;
 pub mod store;
 pub mod table;

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{dispatch, simd};
+
 /// A loss and its slope in the score.
 pub trait Loss: Copy {
     /// `L(p, y)`.
@@ -204,6 +206,27 @@ impl LossName {
     #[inline(always)]
     pub fn probability(self, p: f64) -> f64 {
         if self == Self::ModifiedHuber { 0.5 * (p.clamp(-1.0, 1.0) + 1.0) } else { sigmoid(p) }
+    }
+
+    /// Turns the scores at the front of `out`, `columns` per row, into rows of probabilities that
+    /// fill it. One score stands for two classes; several are each a class's against the rest.
+    pub fn probabilities(self, out: &mut [f64], columns: usize) {
+        if columns == 1 {
+            for row in (0..out.len() / 2).rev() {
+                (out[2 * row], out[2 * row + 1]) = (-out[row], out[row]);
+            }
+        }
+        if self == Self::ModifiedHuber {
+            out.iter_mut().for_each(|score| *score = self.probability(*score));
+        } else {
+            dispatch!(simd => simd::map_in_place(simd, out, #[inline(always)] |p| simd::sigmoid(simd, p)));
+        }
+        for row in out.chunks_exact_mut(columns).filter(|_| columns > 1) {
+            let total: f64 = row.iter().sum();
+            let share = 1.0 / total;
+            row.iter_mut()
+                .for_each(|p| *p = if total > 0.0 { *p * share } else { 1.0 / columns as f64 });
+        }
     }
 }
 

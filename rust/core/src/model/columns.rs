@@ -48,12 +48,13 @@ impl Columns {
     /// Rewrites the learner's rows of `width` as visible rows.
     pub fn apply(&self, raw: &[f64], width: usize, out: &mut [f64]) {
         let visible = self.sources.len();
-        for (raw, out) in raw.chunks_exact(width).zip(out.chunks_exact_mut(visible.max(1))) {
-            for (source, out) in self.sources.iter().zip(out) {
-                *out = match *source {
-                    Source::Scaled(column, factor) => factor * raw[column],
-                    Source::Constant(value) => value,
-                };
+        for (place, &source) in self.sources.iter().enumerate() {
+            let rows = raw.chunks_exact(width).zip(out.chunks_exact_mut(visible));
+            match source {
+                Source::Scaled(column, factor) => {
+                    rows.for_each(|(raw, out)| out[place] = factor * raw[column])
+                }
+                Source::Constant(value) => rows.for_each(|(_, out)| out[place] = value),
             }
         }
     }

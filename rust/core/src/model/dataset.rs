@@ -27,6 +27,8 @@ pub struct Dataset<'a> {
     pub matrix: &'a Matrix<'a>,
     /// Long loops call this between blocks.
     pub interrupt: Interrupt<'a>,
+    /// Named numbers that only the caller can supply, such as NumPy's random draws.
+    pub given: &'a [(String, Vec<f64>)],
     targets: Targets<'a>,
     weights: Option<Array<'a>>,
     /// For a classifier, each number that occurs in the targets, ascending, and its class's code.
@@ -49,7 +51,7 @@ impl<'a> Dataset<'a> {
         weights: Option<Array<'a>>,
         interrupt: Interrupt<'a>,
     ) -> Result<Self> {
-        let data = Self { matrix, interrupt, targets, weights, codes: Vec::new() };
+        let data = Self { matrix, interrupt, given: &[], targets, weights, codes: Vec::new() };
         for (name, array) in [("y", data.target_array()), ("sample_weight", weights)] {
             if let Some(array) = array.filter(|array| array.len != matrix.len()) {
                 return Err(Error::Input(format!(
@@ -77,6 +79,29 @@ impl<'a> Dataset<'a> {
         self.target_array().map_or(0, |array| array.width)
     }
 
+    /// The numbers that the caller gave as `name`.
+    pub fn given(&self, name: &str) -> Option<&'a [f64]> {
+        self.given.iter().find(|entry| entry.0 == name).map(|entry| &entry.1[..])
+    }
+
+    /// Whether the rows come with weights.
+    pub fn has_weights(&self) -> bool {
+        self.weights.is_some()
+    }
+
+    /// Visits the position, target and weight of each checked row, without reading its features.
+    pub fn each_target(&self, mut visit: impl FnMut(u32, &[f64], f64)) {
+        let (len, each) = (self.matrix.len() as u32, self.target_len());
+        let (mut targets, mut weights) = (Vec::new(), Vec::new());
+        for start in (0..len).step_by(1024) {
+            let positions: Vec<u32> = (start..len).take(1024).collect();
+            let (targets, weights) = self.gather(&positions, &mut targets, &mut weights);
+            for (index, &row) in positions.iter().enumerate() {
+                visit(row, &targets[index * each..][..each], weights.map_or(1.0, |w| w[index]));
+            }
+        }
+    }
+
     /// The given rows, checked. Weights may be zero. In a learner's hands, a classifier's
     /// targets are class slots.
     pub fn block<'b>(
@@ -84,8 +109,18 @@ impl<'a> Dataset<'a> {
         rows: Range<usize>,
         room: &'b mut DatasetBlock,
     ) -> Result<Batch<'b>> {
+        self.read(rows, room, true)
+    }
+
+    /// [`Self::block`], which leaves the features unchecked unless `check`.
+    pub(super) fn read<'b>(
+        &'b self,
+        rows: Range<usize>,
+        room: &'b mut DatasetBlock,
+        check: bool,
+    ) -> Result<Batch<'b>> {
         let target_len = self.target_len();
-        let features = self.matrix.block(rows.clone(), &mut room.rows)?;
+        let features = self.matrix.read(rows.clone(), &mut room.rows, check)?;
         let targets: &[f64] = match self.target_array() {
             None => &[],
             Some(array) if self.codes.is_empty() => {

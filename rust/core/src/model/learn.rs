@@ -6,12 +6,12 @@ use super::columns::Columns;
 use super::{Dataset, DatasetBlock, Model, check_weights};
 use crate::label::Label;
 use crate::learner::{Batch, Call, Example, Output};
-use crate::rows::{Row, check_values};
+use crate::rows::{Matrix, Row, Rows, check_values};
 use crate::settings::{Shape, Task};
 use crate::{Error, Result};
 
 /// State up to this size is copied for rolling back, if that is cheaper than a checking pass.
-const ROLLBACK_BYTES: usize = 4 << 20;
+const ROLLBACK_BYTES: usize = 12 << 20;
 
 /// The target of one event.
 #[derive(Clone, Copy, Debug)]
@@ -90,6 +90,9 @@ impl Model {
         let labels = classes.labels();
 
         let mut room = DatasetBlock::default();
+        if call == Call::PartialFit && !matrix.is_empty() {
+            self.check_stream()?;
+        }
         if whole || call == Call::Fit || !can_roll_back {
             self.check_all(call, &data, &mut room)?;
         }
@@ -113,13 +116,22 @@ impl Model {
                 (&mut before.values, before.columns)
             }
         };
+        let is_dense = !matches!(matrix, Matrix::Csr(_));
+        let screens = is_dense && self.started()?.learner.screens(matrix.precision());
         for rows in matrix.blocks(0..matrix.len()) {
             (data.interrupt)()?;
-            let batch = data.block(rows.clone(), &mut room)?;
+            let batch = data.read(rows.clone(), &mut room, !screens)?;
             self.started()?.learner.check_rows(batch.rows, rows.start)?;
-            self.learn_block(batch, labels, &mut out[rows.start * columns..rows.end * columns])?;
+            let out = &mut out[rows.start * columns..rows.end * columns];
+            self.learn_rows(batch, labels, out, screens.then_some(rows.start))?;
         }
         Ok(())
+    }
+
+    #[inline]
+    fn check_stream(&self) -> Result<()> {
+        self.spec().check_streams(self.settings())?;
+        self.started()?.learner.check_stream()
     }
 
     fn check_all(&self, call: Call, data: &Dataset, room: &mut DatasetBlock) -> Result<()> {
@@ -162,7 +174,18 @@ impl Model {
         labels: &[Label],
         before: &mut [f64],
     ) -> Result<()> {
-        self.spec().check_streams(self.settings())?;
+        self.learn_rows(batch, labels, before, None)
+    }
+
+    /// With `unchecked`, the number of their first row, the rows are dense and not yet checked.
+    fn learn_rows(
+        &mut self,
+        batch: Batch,
+        labels: &[Label],
+        before: &mut [f64],
+        mut unchecked: Option<usize>,
+    ) -> Result<()> {
+        self.check_stream()?;
         let (len, classifies) = (batch.rows.len(), self.task() == Task::Classification);
         let output = Output::of_step(self.settings());
         let columns = before.len() / len.max(1);
@@ -179,6 +202,7 @@ impl Model {
             let skipped = |index: &usize| batch.weight(*index) == 0.0;
             let is_new = |index: &usize| classifies && slots[code(*index)].is_nan();
             if skipped(&start) || is_new(&start) {
+                unchecked.take().map_or(Ok(()), |first| check_dense(batch.rows, first))?;
                 let end = (start..len).find(|index| !skipped(index)).unwrap_or(len);
                 let rows = start..end.max(start + 1);
                 if columns > 0 {
@@ -197,7 +221,7 @@ impl Model {
 
             let unbroken = all_known && batch.weights.is_none();
             let stop = if unbroken { None } else { (start..len).find(|i| skipped(i) || is_new(i)) };
-            let rows = start..stop.unwrap_or(len);
+            let mut rows = start..stop.unwrap_or(len);
             let mut run = batch.slice(rows.clone());
             if classifies {
                 slot_targets.clear();
@@ -206,13 +230,22 @@ impl Model {
             }
             let out = &mut before[part(&rows)];
             let width = self.started()?.learner.columns(output);
-            match (columns > 0).then(|| self.reordering(output, labels, width)).flatten() {
-                None => self.learner_mut()?.step_batch(run, out),
-                Some(reordering) => {
-                    raw.resize(rows.len() * width, 0.0);
-                    self.learner_mut()?.step_batch(run, &mut raw);
-                    Columns::apply(&reordering, &raw, width, out);
+            let reordering =
+                (columns > 0).then(|| self.reordering(output, labels, width)).flatten();
+            raw.resize(if reordering.is_some() { rows.len() * width } else { 0 }, 0.0);
+            let own = if reordering.is_some() { &mut raw } else { &mut *out };
+            match unchecked {
+                None => self.learner_mut()?.step_batch(run, own),
+                Some(first) => {
+                    let taken = self.learner_mut()?.step_unchecked(run, own);
+                    if taken < rows.len() {
+                        check_dense(batch.rows, first)?;
+                        (unchecked, rows.end) = (None, start + taken);
+                    }
                 }
+            }
+            if let Some(reordering) = reordering {
+                Columns::apply(&reordering, &raw, width, out);
             }
             self.rows_learned += rows.len() as u64;
             start = rows.end;
@@ -223,8 +256,8 @@ impl Model {
     /// Learns one checked row, or refuses and changes nothing. The model must be started.
     #[inline]
     pub fn learn_one(&mut self, row: Row, target: Target, weight: f64) -> Result<()> {
-        self.spec().check_streams(self.settings())?;
         check_weights(&[weight], 0)?;
+        self.check_stream()?;
         self.check_targets(target.columns())?;
         let slot;
         let target = match target {
@@ -240,5 +273,13 @@ impl Model {
             self.rows_learned += 1;
         }
         Ok(())
+    }
+}
+
+fn check_dense(rows: Rows, first_row: usize) -> Result<()> {
+    match rows {
+        Rows::Dense32(rows) => check_values("X", rows.values, first_row, Some(rows.width)),
+        Rows::Dense64(rows) => check_values("X", rows.values, first_row, Some(rows.width)),
+        Rows::Sparse32(_) | Rows::Sparse64(_) => Ok(()),
     }
 }

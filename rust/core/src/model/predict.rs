@@ -1,5 +1,7 @@
 //! Asking a model about rows. Nothing here changes it.
 
+use std::ops::Range;
+
 use super::columns::Columns;
 use super::{Interrupt, Model};
 use crate::label::Label;
@@ -50,15 +52,11 @@ impl Model {
     ) -> Result<()> {
         let learner = &self.started()?.learner;
         let width = learner.columns(output);
-        match self.reordering(output, labels, width) {
-            None => learner.predict_batch(output, rows, out),
-            Some(columns) => {
-                let mut raw = vec![0.0; rows.len() * width];
-                learner.predict_batch(output, rows, &mut raw);
-                columns.apply(&raw, width, out);
-            }
-        }
-        Ok(())
+        let columns = self.reordering(output, labels, width);
+        show(columns.as_ref(), width, rows.len(), &mut Vec::new(), out, |raw| {
+            learner.predict_batch(output, rows, raw);
+            Ok(())
+        })
     }
 
     /// Checks `matrix` and writes `output` for each row, on several threads if it is large.
@@ -69,15 +67,25 @@ impl Model {
         interrupt: Interrupt,
         out: &mut [f64],
     ) -> Result<()> {
-        let labels = self.classes.labels();
-        self.each_block(matrix, interrupt, out, |rows, out| {
-            self.predict_block(output, rows, labels, out)
+        let width = self.started()?.learner.columns(output);
+        let columns = self.reordering(output, self.classes.labels(), width);
+        self.each_block(matrix, interrupt, out, |rows, room, raw, out| {
+            show(columns.as_ref(), width, rows.len(), raw, out, |raw| {
+                self.check_and_predict(output, matrix, rows, room, raw)
+            })
         })
     }
 
     /// Checks `matrix` and writes each row's class, as a position among the sorted labels.
     pub fn classify(&self, matrix: &Matrix, interrupt: Interrupt, out: &mut [i64]) -> Result<()> {
-        self.each_block(matrix, interrupt, out, |rows, out| self.classify_block(rows, out))
+        let output = self.deciding_output();
+        let width = self.started()?.learner.columns(output);
+        self.each_block(matrix, interrupt, out, |rows, room, raw, out| {
+            raw.resize(rows.len() * width, 0.0);
+            self.check_and_predict(output, matrix, rows, room, raw)?;
+            self.best_classes(raw, width, out);
+            Ok(())
+        })
     }
 
     /// Writes each checked row's class, as a position among the sorted labels.
@@ -86,21 +94,46 @@ impl Model {
         let width = learner.columns(output);
         let mut raw = vec![0.0; rows.len() * width];
         learner.predict_batch(output, rows, &mut raw);
-        for (raw, out) in raw.chunks_exact(width).zip(out) {
-            *out = self.best_class(raw) as i64;
-        }
+        self.best_classes(&raw, width, out);
         Ok(())
     }
 
+    fn best_classes(&self, raw: &[f64], width: usize, out: &mut [i64]) {
+        for (raw, out) in raw.chunks_exact(width).zip(out) {
+            *out = self.best_class(raw) as i64;
+        }
+    }
+
+    /// Writes the learner's own columns for a block, in one pass over it if the learner can.
+    fn check_and_predict(
+        &self,
+        output: Output,
+        matrix: &Matrix,
+        rows: Range<usize>,
+        room: &mut Block,
+        raw: &mut [f64],
+    ) -> Result<()> {
+        let learner = &self.started()?.learner;
+        if learner.screens(matrix.precision())
+            && learner.predict_unchecked(output, matrix.unchecked_block(rows.clone(), room)?, raw)
+        {
+            return Ok(());
+        }
+        let block = matrix.block(rows.clone(), room)?;
+        learner.check_rows(block, rows.start)?;
+        learner.predict_batch(output, block, raw);
+        Ok(())
+    }
+
+    /// Hands `work` each block's rows, room for them and for raw predictions, and its part of `out`.
     fn each_block<T: Send>(
         &self,
         matrix: &Matrix,
         interrupt: Interrupt,
         out: &mut [T],
-        work: impl Fn(Rows, &mut [T]) -> Result<()> + Sync,
+        work: impl Fn(Range<usize>, &mut Block, &mut Vec<f64>, &mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
         self.check_width(matrix.width())?;
-        let learner = &self.started()?.learner;
         if out.is_empty() {
             return Ok(());
         }
@@ -110,12 +143,11 @@ impl Model {
         // Whole blocks, so that their bounds are the same at any thread count.
         let share = matrix.len().div_ceil(threads).next_multiple_of(matrix.block_len());
         parallel::each(out.chunks_mut(share * columns).enumerate(), |(part, out)| {
-            let (first, mut room) = (part * share, Block::default());
+            let (first, mut room, mut raw) = (part * share, Block::default(), Vec::new());
             for rows in matrix.blocks(first..first + out.len() / columns) {
                 interrupt()?;
-                let block = matrix.block(rows.clone(), &mut room)?;
-                learner.check_rows(block, rows.start)?;
-                work(block, &mut out[(rows.start - first) * columns..][..rows.len() * columns])?;
+                let out = &mut out[(rows.start - first) * columns..][..rows.len() * columns];
+                work(rows, &mut room, &mut raw, out)?;
             }
             Ok(())
         })
@@ -188,4 +220,18 @@ impl Model {
             }),
         }
     }
+}
+
+/// Has `predict` write `len` rows of `width` to `out`, by way of `raw` if they need reordering.
+fn show(
+    columns: Option<&Columns>,
+    width: usize,
+    len: usize,
+    raw: &mut Vec<f64>,
+    out: &mut [f64],
+    predict: impl FnOnce(&mut [f64]) -> Result<()>,
+) -> Result<()> {
+    let Some(columns) = columns else { return predict(out) };
+    raw.resize(len * width, 0.0);
+    predict(raw).map(|()| columns.apply(raw, width, out))
 }

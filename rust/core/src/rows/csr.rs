@@ -96,12 +96,13 @@ impl<'a> Csr<'a> {
         Ok(first as usize..end as usize)
     }
 
-    /// The given rows, checked, with the entries of any repeated column summed.
+    /// The given rows. If checked, the entries of any repeated column are summed.
     pub(super) fn block<T: Real>(
         &self,
         rows: Range<usize>,
         room: &'a mut IndexRoom,
         spare: &'a mut Vec<T>,
+        check: bool,
     ) -> Result<Sparse<'a, T>> {
         let entries = self.entries(rows.clone(), &mut room.starts)?;
         let narrow: Option<&[u32]> = match self.indices {
@@ -123,25 +124,7 @@ impl<'a> Csr<'a> {
             indices: narrow.unwrap_or(&room.indices),
             values: in_place.unwrap_or(spare),
         };
-        let row_of =
-            |entry: usize| rows.start + block.starts.partition_point(|&s| s as usize <= entry) - 1;
-
-        let (largest, descents) = dispatch!(_ => survey(block.indices));
-        if largest as usize >= self.width
-            && let Some(entry) = block.indices.iter().position(|&j| j as usize >= self.width)
-        {
-            return Err(malformed(format!(
-                "row {} has column index {}, outside 0 to {}",
-                row_of(entry),
-                self.indices.at(entries.start + entry),
-                self.width - 1
-            )));
-        }
-        if let Some(entry) = first_bad_value(block.values) {
-            let column = block.indices[entry] as usize;
-            return Err(bad_value("X", row_of(entry), Some(column), block.values[entry].into()));
-        }
-        if descents > descents_between_rows(&block) && repeats_a_column(&block, &mut room.stamps) {
+        if check && !self.check(&block, rows.start)? && repeats_a_column(&block, &mut room.stamps) {
             (room.starts, room.indices, *spare) = sum_repeats(&block);
             return Ok(Sparse { starts: &room.starts, indices: &room.indices, values: spare });
         }
@@ -150,6 +133,29 @@ impl<'a> Csr<'a> {
             indices: narrow.unwrap_or(&room.indices),
             values: in_place.unwrap_or(spare),
         })
+    }
+
+    /// Refuses a bad column or value. Says whether each row's columns ascend.
+    fn check<T: Real>(&self, block: &Sparse<T>, first_row: usize) -> Result<bool> {
+        let row_of =
+            |entry: usize| first_row + block.starts.partition_point(|&s| s as usize <= entry) - 1;
+
+        let (largest, descents) = dispatch!(_ => survey(block.indices));
+        if largest as usize >= self.width
+            && let Some(entry) = block.indices.iter().position(|&j| j as usize >= self.width)
+        {
+            return Err(malformed(format!(
+                "row {} has column index {}, outside 0 to {}",
+                row_of(entry),
+                self.indices.at(self.starts.at(first_row) as usize + entry),
+                self.width - 1
+            )));
+        }
+        if let Some(entry) = first_bad_value(block.values) {
+            let column = block.indices[entry] as usize;
+            return Err(bad_value("X", row_of(entry), Some(column), block.values[entry].into()));
+        }
+        Ok(descents == descents_between_rows(block))
     }
 
     /// The whole of a checked matrix, if none of its `blocks` needs converting or summing.

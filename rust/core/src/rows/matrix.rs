@@ -89,9 +89,23 @@ impl<'a> Matrix<'a> {
 
     /// One of [`Self::blocks`], checked: in place where the layout allows, otherwise in `room`.
     pub fn block(&self, rows: Range<usize>, room: &'a mut Block) -> Result<Rows<'a>> {
+        self.read(rows, room, true)
+    }
+
+    /// Like [`Self::block`], for a learner that screens the values and sparse columns itself.
+    pub fn unchecked_block(&self, rows: Range<usize>, room: &'a mut Block) -> Result<Rows<'a>> {
+        self.read(rows, room, false)
+    }
+
+    pub(crate) fn read(
+        &self,
+        rows: Range<usize>,
+        room: &'a mut Block,
+        check: bool,
+    ) -> Result<Rows<'a>> {
         match self.precision() {
-            Precision::Single => self.block_of(rows, &mut room.indices, &mut room.singles),
-            Precision::Double => self.block_of(rows, &mut room.indices, &mut room.doubles),
+            Precision::Single => self.block_of(rows, &mut room.indices, &mut room.singles, check),
+            Precision::Double => self.block_of(rows, &mut room.indices, &mut room.doubles, check),
         }
     }
 
@@ -100,10 +114,11 @@ impl<'a> Matrix<'a> {
         rows: Range<usize>,
         indices: &'a mut IndexRoom,
         spare: &'a mut Vec<T>,
+        check: bool,
     ) -> Result<Rows<'a>> {
         let width = self.width();
         let values = match self {
-            Self::Csr(csr) => return csr.block(rows, indices, spare).map(T::sparse),
+            Self::Csr(csr) => return csr.block(rows, indices, spare, check).map(T::sparse),
             Self::Array(array) => array.read(rows.clone(), spare),
             Self::Columns(arrays) => {
                 spare.resize(rows.len() * width, T::default());
@@ -115,7 +130,9 @@ impl<'a> Matrix<'a> {
                 spare
             }
         };
-        check_values("X", values, rows.start, Some(width))?;
+        if check {
+            check_values("X", values, rows.start, Some(width))?;
+        }
         Ok(T::dense(Dense { values, width }))
     }
 }

@@ -17,10 +17,9 @@ const TAYLOR: [f64; 14] = {
 
 /// `e^x` within a few units in the last place. Saturates instead of reaching 0 or infinity.
 #[inline(always)]
-pub fn exp<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(simd: S, x: V) -> V {
+pub fn exp<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(_: S, x: V) -> V {
     let single = size_of::<T>() == 4;
-    let (mantissa_bits, bias, limit, terms) =
-        if single { (23, 127.0, 87.0, 8) } else { (52, 1023.0, 708.0, 14) };
+    let (mantissa_bits, bias, limit) = if single { (23, 127.0, 87.0) } else { (52, 1023.0, 708.0) };
     // ln 2 in two parts, so that the first product with a whole number is exact.
     let (ln2_high, ln2_low) = if single {
         (0.693_359_375, -2.121_944_400_546_905_8e-4)
@@ -33,15 +32,20 @@ pub fn exp<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(simd: S, x: V) -> V {
     let shifted = x.mul_add(T::of(std::f64::consts::LOG2_E), shifter);
     let whole = shifted - shifter;
     let rest = whole.mul_add(T::of(-ln2_low), whole.mul_add(T::of(-ln2_high), x));
-    // Odd and even terms run as two chains, which halves the latency.
+    // Estrin's scheme: a tree of products, for a third of the latency of a chain.
     let square = rest * rest;
-    let mut even = V::splat(simd, T::of(TAYLOR[terms - 2]));
-    let mut odd = V::splat(simd, T::of(TAYLOR[terms - 1]));
-    for pair in (0..terms / 2 - 1).rev() {
-        even = even.mul_add(square, T::of(TAYLOR[2 * pair]));
-        odd = odd.mul_add(square, T::of(TAYLOR[2 * pair + 1]));
+    let fourth = square * square;
+    let mut pairs = [rest; 7];
+    for (k, pair) in pairs.iter_mut().enumerate() {
+        *pair = rest.mul_add(T::of(TAYLOR[2 * k + 1]), T::of(TAYLOR[2 * k]));
     }
-    odd.mul_add(rest, even) * V::from_bits(shifted.to_bits() << mantissa_bits)
+    let low = pairs[1].mul_add(square, pairs[0]);
+    let mut series = pairs[3].mul_add(square, pairs[2]).mul_add(fourth, low);
+    if !single {
+        let high = pairs[6].mul_add(fourth, pairs[5].mul_add(square, pairs[4]));
+        series = high.mul_add(fourth * fourth, series);
+    }
+    series * V::from_bits(shifted.to_bits() << mantissa_bits)
 }
 
 /// The natural logarithm of positive normal numbers, within a few units in the last place.

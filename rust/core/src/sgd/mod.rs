@@ -1,0 +1,15 @@
+//! Linear learners by stochastic gradient descent, with scikit-learn's numbers.
+//!
+//! One score is computed with vectors along the row. Several classes lie side by side per feature,
+//! a cache line of them at a time, and are computed with vectors across the classes.
+
+mod columns;
+mod epochs;
+mod features;
+mod fit;
+mod learner;
+mod linear;
+mod rule;
+mod score;
+mod settings;
+mod steps;
