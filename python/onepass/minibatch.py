@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 
-from . import _input
+from . import _input, _spec
 from ._base import Fitted, Learner, Predictor
 
 __all__ = ["IncrementalPCA", "MiniBatchDictionaryLearning", "MiniBatchKMeans"]
 
 Array = NDArray[np.float64]
+
+
+def _packed(rows: Any, name: str) -> _spec.Packed:
+    return _spec.Packed(check_array(rows, dtype=np.float64, input_name=name))
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
@@ -123,7 +127,7 @@ class MiniBatchKMeans(ClusterMixin, _Transformer, Predictor):
 
     def _parameters(self, kind: type) -> dict[str, Any]:
         init = self._called_init if callable(self.init) else self.init
-        init = init if isinstance(init, str | list) else check_array(init, input_name="init")
+        init = init if isinstance(init, str) else _packed(init, "init")
         return super()._parameters(kind) | {"init": init}
 
     def _call_init(self, X: Any) -> None:
@@ -335,7 +339,8 @@ class MiniBatchDictionaryLearning(_Transformer):
     def _parameters(self, kind: type) -> dict[str, Any]:
         if self.callback is not None:
             raise ValueError("callback must be None; to watch progress, loop over partial_fit")
-        return super()._parameters(kind)
+        given = None if self.dict_init is None else _packed(self.dict_init, "dict_init")
+        return super()._parameters(kind) | {"dict_init": given}
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """Forget what was learned, and make passes over these rows until the atoms settle."""

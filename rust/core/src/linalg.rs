@@ -6,9 +6,12 @@ use faer::diag::DiagMut;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::{evd, matmul, qr, svd};
-use faer::{Accum, Mat, MatMut, MatRef, Par};
+use faer::{Accum, Mat, MatMut, MatRef, Par, Spec};
 
 use crate::{Error, Result};
+
+/// Divide and conquer pays from this size on, well below faer's default.
+const SMALLEST_SPLIT: usize = 40;
 
 /// A borrowed matrix. `transpose()` costs nothing.
 pub type View<'a> = MatRef<'a, f64>;
@@ -44,7 +47,9 @@ pub struct Spectrum {
 pub fn eigen(symmetric: &[f64], size: usize) -> Result<Spectrum> {
     let (mut values, mut vectors) = (vec![0.0; size], Mat::zeros(size, size));
     let wanted = evd::ComputeEigenvectors::Yes;
-    let room = evd::self_adjoint_evd_scratch::<f64>(size, wanted, Par::Seq, Default::default());
+    let mut tuning: Spec<evd::SelfAdjointEvdParams, f64> = Spec::default();
+    tuning.recursion_threshold = SMALLEST_SPLIT;
+    let room = evd::self_adjoint_evd_scratch::<f64>(size, wanted, Par::Seq, tuning);
     let (unit, scaled) = near_unit_size(view(symmetric, size).transpose());
     evd::self_adjoint_evd(
         scaled.as_ref(),
@@ -52,7 +57,7 @@ pub fn eigen(symmetric: &[f64], size: usize) -> Result<Spectrum> {
         Some(vectors.as_mut()),
         Par::Seq,
         MemStack::new(&mut MemBuffer::new(room)),
-        Default::default(),
+        tuning,
     )
     .map_err(|_| not_converged())?;
     Ok(Spectrum {
@@ -67,7 +72,9 @@ pub fn singular(a: View) -> Result<Spectrum> {
     let size = len.min(width);
     let (mut values, mut vectors) = (vec![0.0; size], vec![0.0; size * width]);
     let (no, thin) = (svd::ComputeSvdVectors::No, svd::ComputeSvdVectors::Thin);
-    let room = svd::svd_scratch::<f64>(len, width, no, thin, Par::Seq, Default::default());
+    let mut tuning: Spec<svd::SvdParams, f64> = Spec::default();
+    tuning.recursion_threshold = SMALLEST_SPLIT;
+    let room = svd::svd_scratch::<f64>(len, width, no, thin, Par::Seq, tuning);
     let (unit, scaled) = near_unit_size(a);
     svd::svd(
         scaled.as_ref(),
@@ -76,7 +83,7 @@ pub fn singular(a: View) -> Result<Spectrum> {
         Some(MatMut::from_column_major_slice_mut(&mut vectors, width, size)),
         Par::Seq,
         MemStack::new(&mut MemBuffer::new(room)),
-        Default::default(),
+        tuning,
     )
     .map_err(|_| not_converged())?;
     values.iter_mut().for_each(|value| *value *= unit);

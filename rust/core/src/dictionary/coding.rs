@@ -1,5 +1,7 @@
 //! Sparse codes of one row, from the atoms' Gram matrix and their products with the row.
 
+use crate::{dispatch, simd};
+
 /// An atom whose squared distance from the span of the chosen ones is below this share of its
 /// squared norm adds nothing to them.
 const DEPENDENT: f64 = 1e-12;
@@ -35,6 +37,7 @@ pub struct Coder<'a> {
     /// How the chosen atoms' coefficients move, and how fast each product falls meanwhile.
     direction: Vec<f64>,
     slopes: Vec<f64>,
+    waits: Vec<u64>,
 }
 
 impl<'a> Coder<'a> {
@@ -48,6 +51,7 @@ impl<'a> Coder<'a> {
             products: vec![0.0; size],
             direction: Vec::new(),
             slopes: vec![0.0; size],
+            waits: vec![0; size],
         }
     }
 
@@ -109,17 +113,9 @@ impl<'a> Coder<'a> {
                 self.choose(atom);
             }
             self.aim(f64::signum);
-            let mut step = level - path.alpha;
-            entering = None;
-            for (atom, (&product, &slope)) in self.products.iter().zip(&self.slopes).enumerate() {
-                let (above, below) =
-                    ((level - product, 1.0 - slope), (level + product, 1.0 + slope));
-                for &(gap, closing) in &[above, below][..if path.positive { 1 } else { 2 }] {
-                    if gap < step * closing && closing > DEPENDENT && self.open[atom] > 0.0 {
-                        (step, entering) = (gap.max(0.0) / closing, Some(atom));
-                    }
-                }
-            }
+            let (atom, wait) = self.next_to_enter(level, path.positive);
+            let mut step = wait.min(level - path.alpha);
+            entering = (wait < level - path.alpha).then_some(atom);
             let mut leaving = None;
             for (place, (&atom, &rate)) in self.active.iter().zip(&self.direction).enumerate() {
                 let shrinks = rate * self.products[atom] < 0.0;
@@ -135,6 +131,26 @@ impl<'a> Coder<'a> {
                 None => {}
             }
         }
+    }
+
+    /// The open atom whose product first meets the falling `level`, and after how long.
+    fn next_to_enter(&mut self, level: f64, positive: bool) -> (usize, f64) {
+        let atoms = self.products.iter().zip(&self.slopes).zip(&self.open);
+        let least = dispatch!(_ => {
+            // Waits are not negative, so they order as their bits do, and this loop vectorises.
+            let mut least = u64::MAX;
+            for (((&product, &slope), &open), out) in atoms.zip(&mut self.waits) {
+                let wait = |gap: f64, closing: f64| {
+                    let wait = if gap > 0.0 { gap } else { 0.0 } / closing;
+                    if closing * open > DEPENDENT { wait } else { f64::INFINITY }.to_bits()
+                };
+                let below = if positive { u64::MAX } else { wait(level + product, 1.0 + slope) };
+                *out = below.min(wait(level - product, 1.0 - slope));
+                least = least.min(*out);
+            }
+            least
+        });
+        (self.waits.iter().position(|&wait| wait == least).unwrap_or(0), f64::from_bits(least))
     }
 
     /// Adds an atom to the chosen ones, unless it depends on them.
@@ -180,8 +196,8 @@ impl<'a> Coder<'a> {
             self.direction[..place].iter_mut().zip(row).for_each(|(x, entry)| *x -= value * entry);
         }
         self.slopes.fill(0.0);
-        crate::dispatch!(simd => for (&atom, &rate) in self.active.iter().zip(&self.direction) {
-            crate::simd::axpy(simd, rate, &self.gram[atom * self.size..], &mut self.slopes);
+        dispatch!(simd => for (&atom, &rate) in self.active.iter().zip(&self.direction) {
+            simd::axpy(simd, rate, &self.gram[atom * self.size..], &mut self.slopes);
         });
     }
 

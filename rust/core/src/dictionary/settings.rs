@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Dictionary;
 use super::coding::Method;
 use crate::learner::{Learner, Output};
-use crate::rows::check_values;
+use crate::minibatch::GivenRows;
 use crate::settings::{Layout, Settings, Shape, Task, require};
 use crate::table::Table;
 use crate::{Error, Result};
@@ -41,7 +41,7 @@ pub struct DictionarySettings {
     pub batch_size: usize,
     pub shuffle: bool,
     #[serde(skip_serializing)]
-    dict_init: Option<Vec<Vec<f64>>>,
+    dict_init: Option<GivenRows>,
     transform_algorithm: TransformAlgorithm,
     transform_n_nonzero_coefs: Option<usize>,
     transform_alpha: Option<f64>,
@@ -145,14 +145,13 @@ impl Settings for DictionarySettings {
         let (width, count) = (shape.width, self.n_components.unwrap_or(shape.width));
         let code_products = Table::zeros(&[count, count])?;
         let mut atoms = Table::zeros(&[count, width])?;
-        let given = self.dict_init.iter().flatten();
-        for (index, (atom, row)) in atoms.chunks_exact_mut(width).zip(given).enumerate() {
-            if row.len() != width {
-                let cause = format!("dict_init has {} columns, but X has {width}", row.len());
+        if let Some(given) = &self.dict_init {
+            if given.shape().1 != width {
+                let cause = format!("dict_init has {} columns, but X has {width}", given.shape().1);
                 return Err(Error::Parameter(cause));
             }
-            check_values("dict_init", row, index, Some(width))?;
-            atom.copy_from_slice(row);
+            let pairs = atoms.chunks_exact_mut(width).zip(given.checked("dict_init")?);
+            pairs.for_each(|(atom, row)| atom.copy_from_slice(row));
         }
         Ok(Box::new(Dictionary {
             settings: self.kept(),

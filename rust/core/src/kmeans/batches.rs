@@ -1,7 +1,7 @@
 //! Learning from a batch, and fitting by batches drawn at random.
 
 use super::centres::Centres;
-use super::settings::{Init, Seeding, Tries};
+use super::settings::{Seeding, Tries};
 use super::{KMeans, seeding};
 use crate::learner::Batch;
 use crate::minibatch::{Feed, Moments, Patience, Sample};
@@ -43,9 +43,9 @@ impl KMeans {
         let (len, settings) = (feed.len(), self.settings.clone());
         let (size, mut random) = (settings.batch_size.min(len), Random::new(self.seed, 0));
         if !self.seeded {
-            let tries = match (settings.n_init, &settings.init) {
+            let tries = match (settings.n_init, settings.seeding()) {
                 (Tries::Count(count), _) => count,
-                (Tries::Auto(_), Init::Drawn(Seeding::Random)) => 3,
+                (Tries::Auto(_), Seeding::Random) => 3,
                 (Tries::Auto(_), _) => 1,
             };
             self.start(data, tries, &mut random)?;
@@ -106,9 +106,9 @@ impl KMeans {
                 false => sample.take(data, &feed.weighted_rows()),
             };
             let mut centres = Centres::zeros(self.centres.count(), self.centres.width())?;
-            match self.settings.init {
-                Init::Drawn(Seeding::Random) => seeding::at_random(&mut centres, rows, random),
-                _ => seeding::spread_out(&mut centres, rows, random),
+            match self.settings.seeding() {
+                Seeding::Random => seeding::at_random(&mut centres, rows, random),
+                Seeding::SpreadOut => seeding::spread_out(&mut centres, rows, random),
             }
             let measure = |rows: Feed| label(&centres, rows, &mut vec![0; rows.len()], true);
             let inertia = judge.map_or(Ok(0.0), measure)?;

@@ -4,10 +4,10 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::screen::{Frame, Screen};
+use super::screen::{Frame, Screen, assign_short};
 use crate::learner::Batch;
 use crate::minibatch::add_row;
-use crate::rows::{Real, Row, Rows};
+use crate::rows::{Real, Row, Rows, SparseRow};
 use crate::simd::vectors::f64x8;
 use crate::simd::{self, Simd, SimdBase, SimdFloat};
 use crate::table::Table;
@@ -121,6 +121,9 @@ impl Centres {
         let width = self.width;
         if !is_dense_run(batch.rows) || labels.len() < self.count() {
             for (index, &label) in labels.iter().enumerate() {
+                if let Some(&next) = labels.get(index + 1) {
+                    self.prefetch(batch.rows.row(index + 1), Some(next as usize));
+                }
                 self.absorb_one(batch.rows.row(index), batch.weight(index), label as usize);
             }
             return;
@@ -207,15 +210,7 @@ impl Centres {
             sparse => {
                 let (by_feature, groups) = (self.by_feature(), count.div_ceil(8));
                 let mut norm = 0.0;
-                sparse.for_each(
-                    #[inline(always)]
-                    |column, x| {
-                        norm += x * x;
-                        for group in 0..groups.min(4) {
-                            simd::prefetch(by_feature, column * groups + group);
-                        }
-                    },
-                );
+                sparse.for_each(|_, x| norm += x * x);
                 for group in 0..groups {
                     let mut dots = f64x8::splat(simd, 0.0);
                     sparse.for_each(
@@ -232,6 +227,28 @@ impl Centres {
                     }
                 }
             }
+        }
+    }
+
+    /// Starts loading what a sparse row needs to move `centre`, or else to meet them all.
+    fn prefetch(&self, row: Row, centre: Option<usize>) {
+        let (Row::Sparse32(SparseRow { indices, .. }) | Row::Sparse64(SparseRow { indices, .. })) =
+            row
+        else {
+            return;
+        };
+        let (by_feature, groups) = (self.by_feature(), self.count().div_ceil(8));
+        let columns = indices.iter().map(|&column| column as usize);
+        if let Some(centre) = centre {
+            let values = self.row(centre);
+            return columns.for_each(|column| {
+                simd::prefetch(values, column);
+                simd::prefetch(by_feature, column * groups + centre / 8);
+            });
+        }
+        for column in columns {
+            (0..groups.min(4))
+                .for_each(|group| simd::prefetch(by_feature, column * groups + group));
         }
     }
 
@@ -276,10 +293,23 @@ impl Centres {
     /// Writes the nearest centre of each row and, unless `distances` is empty, its squared distance.
     pub fn assign(&self, rows: Rows, labels: &mut [u32], distances: &mut [f64]) {
         if is_dense_run(rows) {
-            let screen = self.screen.get_or_init(|| Screen::new(self));
-            return screen.assign(self, rows, labels, distances);
+            return match rows {
+                Rows::Dense32(rows) if rows.width < 8 => {
+                    assign_short(self, rows, labels, distances)
+                }
+                Rows::Dense64(rows) if rows.width < 8 => {
+                    assign_short(self, rows, labels, distances)
+                }
+                _ => self
+                    .screen
+                    .get_or_init(|| Screen::new(self))
+                    .assign(self, rows, labels, distances),
+            };
         }
         for (index, label) in labels.iter_mut().enumerate() {
+            if index + 1 < rows.len() {
+                self.prefetch(rows.row(index + 1), None);
+            }
             let (centre, distance) = self.nearest(rows.row(index));
             *label = centre as u32;
             distances.get_mut(index).into_iter().for_each(|out| *out = distance);

@@ -16,7 +16,7 @@ use crate::settings::Settings;
 use crate::table::Table;
 use crate::value::Value;
 use centres::Centres;
-use settings::{Init, KMeansSettings};
+use settings::KMeansSettings;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct KMeans {
@@ -38,7 +38,7 @@ struct KMeans {
 impl KMeans {
     fn new(settings: KMeansSettings, centres: Centres, seed: u64) -> Self {
         Self {
-            seeded: matches!(settings.init, Init::Given(_)),
+            seeded: false,
             settings,
             seed,
             centres,

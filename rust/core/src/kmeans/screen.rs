@@ -8,7 +8,8 @@ use crate::dispatch;
 use crate::linalg::{self, view};
 use crate::minibatch::push_centred;
 use crate::rows::{Dense, Real, Rows};
-use crate::simd::{self, Simd, SimdBase, SimdFloat, SimdMask};
+use crate::simd::vectors::f64x8;
+use crate::simd::{self, Select, Simd, SimdBase, SimdFloat, SimdMask};
 use crate::table::Table;
 
 /// Rows per register tile: with two vectors of centres, 12 of AVX2's 16 registers.
@@ -101,7 +102,7 @@ impl Screen {
         Self { origin: frame.origin, zoom, strip, strips, biases, error }
     }
 
-    /// As [`Centres::assign`], for dense rows.
+    /// As [`Centres::assign`], for dense rows of at least eight columns.
     pub fn assign(&self, centres: &Centres, rows: Rows, labels: &mut [u32], distances: &mut [f64]) {
         match rows {
             Rows::Dense32(rows) => self.assign_dense(centres, rows, labels, distances),
@@ -142,9 +143,6 @@ impl Screen {
     fn narrow<T: Real>(&self, row: &[T], out: &mut [f32]) {
         let (width, zoom) = (row.len(), self.zoom);
         let (origin, out) = (&self.origin[..width], &mut out[..width]);
-        if width < 8 {
-            return (0..width).for_each(|j| out[j] = ((row[j].into() - origin[j]) * zoom) as f32);
-        }
         // The last run overlaps the one before, which is cheaper than a scalar tail.
         for run in 0..width.div_ceil(8) {
             let at = (8 * run).min(width - 8);
@@ -249,4 +247,39 @@ fn tile<S: Simd, const VECTORS: usize>(
             sum.store_slice(&mut out[row * out_pitch + vector * lanes..][..lanes]);
         }
     }
+}
+
+/// As [`Centres::assign`], for dense rows of fewer than eight columns. They are too short to fill
+/// a vector, so each lane takes a row.
+pub fn assign_short<T: Real>(
+    centres: &Centres,
+    rows: Dense<T>,
+    labels: &mut [u32],
+    distances: &mut [f64],
+) {
+    let (all, width) = (centres.to_vec(), rows.width);
+    let groups = rows.values.chunks(8 * width).zip(labels.chunks_mut(8));
+    let mut distances = distances.chunks_mut(8);
+    dispatch!(simd => for (values, labels) in groups {
+        let (zeros, mut columns) = (f64x8::splat(simd, 0.0), [f64x8::splat(simd, 0.0); 8]);
+        for (j, column) in columns[..width].iter_mut().enumerate() {
+            let value = |lane: usize| values[(lane * width + j).min(values.len() - 1)].into();
+            *column = f64x8::load_array(simd, [value(0), value(1), value(2), value(3), value(4), value(5), value(6), value(7)]);
+        }
+        let (mut least, mut best, mut number) = (f64x8::splat(simd, f64::INFINITY), zeros, zeros);
+        for centre in all.chunks_exact(width) {
+            let mut distance = zeros;
+            for (&column, &coordinate) in columns.iter().zip(centre) {
+                distance += (column - coordinate) * (column - coordinate);
+            }
+            best = distance.simd_lt(least).select(number, best);
+            (least, number) = (least.min(distance), number + 1.0);
+        }
+        for (label, best) in labels.iter_mut().zip(best.to_array()) {
+            *label = best as u32;
+        }
+        for (out, least) in distances.next().unwrap_or_default().iter_mut().zip(least.to_array()) {
+            *out = least;
+        }
+    });
 }

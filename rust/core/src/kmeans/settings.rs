@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::KMeans;
 use super::centres::Centres;
 use crate::learner::{Learner, Output};
-use crate::rows::{Row, check_values};
+use crate::minibatch::GivenRows;
+use crate::rows::Row;
 use crate::settings::{Layout, Settings, Shape, Task, require};
 use crate::{Error, Result};
 
@@ -22,7 +23,8 @@ pub enum Seeding {
 #[serde(untagged, expecting = "expected 'k-means++', 'random' or an array with a row per cluster")]
 pub enum Init {
     Drawn(Seeding),
-    Given(Vec<Vec<f64>>),
+    #[serde(skip_serializing)]
+    Given(GivenRows),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -82,13 +84,14 @@ impl KMeansSettings {
         if wanted < self.n_clusters { 3 * self.n_clusters } else { wanted }
     }
 
+    /// How centres are drawn, if they have to be.
+    pub fn seeding(&self) -> Seeding {
+        if let Init::Drawn(seeding) = self.init { seeding } else { Seeding::SpreadOut }
+    }
+
     /// These settings for a learner to keep: given centres are in its state already.
     pub fn kept(&self) -> Self {
-        let init = match self.init {
-            Init::Drawn(seeding) => Init::Drawn(seeding),
-            Init::Given(_) => Init::Given(Vec::new()),
-        };
-        Self { init, ..*self }
+        Self { init: Init::Drawn(self.seeding()), ..*self }
     }
 }
 
@@ -122,19 +125,19 @@ impl Settings for KMeansSettings {
         let (count, width) = (self.n_clusters, shape.width);
         let mut centres = Centres::zeros(count, width)?;
         if let Init::Given(rows) = &self.init {
-            if rows.len() != count || rows.iter().any(|row| row.len() != width) {
+            if rows.shape() != (count, width) {
                 return Err(Error::Parameter(format!(
-                    "The shape of the initial centers ({}, {}) does not match the number of \
+                    "The shape of the initial centers {:?} does not match the number of \
                      clusters and features ({count}, {width})",
-                    rows.len(),
-                    rows.first().map_or(0, Vec::len)
+                    rows.shape()
                 )));
             }
-            for (centre, row) in rows.iter().enumerate() {
-                check_values("init", row, centre, Some(width))?;
+            for (centre, row) in rows.checked("init")?.enumerate() {
                 centres.place(centre, Row::Dense64(row));
             }
         }
-        Ok(Box::new(KMeans::new(self.kept(), centres, self.random_state.unwrap_or(seed))))
+        let (seeded, seed) =
+            (matches!(self.init, Init::Given(_)), self.random_state.unwrap_or(seed));
+        Ok(Box::new(KMeans { seeded, ..KMeans::new(self.kept(), centres, seed) }))
     }
 }

@@ -1,5 +1,6 @@
 //! What the learners share for which a call is one batch.
 
+mod given;
 mod principal;
 
 use std::ops::Range;
@@ -8,6 +9,7 @@ use crate::learner::Batch;
 use crate::model::{Dataset, DatasetBlock};
 use crate::rows::{Block, Row, Rows};
 use crate::{Error, Result};
+pub use given::GivenRows;
 pub use principal::{Stack, principal_axes};
 
 /// Rows that can be read several times, a block at a time. Weights may be zero.

@@ -29,6 +29,49 @@ impl Stack<'_> {
         self.head.len() / self.centre.len() + self.feed.len()
     }
 
+    /// Whether the first `count` rows of the head, which carry the spectrum so far, already span
+    /// more than a Gram matrix can hold.
+    fn looks_ill_conditioned(&self, count: usize) -> bool {
+        let norm = |row: &[f64]| row.iter().map(|value| value * value).sum::<f64>();
+        let rows = || self.head.chunks_exact(self.centre.len()).map(norm);
+        rows()
+            .next()
+            .zip(rows().nth(count - 1))
+            .is_some_and(|(first, last)| last < LEAST_TRUSTED * first)
+    }
+
+    /// The spectrum by an SVD. A tall stack is first folded into a triangle, a part at a time.
+    fn slow_spectrum(&self) -> Result<(Spectrum, Vec<f64>)> {
+        let width = self.centre.len();
+        let (rows, squares) = self.pour(16 * width.max(64), &mut |rows| {
+            if rows.len() > width * width {
+                *rows = linalg::triangle(view(rows, width));
+            }
+        })?;
+        Ok((linalg::singular(view(&rows, width))?, squares))
+    }
+
+    /// The spectrum by the smaller Gram matrix, if its first `count` values can be trusted.
+    fn fast_spectrum(
+        &self,
+        count: usize,
+        gram: &mut [f64],
+    ) -> Result<Option<(Spectrum, Vec<f64>)>> {
+        let (height, width) = (self.height(), self.centre.len());
+        if height >= width {
+            let (_, squares) = self.pour(ROWS_PER_PRODUCT, &mut |rows| {
+                linalg::add_gram(view(rows, width), gram);
+                rows.clear();
+            })?;
+            return Ok(roots(linalg::eigen(gram, width)?, count).map(|found| (found, squares)));
+        }
+        let (rows, squares) = self.pour(usize::MAX, &mut |_| ())?;
+        let (rows, gram) = (view(&rows, width), &mut gram[..height * height]);
+        linalg::add_gram(rows.transpose(), gram);
+        let left = roots(linalg::eigen(gram, height)?, count);
+        Ok(left.map(|left| (through(rows, left, count), squares)))
+    }
+
     /// Appends the rows to a buffer, and hands that to `take` when it has `enough` and at the end.
     /// Returns what `take` left, and the sum of squares of each column of the feed.
     fn pour(
@@ -64,30 +107,11 @@ pub fn principal_axes(stack: &Stack, count: usize) -> Result<(Spectrum, Vec<f64>
     let (height, width) = (stack.height(), stack.centre.len());
     // Refuses a stack that does not fit before anything is copied.
     let mut gram = Table::<f64>::zeros(&[height.min(width), width])?;
-    let (mut spectrum, squares) = if height >= width {
-        let (_, squares) = stack.pour(ROWS_PER_PRODUCT, &mut |rows| {
-            linalg::add_gram(view(rows, width), &mut gram);
-            rows.clear();
-        })?;
-        let spectrum = match roots(linalg::eigen(&gram, width)?, count) {
-            Some(spectrum) => spectrum,
-            None => {
-                let mut fold = |rows: &mut Vec<f64>| *rows = linalg::triangle(view(rows, width));
-                let (triangle, _) = stack.pour(8 * width.max(64), &mut fold)?;
-                linalg::singular(view(&triangle, width))?
-            }
-        };
-        (spectrum, squares)
-    } else {
-        let (rows, squares) = stack.pour(usize::MAX, &mut |_| ())?;
-        let (rows, gram) = (view(&rows, width), &mut gram[..height * height]);
-        linalg::add_gram(rows.transpose(), gram);
-        let spectrum = match roots(linalg::eigen(gram, height)?, count) {
-            Some(left) => through(rows, left, count),
-            None => linalg::singular(rows)?,
-        };
-        (spectrum, squares)
+    let fast = match stack.looks_ill_conditioned(count) {
+        true => None,
+        false => stack.fast_spectrum(count, &mut gram)?,
     };
+    let (mut spectrum, squares) = fast.map_or_else(|| stack.slow_spectrum(), Ok)?;
     spectrum.vectors.truncate(count * width);
     Ok((spectrum, squares))
 }

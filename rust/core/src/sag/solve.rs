@@ -198,6 +198,11 @@ impl Solver {
 
 /// Whether no value moved by more than `tol` times the largest of them and `floor`.
 fn settled(old: &[f64], new: &[f64], tol: f64, floor: f64) -> bool {
-    let largest = new.iter().fold(floor, |largest, value| largest.max(value.abs()));
-    old.iter().zip(new).all(|(old, new)| (new - old).abs() <= tol * largest)
+    let (mut largest, mut moved) = (floor.to_bits(), 0);
+    // Magnitudes order as their bits do, and an integer maximum vectorises.
+    dispatch!(_ => for (old, new) in old.iter().zip(new) {
+        largest = largest.max(new.abs().to_bits());
+        moved = (new - old).abs().to_bits().max(moved);
+    });
+    f64::from_bits(moved) <= tol * f64::from_bits(largest)
 }
