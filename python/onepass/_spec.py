@@ -15,12 +15,21 @@ import onepass
 from ._registry import LEARNERS
 
 
+class Packed:
+    """A matrix parameter that travels as hexadecimal text, far faster than as lists."""
+
+    def __init__(self, rows: Any) -> None:
+        self.fields = {"doubles": rows.astype(">f8").tobytes().hex(), "width": rows.shape[1]}
+
+
 def dumps(estimator: Any) -> str:
     """The spec of `estimator`."""
     return json.dumps(_encode("estimator", estimator))
 
 
 def _encode(name: str, value: Any) -> Any:
+    if isinstance(value, Packed):
+        return value.fields
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, float) and not math.isfinite(value):
@@ -54,6 +63,9 @@ def _decode(value: Any) -> Any:
         return [_decode(item) for item in value]
     if not isinstance(value, dict):
         return value
+    if "doubles" in value:
+        values = np.frombuffer(bytes.fromhex(value["doubles"]), ">f8")
+        return values.astype(np.float64).reshape(-1, value["width"])
     if "items" in value:
         return dict(_decode(value["items"]))
     kind = getattr(onepass, value["name"])

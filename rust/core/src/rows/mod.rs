@@ -147,15 +147,19 @@ impl<'a> Row<'a> {
     /// Visits each stored entry as `(column, value)`; in a dense row, that includes zeros.
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut(usize, f64)) {
-        match self {
-            Self::Dense32(row) => row.iter().enumerate().for_each(|(j, &x)| visit(j, x.into())),
-            Self::Dense64(row) => row.iter().enumerate().for_each(|(j, &x)| visit(j, x)),
-            Self::Sparse32(row) => {
-                row.indices.iter().zip(row.values).for_each(|(&j, &x)| visit(j as usize, x.into()))
-            }
-            Self::Sparse64(row) => {
-                row.indices.iter().zip(row.values).for_each(|(&j, &x)| visit(j as usize, x))
-            }
+        // Plain loops: `Iterator::for_each` is not always inlined, and then loses the CPU features.
+        macro_rules! each {
+            ($columns:expr, $values:expr) => {
+                for (column, &value) in $columns.zip($values) {
+                    visit(column, value.into());
+                }
+            };
+        }
+        match *self {
+            Self::Dense32(row) => each!(0..row.len(), row),
+            Self::Dense64(row) => each!(0..row.len(), row),
+            Self::Sparse32(row) => each!(row.indices.iter().map(|&j| j as usize), row.values),
+            Self::Sparse64(row) => each!(row.indices.iter().map(|&j| j as usize), row.values),
         }
     }
 
