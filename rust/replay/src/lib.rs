@@ -1,1 +1,3 @@
 //! Log readers and the progressive driver.
+
+pub mod source;

@@ -1,0 +1,112 @@
+"""Turns a user's ``source`` argument into the inputs that the core reads."""
+
+from __future__ import annotations
+
+import errno
+import glob
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+# What stands beside the logs in a folder and is no log.
+_SIDE_FILES = re.compile(r"^[._]|^readme|\.(crc|md|md5|sha256|onepass|html)$", re.IGNORECASE)
+
+
+class Input(NamedTuple):
+    """One thing to read: a path, stdin, a shard (as JSON), an Arrow stream or dicts."""
+
+    kind: str
+    value: Any
+
+
+def shard(description: Mapping[str, Any]) -> Input:
+    """One of the shards that a source listed, as a source of its own."""
+    return Input("shard", json.dumps(description))
+
+
+def resolve(source: object) -> list[Input]:
+    """The inputs that ``source`` stands for, in reading order."""
+    if isinstance(source, Input):
+        return [source]
+    if isinstance(source, str | bytes | os.PathLike):
+        name = os.fsdecode(source)
+        if name == "-":
+            return [Input("stdin", None)]
+        return [Input("path", path) for path in _files(name)]
+    if type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
+        return [Input("arrow", _pandas_stream(source))]
+    if hasattr(source, "__arrow_c_stream__"):
+        return [Input("arrow", source)]
+    if hasattr(source, "collect_batches"):  # A lazy polars frame.
+        return resolve(source.collect_batches())  # type: ignore[attr-defined]
+    if hasattr(source, "to_batches") and hasattr(source, "scanner"):  # A pyarrow data set.
+        return resolve(source.scanner().to_reader())
+    if isinstance(source, list | tuple) and source and not isinstance(source[0], Mapping):
+        if not isinstance(source[0], list | tuple) or isinstance(source[0], Input):
+            return [part for item in source for part in resolve(item)]
+    elif isinstance(source, Iterable) and not _is_not_records(source):
+        return _iterated(source)
+    raise TypeError(
+        f"cannot read records from this {type(source).__name__}; give a path, a glob, a folder, "
+        "'-', a data frame, an iterable of dicts, or a list of those"
+    )
+
+
+def _is_not_records(source: object) -> bool:
+    return isinstance(source, Mapping) or hasattr(source, "read") or hasattr(source, "shape")
+
+
+def _iterated(items: Iterable[Any]) -> list[Input]:
+    """An iterable of paths, of frames or of dicts, as its first item shows."""
+    rest = iter(items)
+    for first in rest:
+
+        def whole(first: Any = first) -> Iterator[Any]:
+            yield first
+            yield from rest
+
+        if isinstance(first, str | os.PathLike):
+            return resolve(list(whole()))
+        if hasattr(first, "__arrow_c_stream__"):
+            return [Input("frames", (resolve(frame)[0].value for frame in whole()))]
+        return [Input("dicts", whole())]
+    return []
+
+
+def _pandas_stream(frame: Any) -> object:
+    """pandas would export its index as one more column."""
+    return frame.reset_index(drop=True)
+
+
+def _natural(path: str) -> tuple[list[tuple[int, str]], str]:
+    """A key that sorts day-2 before day-10."""
+    runs = re.findall(r"[0-9]+|[^0-9]", path)
+    return [(int(run), "") if run.isdecimal() else (2**63, run) for run in runs], path
+
+
+def _files(name: str) -> list[str]:
+    """The files that a path, a folder or a glob stands for, in natural order."""
+    name = os.path.expanduser(name)
+    if os.path.isdir(name):
+        files = sorted(_walk(name), key=_natural)
+        if not files:
+            raise FileNotFoundError(errno.ENOENT, "The folder holds no logs", name)
+        return files
+    if os.path.lexists(name) or not re.search(r"[*?\[]", name):
+        return [name]
+    files = []
+    for match in glob.glob(name, recursive=True):
+        if not os.path.basename(match).startswith("_SUCCESS"):
+            files.extend(_walk(match) if os.path.isdir(match) else [match])
+    if not files:
+        raise FileNotFoundError(errno.ENOENT, "No file matches the pattern", name)
+    return sorted({os.path.normpath(file) for file in files}, key=_natural)
+
+
+def _walk(folder: str) -> Iterator[str]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not _SIDE_FILES.search(entry.name):
+                yield from _walk(entry.path) if entry.is_dir() else [entry.path]

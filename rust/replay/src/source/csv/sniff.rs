@@ -1,0 +1,317 @@
+//! Works out how a table is written from its first lines.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::header::{Evidence, Verdict, is_expected, is_number};
+use super::record::{Ending, Quoting, Syntax, unescaped};
+use super::{Dialect, decimal};
+use crate::source::{Context, MAX_COLUMNS, Options};
+
+/// In order of preference, where they fit equally well.
+const SEPARATORS: [u8; 4] = *b"\t;,|";
+const SAMPLE_ROWS: usize = 1000;
+/// The most lines that a title may have.
+const TITLE_ROWS: usize = 100;
+
+/// A row that is not blank.
+pub struct Row<'a> {
+    pub cells: Vec<&'a [u8]>,
+    start: usize,
+    end: usize,
+}
+
+impl Row<'_> {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    fn is_comment(&self) -> bool {
+        matches!(self.cells[0].first(), Some(b'#' | b'%'))
+    }
+}
+
+/// The first lines as one syntax reads them.
+struct Reading<'a> {
+    syntax: Syntax,
+    rows: Vec<Row<'a>>,
+    /// The commonest number of cells, and how many rows have it.
+    width: usize,
+    agreeing: usize,
+    /// Cells that are enclosed in quotes, and cells that only start with one.
+    enclosed: usize,
+    stray: usize,
+}
+
+impl<'a> Reading<'a> {
+    fn new(head: &'a [u8], syntax: Syntax) -> Self {
+        let (mut rows, mut start, mut enclosed, mut stray) = (Vec::new(), 0, 0, 0);
+        while start < head.len() && rows.len() < SAMPLE_ROWS {
+            let mut cells = Vec::new();
+            let ending = syntax.split(head, start, false, |cell, quoting| {
+                enclosed += usize::from(quoting == Quoting::Enclosed);
+                stray += usize::from(quoting == Quoting::Stray);
+                if cells.len() <= MAX_COLUMNS {
+                    cells.push(cell);
+                }
+            });
+            let (Ending::Whole(end) | Ending::Unclosed(end)) = ending else { break };
+            let row = Row { cells, start, end };
+            if ending != Ending::Whole(end) {
+                stray += 1;
+            } else if row.filled() > 0 {
+                rows.push(row);
+            }
+            start = end;
+        }
+        let mut counts = FxHashMap::<usize, usize>::default();
+        for row in &rows {
+            *counts.entry(row.cells.len()).or_default() += 1;
+        }
+        // Titles and remarks have one cell, and may outnumber the rows of a short table.
+        let rank = |&(width, count): &(usize, usize)| (width > 1 && count > 1, count, width);
+        let (width, agreeing) = counts.into_iter().max_by_key(rank).unwrap_or((1, 0));
+        Self { syntax, rows, width, agreeing, enclosed, stray }
+    }
+
+    fn cells(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.rows.iter().flat_map(|row| row.cells.iter().copied())
+    }
+
+    fn names(&self, expected: &FxHashSet<&[u8]>) -> bool {
+        let named =
+            |row: &Row| row.cells.iter().any(|cell| is_expected(cell, self.width, expected));
+        self.rows.iter().take(TITLE_ROWS).any(|row| row.cells.len() > 1 && named(row))
+    }
+
+    /// The reading that makes the best table of `head`.
+    fn best(head: &'a [u8], newline: u8, options: &Options, expected: &FxHashSet<&[u8]>) -> Self {
+        let read = |separator| {
+            let syntax = Syntax { separator, newline, quotes: options.quotes.unwrap_or(true) };
+            let reading = Self::new(head, syntax);
+            // Many writers of tab-separated text neither quote cells nor escape quotes.
+            let unescaped = separator == b'\t' && reading.stray * 4 > reading.enclosed;
+            match options.quotes {
+                None if unescaped => Self::new(head, Syntax { quotes: false, ..syntax }),
+                _ => reading,
+            }
+        };
+        if let Some(separator) = options.separator {
+            return read(separator as u8);
+        }
+        let present = SEPARATORS.into_iter().rev().filter(|&s| memchr::memchr(s, head).is_some());
+        let tables = present.map(read).filter(|reading| {
+            reading.width > 1
+                && (reading.agreeing * 2 >= reading.rows.len() || reading.names(expected))
+        });
+        tables.max_by_key(|reading| (reading.names(expected), reading.agreeing)).unwrap_or_else(
+            || {
+                let spaced = read(b' ');
+                let numeric = spaced.cells().filter(|cell| is_number(cell)).count() * 2
+                    > spaced.cells().count();
+                let regular = spaced.width > 1 && spaced.agreeing * 2 > spaced.rows.len();
+                if regular && (numeric || spaced.names(expected)) { spaced } else { read(b',') }
+            },
+        )
+    }
+
+    /// Which row is the header, if any.
+    fn header(
+        &self,
+        options: &Options,
+        expected: &FxHashSet<&[u8]>,
+        ended: bool,
+    ) -> Result<Option<usize>, String> {
+        let Some(first) = self.rows.first() else { return Ok(None) };
+        let evidence = |at: usize| Evidence::gather(&self.rows[at], &self.rows[at + 1..], expected);
+        let fits = |at: &usize| self.rows[*at].cells.len() == self.width;
+        let sparse = |row: &Row| row.filled() * 2 <= self.width;
+        let is_title =
+            |row: &&Row| row.cells.len() != self.width || sparse(row) || row.is_comment();
+        let titles = self.rows.iter().take(TITLE_ROWS).take_while(is_title).count();
+        // A spreadsheet pads its title to the table's width, and the title is then no header.
+        let leading = 0..self.rows.len().min(titles + 1);
+        let candidates = leading.clone().filter(fits);
+        let mut candidates = candidates.filter(|&at| self.rows[at].filled() > 1 || self.width <= 2);
+        if options.header == Some(false) {
+            return match candidates.next() {
+                Some(at) if evidence(at).is_beyond_doubt() => Err(format!(
+                    "the line {} looks like a header; leave out --no-header (header=False), or \
+                     pass over it with --skip-lines (skip_lines)",
+                    self.excerpt(at)
+                )),
+                _ => Ok(None),
+            };
+        }
+        let mentions = |at: &usize| self.rows[*at].cells.iter().any(|cell| expected.contains(cell));
+        let named = |at: &usize| mentions(at) && evidence(*at).is_named();
+        let found = (candidates.clone().find(named))
+            .or_else(|| leading.clone().find(|at| self.rows[*at].filled() > 1 && named(at)))
+            .or_else(|| {
+                let full =
+                    candidates.clone().rfind(|&at| at == titles || self.rows[at].is_comment());
+                let header = |at: &usize| evidence(*at).verdict() == Verdict::Header;
+                full.filter(header).or_else(|| candidates.find(header))
+            });
+        let start =
+            self.rows.iter().position(|row| !row.is_comment() || row.cells.len() == self.width);
+        let start = start.unwrap_or(0);
+        if found.is_some() || options.header == Some(true) {
+            return Ok(found.or(Some(start)));
+        }
+        let start = leading.clone().find(fits).unwrap_or(start);
+        match evidence(start).verdict() {
+            Verdict::Data => Ok(None),
+            _ if ended
+                && self.rows.len() == 1
+                && !first.cells.iter().any(|c| is_number(c))
+                && expected.is_empty() =>
+            {
+                Ok(Some(0))
+            }
+            _ => Err(format!(
+                "cannot tell whether the line {} names the columns; say so with --header or \
+                 --no-header (header=True or False)",
+                self.excerpt(start)
+            )),
+        }
+    }
+
+    fn excerpt(&self, at: usize) -> String {
+        crate::source::excerpt(&self.rows[at].cells.join(&self.syntax.separator))
+    }
+
+    /// Whether numbers have a decimal comma.
+    fn decimal_comma(&self, options: &Options) -> Result<bool, String> {
+        if let Some(mark) = options.decimal {
+            return Ok(mark == ',');
+        }
+        // A number such as 1,234 or 1.234 fits both conventions.
+        let sure = |mark| {
+            let sure =
+                |cell: &&[u8]| decimal::has_mark(cell, mark) && !decimal::is_grouped(cell, mark);
+            self.cells().filter(sure).count()
+        };
+        let (commas, points) = (sure(b','), sure(b'.'));
+        if commas + points > 0 {
+            return Ok(commas > points);
+        }
+        let semicolons = self.syntax.separator == b';';
+        let unsure = |cell: &&[u8]| {
+            decimal::has_mark(cell, b',') || (semicolons && decimal::has_mark(cell, b'.'))
+        };
+        match self.cells().find(unsure) {
+            Some(cell) if self.syntax.separator != b',' => Err(format!(
+                "cannot tell whether {} has decimals or thousands; name the decimal mark with \
+                 --decimal (decimal)",
+                crate::source::excerpt(cell)
+            )),
+            Some(_) => Ok(false),
+            None => Ok(semicolons),
+        }
+    }
+}
+
+/// The dialect of a table that starts with the whole lines `head`, and where its rows start.
+pub fn sniff(
+    head: &[u8],
+    newline: u8,
+    ended: bool,
+    context: &mut Context,
+) -> Result<(Dialect, usize), String> {
+    let options = &context.options;
+    let expected = options.expected.iter().map(String::as_bytes).collect();
+    let skipped = arff_header(head, newline);
+    let head = &head[skipped..];
+    let reading = Reading::best(head, newline, options, &expected);
+    let (syntax, rows) = (reading.syntax, &reading.rows);
+    if rows.iter().take(TITLE_ROWS).any(|row| row.cells.len() > MAX_COLUMNS) {
+        return Err(format!("there are more than {MAX_COLUMNS} columns, the limit"));
+    }
+    let header = if skipped > 0 { None } else { reading.header(options, &expected, ended)? };
+    let decimal_comma = reading.decimal_comma(options)?;
+    let mut dialect = Dialect { syntax, names: Vec::new(), header: Vec::new(), decimal_comma };
+    let mut notes = Vec::new();
+    let start = if let Some(at) = header {
+        dialect.name_columns(head, &rows[at], &rows[at + 1..])?;
+        if at > 0 {
+            notes.push("the lines above the header were taken as a title".to_owned());
+        }
+        rows[at].end
+    } else {
+        dialect.names = (0..reading.width).map(|column| column.to_string()).collect();
+        if options.header.is_none() {
+            notes.push("there is no header, so the columns are named 0, 1, …".to_owned());
+        }
+        let remark = |row: &&Row| row.is_comment() && row.cells.len() != reading.width;
+        rows.iter().take_while(remark).last().map_or(0, |row| row.end)
+    };
+    if decimal_comma
+        && options.decimal.is_none()
+        && reading.cells().any(|cell| decimal::has_mark(cell, b','))
+    {
+        notes.push("numbers have a decimal comma".to_owned());
+    }
+    if !syntax.quotes && options.quotes.is_none() {
+        notes.push("quotes do not pair up, so they are read as text".to_owned());
+    }
+    if !rows.is_empty() && *context.headed.get_or_insert(header.is_some()) != header.is_some() {
+        let (this, earlier) = if header.is_some() { ("a", "none") } else { ("no", "one") };
+        return Err(format!(
+            "it has {this} header and an earlier file has {earlier}, so their columns cannot be \
+             matched"
+        ));
+    }
+    notes.into_iter().for_each(|note| context.note(note));
+    Ok((dialect, skipped + start))
+}
+
+impl Dialect {
+    fn name_columns(&mut self, head: &[u8], header: &Row, below: &[Row]) -> Result<(), String> {
+        let mut cells: Vec<Vec<u8>> = Vec::new();
+        self.syntax.split(head, header.start, true, |cell, quoting| {
+            cells.push(unescaped(cell, quoting).collect());
+        });
+        self.header = cells.join(&self.syntax.separator);
+        // NumPy writes its header as a remark.
+        if cells[0].starts_with(b"# ") {
+            cells[0].drain(..2);
+        }
+        // Some writers end every row with a separator, but not the header, or the reverse.
+        let trailing =
+            |row: &Row| row.cells.len() == cells.len() + 1 && row.cells[cells.len()].is_empty();
+        if below.len() > 1 && below.iter().all(trailing) {
+            cells.push(Vec::new());
+        } else if cells.last().is_some_and(Vec::is_empty)
+            && !below.is_empty()
+            && below.iter().all(|row| row.cells.len() + 1 == cells.len())
+        {
+            cells.pop();
+        }
+        let mut seen = FxHashSet::default();
+        for (column, cell) in cells.iter().enumerate() {
+            let name = match cell.trim_ascii() {
+                [] => format!("Unnamed: {column}"),
+                name => String::from_utf8_lossy(name).into_owned(),
+            };
+            if !seen.insert(name.clone()) {
+                return Err(format!("the header names two columns {name:?}; rename one"));
+            }
+            self.names.push(name);
+        }
+        Ok(())
+    }
+}
+
+/// The length of the declarations that an ARFF file has above its rows; 0 for any other file.
+fn arff_header(head: &[u8], newline: u8) -> usize {
+    let mut end = 0;
+    for line in head.split_inclusive(|&byte| byte == newline) {
+        end += line.len();
+        match line.trim_ascii() {
+            line if line.eq_ignore_ascii_case(b"@data") => return end,
+            [] | [b'%' | b'@', ..] => {}
+            _ => break,
+        }
+    }
+    0
+}

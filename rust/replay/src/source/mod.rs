@@ -1,0 +1,265 @@
+//! Log readers.
+//!
+//! [`Source::read`] is the sequential, cheap step: it hands out the next chunk of whole records.
+//! [`Block::parse`] does the rest on any thread. Records do not depend on where chunks end.
+
+mod block;
+mod csv;
+mod detect;
+mod input;
+mod options;
+mod positions;
+mod spans;
+mod stream;
+mod text;
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use onepass_core::records::Records;
+use onepass_core::{Error, Result};
+
+pub use block::{BadRow, Block, Parsed, Place, Position};
+pub use csv::Table;
+use input::Reader;
+pub use input::{Input, Shard};
+pub use options::{Format, MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES, Options};
+pub use spans::Spans;
+
+use crate::with_records;
+
+/// How long a live pipe is given to fill the sample, from its first record.
+const SAMPLE_PATIENCE: Duration = Duration::from_secs(1);
+/// The sample ends early once it holds so many cells, or so many bytes of text.
+const SAMPLE_SIZE: usize = 8 << 20;
+/// The sample ends early after so many bad rows.
+const SAMPLE_BAD_ROWS: usize = 10_000;
+
+/// What [`Source::read`] found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The block holds a new chunk.
+    Chunk,
+    /// A pipe has been quiet for a moment. Flush, look for Ctrl-C and call again.
+    Idle,
+    /// There is no more input.
+    End,
+}
+
+/// The fields to which the format itself gives a meaning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Roles {
+    /// The label.
+    pub label: Option<&'static str>,
+    /// The weight of the row; 1 where it is left out.
+    pub weight: Option<&'static str>,
+    /// A score to add to the model's; 0 where it is left out.
+    pub initial: Option<&'static str>,
+    /// The name of the row.
+    pub tag: Option<&'static str>,
+}
+
+type Selection = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
+/// What the readers of one source share.
+#[derive(Default)]
+struct Context {
+    options: Options,
+    selection: Option<Selection>,
+    /// The hash of samples of every file, if positions carry fingerprints.
+    fingerprint: Option<u64>,
+    roles: Roles,
+    /// Whether the tables so far had a header.
+    headed: Option<bool>,
+    notes: Vec<String>,
+}
+
+impl Context {
+    fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+/// Some inputs, read one after the other.
+pub struct Source {
+    inputs: Vec<Input>,
+    /// The size of each input, if it is a file.
+    sizes: Vec<Option<u64>>,
+    /// The input being read.
+    current: usize,
+    /// The size of those before it.
+    finished: u64,
+    reader: Option<Reader>,
+    /// Blocks that were read for the sample and are yet to be handed out.
+    pending: VecDeque<Block>,
+    context: Context,
+}
+
+impl Source {
+    /// Checks that the files exist. Nothing is read yet.
+    pub fn open(inputs: Vec<Input>, options: Options) -> Result<Self> {
+        options.check()?;
+        Ok(Self {
+            sizes: inputs.iter().map(Input::size).collect::<Result<_>>()?,
+            inputs,
+            current: 0,
+            finished: 0,
+            reader: None,
+            pending: VecDeque::new(),
+            context: Context { options, ..Context::default() },
+        })
+    }
+
+    /// Says which fields are needed. Others may be left out of the blocks that are read later.
+    pub fn select(&mut self, needed: impl Fn(&str) -> bool + Send + Sync + 'static) {
+        self.context.selection = Some(Arc::new(needed));
+    }
+
+    /// Gives positions a fingerprint. Call it before anything is read.
+    pub fn track(&mut self) {
+        self.context.fingerprint.get_or_insert_with(|| input::fingerprint(&self.inputs));
+    }
+
+    /// Moves to a position that a tracked source gave, unless the input has changed since. Call
+    /// it before anything is read.
+    pub fn resume(&mut self, at: &Position, interrupted: &mut dyn FnMut() -> bool) -> Result<()> {
+        self.track();
+        if *at == Position::default() {
+            return Ok(());
+        }
+        self.current = at.input.min(self.inputs.len());
+        self.finished = self.sizes[..self.current].iter().flatten().sum();
+        let mut block = Block::default();
+        while block.end.offset < at.offset && self.read_current(&mut block, at.offset)? != Step::End
+        {
+            if interrupted() {
+                return Err(Error::Interrupted);
+            }
+        }
+        if block.end != *at {
+            return Err(Error::Input(
+                "the input has changed since the checkpoint was saved; give the same files in \
+                 the same order, or start afresh"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// A copy of the next `rows` good records, which [`Self::read`] will still hand out. There
+    /// are fewer if they are huge, or if a live pipe is slow to bring them.
+    pub fn sample(&mut self, rows: usize, interrupted: &mut dyn FnMut() -> bool) -> Result<Spans> {
+        let (mut sample, mut since) = (Spans::default(), None);
+        let (mut blocks, mut bad_rows) = (0, 0);
+        while sample.len() < rows && sample.size() < SAMPLE_SIZE && bad_rows < SAMPLE_BAD_ROWS {
+            if interrupted() {
+                return Err(Error::Interrupted);
+            }
+            let Some(block) = self.pending.get(blocks) else {
+                let mut block = Block::default();
+                match self.read_next(&mut block)? {
+                    Step::Chunk => {
+                        block.parse()?;
+                        self.pending.push_back(block);
+                    }
+                    Step::Idle if since.is_none_or(|t: Instant| t.elapsed() < SAMPLE_PATIENCE) => {}
+                    Step::Idle | Step::End => break,
+                }
+                continue;
+            };
+            with_records!(block, records => sample.extend(records, rows, SAMPLE_SIZE));
+            since.get_or_insert_with(Instant::now);
+            blocks += 1;
+            bad_rows += block.bad_rows.len();
+        }
+        Ok(sample)
+    }
+
+    /// Fills `block` with the next chunk, to be parsed before use.
+    pub fn read(&mut self, block: &mut Block) -> Result<Step> {
+        match self.pending.pop_front() {
+            Some(sampled) => {
+                *block = sampled;
+                Ok(Step::Chunk)
+            }
+            None => self.read_next(block),
+        }
+    }
+
+    fn read_next(&mut self, block: &mut Block) -> Result<Step> {
+        while self.current < self.inputs.len() {
+            let step = self.read_current(block, u64::MAX)?;
+            if step != Step::End {
+                return Ok(step);
+            }
+            self.finished += self.sizes[self.current].unwrap_or(0);
+            self.current += 1;
+            self.reader = None;
+        }
+        Ok(Step::End)
+    }
+
+    fn read_current(&mut self, block: &mut Block, until: u64) -> Result<Step> {
+        let Some(input) = self.inputs.get_mut(self.current) else { return Ok(Step::End) };
+        let reader = match &mut self.reader {
+            Some(reader) => reader,
+            None => self.reader.insert(input.open(&self.context)?),
+        };
+        let step = reader.read(block, &mut self.context, until)?;
+        if step == Step::Chunk {
+            let progress = reader.progress();
+            let fingerprint = self.context.fingerprint.map_or(0, |files| files ^ progress.hash);
+            block.end = Position { input: self.current, offset: progress.offset, fingerprint };
+            block.done = self.finished + progress.bytes;
+        }
+        Ok(step)
+    }
+
+    /// The fields that the format defines. They are known after the sample or the first chunk.
+    pub fn roles(&self) -> Result<Roles> {
+        Ok(self.context.roles)
+    }
+
+    /// The bytes of all the inputs as stored, if they are files.
+    pub fn total(&self) -> Option<u64> {
+        self.sizes.iter().copied().sum()
+    }
+
+    /// Whether an input is a pipe, whose rows should be answered as they come.
+    pub fn is_live(&self) -> bool {
+        let pipe = |(input, size): (&Input, &Option<u64>)| input.is_bytes() && size.is_none();
+        self.inputs.iter().zip(&self.sizes).any(pipe)
+    }
+
+    /// The files that are read.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.inputs.iter().filter_map(Input::path)
+    }
+
+    /// Whether reading may run the caller's own code, and so belongs on the caller's thread.
+    pub fn needs_caller(&self) -> bool {
+        !self.inputs.iter().all(Input::is_bytes)
+    }
+
+    /// What has been inferred so far that a user should know.
+    pub fn notes(&self) -> &[String] {
+        &self.context.notes
+    }
+
+    /// The parts that can be read apart, in order: files, and the row groups of Parquet files.
+    pub fn shards(&self) -> Result<Vec<Shard>> {
+        let shards: Result<Vec<_>> = self.inputs.iter().map(Input::shards).collect();
+        Ok(shards?.concat())
+    }
+}
+
+/// The start of some input, quoted and safe to print.
+fn excerpt(text: &[u8]) -> String {
+    let shown = &text[..text.len().min(60)];
+    let more = if shown.len() < text.len() { "…" } else { "" };
+    format!("{:?}", String::from_utf8_lossy(shown) + more)
+}

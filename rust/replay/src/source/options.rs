@@ -1,0 +1,86 @@
+//! What the caller may say about a log. Whatever is left out is inferred.
+
+use std::path::Path;
+
+use onepass_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+/// The most bytes in one record of a text log.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+/// The most columns of a table, and the most fields of one JSON or Vowpal Wabbit record.
+pub const MAX_COLUMNS: usize = 100_000;
+/// The deepest nesting of objects and lists.
+pub const MAX_DEPTH: usize = 64;
+
+/// The format of a log file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// Separated values, whatever the separator.
+    #[serde(alias = "tsv")]
+    Csv,
+    /// One JSON object a line.
+    #[serde(alias = "json", alias = "ndjson")]
+    Jsonl,
+    /// A label, then `index:value` pairs.
+    #[serde(alias = "svmlight")]
+    Libsvm,
+    /// Vowpal Wabbit's text format.
+    Vw,
+    /// Apache Parquet.
+    Parquet,
+}
+
+impl Format {
+    /// The format that a file's name announces.
+    pub(super) fn named_by(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        let mut endings = name.split('.').skip(1).collect::<Vec<_>>().into_iter().rev();
+        match endings.find(|ending| !matches!(*ending, "gz" | "zst" | "zstd"))? {
+            "csv" | "tsv" | "arff" => Some(Self::Csv),
+            "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
+            "libsvm" | "svm" | "svmlight" => Some(Self::Libsvm),
+            "vw" => Some(Self::Vw),
+            _ => None,
+        }
+    }
+}
+
+/// How to read the inputs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// The format of every file.
+    pub format: Option<Format>,
+    /// Whether a table starts with the names of its columns.
+    pub header: Option<bool>,
+    /// What separates cells. A space stands for any run of spaces.
+    pub separator: Option<char>,
+    /// Whether a double quote at the start of a cell encloses it.
+    pub quotes: Option<bool>,
+    /// The decimal mark: a full stop or a comma.
+    pub decimal: Option<char>,
+    /// How many lines to pass over at the start of each text file.
+    pub skip_lines: u64,
+    /// Columns that the caller will ask for. A line that names one is likely the header.
+    pub expected: Vec<String>,
+}
+
+impl Options {
+    pub(super) fn check(&self) -> Result<()> {
+        if let Some(separator) = self.separator
+            && (!separator.is_ascii() || matches!(separator, '"' | '\n' | '\r'))
+        {
+            return Err(Error::Parameter(format!(
+                "the separator is {separator:?}; it must be an ASCII character other than a \
+                 quote or a line break"
+            )));
+        }
+        match self.decimal {
+            None | Some('.' | ',') => Ok(()),
+            Some(mark) => {
+                Err(Error::Parameter(format!("the decimal mark is {mark:?}; it must be . or ,")))
+            }
+        }
+    }
+}
