@@ -63,6 +63,7 @@ ORDER_MATTERS = dict.fromkeys(
 DRAWS_ROWS = dict.fromkeys(
     ORDER_MATTERS, "rows are drawn at random, so repeating one changes the draws"
 )
+SMALL_NETWORK = {"hidden_layer_sizes": 12, "max_iter": 20}
 
 CASES = [
     # Adaptive linear learners keep f32 state.
@@ -74,6 +75,31 @@ CASES = [
         tolerance=1e-5,
         expected_failures=ORDER_MATTERS
         | {"check_regressors_train": "the check sets alpha to 0.01, taking it for a penalty"},
+    ),
+    Case("GaussianNB"),
+    Case(
+        "CategoricalNB",
+        values="counts",
+        expected_failures=dict.fromkeys(
+            [*ORDER_MATTERS, "check_classifiers_one_label_sample_weights"],
+            "the check passes fractions as categories, which are refused and not rounded down",
+        ),
+    ),
+    Case("MultinomialNB", values="counts"),
+    Case(
+        "HoeffdingTreeClassifier",
+        {"grace_period": 30, "tau": 0.5, "max_size": 0.1},
+        expected_failures=ORDER_MATTERS,
+    ),
+    Case("MLPClassifier", SMALL_NETWORK, expected_failures=ORDER_MATTERS),
+    Case("MLPRegressor", SMALL_NETWORK, expected_failures=ORDER_MATTERS),
+    Case("OnlineBaggingClassifier", {"replace_on_drift": True}, expected_failures=DRAWS_ROWS),
+    Case("OnlineBaggingRegressor", tolerance=1e-5, expected_failures=DRAWS_ROWS),
+    Case("OnlineBoostingClassifier", expected_failures=DRAWS_ROWS),
+    Case(
+        "OnlineBoostingClassifier",
+        {"estimator": op.GaussianNB(), "algorithm": "adaboost_ol"},
+        expected_failures=ORDER_MATTERS,
     ),
     Case("MiniBatchKMeans", takes="batches", expected_failures=DRAWS_ROWS),
     Case("IncrementalPCA", takes="batches"),

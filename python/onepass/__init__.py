@@ -17,12 +17,17 @@ if TYPE_CHECKING:
     from ._merge import merge as merge
     from ._scoring import Frozen as Frozen
     from .adaptive import *  # noqa: F403
+    from .drift import *  # noqa: F403
+    from .ensemble import *  # noqa: F403
     from .kernel import *  # noqa: F403
     from .kernel_approximation import *  # noqa: F403
     from .least_squares import *  # noqa: F403
     from .minibatch import *  # noqa: F403
+    from .naive_bayes import *  # noqa: F403
+    from .neural_network import *  # noqa: F403
     from .sag import *  # noqa: F403
     from .sgd import *  # noqa: F403
+    from .tree import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

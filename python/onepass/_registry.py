@@ -5,6 +5,17 @@ LEARNERS = {
     "AdaGradRegressor": "adaptive",
     "FTRLClassifier": "adaptive",
     "FTRLRegressor": "adaptive",
+    "BernoulliNB": "naive_bayes",
+    "CategoricalNB": "naive_bayes",
+    "GaussianNB": "naive_bayes",
+    "MixedNB": "naive_bayes",
+    "MultinomialNB": "naive_bayes",
+    "MLPClassifier": "neural_network",
+    "MLPRegressor": "neural_network",
+    "HoeffdingTreeClassifier": "tree",
+    "OnlineBaggingClassifier": "ensemble",
+    "OnlineBaggingRegressor": "ensemble",
+    "OnlineBoostingClassifier": "ensemble",
     "IncrementalPCA": "minibatch",
     "MiniBatchDictionaryLearning": "minibatch",
     "MiniBatchKMeans": "minibatch",
@@ -24,6 +35,7 @@ LEARNERS = {
 }
 
 OTHERS = {
+    "ADWIN": "drift",
     "Frozen": "_scoring",
     "load": "_load",
     "merge": "_merge",

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod batch;
+mod ensemble;
 mod errors;
 mod event;
 mod merge;
@@ -42,6 +43,7 @@ fn simd_levels() -> Vec<&'static str> {
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<model::Core>()?;
+    module.add_class::<ensemble::Detector>()?;
     module.add_class::<oco::Player>()?;
     module.add_function(wrap_pyfunction!(get_threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;

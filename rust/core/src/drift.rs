@@ -77,6 +77,11 @@ impl Adwin {
         if self.untested < TEST_EVERY { None } else { self.shrink() }
     }
 
+    /// How many values it takes until the next test, before which it reports nothing.
+    pub fn until_test(&self) -> usize {
+        TEST_EVERY.saturating_sub(self.untested).max(1) as usize
+    }
+
     /// The bound on false alarms.
     pub fn delta(&self) -> f64 {
         self.delta

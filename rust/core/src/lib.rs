@@ -4,8 +4,10 @@
 //! This crate knows neither Python nor log formats.
 
 pub mod adaptive;
+mod bayes;
 pub mod dictionary;
 pub mod drift;
+pub mod ensemble;
 pub mod error;
 pub mod features;
 pub mod kernel;
@@ -17,6 +19,7 @@ pub mod loss;
 pub mod merge;
 pub mod metrics;
 pub mod minibatch;
+mod mlp;
 pub mod model;
 pub mod oco;
 pub mod parallel;
@@ -34,6 +37,7 @@ mod sgd;
 pub mod simd;
 pub mod store;
 pub mod table;
+mod tree;
 pub mod value;
 
 pub use error::{Error, Result};

@@ -1,0 +1,214 @@
+"""Multilayer perceptrons that learn row by row."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+
+from . import _spec
+from ._base import Classifier, Fitted, Predictor, Regressor
+
+__all__ = ["MLPClassifier", "MLPRegressor"]
+
+
+class _MLP(Predictor):
+    best_loss_ = Fitted()
+    best_validation_score_ = Fitted()
+    loss_ = Fitted()
+    loss_curve_ = Fitted()
+    n_iter_ = Fitted()
+    n_layers_ = Fitted()
+    n_outputs_ = Fitted()
+    t_ = Fitted()
+    validation_scores_ = Fitted()
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Any = None,
+        tol: float = 1e-4,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: int = 10,
+        max_fun: int = 15000,
+        updates_per_row: int = 1,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.solver = solver
+        self.alpha = alpha
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.learning_rate_init = learning_rate_init
+        self.power_t = power_t
+        self.max_iter = max_iter
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.tol = tol
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.momentum = momentum
+        self.nesterovs_momentum = nesterovs_momentum
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.beta_1 = beta_1
+        self.beta_2 = beta_2
+        self.epsilon = epsilon
+        self.n_iter_no_change = n_iter_no_change
+        self.max_fun = max_fun
+        self.updates_per_row = updates_per_row
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Make up to `max_iter` passes over these rows; with `warm_start`, from the last model."""
+        if self.warm_start and self._core is not None:
+            core = self._core.copy()
+            core.retune(_spec.dumps(self))
+        else:
+            core = self._new_core()
+        self._fit(core, X, y, sample_weight)
+        for number, loss in enumerate(self.loss_curve_ if self.verbose else [], 1):
+            print(f"Pass {number}: loss {loss:.8f}")
+        if self.n_iter_ == self.max_iter:
+            message = f"The loss was still falling after max_iter={self.max_iter} passes"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _layers(self, name: str) -> list[NDArray[np.float64]]:
+        (*hidden, last), slots = self._fitted().attribute(name)
+        if len(slots) > 2:
+            last = last[..., slots]
+        elif slots == [1, 0]:
+            last = -last
+        layers = [*hidden, last]
+        for layer in layers:
+            layer.flags.writeable = False
+        return layers
+
+    @property
+    def coefs_(self) -> list[NDArray[np.float64]]:
+        """Each layer's weights, with a row per input and a column per unit."""
+        return self._layers("coefs_")
+
+    @property
+    def intercepts_(self) -> list[NDArray[np.float64]]:
+        """Each layer's intercepts."""
+        return self._layers("intercepts_")
+
+
+class MLPClassifier(Classifier, _MLP):
+    """A multilayer perceptron that takes a step after every row.
+
+    It computes what scikit-learn's class does with ``batch_size=1``, and has its parameters and
+    attributes. The solver is "adam" or "sgd". `fit` makes several passes; `shuffle`, `tol`,
+    `early_stopping` and ``learning_rate="adaptive"`` apply to it alone. "invscaling" lowers the
+    rate after every row. A row's weight multiplies its gradient.
+
+    Parameters
+    ----------
+    updates_per_row : int
+        How many steps in a row are taken on each row. Oza (2005) uses ten.
+    """
+
+    @property
+    def out_activation_(self) -> str:
+        """The output function."""
+        return "logistic" if self.n_outputs_ == 1 else "softmax"
+
+
+class MLPRegressor(Regressor, _MLP):
+    """A multilayer perceptron for one or more quantities, otherwise like `MLPClassifier`.
+
+    Targets are taken as they are, so it learns soonest when they are of the order of 1.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "poisson"}
+        With "poisson", the output is the exponential of the last layer.
+    """
+
+    _takes_several_targets = True
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Any = None,
+        tol: float = 1e-4,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: int = 10,
+        max_fun: int = 15000,
+        updates_per_row: int = 1,
+    ) -> None:
+        super().__init__(
+            hidden_layer_sizes=hidden_layer_sizes,
+            activation=activation,
+            solver=solver,
+            alpha=alpha,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            learning_rate_init=learning_rate_init,
+            power_t=power_t,
+            max_iter=max_iter,
+            shuffle=shuffle,
+            random_state=random_state,
+            tol=tol,
+            verbose=verbose,
+            warm_start=warm_start,
+            momentum=momentum,
+            nesterovs_momentum=nesterovs_momentum,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            beta_1=beta_1,
+            beta_2=beta_2,
+            epsilon=epsilon,
+            n_iter_no_change=n_iter_no_change,
+            max_fun=max_fun,
+            updates_per_row=updates_per_row,
+        )
+        self.loss = loss
+
+    @property
+    def out_activation_(self) -> str:
+        """The output function."""
+        self._fitted()
+        return "exp" if self.loss == "poisson" else "identity"
