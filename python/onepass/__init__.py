@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .minibatch import *  # noqa: F403
     from .naive_bayes import *  # noqa: F403
     from .neural_network import *  # noqa: F403
+    from .pipeline import *  # noqa: F403
     from .sag import *  # noqa: F403
     from .sgd import *  # noqa: F403
     from .tree import *  # noqa: F403

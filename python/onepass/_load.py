@@ -7,6 +7,7 @@ from typing import Any
 
 from . import _spec
 from ._core import Core
+from ._record_scoring import FrozenPipeline
 from ._scoring import Frozen
 
 
@@ -18,7 +19,11 @@ def load(path: str | PathLike[str]) -> Any:
 def wrap(core: Core) -> Any:
     """The public object around `core`."""
     if core.frozen:
-        return Frozen(core)
+        return FrozenPipeline(core) if core.encoder else Frozen(core)
+    if core.encoder:
+        from .pipeline import Pipeline
+
+        return Pipeline._around(core)
     estimator = _spec.loads(core.spec)
     estimator._core = core
     return estimator

@@ -36,7 +36,9 @@ LEARNERS = {
 
 OTHERS = {
     "ADWIN": "drift",
+    "Encoder": "pipeline",
     "Frozen": "_scoring",
+    "Pipeline": "pipeline",
     "load": "_load",
     "merge": "_merge",
     "oco": "oco",

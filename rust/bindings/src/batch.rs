@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use numpy::{PyArray2, PyReadonlyArrayDyn, PyUntypedArray};
+use onepass_core::label::Label;
 use onepass_core::learner::Call;
 use onepass_core::model::{Dataset, Predictions, Targets};
 use onepass_core::rows::Array;
@@ -16,6 +17,25 @@ use crate::shared::{HEAVY, holding};
 use crate::values;
 
 type Objects<'py> = Vec<Bound<'py, PyAny>>;
+
+impl Core {
+    /// `y` as targets. Labels that are no numbers are kept in `coded`.
+    pub fn targets<'a>(
+        &self,
+        y: Option<&'a Bound<PyAny>>,
+        coded: &'a mut (Vec<Label>, Vec<f32>),
+    ) -> PyResult<Targets<'a>> {
+        let Some(y) = y else { return Ok(Targets::Absent) };
+        Ok(match y.cast::<PyUntypedArray>().ok().and_then(arrays::try_view) {
+            Some(numbers) => Targets::Numbers(numbers),
+            None if self.state.read(y.py())?.model.task() == Task::Classification => {
+                *coded = values::code_labels(y)?;
+                Targets::Coded(Array::of(&coded.1, 1), &coded.0)
+            }
+            None => Targets::Numbers(arrays::view("y", y.cast()?)?),
+        })
+    }
+}
 
 #[pymethods]
 impl Core {
@@ -40,18 +60,8 @@ impl Core {
         let given: Vec<(String, Vec<f64>)> = (given.into_iter().flatten())
             .map(|(name, values)| (name, values.as_array().iter().copied().collect()))
             .collect();
-        let coded;
-        let targets = match &y {
-            None => Targets::Absent,
-            Some(y) => match y.cast::<PyUntypedArray>().ok().and_then(arrays::try_view) {
-                Some(numbers) => Targets::Numbers(numbers),
-                None if self.state.read(py)?.model.task() == Task::Classification => {
-                    coded = values::code_labels(y)?;
-                    Targets::Coded(Array::of(&coded.1, 1), &coded.0)
-                }
-                None => Targets::Numbers(arrays::view("y", y.cast()?)?),
-            },
-        };
+        let mut coded = Default::default();
+        let targets = self.targets(y.as_ref(), &mut coded)?;
         let mut before = (call == "progressive").then(Predictions::default);
         let (call, size) =
             if call == "fit" { (Call::Fit, HEAVY) } else { (Call::PartialFit, matrix.entries()) };

@@ -3,11 +3,15 @@
 mod arrays;
 mod batch;
 mod ensemble;
+mod dicts;
 mod errors;
 mod event;
 mod merge;
 mod model;
 mod oco;
+mod pipeline;
+mod record_event;
+mod record_stream;
 mod shared;
 mod values;
 

@@ -267,6 +267,12 @@ pub trait Learner: Any + Send + Sync + CloneLearner {
     fn feature_weights(&self, _feature: usize, _out: &mut [f64]) -> bool {
         false
     }
+
+    /// For a learner whose score is not linear in its [`Self::feature_weights`], writes for each
+    /// of `features` the weights that do add up to the score of `row`, and returns true.
+    fn row_weights(&self, _row: Row, _features: &[usize], _out: &mut [f64]) -> bool {
+        false
+    }
 }
 
 /// Lets a boxed learner be cloned. Every learner that is `Clone` has it.

@@ -238,6 +238,27 @@ impl Learner for Adaptive {
         }
     }
 
+    fn row_weights(&self, row: Row, features: &[usize], out: &mut [f64]) -> bool {
+        let Goal::Classes(_) = self.link.goal else { return false };
+        let (heads, rates) = (self.link.heads(), self.link.shares.len());
+        // Head by head, a rate at a time.
+        let weights = |feature: usize| {
+            let lanes: Vec<f32> = self.slots.of(feature).flat_map(|s| self.rule.weights(s)).collect();
+            let heads = lanes.chunks(LANES * self.link.banks()).take(heads);
+            heads.flat_map(|head| head[..rates].iter().map(|&w| f64::from(w))).collect::<Vec<_>>()
+        };
+        let mut scores = weights(self.width);
+        row.for_each(|feature, x| {
+            scores.iter_mut().zip(weights(feature)).for_each(|(score, w)| *score += x * w);
+        });
+        let shares = super::explain::shares_in_score(&self.link.shares, &scores);
+        for (&feature, out) in features.iter().zip(out.chunks_mut(heads)) {
+            let parts: Vec<f64> = weights(feature).iter().zip(&shares).map(|(w, a)| w * a).collect();
+            out.iter_mut().zip(parts.chunks(rates)).for_each(|(out, head)| *out = head.iter().sum());
+        }
+        true
+    }
+
     fn feature_weights(&self, feature: usize, out: &mut [f64]) -> bool {
         let (factor, offset) = self.link.target_scale();
         let mut slots = self.slots.of(feature);

@@ -4,6 +4,7 @@
 //! changes as vectors and adds those back, so features that share a slot count in any order.
 
 mod adagrad;
+mod explain;
 mod features;
 mod ftrl;
 mod learner;

@@ -53,6 +53,7 @@ impl Writer<'_> {
         match (field.action, cell) {
             (_, Cell::Missing | Cell::Text([])) | (Action::Skip, _) => return,
             (Action::Inactive, _) => return self.novel |= !cells::is_missing(cell),
+            (Action::Named, _) => return self.rare = true,
             (_, Cell::Feature { name, value }) => {
                 self.rare |= !(-MAX_MAGNITUDE..=MAX_MAGNITUDE).contains(&value);
                 self.put(keys::text(field.seed, name), value as f32);

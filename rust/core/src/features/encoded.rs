@@ -2,6 +2,7 @@
 
 use super::cross::Sides;
 use super::dense::{Claims, Entry, Place};
+use super::describe::Described;
 use super::plan::Plan;
 use super::schema::Schema;
 use super::terms::{Role, Terms};
@@ -51,10 +52,11 @@ pub struct Encoded {
     /// Whether learning from some record would change the schema.
     pub(super) novel: bool,
     pub(super) claims: Claims,
-    terms: Terms,
-    sides: Sides,
-    /// The entry of each of `terms`.
-    placed: Vec<u32>,
+    pub(super) terms: Terms,
+    pub(super) sides: Sides,
+    /// The first entry of each of `terms`, and then that of the interactions.
+    pub(super) placed: Vec<u32>,
+    pub(super) described: Option<Box<Described>>,
 }
 
 impl Encoded {
@@ -156,7 +158,7 @@ impl Schema {
     }
 
     #[inline(never)]
-    fn write_general(&self, records: &impl Records, record: usize, out: &mut Encoded) -> bool {
+    pub(super) fn write_general(&self, records: &impl Records, record: usize, out: &mut Encoded) -> bool {
         out.terms.read(self, &out.plan.fields, records, record);
         if let Err(cause) = self.write_terms(record, out) {
             out.refuse(record, cause);
@@ -220,6 +222,7 @@ impl Schema {
                 end += usize::from(term.value as f32 != 0.0 || term.role == Role::Scaled);
             }
         }
+        out.placed.push(end as u32);
         if crossed > 0 {
             end = self.write_crosses(end, out);
         }

@@ -95,11 +95,6 @@ impl Evidence {
         self.times += 1;
     }
 
-    /// The number of values that are not missing.
-    pub fn values(&self) -> usize {
-        self.values
-    }
-
     fn is_all_hex(&self) -> bool {
         self.hex == self.values && !self.ragged
     }

@@ -48,9 +48,17 @@ impl RecordList {
         self.version = 0;
     }
 
-    /// Forgets the records. The fields keep their positions.
+    /// Forgets the records. The fields keep their positions, unless most have gone out of use:
+    /// then they are forgotten too, and the result is true.
     #[inline]
-    pub fn clear_records(&mut self) {
+    pub fn recycle(&mut self) -> bool {
+        let stale = self.fields.len() > 2 * self.cells.len() / self.ends.len().max(1) + 256;
+        if stale { self.clear() } else { self.clear_records() }
+        stale
+    }
+
+    #[inline]
+    fn clear_records(&mut self) {
         self.cells.clear();
         self.ends.clear();
         self.text.clear();

@@ -50,6 +50,11 @@ impl Encoder {
             total.moments.combine(&counted.moments, -1.0);
             total.strays = (total.strays + added.strays).saturating_sub(counted.strays);
         }
+        let renumbered = |id: u32| {
+            let name = other.schema.columns().get(id as usize).map(|column| &column.name);
+            name.and_then(|name| schema.id(name)).unwrap_or(id)
+        };
+        merged.names.merge(&other.names, renumbered, self.settings().max_names);
         *self = merged;
         Ok(())
     }

@@ -6,6 +6,7 @@
 pub mod cells;
 mod cross;
 mod dense;
+mod describe;
 mod direct;
 mod encoded;
 mod infer;
@@ -13,6 +14,7 @@ mod keys;
 mod list;
 mod merge;
 mod moments;
+mod names;
 mod plan;
 mod schema;
 mod sequence;
@@ -29,6 +31,7 @@ use crate::rows::Precision;
 use crate::settings::{Layout, Shape};
 use crate::{Error, Result};
 pub use cross::MAX_CROSSED;
+pub use describe::Feature;
 pub use encoded::{Encoded, Refusal};
 pub use list::RecordList;
 pub use schema::{Kind, MAX_COLUMNS, Schema};
@@ -67,13 +70,15 @@ pub struct Encoder {
     /// By column; it may end before the columns do.
     statistics: Vec<Statistics>,
     slots: dense::Slots,
+    names: names::Names,
 }
 
 impl Encoder {
     /// An encoder that has seen nothing.
     pub fn new(settings: EncoderSettings, layout: Layout) -> Result<Self> {
         let schema = Arc::new(Schema::new(settings, layout)?);
-        Ok(Self { schema, started: false, statistics: Vec::new(), slots: Default::default() })
+        let (statistics, slots, names) = Default::default();
+        Ok(Self { schema, started: false, statistics, slots, names })
     }
 
     /// Its parameters.

@@ -11,6 +11,8 @@ pub(super) enum Action {
     Number,
     Time,
     Words,
+    /// One ready-made feature, named by its field.
+    Named,
     /// A column that gives no feature yet, and joins the schema if its value is learned from.
     Inactive,
     #[default]
@@ -75,7 +77,11 @@ impl Plan {
 
 fn field(schema: &Schema, name: &str) -> Field {
     let Some(id) = schema.id(name) else {
-        return Field { action: Action::Inactive, ..Field::default() };
+        let Some((column, name)) = schema.namespace_of(name) else {
+            return Field { action: Action::Inactive, ..Field::default() };
+        };
+        let value_key = keys::text(schema.columns()[column as usize].seed, name.as_bytes());
+        return Field { action: Action::Named, column, value_key, ..Field::default() };
     };
     let column = &schema.columns()[id as usize];
     let action = match column.kind {

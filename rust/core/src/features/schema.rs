@@ -9,7 +9,7 @@ use super::cross::Crosses;
 use super::dense::Geometry;
 use super::infer::{self, Evidence};
 use super::{EncoderSettings, Numeric, SAMPLE_ROWS, cells, keys};
-use crate::records::Records;
+use crate::records::{Cell, Records};
 use crate::settings::Layout;
 use crate::{Error, Result};
 
@@ -84,6 +84,16 @@ pub struct Schema {
     /// For each bit, a column and the key of its missing-value indicator.
     pub(super) watched: Vec<(u32, u64)>,
     ids: FxHashMap<String, u32>,
+}
+
+/// What one record changed in a schema, and what was there before.
+pub(super) struct Growth {
+    /// The fields of the changed columns.
+    pub fields: Vec<usize>,
+    replaced: Vec<Column>,
+    columns: usize,
+    watched: usize,
+    geometry: Geometry,
 }
 
 impl Serialize for Schema {
@@ -211,13 +221,12 @@ impl Schema {
         Ok(())
     }
 
-    /// Takes in the columns that have their first value in this record, and returns their fields.
-    /// Changes nothing if it refuses them.
+    /// Takes in the columns that have their first value in this record, or changes nothing.
     pub(super) fn grow(
         &mut self,
         records: &impl Records,
         record: usize,
-    ) -> Result<Vec<usize>, String> {
+    ) -> Result<Growth, String> {
         let fields = records.fields();
         let mut found = FxHashMap::<usize, Evidence>::default();
         records.visit(record, |field, cell| {
@@ -225,7 +234,11 @@ impl Schema {
             let changes = known.is_none_or(|column| {
                 !column.active && column.kind != Some(Kind::Ignored) || self.shows_hex(column, cell)
             });
-            if changes && !cells::is_missing(cell) {
+            let named = || {
+                let plain = known.is_none() && !matches!(cell, Cell::Feature { .. });
+                plain && self.namespace_of(&fields[field]).is_some()
+            };
+            if changes && !cells::is_missing(cell) && !named() {
                 found.entry(field).or_default().add(cell);
             }
         });
@@ -238,7 +251,6 @@ impl Schema {
         let mut drafts = Vec::new();
         for field in &changed {
             let mut column = self.draft(&fields[*field]);
-            debug_assert!(found[field].values() > 0);
             if column.active {
                 (column.kind, column.may_be_hex) = (Some(Kind::Category), false);
                 column.slot = None;
@@ -256,13 +268,42 @@ impl Schema {
             drafts.push(column);
         }
         self.check_room(&drafts)?;
-        self.declared.geometry = geometry;
+        let known = drafts.iter().filter(|column| self.id(&column.name).is_some());
+        let growth = Growth {
+            fields: changed,
+            replaced: known.map(|column| self.draft(&column.name)).collect(),
+            columns: self.columns().len(),
+            watched: self.watched.len(),
+            geometry: std::mem::replace(&mut self.declared.geometry, geometry),
+        };
         drafts.into_iter().for_each(|column| self.store(column));
-        Ok(changed)
+        Ok(growth)
+    }
+
+    /// Takes back the latest growth, and returns its fields.
+    pub(super) fn undo(&mut self, growth: Growth) -> Vec<usize> {
+        for column in self.declared.columns.drain(growth.columns..) {
+            self.ids.remove(&column.name);
+        }
+        self.watched.truncate(growth.watched);
+        (self.declared.geometry, self.version) = (growth.geometry, new_version());
+        growth.replaced.into_iter().for_each(|column| self.store(column));
+        growth.fields
+    }
+
+    /// For a field that is no column, the column of ready-made features that it is one of, and its
+    /// name there. This lets a dict stand for a line of libsvm or Vowpal Wabbit text.
+    pub(super) fn namespace_of<'a>(&self, field: &'a str) -> Option<(u32, &'a str)> {
+        let spaces = field.split_once('.').into_iter().chain([("", field)]);
+        let mut known = spaces.filter_map(|(space, name)| Some((self.id(space)?, name)));
+        known.find(|&(id, _)| {
+            let column = &self.columns()[id as usize];
+            column.active && column.kind == Some(Kind::Features)
+        })
     }
 
     /// Whether `cell` shows that a column which was taken for numbers holds hex ids.
-    pub(super) fn shows_hex(&self, column: &Column, cell: crate::records::Cell) -> bool {
+    pub(super) fn shows_hex(&self, column: &Column, cell: Cell) -> bool {
         column.may_be_hex && infer::is_hex_id(cell) && cells::number(cell).is_none()
     }
 }

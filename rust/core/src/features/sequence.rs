@@ -25,6 +25,7 @@ impl Encoder {
                 self.slots.grant(&block.claims);
             }
         }
+        self.learn_names(records, block, counts);
     }
 
     /// Completes a block for prediction. It must have been encoded with the current schema.
@@ -76,12 +77,19 @@ impl Encoder {
                 continue;
             }
             block.truncate(record);
-            match Arc::make_mut(&mut self.schema).grow(records, record) {
-                Err(cause) => block.refuse(record, cause),
-                Ok(changed) => {
-                    block.plan.update(&self.schema, records.fields(), changed);
-                    self.schema.write(records, record, block);
+            let schema = Arc::make_mut(&mut self.schema);
+            let growth = match schema.grow(records, record) {
+                Ok(growth) => growth,
+                Err(cause) => {
+                    block.refuse(record, cause);
+                    continue;
                 }
+            };
+            block.plan.update(schema, records.fields(), growth.fields.iter().copied());
+            schema.write(records, record, block);
+            if block.refused.last().is_some_and(|refusal| refusal.record == record) {
+                let fields = schema.undo(growth);
+                block.plan.update(schema, records.fields(), fields);
             }
         }
     }

@@ -89,7 +89,7 @@ impl Terms {
         let term = |role, key, value| Term { key, value, column, cell: position, role };
         let fits = match (field.action, cell) {
             (Action::Skip, _) | (_, Cell::Missing) => true,
-            (Action::Inactive, _) => {
+            (Action::Inactive, _) | (Action::Named, Cell::Feature { .. }) => {
                 self.novel |= !cells::is_missing(cell);
                 true
             }
@@ -100,6 +100,9 @@ impl Terms {
                 }
                 fits
             }
+            (Action::Named, _) => quantity(cell)
+                .map(|value| self.list.push(term(Role::Feature, field.value_key, value)))
+                .is_some(),
             (Action::Words, Cell::Text(text)) => {
                 self.add_words(seed, text, schema.settings().ngrams, term);
                 true

@@ -177,7 +177,7 @@ impl<'a> Dataset<'a> {
 
     /// Adds the labels of the rows that have weight to `classes`. Returns every distinct number
     /// among the targets with its label.
-    pub(super) fn find_classes(&self, classes: &mut Classes) -> Result<Vec<(f64, Label)>> {
+    pub(crate) fn find_classes(&self, classes: &mut Classes) -> Result<Vec<(f64, Label)>> {
         let Some(array) = self.target_array() else { return Ok(Vec::new()) };
         let mut found: Vec<(f64, Label)> = Vec::new();
         let (mut numbers, mut spare_targets, mut spare_weights) = (vec![], vec![], vec![]);
@@ -205,7 +205,7 @@ impl<'a> Dataset<'a> {
     }
 
     /// Makes [`Self::block`] give `code(label)` in place of each class's number.
-    pub(super) fn code_classes(&mut self, found: &[(f64, Label)], code: impl Fn(&Label) -> usize) {
+    pub(crate) fn code_classes(&mut self, found: &[(f64, Label)], code: impl Fn(&Label) -> usize) {
         self.codes = found.iter().map(|(number, label)| (*number, code(label) as f64)).collect();
     }
 

@@ -141,7 +141,7 @@ impl Model {
     }
 
     #[inline]
-    fn check_targets(&self, columns: usize) -> Result<()> {
+    pub(crate) fn check_targets(&self, columns: usize) -> Result<()> {
         match self.shape() {
             Some(shape) if shape.targets != columns => Err(Error::Input(format!(
                 "y has {columns} columns, but {} is expecting {}",

@@ -1,5 +1,8 @@
 //! What a model file holds.
 
+mod calls;
+mod explain;
+
 use serde::{Deserialize, Serialize};
 
 use crate::features::{Encoder, EncoderSettings};
@@ -8,6 +11,8 @@ use crate::records::Records;
 use crate::settings::Task;
 use crate::store::Stored;
 use crate::{Error, Result};
+pub use calls::{AnyRecords, Stream, Visit};
+pub use explain::{Explanation, Weighted};
 
 /// A model, and the encoder in front of it if it takes raw records.
 #[derive(Clone, Serialize, Deserialize)]
