@@ -55,14 +55,21 @@ impl DictReader {
                 (Borrowed::from_ptr(dict.py(), key), Borrowed::from_ptr(dict.py(), value))
             };
             match self.keys.get(position) {
-                Some(&(ref known, field)) if known.is(&*key) => self.read_value(field, &value, 0)?,
+                Some(&(ref known, field)) if known.is(&*key) => {
+                    self.read_value(field, &value, 0)?
+                }
                 _ => self.read_item(position, key.to_owned(), value.to_owned())?,
             }
         }
         Ok(())
     }
 
-    fn read_item(&mut self, position: usize, key: Bound<PyAny>, value: Bound<PyAny>) -> PyResult<()> {
+    fn read_item(
+        &mut self,
+        position: usize,
+        key: Bound<PyAny>,
+        value: Bound<PyAny>,
+    ) -> PyResult<()> {
         let name = key_name(&key)?;
         let name = name.to_string_lossy();
         let same = |&field: &usize| self.list.fields()[field] == name;

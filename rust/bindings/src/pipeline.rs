@@ -34,7 +34,11 @@ impl Core {
     fn read_records<T: Send>(
         &self,
         x: &Object,
-        work: impl FnOnce(&Pipeline, onepass_core::pipeline::Stream, Interrupt) -> onepass_core::Result<T>
+        work: impl FnOnce(
+            &Pipeline,
+            onepass_core::pipeline::Stream,
+            Interrupt,
+        ) -> onepass_core::Result<T>
         + Send,
     ) -> PyResult<T> {
         let mut records = RecordStream::open(x)?;
@@ -51,7 +55,9 @@ impl Core {
     #[staticmethod]
     fn pipeline(encoder: &str, spec: &str, seed: u64) -> PyResult<Self> {
         let model = Model::new(values::spec(spec)?, seed).or_raise()?;
-        Pipeline::new(EncoderSettings::from_json(encoder).or_raise()?, model).or_raise().map(Self::from)
+        Pipeline::new(EncoderSettings::from_json(encoder).or_raise()?, model)
+            .or_raise()
+            .map(Self::from)
     }
 
     /// The message for a column that is not among `columns`.
@@ -84,7 +90,8 @@ impl Core {
     /// A copy with the encoder of this one and the learner of `other`, or no encoder without it.
     fn with_learner(&self, py: Python, other: Option<&Self>) -> PyResult<Self> {
         let encoder = self.state.read(py)?.encoder.clone().filter(|_| other.is_some());
-        let model = other.unwrap_or(self).state.reading(py, HEAVY, |state, _| Ok(state.model.clone()))?;
+        let model =
+            other.unwrap_or(self).state.reading(py, HEAVY, |state, _| Ok(state.model.clone()))?;
         Ok(Pipeline { model, encoder }.into())
     }
 
@@ -121,7 +128,8 @@ impl Core {
         let outcome = self.state.writing(x.py(), records.size(), |state, interrupt| {
             let data = Dataset::new(&matrix, Targets::Absent, weights, interrupt)?;
             let mut encoder = state.encoder()?.clone();
-            records.run(|all| encoder.learn_stream(all, (&data, len.is_some()), |_, _, _| Ok(())))?;
+            records
+                .run(|all| encoder.learn_stream(all, (&data, len.is_some()), |_, _, _| Ok(())))?;
             state.encoder = Some(encoder);
             Ok(())
         });
@@ -165,7 +173,8 @@ impl Core {
             state.encoder()?.each_block(stream, |rows| {
                 let first = values.len();
                 values.resize(first + rows.len() * columns, 0.0);
-                interrupt().and_then(|()| model.predict_block(output, rows, labels, &mut values[first..]))
+                interrupt()
+                    .and_then(|()| model.predict_block(output, rows, labels, &mut values[first..]))
             })?;
             Ok(Predictions { values, columns })
         })?;

@@ -80,7 +80,12 @@ impl Core {
 #[pymethods]
 impl Core {
     #[pyo3(signature = (x, y, weight, /))]
-    fn learn_record(&self, x: &Bound<PyAny>, y: Option<&Bound<PyAny>>, weight: f64) -> PyResult<()> {
+    fn learn_record(
+        &self,
+        x: &Bound<PyAny>,
+        y: Option<&Bound<PyAny>>,
+        weight: f64,
+    ) -> PyResult<()> {
         with_record(x, |Room { reader, block }| {
             let mut state = self.state.write(x.py())?;
             if !state.is_started() {

@@ -36,7 +36,9 @@ impl RecordStream {
 
     fn read_block(&mut self, py: Python) -> PyResult<()> {
         self.reader.clear();
-        let Some(mut rest) = self.rest.take().map(|rest| rest.into_bound(py)) else { return Ok(()) };
+        let Some(mut rest) = self.rest.take().map(|rest| rest.into_bound(py)) else {
+            return Ok(());
+        };
         while self.reader.list.len() < BLOCK_RECORDS && self.reader.list.cells() < BLOCK_CELLS {
             let Some(record) = rest.next() else { return Ok(()) };
             self.reader.push(&record?).map_err(|error| {

@@ -29,7 +29,8 @@ pub fn shares_in_score(shares: &[f64], scores: &[f64]) -> Vec<f64> {
             links.iter_mut().for_each(|link| *link = -*link);
         }
         let p: f64 = mix(&links);
-        let (mixed, slope) = if binary { ((p / (1.0 - p)).ln(), p * (1.0 - p)) } else { (p.ln(), p) };
+        let (mixed, slope) =
+            if binary { ((p / (1.0 - p)).ln(), p * (1.0 - p)) } else { (p.ln(), p) };
         let share = |(&link, share): (&f64, &f64)| match link - mixed {
             -1e-6..1e-6 => share * slope,
             distance => share * (probability(link) - p) / distance,

@@ -243,7 +243,8 @@ impl Learner for Adaptive {
         let (heads, rates) = (self.link.heads(), self.link.shares.len());
         // Head by head, a rate at a time.
         let weights = |feature: usize| {
-            let lanes: Vec<f32> = self.slots.of(feature).flat_map(|s| self.rule.weights(s)).collect();
+            let lanes: Vec<f32> =
+                self.slots.of(feature).flat_map(|s| self.rule.weights(s)).collect();
             let heads = lanes.chunks(LANES * self.link.banks()).take(heads);
             heads.flat_map(|head| head[..rates].iter().map(|&w| f64::from(w))).collect::<Vec<_>>()
         };
@@ -253,8 +254,11 @@ impl Learner for Adaptive {
         });
         let shares = super::explain::shares_in_score(&self.link.shares, &scores);
         for (&feature, out) in features.iter().zip(out.chunks_mut(heads)) {
-            let parts: Vec<f64> = weights(feature).iter().zip(&shares).map(|(w, a)| w * a).collect();
-            out.iter_mut().zip(parts.chunks(rates)).for_each(|(out, head)| *out = head.iter().sum());
+            let parts: Vec<f64> =
+                weights(feature).iter().zip(&shares).map(|(w, a)| w * a).collect();
+            out.iter_mut()
+                .zip(parts.chunks(rates))
+                .for_each(|(out, head)| *out = head.iter().sum());
         }
         true
     }

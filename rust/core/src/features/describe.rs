@@ -102,7 +102,8 @@ impl Unnamed<'_> {
     fn part_name(&self, term: &Term) -> String {
         let column = &self.schema.columns()[term.column as usize];
         let (name, value) = (&column.name, term.value);
-        let (field, cell) = self.cells.get(term.cell as usize).copied().unwrap_or((0, Cell::Missing));
+        let (field, cell) =
+            self.cells.get(term.cell as usize).copied().unwrap_or((0, Cell::Missing));
         let number = || terms::quantity(cell).unwrap_or(value);
         let clock = || {
             let wall = time::wall_clock(cell, column.day_first.unwrap_or_default());
@@ -124,7 +125,9 @@ impl Unnamed<'_> {
                 format!("{name} has {}", shortened(&words.join(&b' ')))
             }
             (Role::Feature, Cell::Feature { name: own, .. }) if name.is_empty() => shortened(own),
-            (Role::Feature, Cell::Feature { name: own, .. }) => format!("{name}.{}", shortened(own)),
+            (Role::Feature, Cell::Feature { name: own, .. }) => {
+                format!("{name}.{}", shortened(own))
+            }
             (Role::Feature, _) => self.fields[field].clone(),
             (Role::Stray, _) => category(terms::as_stray(cell)),
             (Role::Category | Role::Words(..), _) => category(cell),
@@ -153,7 +156,11 @@ fn bucket(value: f64, shift: u32) -> String {
 
 impl Encoder {
     /// The features of one record as they are for prediction, and their row.
-    pub fn describe(&self, records: &impl Records, record: usize) -> Result<(Vec<Feature>, Encoded)> {
+    pub fn describe(
+        &self,
+        records: &impl Records,
+        record: usize,
+    ) -> Result<(Vec<Feature>, Encoded)> {
         let (mut described, mut features) = (Described::default(), Vec::new());
         described.load(records, record);
         described.each_feature(self, |feature| {
@@ -161,7 +168,10 @@ impl Encoder {
             features.push(Feature {
                 name: feature.name(),
                 columns: feature.parts.iter().map(column).collect(),
-                is_number: feature.parts.iter().all(|t| matches!(t.role, Role::Value | Role::Scaled)),
+                is_number: feature
+                    .parts
+                    .iter()
+                    .all(|t| matches!(t.role, Role::Value | Role::Scaled)),
                 index: feature.index as usize,
                 value: feature.value,
             });

@@ -158,7 +158,12 @@ impl Schema {
     }
 
     #[inline(never)]
-    pub(super) fn write_general(&self, records: &impl Records, record: usize, out: &mut Encoded) -> bool {
+    pub(super) fn write_general(
+        &self,
+        records: &impl Records,
+        record: usize,
+        out: &mut Encoded,
+    ) -> bool {
         out.terms.read(self, &out.plan.fields, records, record);
         if let Err(cause) = self.write_terms(record, out) {
             out.refuse(record, cause);

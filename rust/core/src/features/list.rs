@@ -53,7 +53,11 @@ impl RecordList {
     #[inline]
     pub fn recycle(&mut self) -> bool {
         let stale = self.fields.len() > 2 * self.cells.len() / self.ends.len().max(1) + 256;
-        if stale { self.clear() } else { self.clear_records() }
+        if stale {
+            self.clear()
+        } else {
+            self.clear_records()
+        }
         stale
     }
 

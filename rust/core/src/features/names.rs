@@ -134,6 +134,9 @@ impl Encoder {
             self.names.refill(self.names.iter().cloned().collect());
         }
         for record in (0..records.len()).filter(|&record| counts(record)) {
+            if block.refused.binary_search_by_key(&record, |refusal| refusal.record).is_ok() {
+                continue;
+            }
             self.names.debt = self.names.debt.saturating_sub(1);
             if self.names.debt < PRICE * BURST && self.names.lacks_any(block.rows().row(record)) {
                 self.names.debt += PRICE;

@@ -222,11 +222,7 @@ impl Schema {
     }
 
     /// Takes in the columns that have their first value in this record, or changes nothing.
-    pub(super) fn grow(
-        &mut self,
-        records: &impl Records,
-        record: usize,
-    ) -> Result<Growth, String> {
+    pub(super) fn grow(&mut self, records: &impl Records, record: usize) -> Result<Growth, String> {
         let fields = records.fields();
         let mut found = FxHashMap::<usize, Evidence>::default();
         records.visit(record, |field, cell| {

@@ -110,7 +110,11 @@ impl Encoder {
     }
 
     /// Hands on the rows of each block of a stream, encoded for prediction.
-    pub fn each_block(&self, stream: Stream, mut visit: impl FnMut(Rows) -> Result<()>) -> Result<()> {
+    pub fn each_block(
+        &self,
+        stream: Stream,
+        mut visit: impl FnMut(Rows) -> Result<()>,
+    ) -> Result<()> {
         let (mut encoded, mut done) = (Encoded::default(), 0);
         stream(&mut |block| {
             block.transform(self, &mut encoded);
@@ -172,7 +176,11 @@ impl Feeder<'_> {
         let output = Output::of_step(self.model.settings());
         before.columns = self.model.columns(output, self.labels.len())?;
         before.values.resize(rows.end * before.columns, 0.0);
-        self.model.learn_block(batch, self.labels, &mut before.values[rows.start * before.columns..])
+        self.model.learn_block(
+            batch,
+            self.labels,
+            &mut before.values[rows.start * before.columns..],
+        )
     }
 }
 
@@ -209,7 +217,8 @@ impl Pipeline {
             room: DatasetBlock::default(),
         };
         let accept = |encoder: &_, block: &mut _, rows| feeder.accept(encoder, block, rows);
-        let outcome = encoder.learn_stream(stream, (&data, sized), accept).and_then(|()| feeder.flush());
+        let outcome =
+            encoder.learn_stream(stream, (&data, sized), accept).and_then(|()| feeder.flush());
         match (&outcome, feeder.undo) {
             (Ok(()), _) => self.encoder = Some(encoder),
             (Err(_), Some(undo)) => self.model = undo,
@@ -221,6 +230,7 @@ impl Pipeline {
     #[inline]
     fn check_learns(&self, targets: usize) -> Result<()> {
         self.model.spec().check_streams(self.model.settings())?;
+        self.model.learner().map_or(Ok(()), |learner| learner.check_stream())?;
         if self.model.is_frozen() {
             return Err(Error::Unsupported("a frozen scorer cannot learn".into()));
         }

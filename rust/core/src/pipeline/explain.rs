@@ -54,8 +54,10 @@ impl Pipeline {
     fn linear(&self) -> Result<Linear<'_>> {
         let (model, slots) = (&self.model, self.model.classes().slots());
         let learner = model.learner();
-        let learner = learner.ok_or(Error::Unsupported("the model has not seen any rows yet".into()))?;
-        let output = if model.settings().offers(Output::Score) { Output::Score } else { Output::Value };
+        let learner =
+            learner.ok_or(Error::Unsupported("the model has not seen any rows yet".into()))?;
+        let output =
+            if model.settings().offers(Output::Score) { Output::Score } else { Output::Value };
         let columns = if model.settings().offers(output) { learner.columns(output) } else { 0 };
         if columns == 0 || !learner.feature_weights(0, &mut vec![0.0; columns]) {
             let name = &model.spec().name;
@@ -98,8 +100,14 @@ impl Pipeline {
         }
         let weighted = |(_, index)| {
             let (class, weight) = strongest(index);
-            let name = if names[&index].is_empty() { format!("#{index}") } else { names[&index].into() };
-            Weighted { name, weight, label: (labels.len() > 2).then(|| labels[class].clone()), index }
+            let name =
+                if names[&index].is_empty() { format!("#{index}") } else { names[&index].into() };
+            Weighted {
+                name,
+                weight,
+                label: (labels.len() > 2).then(|| labels[class].clone()),
+                index,
+            }
         };
         Ok(best.into_sorted_vec().into_iter().map(weighted).collect())
     }
@@ -130,7 +138,12 @@ impl Pipeline {
 
     /// The features of one record and their weights. With `in_score`, the weights are those
     /// whose products with the features' values make up this record's scores.
-    pub fn explain(&self, records: &impl Records, record: usize, in_score: bool) -> Result<Explanation> {
+    pub fn explain(
+        &self,
+        records: &impl Records,
+        record: usize,
+        in_score: bool,
+    ) -> Result<Explanation> {
         let linear = self.linear()?;
         let (features, encoded) = self.encoder()?.describe(records, record)?;
         let row = encoded.rows().row(0);
@@ -143,7 +156,9 @@ impl Pipeline {
         }
         let weights = raw.chunks(linear.columns).map(|raw| linear.shown(raw).collect());
         Ok(Explanation {
-            scores: self.model.predict_one(linear.output, row, |raw| linear.shown(raw).collect())?,
+            scores: self
+                .model
+                .predict_one(linear.output, row, |raw| linear.shown(raw).collect())?,
             features: features.into_iter().zip(weights).collect(),
         })
     }
