@@ -33,8 +33,6 @@ LEARNERS = [
 
 @pytest.fixture(params=LEARNERS)
 def model(request):
-    if not hasattr(op, request.param):
-        pytest.skip("NOTYET")
     learner = getattr(op, request.param)()
     if "random_state" in learner.get_params():
         learner.set_params(random_state=0)

@@ -2,8 +2,8 @@
 
 mod arrays;
 mod batch;
-mod ensemble;
 mod dicts;
+mod ensemble;
 mod errors;
 mod event;
 mod merge;
