@@ -178,7 +178,9 @@ def sag(small: bool, task: str, rows: int, width: int) -> Work:
             losses = -special.xlogy(1, model.predict_proba(X)[np.arange(rows), y])
         return float(losses.mean() + 0.5 * alpha * (model.coef_**2).sum())
 
-    shared = {"tol": 1e-4, "max_iter": 1000, "random_state": 0}
+    # With a max_iter, or a tol of 1e-4 or less, Ridge swaps SAG for another solver on sparse rows.
+    shared = {"tol": 1.001e-4, "random_state": 0}
+    warnings.filterwarnings("ignore", '"sag" solver requires many iterations')
     ours = (op.SAGRegressor if task == "ridge" else op.SAGClassifier)(alpha, **shared)
     theirs = linear_model.Ridge if task == "ridge" else linear_model.LogisticRegression
 

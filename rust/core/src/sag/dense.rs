@@ -62,7 +62,7 @@ fn place(column: usize, width: usize) -> (usize, usize) {
 
 impl Weights for DenseWeights {
     #[inline(always)]
-    fn score<S: Simd>(&mut self, simd: S, row: Row, scores: &mut [f64]) {
+    fn score<S: Simd>(&mut self, simd: S, row: Row, _: usize, scores: &mut [f64]) {
         match row {
             Row::Dense32(row) => self.centre(simd, row),
             Row::Dense64(row) => self.centre(simd, row),
@@ -79,7 +79,14 @@ impl Weights for DenseWeights {
     }
 
     #[inline(always)]
-    fn update<S: Simd>(&mut self, simd: S, _: Row, changes: &[f64], shrink: f64, rate: f64) {
+    fn update<S: Simd>(
+        &mut self,
+        simd: S,
+        _: Row,
+        _: usize,
+        changes: &[f64],
+        [shrink, rate]: [f64; 2],
+    ) {
         let (row, state) = (&*self.row, &mut *self.state);
         for (head, &change) in changes.iter().enumerate() {
             for (x, [weights, sums]) in row.iter().zip(&mut state[head * row.len()..]) {

@@ -20,14 +20,22 @@ const LOOKAHEAD: usize = 8;
 
 /// The weights of each score, with the sum of the remembered gradients, for centred rows.
 pub trait Weights {
-    /// Starts loading what `row` will need.
-    fn prefetch(&self, _row: Row) {}
+    /// Starts loading what the row at `position` will need.
+    fn prefetch(&self, _position: usize) {}
 
     /// Writes the scores of `row`, without intercepts.
-    fn score<S: Simd>(&mut self, simd: S, row: Row, scores: &mut [f64]);
+    fn score<S: Simd>(&mut self, simd: S, row: Row, position: usize, scores: &mut [f64]);
 
-    /// Adds `changes` times the row just scored to the sums, then `w = shrink·w - rate·sums`.
-    fn update<S: Simd>(&mut self, simd: S, row: Row, changes: &[f64], shrink: f64, rate: f64);
+    /// Adds `changes` times the row just scored to the sums, then takes the
+    /// `step` `[shrink, rate]`: `w = shrink·w - rate·sums`.
+    fn update<S: Simd>(
+        &mut self,
+        simd: S,
+        row: Row,
+        position: usize,
+        changes: &[f64],
+        step: [f64; 2],
+    );
 
     /// Writes the weights, a row per score.
     fn read(&mut self, out: &mut [f64]);
@@ -77,7 +85,12 @@ pub fn fit(sag: &mut Sag, data: &Dataset) -> Result<()> {
     solver.slopes.fill(f64::NAN);
     sag.weights = Table::zeros(&[heads, width])?;
     match data.matrix {
-        Matrix::Csr(_) => solver.run(sag, data, &rows, SparseWeights::new(&mean, heads)?)?,
+        Matrix::Csr(_) if heads == 1 => {
+            solver.run(sag, data, &rows, SparseWeights::<1>::new(feed, &mean, 1)?)?
+        }
+        Matrix::Csr(_) => {
+            solver.run(sag, data, &rows, SparseWeights::<4>::new(feed, &mean, heads)?)?
+        }
         _ => solver.run(sag, data, &rows, DenseWeights::new(&mean, heads)?)?,
     }
     let offset = |weights: &[f64]| weights.iter().zip(&mean).map(|(w, m)| w * m).sum::<f64>();
@@ -161,7 +174,7 @@ impl Solver {
                 picked.prefetch(index + LOOKAHEAD);
                 simd::prefetch(slopes, ahead as usize * heads);
                 simd::prefetch(slopes, ahead as usize * heads + heads - 1);
-                weights.prefetch(picked.rows.row(picked.position(index + 2)));
+                weights.prefetch(ahead as usize);
             }
             let (row, target) = (picked.rows.row(picked.position(index)), picked.targets[index]);
             let remembered = &mut slopes[position as usize * heads..][..heads];
@@ -170,7 +183,7 @@ impl Solver {
             let (rate, weight) =
                 (self.step / self.rows_seen, picked.weight(index) * self.weight_scale);
 
-            weights.score(simd, row, scores);
+            weights.score(simd, row, position as usize, scores);
             scores.iter_mut().zip(&*intercepts).for_each(|(score, intercept)| *score += intercept);
             match scores {
                 [score] if self.classifies => *score = sigmoid(*score) - target,
@@ -185,7 +198,7 @@ impl Solver {
                 *remembered = weight * *score;
                 *score = *remembered - old;
             }
-            weights.update(simd, row, scores, self.shrink, rate);
+            weights.update(simd, row, position as usize, scores, [self.shrink, rate]);
             if self.moves_intercepts {
                 for head in 0..heads {
                     sums[head] += scores[head];

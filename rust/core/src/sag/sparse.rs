@@ -1,18 +1,19 @@
-//! Weights for sparse rows: a step touches only the row's columns, and the others catch up later.
+//! Weights for sparse rows: a step touches only the row's columns.
 //!
-//! Centring would fill a row in, so it stays implicit: the weights are `scale·u + along·mean`.
+//! The weights are `scale·(base - clock·sums) + along·mean`. Shrinking changes `scale`, a step
+//! along the sums moves `clock`, and `along` does the centring, which would fill a row in.
+
+use std::array::from_fn;
 
 use super::solve::Weights;
 use crate::Result;
+use crate::minibatch::Feed;
 use crate::rows::Row;
-use crate::simd::vectors::f64x4;
-use crate::simd::{self, Simd, SimdBase, SimdFloat};
+use crate::simd::{self, Simd};
 use crate::table::Table;
 
 /// A scale below this is multiplied into the weights.
 const LEAST_SCALE: f64 = 1e-9;
-/// A smaller table stays in the cache by itself.
-const CACHED_BYTES: usize = 512 << 10;
 
 /// What one score needs for the centring.
 #[derive(Clone, Copy, Default)]
@@ -20,151 +21,134 @@ struct Centring {
     along: f64,
     /// The sum of the remembered slopes.
     slopes: f64,
-    /// The products of `scale·u` and of the sums with the mean.
+    /// The products with the mean of the weights (less their part along it) and of the sums.
     weights_by_mean: f64,
     sums_by_mean: f64,
 }
 
-/// The first four numbers of a column: the clock when it last caught up, its mean and, if there
-/// is only one score, its `u` and sum. With several, runs of four `u` and four sums follow.
-type Quad = [f64; 4];
-
-pub struct SparseWeights {
-    columns: Table<Quad>,
+/// The scores lie side by side in runs of `N`.
+pub struct SparseWeights<'a, const N: usize> {
+    /// For each column and run, the bases and the sums.
+    columns: Table<[[f64; N]; 2]>,
     centring: Vec<Centring>,
+    mean: &'a [f64],
     mean_norm: f64,
+    rows_by_mean: Vec<f64>,
     scale: f64,
     /// The sum of `rate / scale` over the steps so far.
     clock: f64,
-    /// The product of the row last scored with the mean.
-    row_by_mean: f64,
-    /// Room for several scores or changes, padded to whole runs.
-    runs: Vec<Quad>,
 }
 
-impl SparseWeights {
-    pub fn new(mean: &[f64], heads: usize) -> Result<Self> {
-        let runs = vec![Quad::default(); if heads == 1 { 0 } else { heads.div_ceil(4) }];
-        let mut columns = Table::<Quad>::zeros(&[mean.len(), 1 + 2 * runs.len()])?;
-        for (column, mean) in columns.iter_mut().step_by(1 + 2 * runs.len()).zip(mean) {
-            column[1] = *mean;
-        }
+impl<'a, const N: usize> SparseWeights<'a, N> {
+    pub fn new(feed: Feed, mean: &'a [f64], heads: usize) -> Result<Self> {
+        let mut rows_by_mean = vec![0.0; feed.len()];
+        feed.each(&mut |rows, batch| {
+            for (index, sum) in rows_by_mean[rows].iter_mut().enumerate() {
+                batch.rows.row(index).for_each(|column, x| *sum += x * mean[column]);
+            }
+        })?;
         Ok(Self {
-            columns,
+            columns: Table::zeros(&[mean.len(), heads.div_ceil(N)])?,
             centring: vec![Centring::default(); heads],
+            mean,
             mean_norm: mean.iter().map(|value| value * value).sum(),
+            rows_by_mean,
             scale: 1.0,
             clock: 0.0,
-            row_by_mean: 0.0,
-            runs,
         })
     }
 
     #[inline(always)]
-    fn pitch(&self) -> usize {
-        1 + 2 * self.runs.len()
+    fn runs(&self) -> usize {
+        if N == 1 { 1 } else { self.centring.len().div_ceil(N) }
     }
 
-    /// Brings every column up to date, and the scale back to 1. Visits each score's weights.
+    /// Brings the scale back to 1 and the clock to 0. Visits each score's weight in each column.
     fn settle(&mut self, mut visit: impl FnMut(usize, usize, f64)) {
-        let (pitch, scale, clock) = (self.pitch(), self.scale, self.clock);
-        self.centring.iter_mut().for_each(|head| head.weights_by_mean = 0.0);
-        for (index, column) in self.columns.chunks_exact_mut(pitch).enumerate() {
-            let column = column.as_flattened_mut();
-            let (lag, mean) = (clock - std::mem::take(&mut column[0]), column[1]);
-            for (head, centring) in self.centring.iter_mut().enumerate() {
-                let (at, to_sum) = if pitch == 1 { (2, 1) } else { (4 + head + (head & !3), 4) };
-                column[at] = scale * (column[at] - lag * column[at + to_sum]);
-                centring.weights_by_mean += column[at] * mean;
-                visit(head, index, column[at] + centring.along * mean);
+        let (runs, scale, clock) = (self.runs(), self.scale, self.clock);
+        let (columns, mut by_mean) = (self.columns.chunks_exact_mut(runs), vec![[0.0; N]; runs]);
+        for (index, (column, mean)) in columns.zip(self.mean).enumerate() {
+            for ([bases, sums], by_mean) in column.iter_mut().zip(&mut by_mean) {
+                *bases = from_fn(|lane| scale * (bases[lane] - clock * sums[lane]));
+                *by_mean = from_fn(|lane| by_mean[lane] + bases[lane] * mean);
             }
+            for (head, centring) in self.centring.iter().enumerate() {
+                visit(head, index, column[head / N][0][head % N] + centring.along * mean);
+            }
+        }
+        // Measured afresh, so that rounding does not build up.
+        for (centring, &by_mean) in self.centring.iter_mut().zip(by_mean.as_flattened()) {
+            centring.weights_by_mean = by_mean;
         }
         (self.scale, self.clock) = (1.0, 0.0);
     }
 }
 
-impl Weights for SparseWeights {
+impl<const N: usize> Weights for SparseWeights<'_, N> {
     #[inline(always)]
-    fn prefetch(&self, row: Row) {
-        let (columns, pitch) = (&*self.columns, self.pitch());
-        if size_of_val(columns) > CACHED_BYTES && pitch > 1 {
+    fn prefetch(&self, position: usize) {
+        simd::prefetch(&self.rows_by_mean, position);
+    }
+
+    #[inline(always)]
+    fn score<S: Simd>(&mut self, _: S, row: Row, position: usize, scores: &mut [f64]) {
+        let (runs, columns) = (self.runs(), &*self.columns);
+        let by_mean = self.rows_by_mean[position] - self.mean_norm;
+        for (run, scores) in scores.chunks_mut(N).enumerate() {
+            let (mut bases, mut sums) = ([0.0; N], [0.0; N]);
             row.for_each(
                 #[inline(always)]
-                |column, _| {
-                    for quad in 0..pitch.div_ceil(2).min(8) {
-                        simd::prefetch(columns, column * pitch + 2 * quad);
+                |column, x| {
+                    let at = column * runs + run;
+                    if N > 1 {
+                        simd::prefetch(columns, at + 1);
+                    }
+                    for lane in 0..N {
+                        bases[lane] += x * columns[at][0][lane];
+                        sums[lane] += x * columns[at][1][lane];
                     }
                 },
             );
+            for (lane, (score, head)) in
+                scores.iter_mut().zip(&self.centring[run * N..]).enumerate()
+            {
+                let shift = head.along * by_mean - head.weights_by_mean;
+                *score = self.scale * (bases[lane] - self.clock * sums[lane]) + shift;
+            }
         }
     }
 
     #[inline(always)]
-    fn score<S: Simd>(&mut self, simd: S, row: Row, scores: &mut [f64]) {
-        let (pitch, clock, columns) = (self.pitch(), self.clock, &mut *self.columns);
-        let mut by_mean = 0.0;
-        if let [score] = scores {
-            let mut total = 0.0;
+    fn update<S: Simd>(
+        &mut self,
+        _: S,
+        row: Row,
+        position: usize,
+        changes: &[f64],
+        [shrink, rate]: [f64; 2],
+    ) {
+        let (runs, clock, columns) = (self.runs(), self.clock, &mut *self.columns);
+        for (run, changes) in changes.chunks(N).enumerate() {
+            // The base moves with the sum, so that the weight stays where it is for now.
+            let mut steps = [[0.0; N]; 2];
+            for (lane, &change) in changes.iter().enumerate() {
+                (steps[0][lane], steps[1][lane]) = (clock * change, change);
+            }
             row.for_each(
                 #[inline(always)]
                 |column, x| {
-                    let [stamp, mean, weight, sum] = &mut columns[column];
-                    *weight -= (clock - std::mem::replace(stamp, clock)) * *sum;
-                    total += x * *weight;
-                    by_mean += x * *mean;
-                },
-            );
-            *score = total;
-        } else {
-            let runs = &mut self.runs[..];
-            runs.fill(Quad::default());
-            row.for_each(
-                #[inline(always)]
-                |column, x| {
-                    let (front, rest) = columns[column * pitch..][..pitch].split_at_mut(1);
-                    let lead = std::mem::replace(&mut front[0][0], clock) - clock;
-                    by_mean += x * front[0][1];
-                    for ([weights, sums], totals) in
-                        rest.as_chunks_mut().0.iter_mut().zip(&mut *runs)
-                    {
-                        let current = f64x4::load_array_ref(simd, sums).mul_add(lead, *weights);
-                        current.store_array(weights);
-                        current.mul_add(x, *totals).store_array(totals);
+                    let mut values = columns[column * runs + run];
+                    for lane in 0..N {
+                        values[0][lane] += x * steps[0][lane];
+                        values[1][lane] += x * steps[1][lane];
                     }
-                },
-            );
-            scores.copy_from_slice(&runs.as_flattened()[..scores.len()]);
-        }
-        self.row_by_mean = by_mean;
-        for (score, head) in scores.iter_mut().zip(&self.centring) {
-            let shift = head.along * (by_mean - self.mean_norm) - head.weights_by_mean;
-            *score = self.scale * *score + shift;
-        }
-    }
-
-    #[inline(always)]
-    fn update<S: Simd>(&mut self, simd: S, row: Row, changes: &[f64], shrink: f64, rate: f64) {
-        let (pitch, columns, runs) = (self.pitch(), &mut *self.columns, &mut self.runs[..]);
-        if let [change] = *changes {
-            row.for_each(
-                #[inline(always)]
-                |column, x| columns[column][3] += change * x,
-            );
-        } else {
-            runs.as_flattened_mut()[..changes.len()].copy_from_slice(changes);
-            row.for_each(
-                #[inline(always)]
-                |column, x| {
-                    let rest = columns[column * pitch + 1..][..pitch - 1].as_chunks_mut().0;
-                    for ([_, sums], changes) in rest.iter_mut().zip(&*runs) {
-                        f64x4::load_array_ref(simd, changes).mul_add(x, *sums).store_array(sums);
-                    }
+                    columns[column * runs + run] = values;
                 },
             );
         }
         for (change, head) in changes.iter().zip(&mut self.centring) {
             head.slopes += change;
-            head.sums_by_mean += change * self.row_by_mean;
+            head.sums_by_mean += change * self.rows_by_mean[position];
             head.along = shrink * head.along + rate * head.slopes;
             head.weights_by_mean = shrink * head.weights_by_mean - rate * head.sums_by_mean;
         }
@@ -176,7 +160,7 @@ impl Weights for SparseWeights {
     }
 
     fn read(&mut self, out: &mut [f64]) {
-        let width = out.len() / self.centring.len();
+        let width = self.mean.len();
         self.settle(|head, column, weight| out[head * width + column] = weight);
     }
 }
