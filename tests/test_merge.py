@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import log_loss
 
@@ -116,3 +117,36 @@ def test_refusals():
         op.merge([model, model], start=copy.deepcopy(model).partial_fit(X, y))
     with pytest.raises(ValueError, match="IncrementalPCA cannot be merged: "):
         op.merge([op.IncrementalPCA().fit(X), op.IncrementalPCA().fit(X)])
+
+
+def indicators(rows):
+    """Five columns of ids, most of them too rare for one shard to learn."""
+    rng = np.random.default_rng(0)
+    sizes = np.array([20, 100, 1000, 3000, 6000])
+    ids = rng.integers(sizes, size=(rows, 5)) + sizes.cumsum() - sizes
+    X = sparse.csr_array((np.ones(ids.size), ids.ravel(), np.arange(rows + 1) * 5))
+    return X, X @ rng.normal(size=X.shape[1]) + rng.logistic(size=rows) > 0
+
+
+def embeddings(rows):
+    """Small values with a common offset, which every shard corrects in full.
+
+    One pass is too short to learn the rest, so an average must lag a little.
+    """
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((rows, 60), np.float32) + 2) / 60
+    return X, 8 * (X - X.mean()) @ rng.normal(size=60) + rng.logistic(size=rows) > 2
+
+
+@pytest.mark.parametrize("kind", CLASSIFIERS)
+@pytest.mark.parametrize(("data", "bound"), [(indicators, 1.01), (embeddings, 1.1)])
+def test_rounds_of_eight_shards_neither_lag_nor_overshoot(kind, data, bound):
+    X, y = data(140_000)
+    model, at = kind().partial_fit(X[:8000], y[:8000]), 8000
+    for size in (1000, 1000, 2000, 2000, 3000, 5000):
+        parts = [slice(start, start + size) for start in range(at, at + 8 * size, size)]
+        shards = [copy.deepcopy(model).partial_fit(X[part], y[part]) for part in parts]
+        model, at = op.merge(shards, start=model), at + 8 * size
+    whole = kind().partial_fit(X[:at], y[:at])
+    losses = [log_loss(y[at:], m.predict_proba(X[at:])) for m in (model, whole)]
+    assert losses[0] < bound * losses[1]

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::features::Features;
 use super::link::{Goal, Link, Scores};
+use super::merge::{Joining, Occurrences, negate};
 use super::rule::Rule;
 use super::settings::Plan;
 use super::slots::Slots;
@@ -64,13 +65,14 @@ pub struct Adaptive {
     slots: Slots,
     width: usize,
     fit_intercept: bool,
+    occurrences: Occurrences,
 }
 
 impl Adaptive {
     pub fn new(plan: Plan, width: usize) -> Result<Self> {
         let Plan { rule, link, fit_intercept } = plan;
         let slots = Slots::new(width + 1, link.banks(), rule.slot_len())?;
-        Ok(Self { rule, link, slots, width, fit_intercept })
+        Ok(Self { rule, link, slots, width, fit_intercept, occurrences: Occurrences::default() })
     }
 
     /// Loads row `index` of `len`, and starts fetching the slots of a later one.
@@ -122,6 +124,7 @@ impl Adaptive {
                 self.link.predict(output, &scores, &mut before[index * columns..][..columns]);
             }
             self.link.learn(simd, &mut scores, batch.targets[index], batch.weight(index));
+            self.occurrences.observe(row, scores.lanes);
             for (unit, &slopes) in scores.lanes.iter().enumerate() {
                 let (table, kept) = (self.slots.unit_mut(unit), &mut kept[unit * kept_len..]);
                 self.rule.update(simd, unit % scores.banks, table, row, kept, slopes);
@@ -202,16 +205,16 @@ impl Learner for Adaptive {
 
     fn merge(&mut self, merge: &Merge) -> Result<()> {
         let merge = merge.of::<Self>()?;
-        let (rule, scales) = (&self.rule, self.link.merge(&merge.part(|learner| &learner.link)));
-        self.slots.merge(&merge.part(|learner| &learner.slots), |mine, other, start| {
-            rule.merge(mine, other, start, scales)
-        });
+        let scales = self.link.merge(&merge.part(|learner| &learner.link));
+        let seen = merge.part(|learner| &learner.occurrences);
+        let joining = Joining::new(&self.rule, &mut self.occurrences, &seen, scales);
+        self.slots.merge(&merge.part(|learner| &learner.slots), &joining);
         Ok(())
     }
 
     fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
         match order.len() {
-            2 => self.slots = self.slots.map(self.rule.slot_len(), Rule::negate),
+            2 => self.slots = self.slots.map(self.rule.slot_len(), negate),
             _ => self.slots.reorder(order, self.link.banks()),
         }
         Ok(())

@@ -7,10 +7,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::features::Features;
-use crate::Result;
+use super::merge::Joining;
 use crate::merge::{self, Merge};
 use crate::simd::prefetch;
 use crate::table::Table;
+use crate::{Result, dispatch};
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Directory {
@@ -157,12 +158,14 @@ impl Slots {
         merge::reorder(&mut self.table, order, units * self.slot_len, row_len);
     }
 
-    /// Hands `join` each slot with the same slot of the other and of the start.
-    pub fn merge(&mut self, merge: &Merge<Self>, join: impl Fn(&mut [f32], &[f32], &[f32])) {
+    /// Joins each slot with the same slot of the other.
+    pub fn merge(&mut self, merge: &Merge<Self>, joining: &Joining) {
         let (len, Merge { other, start, .. }) = (self.slot_len, merge);
         let join_all = |mine: &mut [f32], other: &[f32], start: &[f32]| {
             let theirs = other.chunks_exact(len).zip(start.chunks_exact(len));
-            mine.chunks_exact_mut(len).zip(theirs).for_each(|(mine, (a, b))| join(mine, a, b));
+            dispatch!(_ => for (unit, (mine, (a, b))) in mine.chunks_exact_mut(len).zip(theirs).enumerate() {
+                joining.join(unit, mine, a, b);
+            })
         };
         let Some(theirs) = &other.directory else {
             return join_all(&mut self.table, &other.table, &start.table);
