@@ -25,7 +25,8 @@ def test_a_linear_kernel_reproduces_sgd(loss, schedule):
     X, y = wave(200)
     y += X[:, 0]
     shared = {"loss": loss, "alpha": 0.01, "learning_rate": schedule, "eta0": 0.02, "power_t": 0.3}
-    ours, theirs = shared | {"kernel": "linear", "budget": None}, shared | {"shuffle": False}
+    ours = shared | {"kernel": "linear", "budget": None, "fit_intercept": True}
+    theirs = shared | {"shuffle": False}
     if loss in REGRESSION_LOSSES:
         expected = linear_model.SGDRegressor(**theirs).partial_fit(X, y).predict(X)
         assert_allclose(op.KernelSGDRegressor(**ours).fit(X, y).predict(X), expected, atol=1e-10)

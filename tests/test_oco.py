@@ -143,7 +143,9 @@ def test_newton_step_projects_in_its_own_norm(name):
         A += np.outer(g, g)
         v = player.point - np.linalg.solve(A, g) / 0.5
         player.update(g)
-        assert_allclose(player.point, least(lambda w, v=v: (w - v) @ A @ (w - v), name), atol=1e-5)
+        assert_allclose(
+            player.point, least(lambda w, v=v, A=A: (w - v) @ A @ (w - v), name), atol=1e-5
+        )
 
 
 def test_the_leader_has_linear_regret_on_alternating_losses():

@@ -56,7 +56,7 @@ def _positive(name: str, value: float) -> float:
 
 
 class Domain:
-    """A convex set in `dim` dimensions, no two of whose points are further apart than `diameter`."""
+    """A convex set in `dim` dimensions whose points are at most `diameter` apart."""
 
     def __init__(self, dim: int, diameter: float, description: Any) -> None:
         self.dim = operator.index(dim)

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::centers::{Centers, Room};
 use super::function::Kernel;
-use crate::Result;
 use crate::rls::triangle::{LANES, Lanes, SMALLEST_PIVOT, Triangle, tame};
-use crate::rows::{Dense, MAX_MAGNITUDE, Rows};
+use crate::rows::{MAX_MAGNITUDE, Rows};
+use crate::{Result, dispatch, simd};
 
 /// Centres with the factor of their Gram matrix.
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,38 +38,37 @@ impl Basis {
         self.centers.bytes() + self.gram.bytes()
     }
 
-    /// Turns a row's kernel values into its coordinates, and returns their squared length.
-    pub fn project(&self, values: &mut [f64]) -> f64 {
-        let covered = self.gram.forward(values.as_chunks_mut().0);
-        for (value, scale) in values.iter_mut().zip(&self.scales) {
-            *value = tame(*value * scale, MAX_MAGNITUDE);
-        }
-        covered
+    /// The coordinates of each row, padded with zeros to the pitch of the centres.
+    pub fn coordinates<'a>(&self, rows: Rows, room: &'a mut Room) -> &'a [f64] {
+        let (values, pitch) =
+            (self.kernel.between(rows, &self.centers, room), self.centers.pitch());
+        self.gram.forward_each(values.as_chunks_mut().0, pitch / LANES);
+        dispatch!(_ => for row in values.chunks_exact_mut(pitch) {
+            let (used, unused) = row.split_at_mut(self.len());
+            for (value, scale) in used.iter_mut().zip(&self.scales) {
+                *value = tame(*value * scale, MAX_MAGNITUDE);
+            }
+            unused.fill(0.0);
+        });
+        values
     }
 
-    /// Writes the coordinates of `x`. If more than `threshold(k(x, x))` of its squared length
-    /// lies outside the span, it becomes a centre, with one more coordinate; then returns true.
+    /// If more than `threshold(k(x, x))` of the squared length of `x` lies outside the span, makes
+    /// it a centre and returns its new coordinate.
     pub fn offer(
         &mut self,
         x: &[f64],
+        coordinates: &[f64],
         threshold: impl Fn(f64) -> f64,
-        room: &mut Room,
-        coordinates: &mut Vec<f64>,
-    ) -> bool {
-        let row = Rows::Dense64(Dense { values: x, width: x.len() });
-        let values = self.kernel.between(row, &self.centers, room);
+    ) -> Option<f64> {
         let whole = self.kernel.diagonal(x);
-        let outside = whole - self.project(values);
-        coordinates.clear();
-        coordinates.extend_from_slice(&values[..self.len()]);
-        let joins = outside > threshold(whole).max(SMALLEST_PIVOT);
-        if joins {
+        let outside = whole - dispatch!(simd => simd::dot(simd, coordinates, coordinates));
+        (outside > threshold(whole).max(SMALLEST_PIVOT)).then(|| {
             self.gram.push(coordinates.iter().zip(&self.scales).map(|(c, s)| c * s), outside);
             self.scales.push(1.0 / outside.sqrt());
             self.centers.set(self.len(), x);
-            coordinates.push(outside.sqrt().min(MAX_MAGNITUDE));
-        }
-        joins
+            outside.sqrt().min(MAX_MAGNITUDE)
+        })
     }
 
     /// Turns weights on the coordinates into coefficients of the centres.

@@ -3,6 +3,7 @@
 //! It is run as plain recursive least squares on a row's coordinates in the [`Basis`] of the
 //! centres. That gives the paper's predictions without its two explicit inverses.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
@@ -11,9 +12,10 @@ use super::basis::Basis;
 use super::centers::{Room, check_fits};
 use super::function::{KernelName, kernel_of};
 use crate::Result;
-use crate::learner::{Example, Learner, Output};
+use crate::learner::{Batch, Example, Learner, Output};
+use crate::rls::queue::QUEUE_ROWS;
 use crate::rls::{Filter, Moments, Solution, intercepts_value, weights_value};
-use crate::rows::{Row, Rows};
+use crate::rows::{Dense, Row, Rows};
 use crate::settings::{Layout, Settings, Shape, Task, require};
 use crate::value::Value;
 
@@ -84,6 +86,7 @@ impl Settings for KernelRlsSettings {
             basis: Basis::new(kernel_of!(self).build(shape.width)?, shape.width)?,
             filter: Filter::new(moments, self.alpha, self.forgetting, None)?,
             expansions: OnceLock::new(),
+            room: Room::default(),
             spare: Default::default(),
         }))
     }
@@ -98,7 +101,9 @@ struct KernelRls {
     #[serde(skip)]
     expansions: OnceLock<Vec<Solution>>,
     #[serde(skip)]
-    spare: (Room, Vec<f64>, Vec<f64>),
+    room: Room,
+    #[serde(skip)]
+    spare: [Vec<f64>; 2],
 }
 
 impl KernelRls {
@@ -118,18 +123,46 @@ impl Learner for KernelRls {
     }
 
     fn step(&mut self, example: Example, before: &mut [f64]) {
+        example.as_batch(|batch| self.step_batch(batch, before));
+    }
+
+    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
         self.expansions.take();
-        let (room, dense, coordinates) = &mut self.spare;
-        let x = example.row.to_dense(self.basis.centers.width(), dense);
-        let nu = match self.basis.len() as i64 {
-            0 => 0.0,
-            len if Some(len) == self.settings.budget => f64::INFINITY,
-            _ => self.settings.nu,
-        };
-        if self.basis.offer(x, |whole| nu.max(LEAST_NOVELTY * whole), room, coordinates) {
-            self.filter.widen();
+        let (len, columns) = (batch.rows.len(), before.len() / batch.rows.len().max(1));
+        let [dense, joined] = &mut self.spare;
+        let (mut start, mut last_center) = (0, 0);
+        while start < len {
+            // A new centre spoils the coordinates of later rows, so look only as far ahead as back.
+            let rows = start..len.min(start + (start - last_center).clamp(1, QUEUE_ROWS));
+            let pitch = self.basis.centers.pitch();
+            let values = self.basis.coordinates(batch.rows.slice(rows.clone()), &mut self.room);
+            let has_room = Some(self.basis.len() as i64) != self.settings.budget;
+            let nu = if self.basis.len() == 0 { 0.0 } else { self.settings.nu };
+            let candidates = rows.clone().zip(values.chunks_exact(pitch));
+            let center = candidates.take_while(|_| has_room).find_map(|(index, coordinates)| {
+                let x = batch.rows.row(index).to_dense(self.basis.centers.width(), dense);
+                let own =
+                    self.basis.offer(x, coordinates, |whole| nu.max(LEAST_NOVELTY * whole))?;
+                joined.clear();
+                joined.extend(coordinates[..self.basis.len() - 1].iter().chain([&own]));
+                Some(index)
+            });
+
+            let mut learn =
+                |filter: &mut Filter, rows: Range<usize>, values: &[f64], width: usize| {
+                    let before = &mut before[rows.start * columns..rows.end * columns];
+                    let mapped =
+                        Rows::Dense64(Dense { values: &values[..rows.len() * width], width });
+                    filter.learn(Batch { rows: mapped, ..batch.slice(rows) }, before);
+                };
+            learn(&mut self.filter, start..center.unwrap_or(rows.end), values, pitch);
+            if let Some(index) = center {
+                self.filter.widen();
+                learn(&mut self.filter, index..index + 1, joined, joined.len());
+                last_center = index;
+            }
+            start = center.map_or(rows.end, |index| index + 1);
         }
-        self.filter.learn(coordinates, example.target, example.weight, before);
     }
 
     fn predict(&self, output: Output, row: Row, out: &mut [f64]) {

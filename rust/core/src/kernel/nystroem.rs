@@ -105,16 +105,14 @@ impl Learner for Nystroem {
 
     fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
         let (len, columns) = (batch.rows.len(), before.len() / batch.rows.len().max(1));
-        let (mut room, mut dense, mut coordinates) = (Room::default(), Vec::new(), Vec::new());
-        let mut index = 0;
+        let (mut room, mut dense, mut index) = (Room::default(), Vec::new(), 0);
         while index < len && self.basis.len() < self.count() {
+            let coordinates = self.basis.coordinates(batch.rows.slice(index..index + 1), &mut room);
+            write_padded(coordinates, &mut before[index * columns..][..columns]);
             let x = batch.rows.row(index).to_dense(self.basis.centers.width(), &mut dense);
-            if self.basis.offer(x, |whole| STREAM_NOVELTY * whole, &mut room, &mut coordinates) {
+            if self.basis.offer(x, coordinates, |whole| STREAM_NOVELTY * whole).is_some() {
                 self.row_numbers.push(self.rows + index as i64);
-                coordinates.pop();
             }
-            coordinates.resize(columns, 0.0);
-            before[index * columns..][..columns].copy_from_slice(&coordinates);
             index += 1;
         }
         if columns > 0 {
@@ -134,8 +132,8 @@ impl Learner for Nystroem {
         let point = |index: usize| sample.point(index).collect::<Vec<_>>();
         let mut outside: Vec<_> = (0..sample.len()).map(|i| kernel.diagonal(&point(i))).collect();
         let least = SAMPLE_NOVELTY * outside.iter().copied().fold(0.0, f64::max);
-        let (mut room, mut coordinates, mut columns) =
-            (Room::default(), vec![], Vec::<Vec<_>>::new());
+        let (mut room, mut other_room) = (Room::default(), Room::default());
+        let mut columns: Vec<Vec<f64>> = Vec::new();
         while let Some(next) = (0..sample.len())
             .filter(|&index| outside[index] > least)
             .reduce(|best, index| if outside[index] > outside[best] { index } else { best })
@@ -143,15 +141,14 @@ impl Learner for Nystroem {
             (data.interrupt)()?;
             let x = point(next);
             outside[next] = 0.0;
-            if !self.basis.offer(&x, |_| least, &mut room, &mut coordinates) {
-                continue;
-            }
+            let coordinates =
+                Row::Dense64(&x).as_rows(|row| self.basis.coordinates(row, &mut other_room));
+            let Some(own) = self.basis.offer(&x, coordinates, |_| least) else { continue };
             self.row_numbers.push(numbers[next]);
             let values = Row::Dense64(&x).as_rows(|row| kernel.between(row, &sample, &mut room));
-            dispatch!(simd => for (column, coordinate) in columns.iter().zip(&coordinates) {
+            dispatch!(simd => for (column, coordinate) in columns.iter().zip(coordinates) {
                 simd::axpy(simd, -coordinate, column, values);
             });
-            let own = coordinates[columns.len()];
             let column: Vec<_> = values[..sample.len()].iter().map(|value| value / own).collect();
             outside.iter_mut().zip(&column).for_each(|(left, part)| *left -= part * part);
             columns.push(column);
@@ -165,15 +162,12 @@ impl Learner for Nystroem {
     }
 
     fn predict_batch(&self, _output: Output, rows: Rows, out: &mut [f64]) {
-        let (Basis { kernel, centers, .. }, mut room) = (&self.basis, Room::default());
+        let (pitch, mut room) = (self.basis.centers.pitch(), Room::default());
         for (range, rows) in centers::chunks(rows) {
-            let values = kernel.between(rows, centers, &mut room).chunks_exact_mut(centers.pitch());
             let outs = out[range.start * self.count()..].chunks_exact_mut(self.count());
-            for (values, out) in values.zip(outs) {
-                self.basis.project(values);
-                let (used, unused) = out.split_at_mut(centers.len());
-                used.copy_from_slice(&values[..centers.len()]);
-                unused.fill(0.0);
+            for (row, out) in self.basis.coordinates(rows, &mut room).chunks_exact(pitch).zip(outs)
+            {
+                write_padded(row, out);
             }
         }
     }
@@ -198,4 +192,11 @@ impl Learner for Nystroem {
             _ => None,
         }
     }
+}
+
+/// Fills `out` with as many of `values` as fit, and then with zeros.
+fn write_padded(values: &[f64], out: &mut [f64]) {
+    let (used, unused) = out.split_at_mut(values.len().min(out.len()));
+    used.copy_from_slice(&values[..used.len()]);
+    unused.fill(0.0);
 }

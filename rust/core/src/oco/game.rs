@@ -2,11 +2,12 @@
 
 use super::hindsight;
 use super::player::Player;
-use super::quadratic::{axpy, dot};
+use super::quadratic::axpy;
 use super::rounds::{LossKind, Rounds};
 use crate::model::Dataset;
 use crate::rows::check_values;
-use crate::{Error, Result};
+use crate::simd::{self, Simd};
+use crate::{Error, Result, dispatch};
 
 /// Only a player that diverges meets a steeper loss.
 const STEEPEST: f64 = 1e70;
@@ -46,12 +47,12 @@ impl Game<'_> {
         let (mut playing, mut offset) = (player.clone(), vec![0.0; dim]);
         let (mut average, mut row_sum) = (vec![0.0; dim], vec![0.0; dim]);
         let (mut losses, mut points) = (Vec::with_capacity(rounds.len), Vec::new());
-        rounds.each(|round, x, y| {
-            axpy(1.0 / rounds.len as f64, playing.point(), &mut average);
+        dispatch!(simd => rounds.each(#[inline(always)] |round, x, y| {
+            simd::axpy(simd, 1.0, playing.point(), &mut average);
             if self.keep_points {
                 points.extend_from_slice(playing.point());
             }
-            let (loss, slope) = self.suffer(playing.point(), x, y, &mut offset);
+            let (loss, slope) = self.suffer(simd, playing.point(), x, y, &mut offset);
             if slope.abs() > STEEPEST || loss > STEEPEST * STEEPEST {
                 return Err(Error::Input(format!(
                     "the player diverged: its loss at row {round} is {loss:e}; \
@@ -59,11 +60,11 @@ impl Game<'_> {
                 )));
             }
             losses.push(loss);
-            if !has_targets {
-                axpy(1.0, x, &mut row_sum);
+            if !has_targets && self.comparator.is_none() {
+                simd::axpy(simd, 1.0, x, &mut row_sum);
             }
             if self.is_distance() {
-                playing.step(1.0, &offset, 1.0)
+                playing.step(simd, 1.0, &offset, 1.0)
             } else if has_targets && playing.follows_leader() {
                 let mut leader = playing.point().to_vec();
                 hindsight::minimize(
@@ -74,20 +75,22 @@ impl Game<'_> {
                 playing.jump(&leader);
                 Ok(())
             } else {
-                playing.step(slope, x, 0.0)
+                playing.step(simd, slope, x, 0.0)
             }
-        })?;
+        }))?;
+        axpy(1.0, &average, &mut playing.played);
+        average.iter_mut().for_each(|sum| *sum /= rounds.len as f64);
 
         let comparator = match &self.comparator {
             Some(given) => given.clone(),
             None => self.best_point(rounds, &playing, &row_sum)?,
         };
         let (mut regret, mut total) = (Vec::with_capacity(rounds.len), 0.0);
-        rounds.each(|round, x, y| {
-            total += losses[round] - self.suffer(&comparator, x, y, &mut offset).0;
+        dispatch!(simd => rounds.each(#[inline(always)] |round, x, y| {
+            total += losses[round] - self.suffer(simd, &comparator, x, y, &mut offset).0;
             regret.push(total);
             Ok(())
-        })?;
+        }))?;
         *player = playing;
         Ok(Outcome { losses, regret, average, comparator, points })
     }
@@ -116,14 +119,21 @@ impl Game<'_> {
     }
 
     /// The loss of `point` and its slope along `x`; for a distance, along `offset` instead.
-    #[inline]
-    fn suffer(&self, point: &[f64], x: &[f64], y: f64, offset: &mut [f64]) -> (f64, f64) {
+    #[inline(always)]
+    fn suffer<S: Simd>(
+        &self,
+        simd: S,
+        point: &[f64],
+        x: &[f64],
+        y: f64,
+        offset: &mut [f64],
+    ) -> (f64, f64) {
         if !self.is_distance() {
-            return self.loss.at(dot(point, x), y);
+            return self.loss.at(simd::dot(simd, point, x), y);
         }
         offset.copy_from_slice(point);
-        axpy(-1.0, x, offset);
-        (0.5 * dot(offset, offset), 1.0)
+        simd::axpy(simd, -1.0, x, offset);
+        (0.5 * simd::dot(simd, offset, offset), 1.0)
     }
 
     fn best_point(&self, rounds: Rounds, player: &Player, row_sum: &[f64]) -> Result<Vec<f64>> {

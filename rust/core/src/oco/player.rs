@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::domain::{Domain, require_scale};
+use super::domain::{Domain, normalize_exponentials, require_scale};
 use super::quadratic::{Quadratic, axpy, divided, dot, grouped};
-use crate::rls::triangle::{Triangle, Update, tame};
+use crate::rls::queue::Queue;
+use crate::rls::triangle::{Triangle, tame};
 use crate::rows::{MAX_MAGNITUDE, check_values};
 use crate::settings::require;
 use crate::simd::{self, Simd};
@@ -82,13 +83,15 @@ pub struct Player {
     rounds: u64,
     pub(super) point: Table<f64>,
     /// The sum of the points played.
-    played: Table<f64>,
+    pub(super) played: Table<f64>,
     /// See [`Method`].
     memory: Table<f64>,
     /// The leader's summed curvature, AdaGrad's summed squares, or the bettor's wealth.
     total: f64,
     /// The factors of the Newton step's matrix.
     factors: Option<Triangle>,
+    #[serde(skip)]
+    queue: Queue,
 }
 
 impl Stored for Player {
@@ -146,7 +149,17 @@ impl Player {
             }
             _ => {}
         }
-        Ok(Self { domain, method, rounds: 0, point, played, memory, total, factors })
+        Ok(Self {
+            domain,
+            method,
+            rounds: 0,
+            point,
+            played,
+            memory,
+            total,
+            factors,
+            queue: Queue::default(),
+        })
     }
 
     /// The point for the coming round.
@@ -175,7 +188,10 @@ impl Player {
             Method::Leader { strong_convexity } => strong_convexity,
             _ => 0.0,
         };
-        self.step(1.0, gradient, curvature)
+        let played = self.point.to_vec();
+        dispatch!(simd => self.step(simd, 1.0, gradient, curvature))?;
+        axpy(1.0, &played, &mut self.played);
+        Ok(())
     }
 
     pub(super) fn check_dim(&self, name: &str, len: usize) -> Result<()> {
@@ -192,13 +208,19 @@ impl Player {
 
     /// Ends a round by moving to `next`.
     pub(super) fn jump(&mut self, next: &[f64]) {
-        axpy(1.0, &self.point, &mut self.played);
         self.point.copy_from_slice(next);
         self.rounds += 1;
     }
 
     /// Ends a round whose loss has the gradient `slope · direction` and `curvature · I`.
-    pub(super) fn step(&mut self, slope: f64, direction: &[f64], curvature: f64) -> Result<()> {
+    #[inline(always)]
+    pub(super) fn step<S: Simd>(
+        &mut self,
+        simd: S,
+        slope: f64,
+        direction: &[f64],
+        curvature: f64,
+    ) -> Result<()> {
         match self.method {
             Method::Newton { gamma, .. } => return self.newton_step(gamma, slope, direction),
             Method::Leader { .. } if curvature + self.total == 0.0 => {
@@ -223,7 +245,7 @@ impl Player {
             _ => {}
         }
         self.rounds += 1;
-        dispatch!(simd => self.first_order_step(simd, slope, direction, curvature));
+        self.first_order_step(simd, slope, direction, curvature);
         Ok(())
     }
 
@@ -236,7 +258,6 @@ impl Player {
         curvature: f64,
     ) {
         let (point, memory, round) = (&mut *self.point, &mut *self.memory, self.rounds as f64);
-        simd::axpy(simd, 1.0, point, &mut self.played);
         // Most methods play a multiple of their memory, mapped into the domain.
         let (multiple, geometry) = match self.method {
             Method::Leader { .. } => {
@@ -301,14 +322,14 @@ impl Player {
         }
         match geometry {
             Geometry::Euclidean => self.domain.project(simd, point),
-            Geometry::Entropic => simd::softmax_rows(simd, point, direction.len()),
+            Geometry::Entropic => normalize_exponentials(simd, point),
         }
     }
 
     fn newton_step(&mut self, gamma: f64, slope: f64, direction: &[f64]) -> Result<()> {
         let Some(factors) = &mut self.factors else { return Ok(()) };
         let gradient: Vec<_> = direction.iter().map(|x| tame(slope * x, MAX_MAGNITUDE)).collect();
-        factors.add(&mut grouped(gradient.iter().copied()), Update::of(1.0), &mut []);
+        self.queue.add_one(factors, &grouped(gradient.iter().copied()));
         let slope: Vec<_> = gradient.iter().map(|g| g / gamma).collect();
         let mut next = self.point.to_vec();
         axpy(-1.0, &divided(factors, slope.iter().copied()), &mut next);

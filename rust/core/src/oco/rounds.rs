@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::loss::{Hinge, Logistic, Loss, SquaredError};
+use crate::loss::{Hinge, Loss, SquaredError};
 use crate::model::{Dataset, DatasetBlock};
 use crate::{Error, Result};
 
@@ -22,7 +22,7 @@ pub enum LossKind {
 
 impl LossKind {
     /// The value and slope at `score = x·w`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn at(self, score: f64, y: f64) -> (f64, f64) {
         fn both(loss: impl Loss, score: f64, y: f64) -> (f64, f64) {
             (loss.value(score, y), loss.slope(score, y))
@@ -31,7 +31,12 @@ impl LossKind {
             Self::Linear => (score, 1.0),
             Self::Squared => both(SquaredError, score, y),
             Self::Hinge => both(Hinge { margin: 1.0 }, score, y),
-            Self::Logistic => both(Logistic, score, y),
+            Self::Logistic => {
+                // The value and the slope share one exponential.
+                let (margin, small) = (y * score, (-score.abs()).exp());
+                let wrong = if margin > 0.0 { small } else { 1.0 } / (1.0 + small);
+                ((-margin).max(0.0) + small.ln_1p(), -y * wrong)
+            }
         }
     }
 }
@@ -46,6 +51,7 @@ pub struct Rounds<'a> {
 
 impl Rounds<'_> {
     /// Visits each round's number, row and target, which is 0 if there is none.
+    #[inline(always)]
     pub fn each(&self, mut visit: impl FnMut(usize, &[f64], f64) -> Result<()>) -> Result<()> {
         let (mut room, mut dense) = (DatasetBlock::default(), Vec::new());
         let signs = matches!(self.loss, LossKind::Hinge | LossKind::Logistic);

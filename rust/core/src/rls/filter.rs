@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::moments::Moments;
+use super::moments::{Moments, Sink};
+use super::queue::Ticket;
 use super::window::Window;
+use crate::learner::{Batch, Example};
 use crate::rows::MAX_MAGNITUDE;
 use crate::settings::require;
-use crate::{Error, Result};
+use crate::{Error, Result, dispatch};
 
 /// [`Moments`] with the rules for what it forgets.
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,24 +72,30 @@ impl Filter {
         Self { moments: self.moments.clone(), window: None, ..*self }
     }
 
-    /// Learns a row. `before` receives the old predictions.
-    #[inline]
-    pub fn learn(&mut self, x: &[f64], y: &[f64], weight: f64, before: &mut [f64]) {
-        self.moments.add(x, y, weight, self.forgetting, before);
-        self.rows += 1;
-        self.ridge *= self.forgetting;
-        if self.ridge * self.forgetting < 0.5 * self.alpha {
-            self.set_ridge(self.alpha);
-        }
-        if let Some(window) = &mut self.window
-            && !window.slide(&mut self.moments, (weight, x, y), self.forgetting)
-        {
-            window.rebuild(&mut self.moments, self.ridge, self.forgetting);
-        }
+    /// Learns the rows in order. Unless it is empty, `before` receives each one's old predictions.
+    pub fn learn(&mut self, batch: Batch, before: &mut [f64]) {
+        let (sink, mut spare, decay) = (&mut before.iter_mut(), Vec::new(), self.forgetting);
+        dispatch!(simd => for index in 0..batch.rows.len() {
+            let Example { row, target, weight } = batch.example(index);
+            let x = row.to_dense(self.moments.width(), &mut spare);
+            let ticket = Ticket { decay, predicted: true, ..Ticket::of(weight) };
+            self.moments.push(simd, x, target, ticket, sink);
+            self.rows += 1;
+            self.ridge *= decay;
+            if self.ridge * decay < 0.5 * self.alpha {
+                self.set_ridge(self.alpha, sink);
+            }
+            if let Some(window) = &mut self.window
+                && !window.slide(&mut self.moments, (weight, x, target), decay, sink)
+            {
+                window.rebuild(&mut self.moments, self.ridge, decay);
+            }
+        });
+        self.moments.flush(sink);
     }
 
-    fn set_ridge(&mut self, ridge: f64) {
-        self.moments.add_ridge(ridge - self.ridge);
+    fn set_ridge(&mut self, ridge: f64, sink: &mut Sink) {
+        self.moments.add_ridge(ridge - self.ridge, sink);
         self.ridge = ridge;
     }
 
@@ -109,7 +117,8 @@ impl Filter {
         // The start is in the sum twice, so taking it out cancels at most one bit.
         self.moments.add_all(&start.moments, -fading);
         self.ridge = later.ridge + fading * (self.ridge - start.ridge);
-        self.set_ridge(ridge);
+        self.set_ridge(ridge, &mut Sink::default());
+        self.moments.flush(&mut Sink::default());
         if self.moments.is_sound() {
             return Ok(());
         }

@@ -2,6 +2,7 @@
 
 mod filter;
 mod moments;
+pub(crate) mod queue;
 pub(crate) mod triangle;
 mod window;
 
@@ -9,7 +10,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::learner::{Example, Learner, Output};
+use crate::learner::{Batch, Example, Learner, Output};
 use crate::merge::Merge;
 use crate::rows::{Row, Rows};
 use crate::settings::{Layout, Settings, Shape, Task, require};
@@ -72,36 +73,15 @@ struct Rls {
     /// Learning never needs the weights, so they are found when first asked for.
     #[serde(skip)]
     solutions: OnceLock<Vec<Solution>>,
-    #[serde(skip)]
-    spare: Vec<f64>,
 }
 
 impl Rls {
     fn around(settings: RlsSettings, filter: Filter) -> Self {
-        Self { settings, filter, solutions: OnceLock::new(), spare: Vec::new() }
+        Self { settings, filter, solutions: OnceLock::new() }
     }
 
     fn solutions(&self) -> &[Solution] {
         self.solutions.get_or_init(|| self.filter.moments().solve())
-    }
-
-    fn predict_rows<'a>(&self, output: Output, row: impl Fn(usize) -> Row<'a>, out: &mut [f64]) {
-        let moments = self.filter.moments();
-        let outs = out.chunks_exact_mut(moments.targets()).enumerate();
-        if output == Output::Spread {
-            let (mut dense, mut spare) = (Vec::new(), Vec::new());
-            for (index, out) in outs {
-                moments.spread(row(index).to_dense(moments.width(), &mut dense), &mut spare, out);
-            }
-            return;
-        }
-        let (solutions, mut dense) = (self.solutions(), Vec::new());
-        dispatch!(simd => for (index, out) in outs {
-            let x = row(index).to_dense(moments.width(), &mut dense);
-            for (out, solution) in out.iter_mut().zip(solutions) {
-                *out = simd::dot(simd, solution.weights.as_flattened(), x) + solution.intercept;
-            }
-        });
     }
 }
 
@@ -112,17 +92,39 @@ impl Learner for Rls {
     }
 
     fn step(&mut self, example: Example, before: &mut [f64]) {
+        example.as_batch(|batch| self.step_batch(batch, before));
+    }
+
+    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
         self.solutions.take();
-        let x = example.row.to_dense(self.filter.moments().width(), &mut self.spare);
-        self.filter.learn(x, example.target, example.weight, before);
+        self.filter.learn(batch, before);
     }
 
     fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        self.predict_rows(output, |_| row, out);
+        row.as_rows(|rows| self.predict_batch(output, rows, out));
     }
 
     fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
-        self.predict_rows(output, |index| rows.row(index), out);
+        let (moments, mut dense) = (self.filter.moments(), Vec::new());
+        let outs = out.chunks_exact_mut(moments.targets()).enumerate();
+        if output == Output::Spread {
+            let mut spare = Vec::new();
+            for (index, out) in outs {
+                moments.spread(
+                    rows.row(index).to_dense(moments.width(), &mut dense),
+                    &mut spare,
+                    out,
+                );
+            }
+            return;
+        }
+        let solutions = self.solutions();
+        dispatch!(simd => for (index, out) in outs {
+            let x = rows.row(index).to_dense(moments.width(), &mut dense);
+            for (out, solution) in out.iter_mut().zip(solutions) {
+                *out = simd::dot(simd, solution.weights.as_flattened(), x) + solution.intercept;
+            }
+        });
     }
 
     fn bytes(&self) -> usize {

@@ -2,13 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::triangle::{LANES, Lanes, Triangle, Update, padded, tame};
+use super::queue::{QUEUE_ROWS, Queue, Strips, Ticket};
+use super::triangle::{LANES, Lanes, Triangle, padded, tame};
 use crate::simd::vectors::f64x8;
-use crate::simd::{SimdBase, SimdFloat};
-use crate::table::Table;
+use crate::simd::{Simd, SimdBase, SimdFloat};
 use crate::{Result, dispatch};
 
+/// Where the predictions made before each row go, in order. It may be empty.
+pub type Sink<'a> = std::slice::IterMut<'a, f64>;
+
 /// The factored cross products of the rows, about their means if there is an intercept.
+///
+/// Rows are queued, and count fully only after [`Self::flush`].
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Moments {
     triangle: Triangle,
@@ -22,9 +27,8 @@ pub struct Moments {
     energy: Vec<Lanes>,
     /// The least value of the objective, for each target.
     objective: Vec<f64>,
-    /// A row, then its predictions.
     #[serde(skip)]
-    room: Table<Lanes>,
+    queue: Queue,
 }
 
 /// The weights and intercept of one target.
@@ -47,7 +51,7 @@ impl Moments {
             means: vec![[0.0; LANES]; triangle.groups()],
             energy: vec![[0.0; LANES]; triangle.groups()],
             objective: vec![0.0; targets],
-            room: Table::default(),
+            queue: Queue::default(),
             triangle,
         })
     }
@@ -62,6 +66,7 @@ impl Moments {
     }
 
     /// The number of features.
+    #[inline(always)]
     pub fn width(&self) -> usize {
         self.triangle.width()
     }
@@ -95,73 +100,121 @@ impl Moments {
         self.triangle.push([], ridge);
     }
 
+    /// Multiplies the past by the ticket's decay and adds a row; a negative weight takes one out.
     #[inline(always)]
-    fn make_room(&mut self) {
-        let len = 2 * self.triangle.groups() - self.triangle.panels();
-        if self.room.len() != len {
-            self.room = Table::grown(len);
+    pub fn push<S: Simd>(
+        &mut self,
+        simd: S,
+        x: &[f64],
+        y: &[f64],
+        ticket: Ticket,
+        sink: &mut Sink,
+    ) {
+        let place = self.next_place(sink);
+        let (Ticket { weight, decay, .. }, mut joining) = (ticket, ticket);
+        let (past, mut step) = (decay * self.total_weight, 0.0);
+        self.total_weight = past + weight;
+        if self.centered {
+            step = weight / self.total_weight;
+            joining.weight *= past / self.total_weight;
+        }
+        self.queue.tickets.push(joining);
+        let Strips { rows, predictions, energy: energies } = self.queue.strips(&self.triangle);
+        let columns = rows.iter_mut().zip(&mut self.means).zip(&mut self.energy);
+        for (group, ((row, mean), energy)) in columns.enumerate() {
+            let side = group.checked_sub(energies.len());
+            let raw = padded(
+                simd,
+                side.map_or_else(|| &x[group * LANES..], |side| &y[side * LANES..]),
+                0.0,
+            );
+            let old = f64x8::load_array(simd, *mean);
+            row[place] = *(raw - old);
+            *mean = *(raw - old).mul_add(step, old);
+            *energy = *f64x8::load_array(simd, *energy).mul_add(decay, raw * weight * raw);
+            match side {
+                Some(side) => predictions[side][place] = *old,
+                None if self.unpenalized => energies[group][place] = *energy,
+                None => {}
+            }
         }
     }
 
-    /// Multiplies the past by `decay` and adds a row; a negative `weight` takes one out.
-    /// `before` receives the old predictions. Returns `1 + weight · x'A⁻¹x`.
-    pub fn add(
-        &mut self,
-        x: &[f64],
-        y: &[f64],
-        weight: f64,
-        decay: f64,
-        before: &mut [f64],
-    ) -> f64 {
-        self.make_room();
-        let (panels, past) = (self.triangle.panels(), decay * self.total_weight);
-        self.total_weight = past + weight;
-        let (step, row_weight) = match self.centered {
-            true => (weight / self.total_weight, weight * (past / self.total_weight)),
-            false => (0.0, weight),
-        };
-        dispatch!(simd => {
-            let (row, predicted) = self.room.split_at_mut(self.means.len());
-            predicted.copy_from_slice(&self.means[panels..]);
-            for (index, ((group, mean), energy)) in
-                row.iter_mut().zip(&mut self.means).zip(&mut self.energy).enumerate()
-            {
-                let rest = match index.checked_sub(panels) {
-                    None => &x[index * LANES..],
-                    Some(index) => &y[index * LANES..],
-                };
-                let (raw, old) = (padded(simd, rest, 0.0), f64x8::load_array(simd, *mean));
-                *group = *(raw - old);
-                *mean = *(raw - old).mul_add(step, old);
-                *energy = *(raw * weight).mul_add(raw, f64x8::load_array(simd, *energy) * decay);
-            }
-            let energy: &[Lanes] = if self.unpenalized { &self.energy } else { &[] };
-            let update = Update { weight: row_weight, growth: 1.0 / decay, first: 0, energy };
-            let total = self.triangle.absorb(simd, row, update, predicted);
-            charge(&mut self.objective, decay, row_weight / total, &row[panels..]);
-            for (out, &value) in before.iter_mut().zip(predicted.as_flattened()) {
-                *out = value;
-            }
-            total
-        })
+    /// [`Self::push`] with no forgetting and no prediction.
+    pub fn push_weighted(&mut self, x: &[f64], y: &[f64], weight: f64, sink: &mut Sink) {
+        dispatch!(simd => self.push(simd, x, y, Ticket::of(weight), sink));
     }
 
-    /// Adds the row that `write` makes of zeros, leaving the means alone.
-    fn add_pseudo_row(&mut self, first: usize, weight: f64, write: &dyn Fn(&mut [Lanes])) {
-        self.make_room();
-        self.room.fill([0.0; LANES]);
-        let (row, predicted) = self.room.split_at_mut(self.means.len());
-        write(row);
-        let energy: &[Lanes] = if self.unpenalized { &self.energy } else { &[] };
-        let update = Update { first, energy, ..Update::of(weight) };
-        let total = self.triangle.add(row, update, predicted);
-        charge(&mut self.objective, 1.0, weight / total, &row[self.triangle.panels()..]);
+    #[inline(always)]
+    fn next_place(&mut self, sink: &mut Sink) -> usize {
+        match self.queue.tickets.len() {
+            0 => self.queue.prepare(&self.triangle),
+            QUEUE_ROWS => _ = self.flush(sink),
+            _ => {}
+        }
+        self.queue.tickets.len()
+    }
+
+    /// Learns the queued rows, and returns `1 + weight · x'A⁻¹x` of the last.
+    pub fn flush(&mut self, sink: &mut Sink) -> f64 {
+        if self.queue.tickets.is_empty() {
+            return 1.0;
+        }
+        self.queue.rotate_into(&mut self.triangle, self.unpenalized);
+        let mut tickets = std::mem::take(&mut self.queue.tickets);
+        let Strips { rows, predictions, .. } = self.queue.strips(&self.triangle);
+        let (errors, targets) = (&rows[self.triangle.panels()..], self.objective.len());
+        let wanted = tickets.iter().filter(|ticket| ticket.predicted).count() * targets;
+        let all = std::mem::take(sink).into_slice();
+        let (outs, rest) = all.split_at_mut(wanted.min(all.len()));
+        *sink = rest.iter_mut();
+        for (target, objective) in self.objective.iter_mut().enumerate() {
+            let (side, lane, mut sum, mut at) =
+                (target / LANES, target % LANES, *objective, target);
+            for ((ticket, error), prediction) in
+                tickets.iter().zip(&errors[side]).zip(&predictions[side])
+            {
+                sum = ticket.decay * sum + ticket.weight / ticket.total * error[lane] * error[lane];
+                if ticket.predicted
+                    && let Some(out) = outs.get_mut(at)
+                {
+                    (*out, at) = (prediction[lane], at + targets);
+                }
+            }
+            *objective = sum;
+        }
+        let last = tickets.drain(..).next_back().map_or(1.0, |ticket| ticket.total);
+        self.queue.tickets = tickets;
+        last
+    }
+
+    /// Adds a row whose groups are `values(group)`, leaving the means alone.
+    fn push_pseudo_row(
+        &mut self,
+        ticket: Ticket,
+        values: impl Fn(usize) -> Lanes,
+        sink: &mut Sink,
+    ) {
+        let place = self.next_place(sink);
+        self.queue.tickets.push(ticket);
+        let Strips { rows, energy, .. } = self.queue.strips(&self.triangle);
+        rows.iter_mut().enumerate().for_each(|(group, row)| row[place] = values(group));
+        if self.unpenalized {
+            energy.iter_mut().zip(&self.energy).for_each(|(strip, now)| strip[place] = *now);
+        }
     }
 
     /// Adds `amount · |w|²` to the objective.
-    pub fn add_ridge(&mut self, amount: f64) {
-        for feature in (0..self.width()).filter(|_| amount != 0.0) {
-            self.add_pseudo_row(feature, amount, &|row| row.as_flattened_mut()[feature] = 1.0);
+    pub fn add_ridge(&mut self, amount: f64, sink: &mut Sink) {
+        for first in (0..self.width()).filter(|_| amount != 0.0) {
+            let mut unit = [0.0; LANES];
+            unit[first % LANES] = 1.0;
+            let values = |group| if group == first / LANES { unit } else { [0.0; LANES] };
+            self.push_pseudo_row(Ticket { first, ..Ticket::of(amount) }, values, sink);
+        }
+        // At the end of the queue, rows skip the panels in which they are zero.
+        if self.triangle.panels() > 2 {
+            self.flush(sink);
         }
     }
 
@@ -173,10 +226,10 @@ impl Moments {
         for (own, theirs) in self.objective.iter_mut().zip(&other.objective) {
             *own += factor * theirs;
         }
-        for (index, inverse) in other.triangle.inverse_pivots().iter().enumerate() {
-            self.add_pseudo_row(index, factor / inverse, &|row| {
-                other.triangle.read_row(index, row)
-            });
+        let sink = &mut Sink::default();
+        for (first, inverse) in other.triangle.inverse_pivots().iter().enumerate() {
+            let ticket = Ticket { first, ..Ticket::of(factor / inverse) };
+            self.push_pseudo_row(ticket, |group| other.triangle.group_of_row(first, group), sink);
         }
         let (past, added) = (self.total_weight, factor * other.total_weight);
         self.total_weight += added;
@@ -187,8 +240,9 @@ impl Moments {
                 *gap -= *mean;
                 *mean += step * *gap;
             }
-            self.add_pseudo_row(0, past * step, &|row| row.copy_from_slice(&gap));
+            self.push_pseudo_row(Ticket::of(past * step), |group| gap[group], sink);
         }
+        self.flush(sink);
     }
 
     /// False if more was taken out than had been put in.
@@ -219,14 +273,7 @@ impl Moments {
         let of_intercept = if self.centered { 1.0 / self.total_weight } else { 0.0 };
         let inflation = (1.0 + of_intercept + self.triangle.forward(spare)).min(f64::MAX).sqrt();
         for (out, objective) in out.iter_mut().zip(&self.objective) {
-            *out = tame((objective / self.total_weight).sqrt() * inflation, f64::MAX);
+            *out = tame((objective.max(0.0) / self.total_weight).sqrt() * inflation, f64::MAX);
         }
-    }
-}
-
-#[inline(always)]
-fn charge(objective: &mut [f64], decay: f64, weight: f64, errors: &[Lanes]) {
-    for (objective, error) in objective.iter_mut().zip(errors.as_flattened()) {
-        *objective = (decay * *objective + weight * error * error).max(0.0);
     }
 }

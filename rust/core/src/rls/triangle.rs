@@ -1,9 +1,4 @@
 //! A positive definite matrix as `U'DU`, with `U` unit upper triangular and `D` diagonal.
-//!
-//! Rows join it by Givens rotations without square roots (Gentleman 1973). These are as stable as
-//! plain ones, and the sweep along a row never waits for a division.
-
-use std::hint::cold_path;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,14 +11,14 @@ use crate::{Result, dispatch};
 pub const LANES: usize = 8;
 /// One group of columns of one row.
 pub type Lanes = [f64; LANES];
-type Tile = [Lanes; LANES];
+/// Eight rows of one group.
+pub type Tile = [Lanes; LANES];
+
+/// So many rows' sums fill the registers of AVX2.
+const ROWS_AT_ONCE: usize = 6;
 
 /// No entry of `D` falls below this, so that a singular problem still has a finite answer.
 pub const SMALLEST_PIVOT: f64 = 1e-100;
-/// Far above what accepted input gives, and low enough that no product overflows.
-const LARGEST_ENTRY: f64 = 1e80;
-/// A column whose own part has less than this share of its energy is rounding noise.
-const DEPENDENT: f64 = 1e-24;
 
 /// `value` within `±limit`, and 0 for NaN.
 #[inline(always)]
@@ -34,14 +29,23 @@ pub fn tame(value: f64, limit: f64) -> f64 {
 /// The first eight of `values`, or all of them and then `filling`.
 #[inline(always)]
 pub fn padded<S: Simd>(simd: S, values: &[f64], filling: f64) -> f64x8<S> {
-    match values.first_chunk() {
-        Some(whole) => f64x8::load_array(simd, *whole),
-        None => f64x8::from_fn(
+    match (values.first_chunk(), values) {
+        (Some(whole), _) => f64x8::load_array(simd, *whole),
+        (None, &[only]) => f64x8::splat(simd, only).slide::<{ LANES - 1 }>(filling),
+        _ => f64x8::from_fn(
             simd,
             #[inline(always)]
             |lane| *values.get(lane).unwrap_or(&filling),
         ),
     }
+}
+
+#[inline(always)]
+fn forward_in_tile<S: Simd>(simd: S, diagonal: &Tile, mut x: f64x8<S>) -> f64x8<S> {
+    for (lane, stored) in diagonal[..LANES - 1].iter().enumerate() {
+        x = f64x8::load_array(simd, *stored).mul_add(-x[lane], x);
+    }
+    x
 }
 
 /// `U`, `D`, and right-hand sides `θ` as further columns of `U`.
@@ -53,35 +57,16 @@ pub struct Triangle {
     sides: usize,
     /// For each panel of eight rows, its tiles from the diagonal on. The ones are not stored.
     tiles: Table<f64>,
-    /// `1/D`, padded to whole groups.
+    /// `1/D`, padded with zeros to whole groups.
     inverse_pivots: Vec<f64>,
-}
-
-/// How a row joins a [`Triangle`].
-#[derive(Clone, Copy)]
-pub struct Update<'a> {
-    /// Its weight. A negative one takes it out.
-    pub weight: f64,
-    /// What was there before is first divided by this.
-    pub growth: f64,
-    /// Columns before this one are zero.
-    pub first: usize,
-    /// Each column's sum of squares, to pass over dependent columns; or empty.
-    pub energy: &'a [Lanes],
-}
-
-impl Update<'_> {
-    /// A whole row of `weight`, with no forgetting.
-    pub fn of(weight: f64) -> Self {
-        Self { weight, growth: 1.0, first: 0, energy: &[] }
-    }
 }
 
 impl Triangle {
     /// `pivot · I`, with `sides` right-hand sides of zeros.
     pub fn new(width: usize, sides: usize, pivot: f64) -> Result<Self> {
         let tiles = Table::zeros(&Self::storage(width, sides))?;
-        let inverse_pivots = vec![1.0 / pivot.max(SMALLEST_PIVOT); width.next_multiple_of(LANES)];
+        let mut inverse_pivots = vec![1.0 / pivot.max(SMALLEST_PIVOT); width];
+        inverse_pivots.resize(width.next_multiple_of(LANES), 0.0);
         Ok(Self { width, sides, tiles, inverse_pivots })
     }
 
@@ -108,20 +93,23 @@ impl Triangle {
     /// Returns to `pivot · I`.
     pub fn reset(&mut self, pivot: f64) {
         self.tiles.fill(0.0);
-        self.inverse_pivots.fill(1.0 / pivot.max(SMALLEST_PIVOT));
+        self.inverse_pivots[..self.width].fill(1.0 / pivot.max(SMALLEST_PIVOT));
     }
 
     /// The number of features.
+    #[inline(always)]
     pub fn width(&self) -> usize {
         self.width
     }
 
     /// The groups that the features take.
+    #[inline(always)]
     pub fn panels(&self) -> usize {
         self.width.div_ceil(LANES)
     }
 
     /// The groups that a whole row takes.
+    #[inline(always)]
     pub fn groups(&self) -> usize {
         self.panels() + self.sides.div_ceil(LANES)
     }
@@ -148,8 +136,15 @@ impl Triangle {
     }
 
     fn panel_mut(&mut self, panel: usize) -> &mut [Tile] {
+        self.panel_with_pivots(panel).0
+    }
+
+    /// The tiles of a panel from the diagonal on, and its part of `1/D`.
+    #[inline(always)]
+    pub fn panel_with_pivots(&mut self, panel: usize) -> (&mut [Tile], &mut Lanes) {
         let span = self.span(panel);
-        &mut bytemuck::cast_slice_mut(&mut self.tiles)[span]
+        let tiles = &mut bytemuck::cast_slice_mut(&mut self.tiles)[span];
+        (tiles, &mut self.inverse_pivots.as_chunks_mut().0[panel])
     }
 
     /// Adds a feature. `column` is its column of `U` above the diagonal; missing entries are zero.
@@ -175,96 +170,13 @@ impl Triangle {
         }
     }
 
-    /// Writes row `index` of `(U, θ)`.
-    pub fn read_row(&self, index: usize, row: &mut [Lanes]) {
+    /// One group of row `index` of `(U, θ)`.
+    pub fn group_of_row(&self, index: usize, group: usize) -> Lanes {
         let (panel, lane) = (index / LANES, index % LANES);
-        row[..panel].fill([0.0; LANES]);
-        for (group, tile) in row[panel..].iter_mut().zip(self.panel(panel)) {
-            *group = tile[lane];
-        }
-        row[panel][lane] = 1.0;
-    }
-
-    /// Rotates `row` in, and returns `1 + weight · x'A⁻¹x`.
-    ///
-    /// `predicted` gains what the old solution makes of the features, and the right-hand sides of
-    /// `row` become the errors of that.
-    #[inline(always)]
-    pub fn absorb<S: Simd>(
-        &mut self,
-        simd: S,
-        row: &mut [Lanes],
-        update: Update,
-        predicted: &mut [Lanes],
-    ) -> f64 {
-        let Update { weight, growth, first, energy } = update;
-        let (panels, groups) = (self.panels(), self.groups());
-        let start = self.span(first / LANES).start;
-        let mut tiles: &mut [Tile] = &mut bytemuck::cast_slice_mut(&mut self.tiles)[start..];
-        let inverse_pivots = self.inverse_pivots.as_chunks_mut::<LANES>().0;
-        let mut total = 1.0;
-        for panel in first / LANES..panels {
-            let (diagonal, others);
-            (diagonal, tiles) = tiles.split_at_mut(1);
-            (others, tiles) = tiles.split_at_mut(groups - panel - 1);
-            let (diagonal, inverses) = (&mut diagonal[0], &mut inverse_pivots[panel]);
-            let (count, energy) = (self.width - panel * LANES, energy.get(panel));
-            let mut rotations = [Rotation { entry: 0.0, keep: 1.0, gain: 0.0 }; LANES];
-            let mut x = f64x8::load_array(simd, row[panel]);
-            each_lane!(lane, count => {
-                let mut entry = x[lane];
-                x[lane] = 0.0;
-                let grown = inverses[lane] * growth;
-                let inverse = if grown < 1.0 / SMALLEST_PIVOT { grown } else { 1.0 / SMALLEST_PIVOT };
-                if entry.abs() > LARGEST_ENTRY {
-                    cold_path();
-                    entry = LARGEST_ENTRY.copysign(entry);
-                }
-                if let Some(energy) = energy
-                    && DEPENDENT * energy[lane] * inverse > 1.0
-                {
-                    cold_path();
-                    if weight.abs() * entry * entry <= DEPENDENT * energy[lane] {
-                        entry = 0.0;
-                    }
-                }
-                let pull = weight * inverse * entry;
-                let before = total;
-                total += pull * entry;
-                let share = 1.0 / total;
-                rotations[lane] = Rotation { entry, keep: before * share, gain: pull * share };
-                inverses[lane] = inverse * rotations[lane].keep;
-                x = rotations[lane].apply(simd, x, &mut diagonal[lane]);
-            });
-
-            let (features, sides) = others.split_at_mut(panels - panel - 1);
-            for (tile, group) in features.iter_mut().zip(&mut row[panel + 1..]) {
-                let mut x = f64x8::load_array(simd, *group);
-                for (rotation, stored) in rotations.iter().zip(tile) {
-                    x = rotation.apply(simd, x, stored);
-                }
-                *group = *x;
-            }
-            for ((tile, group), sum) in
-                sides.iter_mut().zip(&mut row[panels..]).zip(&mut *predicted)
-            {
-                // Summed apart from the errors, so that no trace of a target is in its prediction.
-                let mut prediction = f64x8::load_array(simd, *sum);
-                let mut y = f64x8::load_array(simd, *group);
-                each_lane!(lane, count => {
-                    let old = f64x8::load_array(simd, tile[lane]);
-                    prediction = old.mul_add(rotations[lane].entry, prediction);
-                    y = rotations[lane].apply(simd, y, &mut tile[lane]);
-                });
-                (*group, *sum) = (*y, *prediction);
-            }
-        }
-        total
-    }
-
-    /// [`Self::absorb`], for callers outside the hot loop.
-    pub fn add(&mut self, row: &mut [Lanes], update: Update, predicted: &mut [Lanes]) -> f64 {
-        dispatch!(simd => self.absorb(simd, row, update, predicted))
+        let stored = group.checked_sub(panel).map(|tile| self.panel(panel)[tile][lane]);
+        let mut values = stored.unwrap_or_default();
+        values[lane] += f64::from(group == panel);
+        values
     }
 
     /// Replaces `b` by `A⁻¹b`.
@@ -280,10 +192,7 @@ impl Triangle {
             let (row, mut sum) = (&mut row[..self.panels()], f64x8::splat(simd, 0.0));
             for (panel, inverses) in self.inverse_pivots.as_chunks().0.iter().enumerate() {
                 let tiles = self.panel(panel);
-                let mut p = f64x8::load_array(simd, row[panel]);
-                each_lane!(lane, LANES - 1 => {
-                    p = f64x8::load_array(simd, tiles[0][lane]).mul_add(-p[lane], p);
-                });
+                let p = forward_in_tile(simd, &tiles[0], f64x8::load_array(simd, row[panel]));
                 row[panel] = *p;
                 sum = (p * f64x8::load_array(simd, *inverses)).mul_add(p, sum);
                 for (tile, group) in tiles[1..].iter().zip(&mut row[panel + 1..]) {
@@ -296,6 +205,33 @@ impl Triangle {
             }
             sum.reduce_sum()
         })
+    }
+
+    /// [`Self::forward`], bit for bit, for rows of `pitch` groups. Several share each load.
+    pub fn forward_each(&self, rows: &mut [Lanes], pitch: usize) {
+        let mut blocks = rows.chunks_exact_mut(ROWS_AT_ONCE * pitch);
+        dispatch!(simd => for block in &mut blocks {
+            for group in 0..self.panels() {
+                let mut xs = [f64x8::splat(simd, 0.0); ROWS_AT_ONCE];
+                for (row, x) in xs.iter_mut().enumerate() {
+                    *x = f64x8::load_array(simd, block[row * pitch + group]);
+                }
+                for panel in 0..group {
+                    let solved: [_; ROWS_AT_ONCE] = std::array::from_fn(|row| &block[row * pitch + panel]);
+                    for (lane, stored) in self.panel(panel)[group - panel].iter().enumerate() {
+                        let negated = -f64x8::load_array(simd, *stored);
+                        for (x, p) in xs.iter_mut().zip(solved) {
+                            *x = negated.mul_add(p[lane], *x);
+                        }
+                    }
+                }
+                let diagonal = &self.panel(group)[0];
+                for (row, &x) in xs.iter().enumerate() {
+                    block[row * pitch + group] = *forward_in_tile(simd, diagonal, x);
+                }
+            }
+        });
+        blocks.into_remainder().chunks_exact_mut(pitch).for_each(|row| _ = self.forward(row));
     }
 
     /// Replaces `v` by `w` with `Uw = v`.
@@ -330,35 +266,3 @@ impl Triangle {
         self.backward(row);
     }
 }
-
-/// What one pivot does to the later columns of its row of `U` and of the new row.
-#[derive(Clone, Copy)]
-struct Rotation {
-    entry: f64,
-    keep: f64,
-    gain: f64,
-}
-
-impl Rotation {
-    #[inline(always)]
-    fn apply<S: Simd>(&self, simd: S, x: f64x8<S>, stored: &mut Lanes) -> f64x8<S> {
-        let old = f64x8::load_array(simd, *stored);
-        // Adding `gain` times the reduced row would save a product, but is unstable.
-        *stored = *x.mul_add(self.gain, old * self.keep);
-        old.mul_add(-self.entry, x)
-    }
-}
-
-/// A loop over the first `count` lanes, unrolled so that each lane is picked from a register.
-macro_rules! each_lane {
-    ($lane:ident, $count:expr => $body:block) => {
-        each_lane!($lane, $count, $body, 0 1 2 3 4 5 6 7)
-    };
-    ($lane:ident, $count:expr, $body:block, $($index:literal)*) => {
-        $(let $lane: usize = $index;
-        if $lane < $count {
-            $body
-        })*
-    };
-}
-use each_lane;

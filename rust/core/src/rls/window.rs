@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::moments::Moments;
+use super::moments::{Moments, Sink};
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -42,13 +42,14 @@ impl Window {
         self.entered.saturating_sub(self.len as u64)..self.entered
     }
 
-    /// Keeps the row that `moments` has just learned, and takes the oldest out of it.
+    /// Keeps the row that `moments` has just been given, and takes the oldest out of it.
     /// Returns whether `moments` is still accurate; if not, call [`Self::rebuild`].
     pub fn slide(
         &mut self,
         moments: &mut Moments,
         (weight, x, y): (f64, &[f64], &[f64]),
         decay: f64,
+        sink: &mut Sink,
     ) -> bool {
         let place = self.place(self.entered);
         self.peaks[0] = moments.total_weight().max(decay * self.peaks[0]);
@@ -61,8 +62,9 @@ impl Window {
         if self.entered >= self.len as u64 {
             let leaving = old_weight[0] * decay.powi(self.len as i32);
             let fell = |(now, peak): (&f64, &f64)| *now < LEAST_LEFT * peak;
-            accurate = place.start != 0
-                && moments.add(old_x, old_y, -leaving, 1.0, &mut []) > LEAST_LEFT
+            moments.push_weighted(old_x, old_y, -leaving, sink);
+            accurate = moments.flush(sink) > LEAST_LEFT
+                && place.start != 0
                 && moments.total_weight() > LEAST_LEFT * self.peaks[0]
                 && !moments.energy().iter().zip(&self.peaks[1..]).any(fell);
         }
@@ -91,9 +93,10 @@ impl Window {
             let row = &self.rows[self.place(number)];
             let (x, y) = row[1..].split_at(moments.width());
             if fading * row[0] > 0.0 {
-                moments.add(x, y, fading * row[0], 1.0, &mut []);
+                moments.push_weighted(x, y, fading * row[0], &mut Sink::default());
             }
             fading *= decay;
         }
+        moments.flush(&mut Sink::default());
     }
 }
