@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::label::Label;
 use crate::merge::{self, Merge};
 use crate::model::Dataset;
-use crate::rows::{Precision, Row, Rows};
+use crate::rows::{Matrix, Row, Rows};
 use crate::settings::Settings;
 use crate::value::Value;
 use crate::{Error, Result};
@@ -181,20 +181,21 @@ pub trait Learner: Any + Send + Sync + CloneLearner {
         }
     }
 
-    /// Whether it can check rows of `precision` as it reads them, which saves a pass over them.
-    /// Such a learner has no [`Self::check_rows`], and overrides the next two methods.
-    fn screens(&self, _precision: Precision) -> bool {
+    /// Whether it can check the rows of `matrix` as it scores or `learns` them, which saves a pass.
+    /// A sparse row may then repeat a column. Such a learner has no [`Self::check_rows`], and
+    /// overrides the next two methods.
+    fn screens(&self, _matrix: &Matrix, _learns: bool) -> bool {
         false
     }
 
-    /// [`Self::step_batch`] on dense rows whose values are unchecked. It stops before the first
+    /// [`Self::step_batch`] on rows whose values and columns are unchecked. It stops before the first
     /// row that may not be valid, and returns how many it took.
     fn step_unchecked(&mut self, _batch: Batch, _before: &mut [f64]) -> usize {
         0
     }
 
-    /// [`Self::predict_batch`] on rows whose values and sparse columns are unchecked, and may
-    /// repeat. Returns false if a row may not be valid.
+    /// [`Self::predict_batch`] on rows whose values and columns are unchecked.
+    /// Returns false if a row may not be valid.
     fn predict_unchecked(&self, _output: Output, _rows: Rows, _out: &mut [f64]) -> bool {
         false
     }

@@ -41,6 +41,8 @@ pub struct DatasetBlock {
     pub(super) rows: Block,
     pub(super) targets: Vec<f64>,
     pub(super) weights: Vec<f64>,
+    pub(super) sorted: Vec<u32>,
+    pub(super) ranks: Vec<u32>,
 }
 
 impl<'a> Dataset<'a> {
@@ -169,7 +171,12 @@ impl<'a> Dataset<'a> {
             targets.iter_mut().for_each(|y| *y = if *y == low { low_code } else { high_code });
             return;
         }
-        let last = self.codes.len() - 1;
+        let (lowest, last) = (self.codes[0].0, self.codes.len() - 1);
+        if self.codes[last].0 - lowest == last as f64 {
+            let place = |y: f64| ((y - lowest) as u32 as usize).min(last);
+            targets.iter_mut().for_each(|y| *y = self.codes[place(*y)].1);
+            return;
+        }
         for y in targets {
             *y = self.codes[self.codes[..last].partition_point(|(number, _)| number < y)].1;
         }
@@ -186,6 +193,14 @@ impl<'a> Dataset<'a> {
             let targets: &[f64] = array.read(rows.clone(), &mut spare_targets);
             if let [a, b] = numbers[..]
                 && targets.iter().fold(true, |known, &y| known & ((y == a) | (y == b)))
+            {
+                continue;
+            }
+            if let [low, _, .., high] = numbers[..]
+                && high - low == (numbers.len() - 1) as f64
+                && targets
+                    .iter()
+                    .fold(true, |known, &y| known & is_whole_within(y - low, high - low))
             {
                 continue;
             }
@@ -226,6 +241,13 @@ impl<'a> Dataset<'a> {
             ))
         })
     }
+}
+
+#[inline]
+fn is_whole_within(value: f64, largest: f64) -> bool {
+    // Adding 2^52 rounds to a whole number, in a way that vectorises everywhere.
+    const ROUNDER: f64 = (1u64 << 52) as f64;
+    (value >= 0.0) & (value <= largest) & (value + ROUNDER - ROUNDER == value)
 }
 
 /// Refuses weights that are negative, not finite or too large.

@@ -6,7 +6,7 @@ use super::columns::Columns;
 use super::{Dataset, DatasetBlock, Model, check_weights};
 use crate::label::Label;
 use crate::learner::{Batch, Call, Example, Output};
-use crate::rows::{Matrix, Row, Rows, check_values};
+use crate::rows::{Block, Matrix, Row, Rows, check_values};
 use crate::settings::{Shape, Task};
 use crate::{Error, Result};
 
@@ -116,14 +116,14 @@ impl Model {
                 (&mut before.values, before.columns)
             }
         };
-        let is_dense = !matches!(matrix, Matrix::Csr(_));
-        let screens = is_dense && self.started()?.learner.screens(matrix.precision());
+        let screens = self.started()?.learner.screens(matrix, true);
         for rows in matrix.blocks(0..matrix.len()) {
             (data.interrupt)()?;
             let batch = data.read(rows.clone(), &mut room, !screens)?;
             self.started()?.learner.check_rows(batch.rows, rows.start)?;
             let out = &mut out[rows.start * columns..rows.end * columns];
-            self.learn_rows(batch, labels, out, screens.then_some(rows.start))?;
+            let check = || check_after_all(matrix, rows.clone(), batch.rows);
+            self.learn_rows(batch, labels, out, screens.then_some(&check))?;
         }
         Ok(())
     }
@@ -177,13 +177,13 @@ impl Model {
         self.learn_rows(batch, labels, before, None)
     }
 
-    /// With `unchecked`, the number of their first row, the rows are dense and not yet checked.
+    /// Rows that are `unchecked` come with their check, to be run if the learner cannot screen them.
     fn learn_rows(
         &mut self,
         batch: Batch,
         labels: &[Label],
         before: &mut [f64],
-        mut unchecked: Option<usize>,
+        mut unchecked: Option<&dyn Fn() -> Result<()>>,
     ) -> Result<()> {
         self.check_stream()?;
         let (len, classifies) = (batch.rows.len(), self.task() == Task::Classification);
@@ -202,7 +202,7 @@ impl Model {
             let skipped = |index: &usize| batch.weight(*index) == 0.0;
             let is_new = |index: &usize| classifies && slots[code(*index)].is_nan();
             if skipped(&start) || is_new(&start) {
-                unchecked.take().map_or(Ok(()), |first| check_dense(batch.rows, first))?;
+                unchecked.take().map_or(Ok(()), |check| check())?;
                 let end = (start..len).find(|index| !skipped(index)).unwrap_or(len);
                 let rows = start..end.max(start + 1);
                 if columns > 0 {
@@ -236,10 +236,10 @@ impl Model {
             let own = if reordering.is_some() { &mut raw } else { &mut *out };
             match unchecked {
                 None => self.learner_mut()?.step_batch(run, own),
-                Some(first) => {
+                Some(check) => {
                     let taken = self.learner_mut()?.step_unchecked(run, own);
                     if taken < rows.len() {
-                        check_dense(batch.rows, first)?;
+                        check()?;
                         (unchecked, rows.end) = (None, start + taken);
                     }
                 }
@@ -276,10 +276,11 @@ impl Model {
     }
 }
 
-fn check_dense(rows: Rows, first_row: usize) -> Result<()> {
-    match rows {
-        Rows::Dense32(rows) => check_values("X", rows.values, first_row, Some(rows.width)),
-        Rows::Dense64(rows) => check_values("X", rows.values, first_row, Some(rows.width)),
-        Rows::Sparse32(_) | Rows::Sparse64(_) => Ok(()),
+/// Checks the `rows` of `matrix`, which were read unchecked as `block`.
+fn check_after_all(matrix: &Matrix, rows: Range<usize>, block: Rows) -> Result<()> {
+    match block {
+        Rows::Dense32(block) => check_values("X", block.values, rows.start, Some(block.width)),
+        Rows::Dense64(block) => check_values("X", block.values, rows.start, Some(block.width)),
+        _ => matrix.block(rows, &mut Block::default()).map(drop),
     }
 }

@@ -5,6 +5,10 @@ use crate::learner::{Batch, Example};
 use crate::rows::{Block, Row, Rows};
 use crate::{Error, Result, simd};
 
+/// Rows that lie column by column are gathered in ascending order, this many values at a time,
+/// so that each column is swept and not searched.
+const SWEEP_ENTRIES: usize = 1 << 20;
+
 /// Hands out examples by position. Threads can share one, each with its own room.
 pub struct Picker<'a> {
     data: &'a Dataset<'a>,
@@ -37,20 +41,37 @@ impl<'a> Picker<'a> {
 
     /// A good number of examples to pick at a time.
     pub fn block_len(&self) -> usize {
-        if self.whole.is_some() { 2048 } else { self.data.matrix.block_len() }
+        match self.data.matrix {
+            _ if self.whole.is_some() => 2048,
+            matrix if matrix.is_by_column() => SWEEP_ENTRIES.div_ceil(matrix.width()).min(1 << 16),
+            matrix => matrix.block_len(),
+        }
     }
 
     /// The examples at `positions`, which may repeat.
     pub fn pick<'b>(&'b self, positions: &'b [u32], room: &'b mut DatasetBlock) -> Picked<'b> {
         let (targets, weights) = self.data.gather(positions, &mut room.targets, &mut room.weights);
-        Picked {
-            rows: self.whole.unwrap_or_else(|| self.data.matrix.gather(positions, &mut room.rows)),
-            positions: self.whole.map(|_| positions),
-            targets,
-            target_len: self.data.target_len(),
-            weights,
-        }
+        let (rows, positions) = match (self.whole, self.data.matrix) {
+            (Some(whole), _) => (whole, Some(positions)),
+            (None, matrix) if matrix.is_by_column() => {
+                sort(positions, &mut room.sorted, &mut room.ranks);
+                (matrix.gather(&room.sorted, &mut room.rows), Some(&room.ranks[..]))
+            }
+            (None, matrix) => (matrix.gather(positions, &mut room.rows), None),
+        };
+        Picked { rows, positions, targets, target_len: self.data.target_len(), weights }
     }
+}
+
+/// Writes `positions` in ascending order, and where each went.
+fn sort(positions: &[u32], sorted: &mut Vec<u32>, ranks: &mut Vec<u32>) {
+    let mut keys: Vec<u64> =
+        positions.iter().zip(0..).map(|(&row, at)| u64::from(row) << 32 | at).collect();
+    keys.sort_unstable();
+    sorted.clear();
+    sorted.extend(keys.iter().map(|key| (key >> 32) as u32));
+    ranks.resize(keys.len(), 0);
+    keys.iter().zip(0..).for_each(|(&key, rank)| ranks[key as u32 as usize] = rank);
 }
 
 impl<'a> From<Batch<'a>> for Picked<'a> {

@@ -114,7 +114,7 @@ impl Model {
         raw: &mut [f64],
     ) -> Result<()> {
         let learner = &self.started()?.learner;
-        if learner.screens(matrix.precision())
+        if learner.screens(matrix, false)
             && learner.predict_unchecked(output, matrix.unchecked_block(rows.clone(), room)?, raw)
         {
             return Ok(());

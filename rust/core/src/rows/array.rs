@@ -86,6 +86,16 @@ impl<'a> Array<'a> {
         if self.number_type == NumberType::F32 { Precision::Single } else { Precision::Double }
     }
 
+    /// Whether a column's values lie closer together than a row's.
+    pub(super) fn is_by_column(&self) -> bool {
+        self.width <= 1 || self.strides[1].abs() > self.strides[0].abs()
+    }
+
+    /// One of the columns.
+    pub(super) fn column(&self, column: usize) -> Self {
+        Self { origin: self.offset(0, column), width: 1, ..*self }
+    }
+
     /// The given rows where they lie, if they are aligned, C-ordered values of type `T`.
     pub fn in_place<T: Real>(&self, rows: Range<usize>) -> Option<&'a [T]> {
         let wanted = Array::of::<T>(&[], self.width);
@@ -112,7 +122,7 @@ impl<'a> Array<'a> {
 
     /// Like [`Self::copy_to`], for the rows at `positions`.
     pub fn gather_to<T: Real>(&self, positions: &[u32], out: &mut [T], pitch: usize) {
-        if self.width > 1 && self.strides[1].abs() <= self.strides[0].abs() {
+        if !self.is_by_column() {
             for (&row, out) in positions.iter().zip(out.chunks_mut(pitch)) {
                 self.copy_to(row as usize..row as usize + 1, out, pitch);
             }
@@ -141,7 +151,7 @@ impl<'a> Array<'a> {
     ) {
         let size = size_of::<N>();
         // Walk along whichever axis is nearer in memory.
-        let along_rows = self.width > 1 && self.strides[1].abs() <= self.strides[0].abs();
+        let along_rows = !self.is_by_column();
         let (runs, run_len, stride, out_step) = if along_rows {
             (rows.len(), self.width, self.strides[1], 1)
         } else {

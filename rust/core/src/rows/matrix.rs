@@ -119,6 +119,11 @@ impl<'a> Matrix<'a> {
         let width = self.width();
         let values = match self {
             Self::Csr(csr) => return csr.block(rows, indices, spare, check).map(T::sparse),
+            _ if self.is_by_column() => {
+                spare.resize(rows.len() * width, T::default());
+                self.transpose_to(rows.clone(), spare);
+                spare
+            }
             Self::Array(array) => array.read(rows.clone(), spare),
             Self::Columns(arrays) => {
                 spare.resize(rows.len() * width, T::default());

@@ -5,6 +5,7 @@ mod csr;
 mod matrix;
 mod pick;
 mod real;
+mod transpose;
 
 use std::ops::Range;
 

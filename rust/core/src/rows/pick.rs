@@ -5,6 +5,8 @@ use crate::Result;
 
 /// A matrix that cannot be read in place is converted once if it has no more values than this.
 const CONVERTED_ENTRIES: usize = 1 << 20;
+/// Gathering fills this many rows at a time, which stay in cache from one column to the next.
+const TILE_ROWS: usize = 256;
 
 impl<'a> Matrix<'a> {
     /// All the rows of a checked matrix at once, if they can be read in place or are few.
@@ -47,11 +49,16 @@ impl<'a> Matrix<'a> {
         if let Self::Csr(csr) = self {
             return T::sparse(csr.gather(positions, indices, values));
         }
-        let (width, mut column) = (self.width(), 0);
+        let width = self.width();
         values.resize(positions.len() * width, T::default());
-        for array in self.arrays().iter().filter(|_| !positions.is_empty()) {
-            array.gather_to(positions, &mut values[column..], width);
-            column += array.width;
+        for (positions, values) in
+            positions.chunks(TILE_ROWS).zip(values.chunks_mut(TILE_ROWS * width))
+        {
+            let mut column = 0;
+            for array in self.arrays() {
+                array.gather_to(positions, &mut values[column..], width);
+                column += array.width;
+            }
         }
         T::dense(Dense { values, width })
     }

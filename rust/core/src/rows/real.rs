@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Dense, Rows, Sparse};
-use crate::simd::SimdFloatElement;
+use crate::simd::vectors::{f32x8, f64x8};
+use crate::simd::{Simd, SimdFloat, SimdFloatElement};
 
 /// Which floating-point type something holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +17,8 @@ pub enum Precision {
 
 /// `f32` or `f64`.
 pub trait Real: SimdFloatElement + bytemuck::Pod + Into<f64> + Send + Sync {
+    /// A vector of eight of them.
+    type Eight<S: Simd>: SimdFloat<S, Element = Self>;
     /// Which of the two this is.
     const PRECISION: Precision;
     /// The nearest value of this type.
@@ -29,8 +32,9 @@ pub trait Real: SimdFloatElement + bytemuck::Pod + Into<f64> + Send + Sync {
 }
 
 macro_rules! real {
-    ($type:ty, $precision:ident, $dense:ident, $sparse:ident) => {
+    ($type:ty, $eight:ident, $precision:ident, $dense:ident, $sparse:ident) => {
         impl Real for $type {
+            type Eight<S: Simd> = $eight<S>;
             const PRECISION: Precision = Precision::$precision;
 
             #[inline(always)]
@@ -54,5 +58,5 @@ macro_rules! real {
     };
 }
 
-real!(f32, Single, Dense32, Sparse32);
-real!(f64, Double, Dense64, Sparse64);
+real!(f32, f32x8, Single, Dense32, Sparse32);
+real!(f64, f64x8, Double, Dense64, Sparse64);

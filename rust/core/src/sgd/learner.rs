@@ -11,7 +11,7 @@ use crate::label::Label;
 use crate::learner::{Batch, Call, Example, Learner, Output};
 use crate::merge::Merge;
 use crate::model::{Dataset, Picked};
-use crate::rows::{Precision, Row, Rows, check_values};
+use crate::rows::{Matrix, Precision, Row, Rows, check_values};
 use crate::settings::{Settings, Shape, Task};
 use crate::value::Value;
 use crate::{Error, Result};
@@ -157,8 +157,11 @@ impl Learner for Sgd {
         self.score(output, rows, Trust::Checked, out);
     }
 
-    fn screens(&self, precision: Precision) -> bool {
-        matches!(self.linear, AnyLinear::Single(_)) == (precision == Precision::Single)
+    fn screens(&self, matrix: &Matrix, learns: bool) -> bool {
+        // A repeated column would falsify the row's norm.
+        let needs_sums = learns && matches!(matrix, Matrix::Csr(_)) && self.plan.rule.reads_norm();
+        let is_single = matches!(self.linear, AnyLinear::Single(_));
+        !needs_sums && is_single == (matrix.precision() == Precision::Single)
     }
 
     fn step_unchecked(&mut self, batch: Batch, before: &mut [f64]) -> usize {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rule::{Clock, Progress, Rule};
 use crate::rows::{MAX_MAGNITUDE, Real};
-use crate::simd::vectors::{f32x16, f64x8};
+use crate::simd::vectors::{f32x4, f32x16, f64x2, f64x8};
 use crate::simd::{Simd, SimdFloat};
 use crate::table::{MAX_TABLE_BYTES, Table};
 use crate::{Error, Result};
@@ -18,6 +18,8 @@ pub trait Weight: Real {
     type Line: bytemuck::Pod + AsRef<[Self]> + AsMut<[Self]>;
     /// One cache line of them, in registers.
     type Vector<S: Simd>: SimdFloat<S, Element = Self>;
+    /// The vector with the lowest latency.
+    type Shortest<S: Simd>: SimdFloat<S, Element = Self>;
     /// How many fill a cache line.
     const LANES: usize = 64 / size_of::<Self>();
     /// The most that one step changes a stored weight by. Sums of such steps stall in rounding
@@ -35,6 +37,7 @@ pub trait Weight: Real {
 impl Weight for f32 {
     type Line = [f32; 16];
     type Vector<S: Simd> = f32x16<S>;
+    type Shortest<S: Simd> = f32x4<S>;
     const MAX_CHANGE: f64 = 1e18;
     const SAFE_SQUARES: f64 = f32::MAX as f64;
     const LOWEST_SCALE: [f64; 2] = [1e-6, 0.0625];
@@ -43,6 +46,7 @@ impl Weight for f32 {
 impl Weight for f64 {
     type Line = [f64; 8];
     type Vector<S: Simd> = f64x8<S>;
+    type Shortest<S: Simd> = f64x2<S>;
     const MAX_CHANGE: f64 = 1e80;
     const SAFE_SQUARES: f64 = 0.99 * MAX_MAGNITUDE * MAX_MAGNITUDE;
     const LOWEST_SCALE: [f64; 2] = [1e-9, 1e-3];

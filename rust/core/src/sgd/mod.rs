@@ -4,6 +4,7 @@
 //! a cache line of them at a time, and are computed with vectors across the classes.
 
 mod columns;
+mod dense;
 mod epochs;
 mod features;
 mod fit;
@@ -12,4 +13,5 @@ mod linear;
 mod rule;
 mod score;
 mod settings;
+mod sparse;
 mod steps;

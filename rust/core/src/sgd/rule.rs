@@ -47,6 +47,11 @@ impl Rule {
         -(rate * weight) * slope.clamp(-MAX_SLOPE, MAX_SLOPE)
     }
 
+    /// Whether the size of a step depends on the row's norm.
+    pub fn reads_norm(&self) -> bool {
+        self.schedule.is_passive_aggressive() || self.loss.curvature().is_some()
+    }
+
     /// Whether a row of this squared norm is passed over.
     #[inline(always)]
     pub fn skips(&self, squares: f64) -> bool {

@@ -6,7 +6,7 @@ use super::rule::Clock;
 use crate::dispatch;
 use crate::model::Picked;
 use crate::rows::{Dense, Rows, Sparse};
-use crate::simd::{Simd, SimdBase};
+use crate::simd::{Simd, SimdBase, SimdFloat, SimdMask};
 
 /// Whether the values of some rows, and a sparse row's columns, are known to be valid.
 #[derive(Clone, Copy, PartialEq)]
@@ -100,18 +100,18 @@ pub fn safe_squares<S: Simd, T: Weight>(
     (trust == Trust::Checked).then(|| row.wide_sum(&|_, x| x))
 }
 
-/// Writes `table · x` for a line of classes, unless an unchecked row may not be valid.
+/// Writes `dots`, a row's products with a line of classes, unless an unchecked row may not be valid.
 #[inline(always)]
 pub fn safe_dots<S: Simd, T: Weight>(
-    simd: S,
     row: &impl Features<S, T>,
+    dots: T::Vector<S>,
     table: &[T],
     trust: Trust,
     out: &mut [f64],
 ) -> Option<()> {
-    let (dots, out) = (row.dot_classes(simd, table), &mut out[..T::LANES]);
+    let out = &mut out[..T::LANES];
     out.iter_mut().zip(dots.as_slice()).for_each(|(out, &dot)| *out = dot.into());
-    if !out.iter().fold(true, |finite, dot| finite & dot.is_finite()) {
+    if !dots.is_finite().all_true() {
         (trust == Trust::Checked).then_some(())?;
         for (lane, out) in out.iter_mut().enumerate() {
             *out = row.wide_sum(&|feature, _| table[feature * T::LANES + lane]);
@@ -180,18 +180,54 @@ impl<T: Weight> Linear<T> {
         trust: Trust,
         out: &mut [f64],
     ) -> Option<()> {
-        dispatch!(simd => {
-            for (index, out) in out.chunks_exact_mut(self.columns()).enumerate() {
-                let row = rows.example(simd, examples, index);
-                safe_squares(simd, &row, trust)?;
-                for (number, group) in self.groups.iter().enumerate() {
-                    let mut dots = [0.0; 16];
-                    safe_dots(simd, &row, &group.weights, trust, &mut dots)?;
-                    self.report_line(simd, &row, number, &dots, out);
+        dispatch!(simd => self.score_tiles(simd, rows, examples, trust, out))
+    }
+
+    /// Takes four rows through each group together, so that its table is fetched once for them.
+    #[inline(always)]
+    fn score_tiles<S: Simd, R: Source<T>>(
+        &self,
+        simd: S,
+        rows: R,
+        examples: &Picked,
+        trust: Trust,
+        out: &mut [f64],
+    ) -> Option<()> {
+        let columns = self.columns();
+        // With narrower registers, the sums of four rows would not fit.
+        let shares_loads = R::Row::<S>::DENSE && T::Native::<S>::LEN == T::LANES;
+        for (tile, out) in out.chunks_mut(4 * columns).enumerate() {
+            let (mut four, len) =
+                ([rows.example(simd, examples, 4 * tile); 4], out.len() / columns);
+            for (index, row) in four.iter_mut().enumerate().take(len) {
+                if index > 0 {
+                    *row = rows.example(simd, examples, 4 * tile + index);
+                }
+                safe_squares(simd, row, trust)?;
+            }
+            for (number, group) in self.groups.iter().enumerate() {
+                let (table, mut dots) = (&*group.weights, [0.0; 16]);
+                let mut shared = None;
+                if shares_loads && len == 4 {
+                    shared = Some(Features::dot_classes_of(simd, &four, table));
+                }
+                for (index, row) in four.iter().enumerate().take(len) {
+                    let own = match shared {
+                        Some(shared) => shared[index],
+                        None => row.dot_classes(simd, table),
+                    };
+                    safe_dots(row, own, table, trust, &mut dots)?;
+                    self.report_line(
+                        simd,
+                        row,
+                        number,
+                        &dots,
+                        &mut out[index * columns..][..columns],
+                    );
                 }
             }
-            Some(())
-        })
+        }
+        Some(())
     }
 
     /// [`reported_score`] for the classes of group `number`, into their places in a row `out`.
@@ -212,8 +248,8 @@ impl<T: Weight> Linear<T> {
             }
             return;
         }
-        let mut sums = [0.0; 16];
-        safe_dots(simd, row, &self.groups[number].sums, Trust::Checked, &mut sums);
+        let (mut sums, table) = ([0.0; 16], &*self.groups[number].sums);
+        safe_dots(row, row.dot_classes(simd, table), table, Trust::Checked, &mut sums);
         for (((out, dot), sum), intercept_sum) in line.zip(sums).zip(&self.intercept_sums[first..])
         {
             *out = (sum + clock.scale_sum * dot + intercept_sum) / clock.averaged;

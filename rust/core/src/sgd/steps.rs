@@ -8,8 +8,8 @@ use crate::dispatch;
 use crate::loss::{Loss, LossName};
 use crate::model::Picked;
 use crate::rows::Rows;
-use crate::simd::vectors::{f64x2, f64x8};
-use crate::simd::{self, Select, Simd, SimdBase};
+use crate::simd::vectors::f64x8;
+use crate::simd::{self, Select, Simd, SimdBase, SimdFloat};
 
 /// How an example's target becomes a loss's.
 #[derive(Clone, Copy)]
@@ -110,7 +110,7 @@ impl<T: Weight> Linear<T> {
         let (dense, truncates) = (R::Row::<S>::DENSE, rule.penalty.l1 > 0.0);
         let mut taken = examples.len();
         for index in 0..taken {
-            let row = rows.example(simd, examples, index);
+            let row = rows.example(simd, examples, index).for_learning();
             let Some((dot, squares)) = safe_dot(simd, &row, tables.weights, self.width, trust)
             else {
                 taken = index;
@@ -150,19 +150,22 @@ impl<T: Weight> Linear<T> {
                 (clock.scale, clock.scale_sum) = (1.0, 0.0);
             }
             let inverse = 1.0 / clock.scale;
-            // Each row waits for this result, so only what depends on `dot` is left for last.
-            let (mut step, mut change) = if rule.loss.name == LossName::LogLoss {
-                let margin = f64x2::splat(simd, dot) * (target * old_scale) + target * intercept;
-                let change =
-                    (target * rate * weight * inverse) / (simd::exp(simd, margin)[0] + 1.0);
-                (change * clock.scale, change)
+            let quick = match rule.loss.name {
+                LossName::LogLoss => {
+                    let margin = [target * old_scale, target * intercept];
+                    logistic_change::<S, T>(simd, dot, margin, target * rate * weight * inverse)
+                }
+                _ => None,
+            };
+            let (mut step, mut change) = if let Some(change) = quick {
+                (change.into() * clock.scale, change)
             } else {
                 let step = rule.step(score, target, weight, squares, rate);
-                (step, step * inverse)
+                (step, T::of(step * inverse))
             };
-            if change * change * (squares + 1.0) > T::MAX_CHANGE * T::MAX_CHANGE {
-                change = largest_change::<T>(change, squares);
-                step = change * clock.scale;
+            if (step * inverse).powi(2) * (squares + 1.0) > T::MAX_CHANGE * T::MAX_CHANGE {
+                change = T::of(largest_change::<T>(step, squares));
+                step = change.into() * clock.scale;
             }
             intercept += rule.intercept_decay * (step - rate * rule.intercept_cost);
 
@@ -170,17 +173,17 @@ impl<T: Weight> Linear<T> {
             if truncates && !dense && matches!(watch, Watch::Objective(_)) {
                 old_norms = row.norms(simd, tables.weights);
             }
-            if change != 0.0 {
+            if step != 0.0 {
                 row.add(simd, change, tables.weights);
                 if clock.scale_sum != 0.0 {
-                    row.add(simd, -clock.scale_sum * change, tables.sums);
+                    row.add(simd, T::of(-clock.scale_sum * change.into()), tables.sums);
                 }
             }
             if let Watch::Objective(tally) = watch {
                 tally.shrink(shrinkage);
                 if !truncates {
                     tally.squares += step * (2.0 * shrinkage * old_scale * dot + step * squares);
-                } else if dense && change != 0.0 {
+                } else if dense && step != 0.0 {
                     // scikit-learn measures here, before the truncation.
                     tally.shrink(0.0);
                     tally.add(clock.scale, row.norms(simd, tables.weights));
@@ -221,7 +224,9 @@ impl<T: Weight> Linear<T> {
             let Some(squares) = safe_squares(simd, &row, trust) else { return index };
             for (number, dots) in numbers.chunks_exact_mut(T::LANES).enumerate() {
                 let weights = &*self.groups[number].weights;
-                safe_dots(simd, &row, weights, Trust::Checked, dots);
+                if safe_dots(&row, row.dot_classes(simd, weights), weights, trust, dots).is_none() {
+                    return index;
+                }
                 rows.prefetch_table(examples, index, weights, T::LANES);
                 if let Some(out) = before.get_mut(index * columns..(index + 1) * columns) {
                     self.report_line(simd, &row, number, dots, out);
@@ -299,6 +304,23 @@ impl<T: Weight> Linear<T> {
         }
         self.clock.t += 1.0;
     }
+}
+
+/// `full / (1 + e^margin)` for the margin `dot·slope + offset`, unless that is extreme. The next
+/// row waits for this result, so all that does not depend on `dot` is worked out beside it.
+#[inline(always)]
+fn logistic_change<S: Simd, T: Weight>(
+    simd: S,
+    dot: f64,
+    margin: [f64; 2],
+    full: f64,
+) -> Option<T> {
+    let [slope, offset] = margin.map(|factor| T::of(factor * std::f64::consts::LOG2_E));
+    let power = T::Shortest::splat(simd, T::of(dot)).mul_add(slope, offset);
+    if !(power[0].into().abs() < 120.0 && full.abs() < T::MAX_CHANGE) {
+        return None;
+    }
+    Some(simd::over_one_plus_exp2(T::Shortest::splat(simd, T::of(full)), power)[0])
 }
 
 /// Turns scores into steps, at the `rates` of the rest and of class `slot`. Padding gets zero.

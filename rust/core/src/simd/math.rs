@@ -32,20 +32,39 @@ pub fn exp<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(_: S, x: V) -> V {
     let shifted = x.mul_add(T::of(std::f64::consts::LOG2_E), shifter);
     let whole = shifted - shifter;
     let rest = whole.mul_add(T::of(-ln2_low), whole.mul_add(T::of(-ln2_high), x));
-    // Estrin's scheme: a tree of products, for a third of the latency of a chain.
-    let square = rest * rest;
-    let fourth = square * square;
-    let mut pairs = [rest; 7];
+    series::<S, T, V>(rest, 1.0) * V::from_bits(shifted.to_bits() << mantissa_bits)
+}
+
+/// `numerator / (1 + 2^power)` for `|power| < 120`, in as few dependent steps as can be.
+#[inline(always)]
+pub fn over_one_plus_exp2<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(
+    numerator: V,
+    power: V,
+) -> V {
+    let (mantissa_bits, bias) = if size_of::<T>() == 4 { (23, 127.0) } else { (52, 1023.0) };
+    let shifter = T::of(1.5 * (1u64 << mantissa_bits) as f64 + bias);
+    let shifted = power + shifter;
+    let series = series::<S, T, V>(power - (shifted - shifter), std::f64::consts::LN_2);
+    numerator / series.mul_add(V::from_bits(shifted.to_bits() << mantissa_bits), T::of(1.0))
+}
+
+/// `e^(unit·x)` on ±ln(2)/2 by Estrin's scheme, whose products form a tree and not a chain.
+#[inline(always)]
+fn series<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(x: V, unit: f64) -> V {
+    let (mut pairs, mut power) = ([x; 7], 1.0);
     for (k, pair) in pairs.iter_mut().enumerate() {
-        *pair = rest.mul_add(T::of(TAYLOR[2 * k + 1]), T::of(TAYLOR[2 * k]));
+        *pair = x.mul_add(T::of(TAYLOR[2 * k + 1] * power * unit), T::of(TAYLOR[2 * k] * power));
+        power *= unit * unit;
     }
-    let low = pairs[1].mul_add(square, pairs[0]);
-    let mut series = pairs[3].mul_add(square, pairs[2]).mul_add(fourth, low);
-    if !single {
-        let high = pairs[6].mul_add(fourth, pairs[5].mul_add(square, pairs[4]));
-        series = high.mul_add(fourth * fourth, series);
+    let square = x * x;
+    let fourth = square * square;
+    let low =
+        pairs[3].mul_add(square, pairs[2]).mul_add(fourth, pairs[1].mul_add(square, pairs[0]));
+    if size_of::<T>() == 4 {
+        return low;
     }
-    series * V::from_bits(shifted.to_bits() << mantissa_bits)
+    let high = pairs[6].mul_add(fourth, pairs[5].mul_add(square, pairs[4]));
+    high.mul_add(fourth * fourth, low)
 }
 
 /// The natural logarithm of positive normal numbers, within a few units in the last place.
