@@ -15,7 +15,7 @@ _SIDE_FILES = re.compile(r"^[._]|^readme|\.(crc|md|md5|sha256|onepass|html)$", r
 
 
 class Input(NamedTuple):
-    """One thing to read: a path, stdin, a shard (as JSON), an Arrow stream or dicts."""
+    """One thing to read: a path, stdin, a shard (as JSON), Arrow streams or dicts."""
 
     kind: str
     value: Any
@@ -35,10 +35,10 @@ def resolve(source: object) -> list[Input]:
         if name == "-":
             return [Input("stdin", None)]
         return [Input("path", path) for path in _files(name)]
-    if type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
-        return [Input("arrow", _pandas_stream(source))]
+    if _is_pandas(source):
+        return [_pandas_input(source)]
     if hasattr(source, "__arrow_c_stream__"):
-        return [Input("arrow", source)]
+        return [Input("arrow", iter([source]))]
     if hasattr(source, "collect_batches"):  # A lazy polars frame.
         return resolve(source.collect_batches())  # type: ignore[attr-defined]
     if hasattr(source, "to_batches") and hasattr(source, "scanner"):  # A pyarrow data set.
@@ -70,14 +70,30 @@ def _iterated(items: Iterable[Any]) -> list[Input]:
         if isinstance(first, str | os.PathLike):
             return resolve(list(whole()))
         if hasattr(first, "__arrow_c_stream__"):
-            return [Input("frames", (resolve(frame)[0].value for frame in whole()))]
+            return [Input("arrow", map(_without_index, whole()))]
         return [Input("dicts", whole())]
     return []
 
 
-def _pandas_stream(frame: Any) -> object:
+def _is_pandas(source: object) -> bool:
+    return hasattr(source, "iloc") and hasattr(source, "columns")
+
+
+def _without_index(frame: Any) -> Any:
     """pandas would export its index as one more column."""
-    return frame.reset_index(drop=True)
+    return frame.reset_index(drop=True) if _is_pandas(frame) else frame
+
+
+def _pandas_input(frame: Any) -> Input:
+    if not frame.columns.is_unique:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise ValueError(f"the frame has two columns named {name!r}; rename one")
+    try:
+        return Input("arrow", iter([_without_index(frame).__arrow_c_stream__()]))
+    except (ImportError, AttributeError, TypeError, ValueError, OverflowError):
+        # Without pyarrow, or with a column of mixed types, pandas has no Arrow form.
+        names, rows = list(frame.columns), frame.itertuples(index=False, name=None)
+        return Input("dicts", (dict(zip(names, row, strict=True)) for row in rows))
 
 
 def _natural(path: str) -> tuple[list[tuple[int, str]], str]:

@@ -1,10 +1,21 @@
 //! A user's inputs as a source.
 
-use onepass_replay::source::{Input, Source};
+use arrow_array::RecordBatch;
+use arrow_array::ffi_stream::ArrowArrayStreamReader;
+use onepass_core::features::RecordList;
+use onepass_core::{Error, Result};
+use onepass_replay::source::{Feed, Input, Source};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyIterator};
 
-use crate::errors::OrRaise;
+use crate::dicts::DictReader;
+use crate::errors::{OrRaise, carry};
 use crate::values::from_json;
+
+/// A block of dicts ends at this many records or cells, so that it stays in the cache.
+const BLOCK_RECORDS: usize = 1024;
+const BLOCK_CELLS: usize = 1 << 14;
 
 /// Opens the list that `onepass._sources.resolve` made. `options` is JSON.
 pub fn open(inputs: &Bound<PyAny>, options: &str) -> PyResult<Source> {
@@ -14,9 +25,82 @@ pub fn open(inputs: &Bound<PyAny>, options: &str) -> PyResult<Source> {
 
 fn input(pair: &Bound<PyAny>) -> PyResult<Input> {
     let (kind, value): (String, Bound<PyAny>) = pair.extract()?;
+    let items = || value.try_iter().map(Bound::unbind);
     Ok(match kind.as_str() {
         "stdin" => Input::Stdin,
         "shard" => Input::Shard(from_json(&value.extract::<String>()?)?),
+        "arrow" => Input::Arrow(Box::new(Frames { frames: items()?, stream: None })),
+        "dicts" => {
+            Input::Feed(Box::new(Dicts { dicts: items()?, reader: DictReader::default(), row: 0 }))
+        }
         _ => Input::Path(value.extract()?),
     })
+}
+
+/// The batches of each of some frames.
+struct Frames {
+    frames: Py<PyIterator>,
+    stream: Option<ArrowArrayStreamReader>,
+}
+
+impl Iterator for Frames {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(batch) = self.stream.as_mut().and_then(Iterator::next) {
+                return Some(batch.map_err(|error| Error::Input(unreadable(error))));
+            }
+            let next = |py: Python| self.frames.bind(py).clone().next().map(|frame| stream(frame?));
+            match Python::attach(next)? {
+                Ok(stream) => self.stream = Some(stream),
+                Err(raised) => return Some(Err(carry(raised))),
+            }
+        }
+    }
+}
+
+fn unreadable(error: impl std::fmt::Display) -> String {
+    format!("the frame cannot be read: {error}")
+}
+
+/// The Arrow C stream of a frame, or of the capsule that a frame gave.
+fn stream(frame: Bound<PyAny>) -> PyResult<ArrowArrayStreamReader> {
+    let exported = frame.is_instance_of::<PyCapsule>();
+    let capsule = if exported { frame } else { frame.call_method0("__arrow_c_stream__")? };
+    let pointer = capsule.cast::<PyCapsule>()?.pointer_checked(Some(c"arrow_array_stream"))?;
+    // SAFETY: a capsule of this name holds an `ArrowArrayStream`. `from_raw` moves it out and
+    // leaves a released one, which the capsule's destructor expects.
+    let stream = unsafe { ArrowArrayStreamReader::from_raw(pointer.as_ptr().cast()) };
+    stream.map_err(|error| PyValueError::new_err(unreadable(error)))
+}
+
+struct Dicts {
+    dicts: Py<PyIterator>,
+    reader: DictReader,
+    row: u64,
+}
+
+impl Dicts {
+    fn read(&mut self, py: Python, limit: usize) -> PyResult<()> {
+        self.reader.clear();
+        for record in self.dicts.bind(py).clone().take(limit.min(BLOCK_RECORDS)) {
+            self.reader.push(&record?).map_err(|error| {
+                let message = format!("the records, row {}: {}", self.row, error.value(py));
+                PyErr::from_type(error.get_type(py), message)
+            })?;
+            self.row += 1;
+            if self.reader.list.cells() >= BLOCK_CELLS {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Feed for Dicts {
+    fn next(&mut self, limit: usize) -> Result<&RecordList> {
+        Python::attach(|py| self.read(py, limit)).map_err(carry)?;
+        Ok(&self.reader.list)
+    }
 }

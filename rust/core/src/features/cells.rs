@@ -90,7 +90,7 @@ pub fn number(cell: Cell) -> Option<f64> {
 
 /// One to eight digits, read without a loop: their count is hard to predict.
 #[inline(always)]
-fn digits(text: &[u8]) -> Option<u32> {
+pub fn digits(text: &[u8]) -> Option<u32> {
     let len = text.len();
     let word = match (text.first_chunk(), text.last_chunk()) {
         _ if len == 0 || len > 8 => return None,

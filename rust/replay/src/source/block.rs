@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use onepass_core::Result;
+use arrow_array::RecordBatch;
 use onepass_core::records::{Cell, Records};
+use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::csv::Table;
+use super::frames::{Columns, Frame, Ticket};
 use super::spans::Spans;
 use super::text::Layout;
 
@@ -77,14 +79,18 @@ pub(super) enum Work {
     None,
     /// Parse so many bytes of the chunk.
     Text(Layout, usize),
+    Batch(RecordBatch, Arc<Columns>),
+    Parquet(Ticket),
 }
 
 /// The records of a block. Match it once, with [`with_records!`](crate::with_records).
 pub enum Parsed {
     /// Separated values.
     Table(Table),
-    /// JSON Lines, libsvm and Vowpal Wabbit text.
+    /// JSON Lines, libsvm, Vowpal Wabbit text and dicts.
     Spans(Spans),
+    /// Arrow data and Parquet.
+    Frame(Frame),
 }
 
 /// Runs an expression with `records` bound to the statically typed [`Records`] of a block.
@@ -94,6 +100,7 @@ macro_rules! with_records {
         match $block.records() {
             $crate::source::Parsed::Table($records) => $body,
             $crate::source::Parsed::Spans($records) => $body,
+            $crate::source::Parsed::Frame($records) => $body,
         }
     };
 }
@@ -143,16 +150,44 @@ impl Block {
         self.ledger.lines.clear();
     }
 
+    /// Takes a copy of records that need no parsing.
+    pub(super) fn copy(&mut self, records: &impl Records) {
+        let spans = reuse!(self.parsed, Spans);
+        spans.clear();
+        spans.extend(records, usize::MAX, usize::MAX);
+    }
+
+    /// The fields that the input declares, whether or not a record has a value for them.
+    pub(super) fn declared_fields(&self) -> &[String] {
+        match &self.parsed {
+            Parsed::Spans(spans) => spans.fixed_fields(),
+            _ => self.fields(),
+        }
+    }
+
     /// Turns the chunk into records. A second call does nothing.
     pub fn parse(&mut self) -> Result<()> {
         let ledger = &mut self.ledger;
+        let refuse = |cause| Error::Input(format!("{}: {cause}", self.start.input));
         match std::mem::take(&mut self.work) {
             Work::None => {}
             Work::Text(Layout::Table(dialect), len) => {
                 reuse!(self.parsed, Table).parse(&self.chunk[..len], dialect, ledger);
             }
             Work::Text(Layout::Lines(parse), len) => {
-                parse(reuse!(self.parsed, Spans).begin(&mut self.chunk, len), ledger);
+                reuse!(self.parsed, Spans)
+                    .parse(&mut self.chunk, len, |spans| parse(spans, ledger));
+            }
+            Work::Batch(batch, columns) => {
+                let arrays = columns.roots.iter().map(|&(root, _)| batch.column(root));
+                reuse!(self.parsed, Frame)
+                    .load(&columns, arrays, batch.num_rows())
+                    .map_err(refuse)?;
+            }
+            Work::Parquet(ticket) => {
+                let (arrays, frame) =
+                    (ticket.decode().map_err(refuse)?, reuse!(self.parsed, Frame));
+                frame.load(ticket.columns(), arrays.iter(), ticket.len).map_err(refuse)?;
             }
         }
         for (before, line, cause) in ledger.faults.drain(..) {

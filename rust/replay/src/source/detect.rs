@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::lines::{json, libsvm, vw};
 use super::options::Format;
 use super::text::Layout;
-use super::{Context, csv};
+use super::{Context, Roles, csv};
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -28,10 +29,60 @@ pub fn refuse_binary(start: &[u8]) -> Result<(), String> {
 pub fn layout(
     head: &[u8],
     newline: u8,
-    _format: Option<Format>,
+    format: Option<Format>,
     ended: bool,
     context: &mut Context,
 ) -> Result<(Layout, usize), String> {
-    let (dialect, start) = csv::sniff(head, newline, ended, context)?;
-    Ok((Layout::Table(Arc::new(dialect)), start))
+    let format = format.unwrap_or_else(|| guess(head));
+    let (layout, start, roles) = match format {
+        Format::Csv | Format::Parquet => {
+            let (dialect, start) = csv::sniff(head, newline, ended, context)?;
+            (Layout::Table(Arc::new(dialect)), start, Roles::default())
+        }
+        _ if newline != b'\n' => {
+            return Err("lines end in a lone carriage return; save it with line feeds".into());
+        }
+        Format::Jsonl if is_document(head) => {
+            return Err("this is one JSON document, and a log has one object a line; convert it \
+                        with jq -c '.[]'"
+                .into());
+        }
+        Format::Jsonl => (Layout::Lines(json::parse), 0, Roles::default()),
+        Format::Libsvm => (Layout::Lines(libsvm::parse), 0, libsvm::ROLES),
+        Format::Vw => (Layout::Lines(vw::parse), 0, vw::ROLES),
+    };
+    if *context.roles.get_or_insert(roles) != roles {
+        return Err("its format differs from that of an earlier file; if both are libsvm or VW \
+                    text, say so with --format (format)"
+            .into());
+    }
+    Ok((layout, start))
+}
+
+/// Whether the text starts as a JSON array of objects, or as an object spread over lines.
+fn is_document(head: &[u8]) -> bool {
+    match head.trim_ascii_start() {
+        [b'[', rest @ ..] => rest.trim_ascii_start().starts_with(b"{"),
+        text => text.starts_with(b"{\n") || text.starts_with(b"{\r"),
+    }
+}
+
+fn guess(head: &[u8]) -> Format {
+    let lines = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start);
+    let lines: Vec<_> = lines.filter(|line| !matches!(line, [] | [b'#', ..])).take(20).collect();
+    let mostly =
+        |like: fn(&[u8]) -> bool| lines.iter().filter(|l| like(l)).count() * 2 > lines.len();
+    let is_object = |line: &[u8]| {
+        line.strip_prefix(b"{")
+            .is_some_and(|rest| matches!(rest.trim_ascii_start(), [b'"' | b'}', ..]))
+    };
+    if is_document(head) || mostly(is_object) {
+        Format::Jsonl
+    } else if mostly(vw::resembles) && vw::resembles(lines[0]) {
+        Format::Vw
+    } else if mostly(libsvm::resembles) {
+        Format::Libsvm
+    } else {
+        Format::Csv
+    }
 }

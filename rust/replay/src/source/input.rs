@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::block::Block;
-use super::options::Format;
+use super::frames::{Batches, Feed, MemoryReader, ParquetReader, Supplier};
+use super::options::{Format, Options};
 use super::stream::Stream;
 use super::text::TextReader;
 use super::{Context, Step};
@@ -26,6 +27,10 @@ pub enum Input {
     Stdin,
     /// A part of another source.
     Shard(Shard),
+    /// A data frame or any other Arrow stream.
+    Arrow(Batches),
+    /// Records that the caller makes.
+    Feed(Box<dyn Feed>),
 }
 
 /// A part of a log that can be read alone, in another process.
@@ -56,21 +61,51 @@ impl Input {
         Ok(metadata.is_file().then_some(metadata.len()))
     }
 
+    /// The file, if it is to be read as Parquet.
+    fn parquet_path(&self, options: &Options) -> Option<&Path> {
+        let path = self.path().filter(|path| path.is_file())?;
+        let mut magic = [0; 4];
+        let marked = File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok();
+        let format = options.format.or_else(|| Format::named_by(path));
+        format
+            .map_or(marked && magic == *b"PAR1", |format| format == Format::Parquet)
+            .then_some(path)
+    }
+
+    /// What is in memory can be opened once.
     pub(super) fn open(&mut self, context: &Context) -> Result<Reader> {
+        let tracked = context.fingerprint.is_some();
+        let memory =
+            |supplier, name| Ok(Reader::Memory(MemoryReader::new(supplier, name, tracked)));
+        match std::mem::replace(self, Self::Arrow(Box::new(std::iter::empty()))) {
+            Self::Arrow(batches) => return memory(Supplier::Arrow(batches, None), "the frame"),
+            Self::Feed(feed) => return memory(Supplier::Feed(feed), "the records"),
+            bytes => *self = bytes,
+        }
+        if let Some(path) = self.parquet_path(&context.options) {
+            let row_group = if let Self::Shard(shard) = &*self { shard.row_group } else { None };
+            return ParquetReader::open(path, row_group).map(Reader::Parquet);
+        }
         let path = self.path();
         let name = path.unwrap_or(Path::new(STDIN));
         let format = context.options.format.or_else(|| Format::named_by(path?));
         let stream = Stream::open(path).map_err(Error::at(name))?;
-        let (name, tracked) = (name.to_string_lossy().into(), context.fingerprint.is_some());
+        let name = name.to_string_lossy().into();
         Ok(Reader::Text(TextReader::new(stream, name, format, tracked)))
     }
 
-    pub(super) fn shards(&self) -> Result<Vec<Shard>> {
+    pub(super) fn shards(&self, options: &Options) -> Result<Vec<Shard>> {
         match self {
             Self::Shard(shard) => Ok(vec![shard.clone()]),
             Self::Path(path) if self.size()?.is_some() => {
                 let path = std::path::absolute(path).map_err(Error::at(path))?;
-                Ok(vec![Shard { path, row_group: None }])
+                if self.parquet_path(options).is_none() {
+                    return Ok(vec![Shard { path, row_group: None }]);
+                }
+                let groups = 0..ParquetReader::open(&path, None)?.row_groups();
+                Ok(groups
+                    .map(|group| Shard { path: path.clone(), row_group: Some(group) })
+                    .collect())
             }
             _ => Err(Error::Unsupported(
                 "workers read their own shards, so the log must be in files, not in a pipe or in \
@@ -105,6 +140,8 @@ fn probe(path: &Path, size: u64) -> io::Result<Vec<u8>> {
 
 pub(super) enum Reader {
     Text(TextReader),
+    Parquet(ParquetReader),
+    Memory(MemoryReader),
 }
 
 /// How far a reader has come in its input.
@@ -121,16 +158,17 @@ impl Reader {
     pub fn read(&mut self, block: &mut Block, context: &mut Context, until: u64) -> Result<Step> {
         match self {
             Self::Text(reader) => reader.read(block, context, until),
+            Self::Parquet(reader) => reader.read(block, context, until),
+            Self::Memory(reader) => reader.read(block, context, until),
         }
     }
 
     pub fn progress(&self) -> Progress {
-        match self {
-            Self::Text(reader) => Progress {
-                offset: reader.offset,
-                hash: reader.hash.as_ref().map_or(0, |hash| hash.digest()),
-                bytes: reader.done(),
-            },
-        }
+        let (offset, hash, bytes) = match self {
+            Self::Text(reader) => (reader.offset, &reader.hash, reader.done()),
+            Self::Parquet(reader) => (reader.offset(), &None, reader.done()),
+            Self::Memory(reader) => (reader.offset(), &reader.hash, 0),
+        };
+        Progress { offset, hash: hash.as_ref().map_or(0, |hash| hash.digest()), bytes }
     }
 }

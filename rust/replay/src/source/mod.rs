@@ -6,7 +6,9 @@
 mod block;
 mod csv;
 mod detect;
+mod frames;
 mod input;
+mod lines;
 mod options;
 mod positions;
 mod spans;
@@ -23,6 +25,7 @@ use onepass_core::{Error, Result};
 
 pub use block::{BadRow, Block, Parsed, Place, Position};
 pub use csv::Table;
+pub use frames::{Batches, Feed, Frame};
 use input::Reader;
 pub use input::{Input, Shard};
 pub use options::{Format, MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES, Options};
@@ -70,7 +73,8 @@ struct Context {
     selection: Option<Selection>,
     /// The hash of samples of every file, if positions carry fingerprints.
     fingerprint: Option<u64>,
-    roles: Roles,
+    /// The roles of the first text file.
+    roles: Option<Roles>,
     /// Whether the tables so far had a header.
     headed: Option<bool>,
     notes: Vec<String>,
@@ -171,6 +175,9 @@ impl Source {
                 }
                 continue;
             };
+            for name in block.declared_fields() {
+                sample.list.field(name.as_bytes());
+            }
             with_records!(block, records => sample.extend(records, rows, SAMPLE_SIZE));
             since.get_or_insert_with(Instant::now);
             blocks += 1;
@@ -221,7 +228,7 @@ impl Source {
 
     /// The fields that the format defines. They are known after the sample or the first chunk.
     pub fn roles(&self) -> Result<Roles> {
-        Ok(self.context.roles)
+        Ok(self.context.roles.unwrap_or_default())
     }
 
     /// The bytes of all the inputs as stored, if they are files.
@@ -252,7 +259,8 @@ impl Source {
 
     /// The parts that can be read apart, in order: files, and the row groups of Parquet files.
     pub fn shards(&self) -> Result<Vec<Shard>> {
-        let shards: Result<Vec<_>> = self.inputs.iter().map(Input::shards).collect();
+        let shards: Result<Vec<_>> =
+            self.inputs.iter().map(|input| input.shards(&self.context.options)).collect();
         Ok(shards?.concat())
     }
 }

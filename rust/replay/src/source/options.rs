@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// The most bytes in one record of a text log.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
-/// The most columns of a table, and the most fields of one JSON or Vowpal Wabbit record.
+/// The most columns of a table, and the most keys of one JSON record.
 pub const MAX_COLUMNS: usize = 100_000;
 /// The deepest nesting of objects and lists.
 pub const MAX_DEPTH: usize = 64;
@@ -40,6 +40,7 @@ impl Format {
             "csv" | "tsv" | "arff" => Some(Self::Csv),
             "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
             "libsvm" | "svm" | "svmlight" => Some(Self::Libsvm),
+            "parquet" | "pq" => Some(Self::Parquet),
             "vw" => Some(Self::Vw),
             _ => None,
         }

@@ -5,6 +5,19 @@ use std::ops::Deref;
 use onepass_core::simd::vectors::{mask8x64, u8x64};
 use onepass_core::simd::{Simd, SimdBase, SimdMask};
 
+/// The 64 bytes at `at`, filled up with a letter past the end.
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, text: &[u8], at: usize) -> u8x64<S> {
+    match text.get(at..at + 64) {
+        Some(bytes) => u8x64::from_slice(simd, bytes),
+        None => {
+            let mut bytes = [b'x'; 64];
+            bytes[..text.len() - at].copy_from_slice(&text[at..]);
+            u8x64::from_slice(simd, &bytes)
+        }
+    }
+}
+
 /// Like a `Vec<u32>`, but with spare items past its end that vector stores may overwrite.
 #[derive(Default)]
 pub struct Positions {

@@ -5,6 +5,9 @@ use std::ops::Range;
 use onepass_core::records::{Cell, Records};
 use rustc_hash::FxHashMap;
 
+use super::block::Ledger;
+use super::positions::Positions;
+
 #[derive(Clone, Copy)]
 enum Kind {
     Text,
@@ -30,22 +33,34 @@ pub struct Spans {
     /// The chunk, followed by any text that does not stand in it as it is.
     pub(super) text: Vec<u8>,
     pub(super) list: List,
+    /// Room for a parser.
+    pub(super) marks: Positions,
 }
 
 /// The cells of [`Spans`], apart from the text so that a parser can hold both.
 #[derive(Default)]
 pub(super) struct List {
     fields: Vec<String>,
+    /// How many of the fields the format defines. Their cells come first in a record.
+    fixed: usize,
     numbers: FxHashMap<Vec<u8>, u32>,
+    /// Each field's name as written, and the field that came after it last time.
+    chain: Vec<(Vec<u8>, u32)>,
+    latest: usize,
     spans: Vec<Span>,
     ends: Vec<u32>,
+    /// Text to go after the chunk, and the chunk's length.
+    kept: Vec<u8>,
+    chunk_len: usize,
 }
 
 impl Spans {
     /// The first cell of one field of a record.
     #[inline]
     pub fn cell(&self, record: usize, field: usize) -> Cell<'_> {
-        let span = self.spans_of(record).iter().find(|span| span.field as usize == field);
+        let (spans, fixed) = (self.spans_of(record), self.list.fixed);
+        let within = if field < fixed { fixed.min(spans.len()) } else { spans.len() };
+        let span = spans[..within].iter().find(|span| span.field as usize == field);
         span.map_or(Cell::Missing, |span| self.cell_at(span))
     }
 
@@ -69,15 +84,31 @@ impl Spans {
         }
     }
 
-    /// Takes over the first `len` bytes of `chunk`, and leaves an old buffer in its place.
-    pub(super) fn begin(&mut self, chunk: &mut Vec<u8>, len: usize) -> &mut Self {
-        std::mem::swap(&mut self.text, chunk);
+    pub(super) fn clear(&mut self) {
+        let list = &mut self.list;
+        list.fields.clear();
+        list.numbers.clear();
+        list.chain.clear();
+        list.spans.clear();
+        list.ends.clear();
+        (list.fixed, list.latest) = (0, 0);
+        self.text.clear();
+    }
+
+    /// Has `parse` read the first `len` bytes of `chunk`, which is swapped for an old buffer.
+    pub(super) fn parse(&mut self, chunk: &mut Vec<u8>, len: usize, parse: impl FnOnce(&mut Self)) {
+        let old = std::mem::take(&mut self.text);
+        self.clear();
+        self.text = std::mem::replace(chunk, old);
         self.text.truncate(len);
-        self.list.fields.clear();
-        self.list.numbers.clear();
-        self.list.spans.clear();
-        self.list.ends.clear();
-        self
+        self.list.chunk_len = len;
+        parse(self);
+        self.text.append(&mut self.list.kept);
+    }
+
+    /// The fields that the format defines, whether or not a record has them.
+    pub(super) fn fixed_fields(&self) -> &[String] {
+        &self.list.fields[..self.list.fixed]
     }
 
     /// The number of cells or of bytes, whichever is greater.
@@ -87,9 +118,7 @@ impl Spans {
 
     /// Appends copies of `records` until it has `rows` of them or has reached `size`.
     pub(super) fn extend(&mut self, records: &impl Records, rows: usize, size: usize) {
-        // The columns of a table count even where they have no value.
-        let names = records.fields().iter();
-        let fields: Vec<_> = names.map(|name| self.list.field(name.as_bytes())).collect();
+        let mut fields = vec![None; records.fields().len()];
         for record in 0..records.len() {
             if self.len() >= rows || self.size() >= size {
                 break;
@@ -99,7 +128,9 @@ impl Spans {
                 if let Cell::Text(text) | Cell::Feature { name: text, .. } = cell {
                     self.text.extend_from_slice(text);
                 }
-                self.list.push(fields[field], cell, start..self.text.len());
+                let name = records.fields()[field].as_bytes();
+                let field = *fields[field].get_or_insert_with(|| self.list.field(name));
+                self.list.push(field, cell, start..self.text.len());
             });
             self.list.end_record();
         }
@@ -108,14 +139,57 @@ impl Spans {
 
 impl List {
     /// The index of the field of this name, which is added if it is new.
+    #[inline(always)]
     pub fn field(&mut self, name: &[u8]) -> u32 {
-        if let Some(&field) = self.numbers.get(name) {
-            return field;
-        }
-        let field = self.fields.len() as u32;
-        self.fields.push(String::from_utf8_lossy(name).into_owned());
-        self.numbers.insert(name.to_vec(), field);
+        // Records mostly repeat the order of their fields.
+        let guess = self.chain.get(self.latest).map_or(0, |&(_, next)| next);
+        let field = match self.chain.get(guess as usize) {
+            Some((known, _)) if known == name => guess,
+            _ => self.look_up(name),
+        };
+        self.latest = field as usize;
         field
+    }
+
+    fn look_up(&mut self, name: &[u8]) -> u32 {
+        let field = self.numbers.get(name).copied().unwrap_or_else(|| {
+            self.fields.push(String::from_utf8_lossy(name).into_owned());
+            self.numbers.insert(name.to_vec(), self.chain.len() as u32);
+            self.chain.push((name.to_vec(), 0));
+            self.chain.len() as u32 - 1
+        });
+        self.chain[self.latest].1 = field;
+        field
+    }
+
+    /// Starts with the fields that the format defines.
+    pub fn fix_fields(&mut self, names: &[&[u8]]) {
+        for name in names {
+            self.field(name);
+        }
+        self.fixed = names.len();
+    }
+
+    /// Finds room for text that is not in the chunk.
+    pub fn keep(&mut self, text: &[u8]) -> Range<usize> {
+        let start = self.chunk_len + self.kept.len();
+        self.kept.extend_from_slice(text);
+        start..start + text.len()
+    }
+
+    /// Keeps the open record, or drops it as a bad row.
+    #[inline(always)]
+    pub fn close_record(&mut self, outcome: Result<(), String>, line: u32, ledger: &mut Ledger) {
+        match outcome {
+            Ok(()) => {
+                self.end_record();
+                ledger.lines.push(line);
+            }
+            Err(cause) => {
+                self.spans.truncate(self.ends.last().map_or(0, |&end| end as usize));
+                ledger.reject(line, cause);
+            }
+        }
     }
 
     /// Adds a cell to the open record. Any bytes of it lie at `text`.
@@ -134,7 +208,7 @@ impl List {
     }
 
     #[inline]
-    pub fn end_record(&mut self) {
+    fn end_record(&mut self) {
         self.ends.push(self.spans.len() as u32);
     }
 }

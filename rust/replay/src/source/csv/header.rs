@@ -1,5 +1,7 @@
 //! Tells a line of names from a line of data.
 
+use onepass_core::features::cells;
+use onepass_core::records::Cell;
 use rustc_hash::FxHashSet;
 
 use super::decimal;
@@ -14,13 +16,11 @@ pub enum Verdict {
 }
 
 pub fn is_number(cell: &[u8]) -> bool {
-    fast_float2::parse::<f64, _>(cell).is_ok_and(f64::is_finite) || decimal::has_mark(cell, b',')
+    cells::number(Cell::Text(cell)).is_some() || decimal::has_mark(cell, b',')
 }
 
 fn is_missing(cell: &[u8]) -> bool {
-    ["", "?", "na", "n/a", "nan", "null"]
-        .iter()
-        .any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
+    cells::is_missing(Cell::Text(cell))
 }
 
 /// Whether `cell` is an expected name, and not one that a column would get for its position.

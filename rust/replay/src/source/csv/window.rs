@@ -4,6 +4,7 @@ use onepass_core::simd::vectors::u8x64;
 use onepass_core::simd::{Simd, SimdBase, SimdMask};
 
 use super::record::Syntax;
+use crate::source::positions::load;
 
 /// What each of 64 bytes is.
 pub struct Window<S: Simd> {
@@ -26,19 +27,6 @@ pub struct Scanner {
     close: u64,
     carriage_return: u64,
     space: u64,
-}
-
-/// The 64 bytes at `at`, filled up with a letter past the end.
-#[inline(always)]
-fn load<S: Simd>(simd: S, text: &[u8], at: usize) -> u8x64<S> {
-    match text.get(at..at + 64) {
-        Some(bytes) => u8x64::from_slice(simd, bytes),
-        None => {
-            let mut bytes = [b'x'; 64];
-            bytes[..text.len() - at].copy_from_slice(&text[at..]);
-            u8x64::from_slice(simd, &bytes)
-        }
-    }
 }
 
 /// Each bit becomes the parity of the bits up to it.

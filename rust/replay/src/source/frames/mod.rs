@@ -1,0 +1,113 @@
+//! Inputs that come as rows and not as text: Arrow streams, Parquet files and records in memory.
+
+mod frame;
+mod parquet;
+mod values;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use onepass_core::Result;
+use onepass_core::features::{RecordList, cells};
+use onepass_core::records::{Cell, Records};
+use xxhash_rust::xxh3::Xxh3;
+
+pub(super) use self::parquet::{ParquetReader, Ticket};
+use super::block::{Block, Place, Work};
+use super::{Context, Step};
+use crate::with_records;
+pub(super) use frame::Columns;
+pub use frame::Frame;
+
+/// The cells of a block of a frame.
+const BLOCK_CELLS: usize = 32 << 10;
+
+/// Arrow data. The columns may differ from batch to batch.
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// Records that the caller makes on demand.
+pub trait Feed: Send {
+    /// The next few records, at most `limit` of them. There are none only at the end.
+    fn next(&mut self, limit: usize) -> Result<&RecordList>;
+}
+
+/// The rows in a block that should hold about `cells` cells.
+fn block_rows(cells: usize, columns: usize) -> usize {
+    (cells / columns.max(1)).clamp(32, 4096)
+}
+
+pub(super) enum Supplier {
+    /// With what is left of the latest batch.
+    Arrow(Batches, Option<RecordBatch>),
+    Feed(Box<dyn Feed>),
+}
+
+/// Reads rows that are in memory.
+pub(super) struct MemoryReader {
+    supplier: Supplier,
+    columns: Option<Arc<Columns>>,
+    place: Place,
+    pub hash: Option<Box<Xxh3>>,
+}
+
+impl MemoryReader {
+    pub fn new(supplier: Supplier, name: &str, tracked: bool) -> Self {
+        let place = Place { input: name.into(), unit: "row", number: 0 };
+        Self { supplier, columns: None, place, hash: tracked.then(Box::default) }
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.place.number
+    }
+
+    pub fn read(&mut self, block: &mut Block, context: &Context, until: u64) -> Result<Step> {
+        let limit = until.saturating_sub(self.place.number).try_into().unwrap_or(usize::MAX);
+        let rows = match &mut self.supplier {
+            Supplier::Feed(feed) => {
+                let records = feed.next(limit)?;
+                block.begin(self.place.clone(), Work::None);
+                block.copy(records);
+                records.len()
+            }
+            Supplier::Arrow(batches, rest) => {
+                let batch = loop {
+                    match rest.take().map(Ok).or_else(|| batches.next()).transpose()? {
+                        Some(batch) if batch.num_rows() == 0 => {}
+                        Some(batch) => break batch,
+                        None => return Ok(Step::End),
+                    }
+                };
+                let columns = match self.columns.take() {
+                    Some(known) if known.describes(batch.schema_ref(), context) => known,
+                    _ => Columns::new(batch.schema(), context, &self.place.input)?,
+                };
+                let rows = block_rows(BLOCK_CELLS, batch.num_columns());
+                let rows = rows.min(batch.num_rows()).min(limit);
+                *rest = Some(batch.slice(rows, batch.num_rows() - rows));
+                let work = Work::Batch(batch.slice(0, rows), columns.clone());
+                block.begin(self.place.clone(), work);
+                self.columns = Some(columns);
+                rows
+            }
+        };
+        self.place.number += rows as u64;
+        if let Some(hash) = &mut self.hash {
+            block.parse()?;
+            with_records!(block, records => digest(records, hash));
+        }
+        Ok(if rows == 0 { Step::End } else { Step::Chunk })
+    }
+}
+
+fn digest(records: &impl Records, hash: &mut Xxh3) {
+    for record in 0..records.len() {
+        records.visit(record, |field, cell| {
+            hash.update(records.fields()[field].as_bytes());
+            match cell {
+                Cell::Number(number) => hash.update(&number.to_le_bytes()),
+                Cell::Integer(whole) | Cell::Time(whole) => hash.update(&whole.to_le_bytes()),
+                _ => hash.update(&cells::spell(cell)),
+            }
+        });
+    }
+}

@@ -1,0 +1,119 @@
+//! JSON Lines. Nested objects give dotted names, and lists several cells of one field.
+
+use std::ops::Range;
+
+use jiter::{Jiter, JiterError, Peek};
+use onepass_core::records::Cell;
+
+use crate::source::block::Ledger;
+use crate::source::spans::{List, Spans};
+use crate::source::{MAX_COLUMNS, MAX_DEPTH};
+
+/// The longest dotted name. Without a limit, names could take far more room than their line.
+const MAX_NAME_BYTES: usize = 1024;
+
+pub fn parse(spans: &mut Spans, ledger: &mut Ledger) {
+    let Spans { text, list, .. } = spans;
+    let mut parser = Parser { text, list, path: Vec::new(), keys: 0 };
+    let mut start = 0;
+    for (line, end) in memchr::memchr_iter(b'\n', text).enumerate() {
+        let record = &text[start..end];
+        if !record.trim_ascii_start().is_empty() {
+            let outcome = parser.record(record).map_err(|Fault(cause)| cause);
+            parser.list.close_record(outcome, line as u32, ledger);
+        }
+        start = end + 1;
+    }
+}
+
+struct Fault(String);
+
+impl From<JiterError> for Fault {
+    #[cold]
+    fn from(error: JiterError) -> Self {
+        Self(format!("this is not JSON: {} at byte {}", error.error_type, error.index + 1))
+    }
+}
+
+struct Parser<'a> {
+    text: &'a [u8],
+    list: &'a mut List,
+    /// The name of the object being read, and a dot.
+    path: Vec<u8>,
+    /// How many keys the record has had so far.
+    keys: usize,
+}
+
+impl Parser<'_> {
+    fn record(&mut self, line: &[u8]) -> Result<(), Fault> {
+        let mut json = Jiter::new(line).with_allow_inf_nan();
+        if json.peek()? != Peek::Object {
+            return Err(Fault("the line is not a JSON object; write one object a line".into()));
+        }
+        self.path.clear();
+        self.keys = 0;
+        self.object(&mut json, 1)?;
+        Ok(json.finish()?)
+    }
+
+    fn object(&mut self, json: &mut Jiter, depth: usize) -> Result<(), Fault> {
+        let parent = self.path.len();
+        let mut key = json.known_object()?;
+        while let Some(name) = key {
+            if parent + name.len() > MAX_NAME_BYTES {
+                return Err(Fault(format!("a name is over {MAX_NAME_BYTES} bytes, the limit")));
+            }
+            self.keys += 1;
+            if self.keys > MAX_COLUMNS {
+                return Err(Fault(format!("there are more than {MAX_COLUMNS} keys, the limit")));
+            }
+            self.path.extend_from_slice(name.as_bytes());
+            let peek = json.peek()?;
+            self.value(json, peek, depth)?;
+            self.path.truncate(parent);
+            key = json.next_key()?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn value(&mut self, json: &mut Jiter, peek: Peek, depth: usize) -> Result<(), Fault> {
+        let (cell, text) = match peek {
+            Peek::Array | Peek::Object => return self.nested(json, peek, depth + 1),
+            Peek::Null => (json.known_null().map(|()| Cell::Missing)?, 0..0),
+            Peek::True | Peek::False => (Cell::Bool(json.known_bool(peek)?), 0..0),
+            Peek::String => (Cell::Text(&[]), self.locate(json.known_str()?.as_bytes())),
+            // As text, a number keeps every digit and reads as it would in a table.
+            _ => (Cell::Text(&[]), self.locate(json.known_number_bytes(peek)?)),
+        };
+        let field = self.list.field(&self.path);
+        self.list.push(field, cell, text);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn nested(&mut self, json: &mut Jiter, peek: Peek, depth: usize) -> Result<(), Fault> {
+        if depth > MAX_DEPTH {
+            return Err(Fault(format!("it is nested more than {MAX_DEPTH} deep, the limit")));
+        }
+        if peek == Peek::Object {
+            self.path.push(b'.');
+            self.object(json, depth)?;
+            self.path.pop();
+            return Ok(());
+        }
+        let mut item = json.known_array()?;
+        while let Some(peek) = item {
+            self.value(json, peek, depth)?;
+            item = json.array_step()?;
+        }
+        Ok(())
+    }
+
+    /// Where `bytes` lie in the chunk. A string that had escapes lies elsewhere, and is copied.
+    #[inline(always)]
+    fn locate(&mut self, bytes: &[u8]) -> Range<usize> {
+        let start = bytes.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr());
+        if start < self.text.len() { start..start + bytes.len() } else { self.list.keep(bytes) }
+    }
+}

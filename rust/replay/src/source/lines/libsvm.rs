@@ -1,0 +1,73 @@
+//! libsvm's format: `label [qid:n] index:value ... [# comment]`.
+
+use onepass_core::records::Cell;
+
+use super::words::{Word, Words};
+use super::{UNNAMED, is_pair, label, value, words_of};
+use crate::source::block::Ledger;
+use crate::source::spans::{List, Spans};
+use crate::source::{Roles, excerpt};
+
+pub const ROLES: Roles = Roles { label: Some("label"), weight: None, initial: None, tag: None };
+const LABEL: u32 = 0;
+const FEATURES: u32 = 1;
+
+/// Whether a line that is no comment looks like libsvm's, and has a feature.
+pub fn resembles(line: &[u8]) -> bool {
+    let mut words = words_of(line).take_while(|word| word[0] != b'#').peekable();
+    let numbered = |word: &[u8]| word[0].is_ascii_digit() || word.starts_with(b"qid:");
+    words.next().and_then(value).is_some()
+        && words.peek().is_some()
+        && words.take(20).all(|word| is_pair(word) && numbered(word))
+}
+
+pub fn parse(spans: &mut Spans, ledger: &mut Ledger) {
+    let Spans { text, list, marks } = spans;
+    list.fix_fields(&[b"label", UNNAMED]);
+    let (mut words, mut line) = (Words::new(text, marks), 0);
+    while !words.is_done() {
+        let mut word = words.next();
+        while word.whole().is_empty() && word.stop != b'\n' {
+            word = words.next();
+        }
+        if text.get(word.whole()).is_some_and(|first| !matches!(first, [] | [b'#', ..])) {
+            let outcome = record(text, &mut words, &mut word, list);
+            list.close_record(outcome, line, ledger);
+        }
+        words.finish_line(word.stop);
+        line += 1;
+    }
+}
+
+#[inline(always)]
+fn record(text: &[u8], words: &mut Words, word: &mut Word, list: &mut List) -> Result<(), String> {
+    // A line that starts with a feature has no label.
+    if word.value(text).is_none() {
+        let first = &text[word.whole()];
+        if first.contains(&b',') {
+            return Err(format!("{} is several labels, and a row takes one", excerpt(first)));
+        }
+        list.push(LABEL, label(first), word.whole());
+        word.name = word.end..word.end;
+    }
+    loop {
+        let name = &text[word.name.clone()];
+        let indexed = !name.is_empty() && name.iter().all(u8::is_ascii_digit);
+        match word.value(text).and_then(value) {
+            Some(value) if indexed && word.stop != b'|' => {
+                list.push(FEATURES, Cell::Feature { name, value }, word.name.clone());
+            }
+            Some(_) if name == b"qid" => {}
+            _ if name.starts_with(b"#") => return Ok(()),
+            _ if word.whole().is_empty() && word.stop != b'|' => {}
+            _ => {
+                let found = &text[word.name.start..word.end + usize::from(word.stop == b'|')];
+                return Err(format!("expected index:value, but found {}", excerpt(found)));
+            }
+        }
+        if word.stop == b'\n' {
+            return Ok(());
+        }
+        *word = words.next();
+    }
+}

@@ -1,0 +1,159 @@
+//! Vowpal Wabbit's text format:
+//! `[label [weight [initial]]] [tag]|namespace[:scale] feature[:value] ... |namespace ...`.
+
+use std::ops::Range;
+
+use onepass_core::records::Cell;
+
+use super::words::{Word, Words};
+use super::{is_pair, label, value, words_of};
+use crate::source::block::Ledger;
+use crate::source::spans::{List, Spans};
+use crate::source::{Roles, excerpt};
+
+pub const ROLES: Roles = Roles {
+    label: Some("label"),
+    weight: Some("weight"),
+    initial: Some("initial"),
+    tag: Some("tag"),
+};
+const FIXED: [&[u8]; 4] = [b"label", b"weight", b"initial", b"tag"];
+const TAG: u32 = 3;
+
+/// Whether a line looks like VW's, and not like a table with bars between its cells.
+pub fn resembles(line: &[u8]) -> bool {
+    let Some(bar) = memchr::memchr(b'|', line) else { return false };
+    let (head, body) = line.split_at(bar);
+    let (count, first) = (words_of(head).count(), words_of(head).next());
+    let numeric = first.and_then(value).is_some();
+    let labelled = count <= 4 && (numeric || first.is_none_or(|tag| tag[0] == b'\''));
+    let spaced = body.contains(&b' ') && (head.is_empty() || head.contains(&b' '));
+    (labelled && spaced) || (count <= 4 && words_of(body).filter(|w| is_pair(w)).count() >= 2)
+}
+
+pub fn parse(spans: &mut Spans, ledger: &mut Ledger) {
+    let Spans { text, list, marks } = spans;
+    list.fix_fields(&FIXED);
+    let mut parser = Parser { text, words: Words::new(text, marks), stop: b'\n', list };
+    let mut line = 0;
+    while !parser.words.is_done() {
+        if let Some(outcome) = parser.record() {
+            parser.list.close_record(outcome, line, ledger);
+        }
+        parser.words.finish_line(parser.stop);
+        line += 1;
+    }
+}
+
+struct Parser<'a> {
+    text: &'a [u8],
+    words: Words<'a>,
+    /// The byte after the latest word.
+    stop: u8,
+    list: &'a mut List,
+}
+
+impl Parser<'_> {
+    #[inline(always)]
+    fn word(&mut self) -> Word {
+        let word = self.words.next();
+        self.stop = word.stop;
+        word
+    }
+
+    /// Nothing for a blank line.
+    #[inline(always)]
+    fn record(&mut self) -> Option<Result<(), String>> {
+        let (mut head, mut count): ([Range<usize>; 4], usize) = Default::default();
+        let (mut tabbed, mut touching) = (false, false);
+        self.stop = b' ';
+        while !matches!(self.stop, b'|' | b'\n') {
+            let word = self.word();
+            touching = !word.whole().is_empty();
+            if touching {
+                head[count.min(3)] = word.whole();
+                count += 1;
+            }
+            // VW passes over whatever stands before the first tab, which would lose a label.
+            tabbed |= self.stop == b'\t' && count > 0;
+        }
+        if self.stop == b'\n' {
+            return (count > 0).then(|| Err("there is no | before the features".into()));
+        }
+        if tabbed {
+            return Some(Err("there is a tab before the first |; use spaces there".into()));
+        }
+        let last = head[count.clamp(1, 4) - 1].clone();
+        let quoted = count > 0 && self.text[last.start] == b'\'';
+        if quoted || touching {
+            count -= 1;
+            let tag = last.start + usize::from(quoted)..last.end;
+            self.list.push(TAG, Cell::Text(&[]), tag);
+        }
+        if count > 3 {
+            return Some(Err(
+                "more than a label, a weight and an initial prediction stand before \
+                             the first |"
+                    .into(),
+            ));
+        }
+        for (field, word) in head.into_iter().take(count).enumerate() {
+            let text = &self.text[word.clone()];
+            if text.contains(&b':') {
+                let found = excerpt(text);
+                return Some(Err(format!(
+                    "{found} is not a plain label, which is all that is read"
+                )));
+            }
+            self.list.push(field as u32, label(text), word);
+        }
+        while self.stop == b'|' {
+            if let Err(cause) = self.namespace() {
+                return Some(Err(cause));
+            }
+        }
+        Some(Ok(()))
+    }
+
+    #[inline(always)]
+    fn namespace(&mut self) -> Result<(), String> {
+        let (text, word) = (self.text, self.word());
+        let name = &text[word.name.clone()];
+        let scale = match word.value(text).map(value) {
+            None => 1.0,
+            Some(Some(scale)) if scale.is_finite() && !name.is_empty() => scale,
+            Some(_) => return Err(fault(text, &word, "a namespace and its scale")),
+        };
+        let field = match self.list.field(name) {
+            // A namespace called "label" or "tag" keeps its bar.
+            ..=TAG => self.list.field(&text[word.name.start - 1..word.name.end]),
+            field => field,
+        };
+        let mut unnamed = 0u32;
+        while !matches!(self.stop, b'|' | b'\n') {
+            let word = self.word();
+            let (name, value) = match word.value(text) {
+                None if word.name.is_empty() => continue,
+                None => (word.name.clone(), scale),
+                Some([]) => return Err(fault(text, &word, "a feature and its value")),
+                Some(spelled) => match value(spelled) {
+                    Some(value) if word.name.is_empty() => {
+                        unnamed += 1;
+                        let name = itoa::Buffer::new().format(unnamed - 1).as_bytes().to_vec();
+                        (self.list.keep(&name), value * scale)
+                    }
+                    Some(value) => (word.name.clone(), value * scale),
+                    // VW does not scale a feature whose value is a word.
+                    None => (word.whole(), 1.0),
+                },
+            };
+            self.list.push(field, Cell::Feature { name: &[], value }, name);
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn fault(text: &[u8], word: &Word, expected: &str) -> String {
+    format!("expected {expected}, but found {}", excerpt(&text[word.whole()]))
+}

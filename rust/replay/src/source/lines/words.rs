@@ -1,0 +1,90 @@
+//! Splits text into `name` and `name:value` words, 64 bytes at a time.
+
+use std::ops::Range;
+
+use onepass_core::dispatch;
+use onepass_core::simd::{Simd, SimdBase, SimdMask};
+
+use crate::source::positions::{Positions, load};
+
+/// What lies between two spaces, tabs, bars or line breaks. It may be empty.
+pub struct Word {
+    /// Up to the first colon.
+    pub name: Range<usize>,
+    /// The end of the whole word.
+    pub end: usize,
+    /// The byte after it.
+    pub stop: u8,
+}
+
+impl Word {
+    #[inline(always)]
+    pub fn whole(&self) -> Range<usize> {
+        self.name.start..self.end
+    }
+
+    /// What follows the first colon, if there is one.
+    #[inline(always)]
+    pub fn value<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
+        text.get(self.name.end + 1..self.end)
+    }
+}
+
+/// The words of a text that ends with a line break.
+pub struct Words<'a> {
+    text: &'a [u8],
+    marks: std::slice::Iter<'a, u32>,
+    at: usize,
+}
+
+impl<'a> Words<'a> {
+    pub fn new(text: &'a [u8], marks: &'a mut Positions) -> Self {
+        marks.truncate(0);
+        dispatch!(simd => find_marks(simd, text, marks));
+        Self { text, marks: marks.iter(), at: 0 }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.marks.len() == 0
+    }
+
+    /// The next word. Past the end there are empty lines.
+    #[inline(always)]
+    pub fn next(&mut self) -> Word {
+        let start = self.at;
+        let (first, mut stop) = self.mark();
+        let mut end = first;
+        while stop == b':' {
+            (end, stop) = self.mark();
+        }
+        self.at = end + 1;
+        Word { name: start..first, end, stop }
+    }
+
+    #[inline(always)]
+    fn mark(&mut self) -> (usize, u8) {
+        match self.marks.next() {
+            Some(&at) => (at as usize, self.text[at as usize]),
+            None => (self.at, b'\n'),
+        }
+    }
+
+    /// Passes over what is left of the line whose latest word was followed by `stop`.
+    pub fn finish_line(&mut self, mut stop: u8) {
+        while stop != b'\n' {
+            stop = self.next().stop;
+        }
+    }
+}
+
+#[inline(always)]
+fn find_marks<S: Simd>(simd: S, text: &[u8], marks: &mut Positions) {
+    for at in (0..text.len()).step_by(64) {
+        let bytes = load(simd, text, at);
+        let mut found = 0;
+        for mark in *b" \t\r\n|:" {
+            found |= bytes.simd_eq(mark).to_bitmask();
+        }
+        marks.push_bits(simd, found, at as u32);
+    }
+}
