@@ -16,10 +16,18 @@ impl<T> OrRaise<T> for onepass_core::Result<T> {
     }
 }
 
+/// A Python exception as a core error, from which [`exception`] takes it back unchanged.
+pub fn carry(raised: PyErr) -> Error {
+    Error::Io { path: "the source".into(), source: std::io::Error::other(raised) }
+}
+
 #[cold]
 pub fn exception(error: Error) -> PyErr {
     match error {
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        Error::Io { source, .. } if source.get_ref().is_some_and(|inner| inner.is::<PyErr>()) => {
+            source.into()
+        }
         Error::Io { ref path, ref source } => match source.raw_os_error() {
             // Given a number, Python picks the subclass, such as FileNotFoundError.
             Some(number) => {

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod batch;
+mod blocks;
 mod dicts;
 mod ensemble;
 mod errors;
@@ -13,6 +14,7 @@ mod pipeline;
 mod record_event;
 mod record_stream;
 mod shared;
+mod sources;
 mod values;
 
 use onepass_core::{parallel, simd};
@@ -49,6 +51,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::Core>()?;
     module.add_class::<ensemble::Detector>()?;
     module.add_class::<oco::Player>()?;
+    module.add_function(wrap_pyfunction!(blocks::read_blocks, module)?)?;
     module.add_function(wrap_pyfunction!(get_threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;

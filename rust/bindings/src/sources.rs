@@ -1,7 +1,7 @@
 //! A user's inputs as a source.
 
 use arrow_array::RecordBatch;
-use arrow_array::ffi_stream::ArrowArrayStreamReader;
+use arrow_array::ffi_stream::RecordBatchStreamReader;
 use onepass_core::features::RecordList;
 use onepass_core::{Error, Result};
 use onepass_replay::source::{Feed, Input, Source};
@@ -40,7 +40,7 @@ fn input(pair: &Bound<PyAny>) -> PyResult<Input> {
 /// The batches of each of some frames.
 struct Frames {
     frames: Py<PyIterator>,
-    stream: Option<ArrowArrayStreamReader>,
+    stream: Option<RecordBatchStreamReader>,
 }
 
 impl Iterator for Frames {
@@ -65,13 +65,13 @@ fn unreadable(error: impl std::fmt::Display) -> String {
 }
 
 /// The Arrow C stream of a frame, or of the capsule that a frame gave.
-fn stream(frame: Bound<PyAny>) -> PyResult<ArrowArrayStreamReader> {
+fn stream(frame: Bound<PyAny>) -> PyResult<RecordBatchStreamReader> {
     let exported = frame.is_instance_of::<PyCapsule>();
     let capsule = if exported { frame } else { frame.call_method0("__arrow_c_stream__")? };
     let pointer = capsule.cast::<PyCapsule>()?.pointer_checked(Some(c"arrow_array_stream"))?;
     // SAFETY: a capsule of this name holds an `ArrowArrayStream`. `from_raw` moves it out and
     // leaves a released one, which the capsule's destructor expects.
-    let stream = unsafe { ArrowArrayStreamReader::from_raw(pointer.as_ptr().cast()) };
+    let stream = unsafe { RecordBatchStreamReader::from_raw(pointer.as_ptr().cast()) };
     stream.map_err(|error| PyValueError::new_err(unreadable(error)))
 }
 
