@@ -56,10 +56,6 @@ impl Curve {
     pub fn stretches(&self) -> &[Sums] {
         &self.stretches
     }
-
-    pub fn total(&self) -> Sums {
-        total(&self.stretches)
-    }
 }
 
 fn total(parts: &[Sums]) -> Sums {

@@ -1,0 +1,195 @@
+//! What a label column means: inferred from a leading sample, then read cell by cell.
+
+use std::collections::BTreeSet;
+
+use onepass_core::features::cells;
+use onepass_core::label::Label;
+use onepass_core::records::Cell;
+use onepass_core::rows::MAX_MAGNITUDE;
+use onepass_core::settings::Task;
+use onepass_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::options::TaskChoice;
+
+/// Whole numbers are classes if the sample has no more different ones than this.
+const MOST_NUMBERED_CLASSES: usize = 20;
+/// Words that name the two answers to a question, negative first. Their case does not matter.
+const PAIRS: [[&str; 2]; 9] = [
+    ["no", "yes"],
+    ["n", "y"],
+    ["f", "t"],
+    ["down", "up"],
+    ["off", "on"],
+    ["negative", "positive"],
+    ["neg", "pos"],
+    ["ham", "spam"],
+    ["bad", "good"],
+];
+
+/// How the cells of the label column are read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reading {
+    /// They are not.
+    Nothing,
+    /// As a regressor's targets.
+    Quantities,
+    /// As classes that are whole numbers.
+    Numbers,
+    /// As the classes true and false.
+    Flags,
+    /// As classes that are words. One that differs from a listed one only in case is that one.
+    Words(Vec<String>),
+}
+
+impl Reading {
+    pub fn task(&self) -> Task {
+        match self {
+            Self::Nothing => Task::Unsupervised,
+            Self::Quantities => Task::Regression,
+            _ => Task::Classification,
+        }
+    }
+
+    /// The reading that gives labels like those a model already has.
+    pub fn like(known: &[Label]) -> Option<Self> {
+        Some(match known.first()? {
+            Label::Bool(_) => Self::Flags,
+            Label::Text(_) => Self::of_words(known.iter().map(Label::to_string)),
+            _ => Self::Numbers,
+        })
+    }
+
+    /// Infers the reading from the labels of a sample, none of them missing.
+    pub fn infer(sample: &[Cell], asked: Option<TaskChoice>, column: &str) -> Result<Self> {
+        let numeric = sample.iter().filter(|&&cell| cells::boolean(cell).is_none());
+        let numbers: Vec<f64> = numeric.filter_map(|&cell| cells::number(cell)).collect();
+        let flags = sample.iter().filter(|&&cell| cells::boolean(cell).is_some()).count();
+        let words = sample.len() - numbers.len() - flags;
+        // Words among numbers are mistakes, unless they are many or were asked for.
+        let strays = if asked == Some(TaskChoice::Multiclass) { 100 } else { 2 };
+        let worded = words * strays > sample.len();
+        let whole = numbers.iter().all(|&number| Label::from_float(number).is_some());
+        let distinct = BTreeSet::from_iter(numbers.iter().map(|&number| number as i64)).len();
+        let few = distinct <= 2 || distinct <= MOST_NUMBERED_CLASSES.min(numbers.len() / 3);
+        Ok(match asked {
+            Some(TaskChoice::Unsupervised) => Self::Nothing,
+            Some(TaskChoice::Regression) => Self::Quantities,
+            None if !worded && !(whole && few) => Self::Quantities,
+            _ if worded || !whole && distinct > 0 && asked != Some(TaskChoice::Binary) => {
+                let words = || sample.iter().map(|&cell| word(cell));
+                refuse_identifiers(words(), sample.len(), asked, column)?;
+                Self::of_words(words())
+            }
+            _ if flags > numbers.len() => Self::Flags,
+            _ => Self::Numbers,
+        })
+    }
+
+    /// If most of the words are of one well-known pair, both are spelled as they first were.
+    fn of_words(words: impl Iterator<Item = String>) -> Self {
+        let words: Vec<String> = words.collect();
+        let spelled = |plain: &str| words.iter().find(|word| word.eq_ignore_ascii_case(plain));
+        let covers = |pair: &&[&str; 2]| {
+            let of_pair = |word: &&String| pair.iter().any(|one| word.eq_ignore_ascii_case(one));
+            2 * words.iter().filter(of_pair).count() > words.len()
+        };
+        let Some(pair) = PAIRS.iter().find(covers) else { return Self::Words(Vec::new()) };
+        let example = spelled(pair[0]).or(spelled(pair[1])).map_or("", String::as_str);
+        let spell = |plain: &&str| spelled(plain).cloned().unwrap_or(in_case_of(example, plain));
+        Self::Words(pair.iter().map(spell).collect())
+    }
+
+    /// The two classes that a column is likely to have if it has `only`, negative first.
+    pub fn pair_with(&self, only: Option<&Label>) -> [Label; 2] {
+        let mut pair = match (self, only) {
+            (Self::Words(pair), _) if pair.len() == 2 => {
+                let pair = [0, 1].map(|side| Label::Text(pair[side].clone()));
+                return match only {
+                    Some(only) if !pair.contains(only) => [only.clone(), pair[1].clone()],
+                    _ => pair,
+                };
+            }
+            (_, Some(only)) => match only.partner() {
+                Some(other) => [only.clone(), other],
+                None => return [only.clone(), Label::Text(format!("not {only}"))],
+            },
+            (Self::Flags, None) => [Label::Bool(false), Label::Bool(true)],
+            (_, None) => [Label::Integer(0), Label::Integer(1)],
+        };
+        pair.sort();
+        pair
+    }
+
+    /// The class in a cell that is not missing, or why there is none.
+    pub fn class(&self, cell: Cell) -> Result<Label, String> {
+        if let Self::Words(pair) = self {
+            let word = word(cell);
+            let listed = pair.iter().find(|listed| listed.eq_ignore_ascii_case(&word));
+            return Ok(Label::Text(listed.cloned().unwrap_or(word)));
+        }
+        let whole = match cell {
+            Cell::Integer(whole) => Some(whole),
+            _ => cells::number(cell).and_then(Label::from_float).and_then(|whole| whole.number()),
+        };
+        let unreadable = |cause: &str| format!("the label {} {cause}", quoted(cell));
+        match (self, whole) {
+            (Self::Flags, Some(bit @ 0..=1)) => Ok(Label::Bool(bit == 1)),
+            (Self::Flags, _) => Err(unreadable("is neither true nor false")),
+            (_, Some(whole)) => Ok(Label::Integer(whole)),
+            _ if cells::number(cell).is_some() => Err(unreadable(
+                "is not a whole number, as a class must be; for a quantity, use --task regression",
+            )),
+            _ => Err(unreadable("is not a number, as the other labels are")),
+        }
+    }
+}
+
+/// The number in a cell that is not missing, or why there is none. `what` names the cell.
+#[inline]
+pub fn quantity(what: &str, cell: Cell) -> Result<f64, String> {
+    cells::number(cell).ok_or_else(|| {
+        format!("the {what} {} is not a number within ±{MAX_MAGNITUDE:e}", quoted(cell))
+    })
+}
+
+/// A cell as it was written, if it was written as text.
+pub fn word(cell: Cell) -> String {
+    match cell {
+        Cell::Text(text) => String::from_utf8_lossy(text).into_owned(),
+        _ => String::from_utf8_lossy(&cells::spell(cell)).into_owned(),
+    }
+}
+
+/// The start of a cell, safe to print.
+pub fn quoted(cell: Cell) -> String {
+    let word = word(cell);
+    let shown: String = word.chars().take(60).collect();
+    format!("{shown:?}{}", if shown.len() < word.len() { "…" } else { "" })
+}
+
+fn in_case_of(example: &str, plain: &str) -> String {
+    match example.bytes().filter(u8::is_ascii_uppercase).count() {
+        0 => plain.to_owned(),
+        capitals if capitals == example.len() => plain.to_ascii_uppercase(),
+        _ => plain[..1].to_ascii_uppercase() + &plain[1..],
+    }
+}
+
+/// A class takes as much memory as a whole binary model, so a wrong column is costly.
+fn refuse_identifiers(
+    words: impl Iterator<Item = String>,
+    rows: usize,
+    asked: Option<TaskChoice>,
+    column: &str,
+) -> Result<()> {
+    let distinct = BTreeSet::from_iter(words).len();
+    if asked != Some(TaskChoice::Multiclass) && distinct > (rows / 2).max(100) {
+        return Err(Error::Input(format!(
+            "the label column {column:?} has {distinct} different values in {rows} rows, like an \
+             identifier; name another column, or use --task multiclass if these are classes"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! Scoring a log with a model that learns nothing. Only reading and writing are sequential.
+
+use onepass_core::features::{Encoded, Encoder, Kind, SAMPLE_ROWS};
+use onepass_core::label::Label;
+use onepass_core::learner::Output;
+use onepass_core::model::Model;
+use onepass_core::pipeline::Pipeline;
+use onepass_core::records::Records;
+use onepass_core::settings::Task;
+use onepass_core::{Error, Result};
+use parking_lot::Mutex;
+
+use super::classes::ClassList;
+use super::facts::{Facts, Fault};
+use super::labels::Reading;
+use super::options::Controls;
+use super::schedule::{Feed, Plan, threads_and_blocks};
+use super::setup::id_columns;
+use super::stages::require_columns;
+use super::state::{encoder_of, step_columns};
+use super::tally::Counts;
+use super::{Meter, Watch, take_sample};
+use crate::output::{Listing, Sheet, Style, Writer};
+use crate::source::{Block, Source};
+use crate::with_records;
+
+#[derive(Default)]
+struct Slot {
+    block: Block,
+    encoded: Encoded,
+    facts: Facts,
+    predictions: Vec<f64>,
+    text: Vec<u8>,
+}
+
+struct Scorer<'a> {
+    model: &'a Model,
+    encoder: &'a Encoder,
+    labels: Vec<Label>,
+    columns: usize,
+    /// The columns that a table must have.
+    needed: Vec<String>,
+    offset: Option<String>,
+    sheet: Sheet,
+    style: Style,
+}
+
+impl Scorer<'_> {
+    fn score(&self, slot: &mut Slot) -> Result<()> {
+        let Slot { block, encoded, facts, predictions, text } = slot;
+        block.parse()?;
+        require_columns(block, self.needed.iter())?;
+        facts.faults.clear();
+        with_records!(block, records => {
+            self.encoder.transform(records, encoded);
+            facts.read_offsets(&self.offset, records);
+        });
+        for refusal in encoded.refused() {
+            facts.reject(refusal.record, refusal.cause.clone());
+        }
+        predictions.resize(block.len() * self.columns, 0.0);
+        let output = Output::of_step(self.model.settings());
+        self.model.predict_block(output, encoded.rows(), &self.labels, predictions)?;
+
+        text.clear();
+        facts.faults.sort_by_key(|fault| fault.record);
+        let (bad, mut start) = (facts.faults.iter().map(|&Fault { record, .. }| record), 0);
+        for end in bad.chain([block.len()]) {
+            let rows = Listing {
+                records: &mut (start..end),
+                offsets: facts.offsets.get(start..).unwrap_or_default(),
+                labels: &self.labels,
+                models: &[(&predictions[start * self.columns..], self.columns)],
+            };
+            with_records!(block, records => self.sheet.write(records, rows, self.style, text));
+            start = end + 1;
+        }
+        Ok(())
+    }
+}
+
+/// The classes in the order of the prediction columns.
+fn labels_of(model: &Model) -> Result<Vec<Label>> {
+    if model.task() != Task::Classification {
+        return Ok(Vec::new());
+    }
+    let known = model.classes().labels();
+    let reading = Reading::like(known).unwrap_or(Reading::Numbers);
+    let positive = model.positive.as_ref().filter(|_| known.len() <= 2);
+    Ok(ClassList::new(known.to_vec(), &reading, positive)?.labels().to_vec())
+}
+
+/// Writes a prediction for each row of `source`, beside its `ids`, to [`Controls::predictions`].
+pub fn predict(
+    pipeline: &Pipeline,
+    mut source: Source,
+    ids: &[String],
+    controls: &Controls,
+    watch: &mut Watch,
+) -> Result<Counts> {
+    let (model, encoder) = (&pipeline.model, encoder_of(pipeline)?);
+    if !pipeline.is_started() {
+        return Err(Error::Unsupported("the model has not seen any rows yet".into()));
+    }
+    // A live pipe is answered from its first row.
+    let rows = if source.is_live() { 1 } else { SAMPLE_ROWS };
+    let (sample, roles) = (take_sample(&mut source, rows, watch)?, source.roles()?);
+    let ids = if sample.is_empty() { ids.to_vec() } else { id_columns(ids, roles, &sample)? };
+    let features = encoder.columns().into_iter().filter(|column| column.kind != Kind::Ignored);
+    let features: Vec<_> = features.map(|column| column.name).collect();
+    let known = |field: &String| features.binary_search(field).is_ok();
+    if !sample.is_empty() && !features.is_empty() && !sample.fields().iter().any(known) {
+        return Err(Error::Input(format!(
+            "the log has none of the model's columns, such as {:?}; its first is {:?}",
+            features[0],
+            sample.fields().first().map_or("", String::as_str)
+        )));
+    }
+
+    let labels = labels_of(model)?;
+    let (columns, mut sheet) = (step_columns(model, labels.len())?, Sheet::new(&ids));
+    sheet.add(None, model, &labels, columns);
+    let mut writer = Writer::open(controls.predictions.as_deref(), sheet.names.clone(), None)?;
+    let offset = roles.initial.filter(|_| model.task() == Task::Regression).map(str::to_owned);
+    let needed = [features, ids.clone()].concat();
+    let scorer = Scorer { model, encoder, labels, columns, needed, offset, sheet, style: writer.style() };
+    let (reader, offset) = (encoder.clone(), scorer.offset.clone());
+    source.select(move |name| reader.reads(name) || ids.iter().chain(&offset).any(|own| own == name));
+
+    let (meter, mut counts) = (Meter::new(source.total()), Counts::default());
+    let mut plan = Plan::<Mutex<Slot>>::new();
+    let scored = plan.any_order(&[], |slot| scorer.score(&mut slot.lock()));
+    plan.in_order(&[scored], |slot| {
+        let Slot { block, facts, text, .. } = &mut *slot.lock();
+        counts.bad_rows(block, &mut facts.faults, controls.skip_bad_rows)?;
+        counts.rows += (block.len() - facts.faults.len()) as u64;
+        meter.set(counts.rows, block.done());
+        writer.write(text)
+    });
+    let (threads, blocks) = threads_and_blocks(controls.threads);
+    let slots: Vec<_> = (0..blocks).map(|_| Mutex::default()).collect();
+    let caller_only = source.needs_calling_thread();
+    let read = &mut |slot: &Mutex<Slot>| source.read(&mut slot.lock().block);
+    plan.run(&slots, threads, Feed { read, caller_only }, &mut || watch.look(&meter).map(|()| true))?;
+    drop(plan);
+    writer.finish()?;
+    Ok(counts)
+}

@@ -1,0 +1,39 @@
+//! The predictor that looks at no feature: what a model must beat to have learned anything.
+
+use serde::{Deserialize, Serialize};
+
+/// Predicts the share of each class, or the mean target, among the labels that have arrived.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Trivial {
+    rows: f64,
+    weight: f64,
+    weighted_targets: f64,
+    class_weights: Vec<f64>,
+}
+
+impl Trivial {
+    /// Predicts, then learns, each row, like a model. There are no `classes` in regression.
+    pub fn learn(&mut self, targets: &[f64], weights: &[f64], classes: usize, before: &mut [f64]) {
+        self.class_weights.resize(classes, 0.0);
+        let rows = targets.iter().zip(weights).zip(before.chunks_exact_mut(classes.max(1)));
+        for ((&target, &weight), before) in rows {
+            let per_weight = if self.weight > 0.0 { 1.0 / self.weight } else { 0.0 };
+            if classes == 0 {
+                before[0] = self.weighted_targets * per_weight;
+            }
+            // Each class starts with half a row (Krichevsky and Trofimov).
+            let per_row = 1.0 / (self.rows + 0.5 * classes as f64);
+            for (share, class_weight) in before.iter_mut().zip(&self.class_weights) {
+                *share = (class_weight * per_weight * self.rows + 0.5) * per_row;
+            }
+            if weight > 0.0 {
+                self.rows += 1.0;
+                self.weight += weight;
+                match self.class_weights.get_mut(target as u32 as usize) {
+                    Some(class_weight) => *class_weight += weight,
+                    None => self.weighted_targets += weight * target,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Rows of cells as bytes: separated text, or a packed form that keeps their types.
+
+use std::io::{self, BufRead};
+
+use onepass_core::features::cells;
+use onepass_core::records::Cell;
+
+const MISSING: u8 = 0;
+const TEXT: u8 = 1;
+const INTEGER: u8 = 2;
+const NUMBER: u8 = 3;
+const BOOL: u8 = 4;
+const TIME: u8 = 5;
+
+/// How cells are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    /// Separated values. For a terminal, control characters are escaped.
+    Text { separator: u8, terminal: bool },
+    /// A type, then eight bytes or a length and text.
+    Packed,
+}
+
+impl Style {
+    #[inline]
+    pub fn push(self, cell: Cell, out: &mut Vec<u8>) {
+        let Self::Text { separator, terminal } = self else { return pack(cell, out) };
+        match cell {
+            Cell::Missing => {}
+            Cell::Number(value) => out.extend(zmij::Buffer::new().format(value).as_bytes()),
+            Cell::Integer(value) => out.extend(itoa::Buffer::new().format(value).as_bytes()),
+            Cell::Text(text) if terminal => push_text(&printable(text), separator, out),
+            Cell::Text(text) => push_text(text, separator, out),
+            _ => push_text(&cells::spell(cell), separator, out),
+        }
+        out.push(separator);
+    }
+
+    #[inline]
+    pub fn end_row(self, out: &mut [u8]) {
+        if let (Self::Text { .. }, Some(separator)) = (self, out.last_mut()) {
+            *separator = b'\n';
+        }
+    }
+}
+
+fn push_text(text: &[u8], separator: u8, out: &mut Vec<u8>) {
+    // A spreadsheet would run such a cell as a formula, unless it starts with an apostrophe.
+    let formula = matches!(text.trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..])
+        && cells::number(Cell::Text(text)).is_none();
+    // Spreadsheets also split at semicolons and tabs, whatever the file's own separator.
+    let special = |byte: &u8| *byte == separator || b"\"\n\r\t;".contains(byte);
+    let quote = text.iter().any(special).then_some(b'"');
+    out.extend(quote);
+    out.extend(formula.then_some(b'\''));
+    for piece in text.split_inclusive(|&byte| byte == b'"') {
+        out.extend(piece);
+        out.extend(piece.last().filter(|&&byte| byte == b'"'));
+    }
+    out.extend(quote);
+}
+
+fn printable(text: &[u8]) -> Vec<u8> {
+    let show = |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
+    String::from_utf8_lossy(text).chars().map(show).collect::<String>().into_bytes()
+}
+
+fn pack(cell: Cell, out: &mut Vec<u8>) {
+    let (kind, word, text): (_, _, &[u8]) = match cell {
+        Cell::Missing => (MISSING, 0, &[]),
+        Cell::Text(text) | Cell::Feature { name: text, .. } => (TEXT, text.len() as u64, text),
+        Cell::Integer(value) => (INTEGER, value as u64, &[]),
+        Cell::Number(value) => (NUMBER, value.to_bits(), &[]),
+        Cell::Bool(value) => (BOOL, value.into(), &[]),
+        Cell::Time(seconds) => (TIME, seconds as u64, &[]),
+    };
+    out.push(kind);
+    out.extend(word.to_le_bytes());
+    out.extend(text);
+}
+
+/// Visits each packed cell with its column.
+pub fn unpack(
+    mut packed: impl BufRead,
+    columns: usize,
+    mut visit: impl FnMut(usize, Cell) -> io::Result<()>,
+) -> io::Result<()> {
+    let (mut text, mut head) = (Vec::new(), [0; 9]);
+    for column in (0..columns).cycle() {
+        if packed.fill_buf()?.is_empty() {
+            break;
+        }
+        packed.read_exact(&mut head)?;
+        let [kind, word @ ..] = head;
+        let word = u64::from_le_bytes(word);
+        let cell = match kind {
+            TEXT => {
+                text.clear();
+                io::Read::read_to_end(&mut io::Read::take(&mut packed, word), &mut text)?;
+                Cell::Text(&text)
+            }
+            INTEGER => Cell::Integer(word as i64),
+            NUMBER => Cell::Number(f64::from_bits(word)),
+            BOOL => Cell::Bool(word != 0),
+            TIME => Cell::Time(word as i64),
+            _ => Cell::Missing,
+        };
+        visit(column, cell)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! The columns of a predictions file.
+
+use onepass_core::label::Label;
+use onepass_core::learner::Output;
+use onepass_core::metrics::best_column;
+use onepass_core::model::Model;
+use onepass_core::records::{Cell, Records};
+use onepass_core::settings::Task;
+use serde::{Deserialize, Serialize};
+
+use super::Style;
+
+const PREDICTION: &str = "prediction";
+
+/// What is written of one model's predictions.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Shown {
+    /// The probability or score of the positive class.
+    Positive,
+    /// The most likely class, then the probability or score of each of so many classes.
+    Classes(usize),
+    /// A cluster's number.
+    Whole,
+    /// Every column as it is.
+    Plain,
+}
+
+/// The id columns, then each model's predictions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sheet {
+    pub names: Vec<String>,
+    ids: usize,
+    models: Vec<Shown>,
+}
+
+/// Rows to write.
+pub struct Listing<'a> {
+    /// The record of each.
+    pub records: &'a mut dyn Iterator<Item = usize>,
+    /// What is added to each row's predicted quantity, or nothing.
+    pub offsets: &'a [f64],
+    /// The classes, which may be more than the sheet has columns for.
+    pub labels: &'a [Label],
+    /// Each model's predictions, and their number per row.
+    pub models: &'a [(&'a [f64], usize)],
+}
+
+impl Sheet {
+    pub fn new(ids: &[String]) -> Self {
+        Self { names: ids.to_vec(), ids: ids.len(), models: Vec::new() }
+    }
+
+    /// Adds the columns of a model that has `columns` of them. One of several has a `name`.
+    pub fn add(&mut self, name: Option<&str>, model: &Model, labels: &[Label], columns: usize) {
+        let output = Output::of_step(model.settings());
+        let shown = match model.task() {
+            Task::Classification if labels.len() == 2 => Shown::Positive,
+            Task::Classification => Shown::Classes(labels.len()),
+            Task::Unsupervised if output == Output::Value => Shown::Whole,
+            _ => Shown::Plain,
+        };
+        let main = name.unwrap_or(PREDICTION);
+        if shown == Shown::Plain && columns > 1 {
+            self.names.extend((0..columns).map(|column| format!("{main}_{column}")));
+        } else {
+            self.names.push(main.to_owned());
+        }
+        if let Shown::Classes(_) = shown {
+            let what = if output == Output::Probability { "p" } else { "score" };
+            let owner = name.map(|name| format!("{name}:")).unwrap_or_default();
+            self.names.extend(labels.iter().map(|label| format!("{owner}{what}_{label}")));
+        }
+        self.models.push(shown);
+    }
+
+    /// Appends rows, with their ids from `records`.
+    pub fn write(&self, records: &impl Records, rows: Listing, style: Style, out: &mut Vec<u8>) {
+        let field = |id| records.fields().iter().position(|field| field == id);
+        let ids: Vec<_> = self.names[..self.ids].iter().map(field).collect();
+        for (row, record) in rows.records.enumerate() {
+            for field in &ids {
+                style.push(field.map_or(Cell::Missing, |field| records.cell(record, field)), out);
+            }
+            for (shown, &(values, columns)) in self.models.iter().zip(rows.models) {
+                let values = &values[row * columns..][..columns];
+                match rows.offsets.get(row) {
+                    Some(offset) => style.push(Cell::Number(values[0] + offset), out),
+                    None => shown.push(values, rows.labels, style, out),
+                }
+            }
+            style.end_row(out);
+        }
+    }
+}
+
+impl Shown {
+    #[inline]
+    fn push(self, values: &[f64], labels: &[Label], style: Style, out: &mut Vec<u8>) {
+        let numbers = match self {
+            Self::Whole => return style.push(Cell::Integer(values[0] as i64), out),
+            Self::Positive => &values[1.min(values.len() - 1)..][..1],
+            Self::Plain => values,
+            Self::Classes(count) => {
+                style.push(label_cell(&labels[best_column(values)]), out);
+                &values[..count]
+            }
+        };
+        numbers.iter().for_each(|&number| style.push(Cell::Number(number), out));
+    }
+}
+
+fn label_cell(label: &Label) -> Cell<'_> {
+    match label {
+        Label::Bool(flag) => Cell::Bool(*flag),
+        Label::Text(text) => Cell::Text(text.as_bytes()),
+        _ => Cell::Integer(label.number().unwrap_or_default()),
+    }
+}

@@ -1,0 +1,88 @@
+//! Packed predictions on their way to a file. Beside a checkpoint, they outlive the process.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use onepass_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3Default;
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// How much of a spool a checkpoint counts on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    bytes: u64,
+    checksum: u64,
+}
+
+pub struct Spool {
+    file: File,
+    /// Where it lies, for messages.
+    path: PathBuf,
+    bytes: u64,
+    checksum: Box<Xxh3Default>,
+}
+
+impl Spool {
+    fn of(file: io::Result<File>, path: &Path) -> Result<Self> {
+        let (file, checksum) = (file.map_err(Error::at(path))?, Box::default());
+        Ok(Self { file, path: path.to_owned(), bytes: 0, checksum })
+    }
+
+    /// A spool on the disk that holds `output`, which vanishes with the process.
+    pub fn nameless(output: &Path) -> Result<Self> {
+        let folder = |path: PathBuf| tempfile::tempfile_in(path.parent().unwrap_or(&path));
+        Self::of(std::path::absolute(output).and_then(folder), output)
+    }
+
+    /// The spool of a checkpoint, cut back to `mark`, or else empty.
+    pub fn beside(checkpoint: &Path, mark: Option<Mark>) -> Result<Self> {
+        let path = checkpoint.with_added_extension("predictions");
+        let mut options = File::options();
+        let file = options.read(true).write(true).create(mark.is_none()).open(&path);
+        let mut spool = Self::of(file, &path)?;
+        spool.take_up(mark.map_or(0, |mark| mark.bytes)).map_err(Error::at(&path))?;
+        if mark.is_some_and(|mark| mark != spool.mark()) {
+            return Err(Error::Format(format!(
+                "{} is not as the checkpoint left it; restore it, or start afresh",
+                path.display()
+            )));
+        }
+        spool.file.set_len(spool.bytes).map_err(Error::at(&path))?;
+        Ok(spool)
+    }
+
+    fn take_up(&mut self, bytes: u64) -> io::Result<()> {
+        let (mut kept, mut buffer) = ((&self.file).take(bytes), vec![0; BUFFER_BYTES]);
+        while let len @ 1.. = kept.read(&mut buffer)? {
+            self.checksum.update(&buffer[..len]);
+            self.bytes += len as u64;
+        }
+        Ok(())
+    }
+
+    fn mark(&self) -> Mark {
+        Mark { bytes: self.bytes, checksum: self.checksum.digest() }
+    }
+
+    pub fn append(&mut self, packed: &[u8]) -> Result<()> {
+        self.file.write_all(packed).map_err(Error::at(&self.path))?;
+        self.checksum.update(packed);
+        self.bytes += packed.len() as u64;
+        Ok(())
+    }
+
+    /// Puts what has been written on the disk.
+    pub fn secure(&self) -> Result<Mark> {
+        self.file.sync_data().map_err(Error::at(&self.path))?;
+        Ok(self.mark())
+    }
+
+    /// Reads from the start. Nothing may be appended afterwards.
+    pub fn read(&self) -> io::Result<BufReader<&File>> {
+        (&self.file).rewind()?;
+        Ok(BufReader::with_capacity(BUFFER_BYTES, &self.file))
+    }
+}
