@@ -73,6 +73,7 @@ pub struct SegmentMetrics {
 pub struct Evaluation {
     pub metrics: Metrics,
     pub recent: Metrics,
+    pub window: usize,
     pub curve: Vec<CurvePoint>,
     pub calibration: Vec<CalibrationGroup>,
     pub drift: Vec<DriftPoint>,
@@ -246,6 +247,7 @@ impl Evaluator {
         Evaluation {
             metrics: self.metrics(&total, self.ranking.as_ref()),
             recent: self.recent(),
+            window: self.window.len(),
             curve,
             calibration: calibrated.map(Ranking::calibration).unwrap_or_default(),
             drift: self.rises.as_ref().map(|rises| rises.points.clone()).unwrap_or_default(),

@@ -77,7 +77,7 @@ impl Reading {
             Some(TaskChoice::Unsupervised) => Self::Nothing,
             Some(TaskChoice::Regression) => Self::Quantities,
             None if !worded && !(whole && few) => Self::Quantities,
-            _ if worded || !whole && distinct > 0 && asked != Some(TaskChoice::Binary) => {
+            _ if worded || !whole && asked == Some(TaskChoice::Multiclass) => {
                 let words = || sample.iter().map(|&cell| word(cell));
                 refuse_identifiers(words(), sample.len(), asked, column)?;
                 Self::of_words(words())

@@ -139,7 +139,7 @@ pub fn predict(
     });
     let (threads, blocks) = threads_and_blocks(controls.threads);
     let slots: Vec<_> = (0..blocks).map(|_| Mutex::default()).collect();
-    let caller_only = source.needs_calling_thread();
+    let caller_only = source.needs_caller();
     let read = &mut |slot: &Mutex<Slot>| source.read(&mut slot.lock().block);
     plan.run(&slots, threads, Feed { read, caller_only }, &mut || watch.look(&meter).map(|()| true))?;
     drop(plan);

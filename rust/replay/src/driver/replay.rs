@@ -169,7 +169,7 @@ impl<'a> Running<'a> {
                 Err(Error::Interrupted) if patient => Ok(false),
                 looked => looked.map(|()| !patient || started.elapsed().as_secs_f64() < seconds),
             };
-            let caller_only = self.source.needs_calling_thread();
+            let caller_only = self.source.needs_caller();
             let read = &mut |slot: &Slot| self.source.read(&mut slot.prepared.write().block);
             let plan = stages::plan(&mut self.state, self.writer.as_mut(), &around);
             let ending = plan.run(&slots, threads, Feed { read, caller_only }, &mut supervise);

@@ -1,0 +1,65 @@
+"""`onepass replay`"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+from .. import _candidates, _replay
+from .._core import Core
+from .shared import columns, progress_bar, reading
+
+
+@click.command(short_help="Predict each row of a log, then learn from it.", epilog=f"Models: {', '.join(_candidates.model_names())}.")
+@click.argument("logs", metavar="LOG...", nargs=-1, required=True)
+@click.option("--label", metavar="COLUMN", help="The column to predict.")
+@columns("--model", "models", metavar="NAME", help="The learner; adagrad by default. Repeat it to compare several.")
+@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A parameter of the learner. Values A,B,C are compared.")
+@click.option("--task", type=click.Choice(["binary", "multiclass", "classification", "regression"]), metavar="TASK", help="binary, multiclass, classification or regression; inferred by default.")
+@click.option("--positive", metavar="LABEL", help="The positive class; by default the larger.")
+@click.option("--weight", metavar="COLUMN", help="Each row's weight, for model and metrics.")
+@columns("--ignore", help="Columns to leave out.")
+@columns("--categorical", help="Columns to read as categories.")
+@columns("--numbers", help="Columns to read as numbers.")
+@columns("--times", help="Columns to read as timestamps.")
+@columns("--text", help="Columns to split into words.")
+@click.option("--ngrams", type=click.IntRange(1), metavar="N", help="The longest run of words.")
+@columns("--interactions", metavar="A:B", help="Columns to cross. A* is every column that starts so.")
+@click.option("--numeric", type=click.Choice(["auto", "standardize", "raw"]), help="What becomes of numbers.")
+@click.option("--bits", type=click.IntRange(1), metavar="N", help="Hash into 2^N weights; 20 by default.")
+@click.option("--delay", metavar="AMOUNT", help="How late labels are: rows, or with --time a span such as 2h.")
+@click.option("--time", metavar="COLUMN", help="When each row happened.")
+@click.option("--label-time", metavar="COLUMN", help="When each label arrived.")
+@click.option("--segment", metavar="COLUMN", help="Give metrics for each value of this column.")
+@click.option("--window", type=click.IntRange(1), metavar="N", help="Rows in recent metrics; 10,000 by default.")
+@click.option("--save", metavar="FILE", help="Save the model, or the best of several.")
+@click.option("--predictions", metavar="FILE", help="Write predictions as CSV or Parquet; - is standard output.")
+@columns("--id", help="Columns to copy beside the predictions.")
+@click.option("--report", metavar="FILE.html", help="Write a page with charts.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option("--checkpoint", metavar="FILE", help="Save the run now and then, and on Ctrl-C.")
+@click.option("--checkpoint-every", metavar="SPAN", help="The time between checkpoints; 5m by default.")
+@click.option("--resume", metavar="FILE", help="Go on from a checkpoint or a saved model.")
+@reading
+def replay(logs: tuple[str, ...], models: list[str], assignments: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Predict each row of a log, then learn from it, and say how good the predictions were.
+
+    A LOG is a file, a folder, a glob, or - for standard input.
+    """
+    if assignments and not models:
+        models = [_default_model(options["resume"])]
+    candidates = _candidates.sweep(models, assignments)
+    piped = options["predictions"] == "-"
+    with progress_bar(piped) as progress:
+        board = _replay.run(list(logs), candidates, {**options, "progress": progress})
+    shown = board if len(board) > 1 else board.best
+    click.echo(json.dumps(shown.to_dict()) if as_json else repr(shown), err=piped)
+
+
+def _default_model(resume: str | None) -> str:
+    """The model that --set means when none is named."""
+    if resume is not None and _replay.is_model(resume):
+        return str(json.loads(Core.load(resume).spec)["name"])
+    return _candidates.DEFAULT_MODEL

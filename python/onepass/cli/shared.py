@@ -1,0 +1,83 @@
+"""The options and the progress bar that commands share."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import click
+
+from .._request import Progress
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def _split(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",") if name.strip()]
+
+
+def columns(*names: str, help: str, metavar: str = "A,B") -> Callable[[Command], Command]:
+    """An option that lists columns, with commas or by being repeated."""
+    return click.option(*names, multiple=True, callback=_split, metavar=metavar, help=help)
+
+
+def _separator(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    text = _SEPARATORS.get(text or "", text)
+    if text is not None and len(text) != 1:
+        raise click.BadParameter("give one character, 'tab' or 'space'")
+    return text
+
+
+def reading(command: Command) -> Command:
+    """Add the options that say how a log is read."""
+    formats = ["csv", "tsv", "jsonl", "parquet", "libsvm", "vw"]
+    options = [
+        click.option("--format", type=click.Choice(formats), help="The format, if it is misjudged."),
+        click.option("--header/--no-header", default=None, help="Whether the first row names the columns. Otherwise they are 0, 1, ..."),
+        click.option("--separator", metavar="CHAR", callback=_separator, help="What separates cells."),
+        click.option("--quotes/--no-quotes", default=None, help="Whether quotes enclose cells."),
+        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+        click.option("--skip-lines", type=click.IntRange(0), metavar="N", help="Lines to pass over at the start of each file."),
+        click.option("--on-error", type=click.Choice(["fail", "skip"]), help="Stop at a bad row (the default), or count it and go on."),
+        click.option("--threads", type=click.IntRange(1), metavar="N", help="The most threads; by default one per core."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def progress_bar(rows_on_screen: bool) -> Iterator[Progress | None]:
+    """A bar on a terminal. It appears only in a run that lasts, since rich is slow to import."""
+    if not sys.stderr.isatty() or (rows_on_screen and sys.stdout.isatty()):
+        yield None
+        return
+    with ExitStack() as stack:
+        bars: list[Any] = []
+
+        def show(rows: int, share: float | None) -> None:
+            if not bars:
+                bars.append(stack.enter_context(_bar()))
+                bars[0].add_task("", total=None if share is None else 1)
+            bar = bars[0]
+            bar.update(bar.task_ids[0], description=f"{rows:,} rows", completed=share or 0)
+            bar.refresh()
+
+        yield show
+
+
+def _bar() -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    return progress.Progress(
+        *progress.Progress.get_default_columns(),
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+    )
