@@ -28,6 +28,9 @@ _ALIASES = {
     "kmeans": "minibatchkmeans",
     "oneclass": "sgdoneclasssvm",
     "krls": "kernelrls",
+    "kernel": "kernelsgd",
+    "pca": "incrementalpca",
+    "dictionary": "minibatchdictionarylearning",
 }
 # Parameters whose value is the name of another learner.
 _MEMBERS = ("estimator", "features")

@@ -98,7 +98,10 @@ class Report:
 
     @cached_property
     def features(self) -> list[dict[str, Any]]:
-        """The strongest features, as `name` and `weight`; none unless the model is linear."""
+        """The strongest features, as `name`, `weight` and `label`; none unless it is linear.
+
+        Of two classes a positive weight favours the larger; of more, the class `label`.
+        """
         return strongest(self._core, STRONGEST)
 
     def to_dict(self) -> dict[str, Any]:
@@ -157,7 +160,11 @@ class Leaderboard(Mapping[str, Report]):
 
 def strongest(core: Core, count: int) -> list[dict[str, Any]]:
     """The features with the largest weights, if the model is linear."""
-    return []
+    try:
+        found = json.loads(core.top_features(count))
+    except ValueError:
+        return []
+    return [{key: feature[key] for key in ("name", "weight", "label")} for feature in found]
 
 
 def _curve(own: Sequence[Any], trivial: Sequence[Any]) -> list[dict[str, float]]:
@@ -204,7 +211,7 @@ def _report(core: Core, run: Mapping[str, Any], score: Mapping[str, Any], second
             for mine, theirs in segments
         },
         assignments={int(key): rows for key, rows in score["verdicts"].items()},
-        columns=json.loads(core.columns),
+        columns=json.loads(core.encoder_columns),
         notes=list(run["notes"]),
         _core=core,
     )

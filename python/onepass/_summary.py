@@ -80,6 +80,16 @@ def call(name: str, params: Mapping[str, Any]) -> str:
     return f"{name}({', '.join(spelled)})"
 
 
+def task(name: str, label: str | None, classes: Sequence[Any], positive: Any) -> str:
+    """The task with its label and classes."""
+    parts = [name] if label is None else [name, f"label {label}"]
+    if len(classes) == 2:
+        parts += [f"positive {positive}", f"negative {classes[classes[0] == positive]}"]
+    elif classes:
+        parts.append(f"classes {listed(classes)}")
+    return ", ".join(parts)
+
+
 def skipped(count: int, first: Sequence[str]) -> list[tuple[str, str]]:
     """Facts about the bad rows."""
     lines = [counted(count, "bad row") + (", the first:" if count > 3 else ":"), *first[:3]]
@@ -98,11 +108,6 @@ def _columns(columns: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
 
 def _about(report: Report) -> list[tuple[str, str]]:
     """What holds for every model of the run."""
-    task = report.task + (f", label {report.label}" if report.label is not None else "")
-    if report.task == "binary":
-        task += f", positive {report.positive}, negative {report.classes[0]}"
-    elif report.classes:
-        task += f", classes {listed(report.classes)}"
     rows = f"{report.rows:,} in {report.seconds:.2f} s"
     if report.unlabelled:
         rows += f"; {report.unlabelled:,} without a label, scored and not learned"
@@ -110,7 +115,7 @@ def _about(report: Report) -> list[tuple[str, str]]:
     return [
         ("Rows", rows),
         *skipped(report.skipped, report.skipped_rows),
-        ("Task", task),
+        ("Task", task(report.task, report.label, report.classes, report.positive)),
         *_columns(columns),
         *(("Notes", note) for note in report.notes),
     ]

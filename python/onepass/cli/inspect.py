@@ -2,10 +2,98 @@
 
 from __future__ import annotations
 
+import json
+from typing import Any
+
 import click
+
+from .. import _summary
+from .._core import Core
+from .._report import STRONGEST, strongest
 
 
 @click.command(short_help="Describe a saved model.")
 @click.argument("model")
-def inspect(model: str) -> None:
-    """Describe a saved MODEL."""
+@click.option("--top", type=click.IntRange(0, 2**30), default=STRONGEST, metavar="N", help=f"How many of the strongest features to list; {STRONGEST} by default.")
+@click.option("--weight", "lookups", multiple=True, metavar="COLUMN[=VALUE]", help="Look up the weight of a value, or of a numeric column.")
+@click.option("--explain", "record", metavar="JSON", help="Split the score of one record, a JSON object, into its parts.")
+@click.option("--json", "as_json", is_flag=True, help="Print the description as JSON.")
+def inspect(model: str, top: int, lookups: tuple[str, ...], record: str | None, as_json: bool) -> None:
+    """Describe a saved MODEL: its learner, its columns and its strongest features."""
+    core = Core.load(model)
+    if lookups or record is not None:
+        found = _look_up(core, lookups, record)
+        lines = _lookup_lines(found, core.classes)
+    else:
+        found = _describe(core, top)
+        lines = _description_lines(found)
+    click.echo(json.dumps(found) if as_json else "\n".join(lines))
+
+
+def _describe(core: Core, top: int) -> dict[str, Any]:
+    spec, bare = json.loads(core.spec), core.encoder is None
+    classes = core.classes
+    return {
+        "learner": spec["name"],
+        "params": spec["params"],
+        "task": core.task,
+        "label": core.label,
+        "classes": classes,
+        "positive": (classes[1] if core.positive is None else core.positive) if len(classes) == 2 else None,
+        "rows_learned": core.rows_learned,
+        "nbytes": core.nbytes,
+        "frozen": core.frozen,
+        "encoder": json.loads(core.encoder or "null"),
+        "columns": [] if bare else json.loads(core.encoder_columns),
+        "features": strongest(core, top),
+    }
+
+
+def _description_lines(found: dict[str, Any]) -> list[str]:
+    model = f"{_summary.call(found['learner'], found['params'])}, {_summary.size(found['nbytes'])}"
+    facts = [
+        ("Model", model + (", frozen" if found["frozen"] else "")),
+        ("Learned", _summary.counted(found["rows_learned"], "row")),
+        ("Task", _summary.task(found["task"], found["label"], found["classes"], found["positive"])),
+    ]
+    if encoder := found["encoder"]:
+        crossed = [":".join(names) for names in encoder["interactions"]]
+        crosses = f", interactions {_summary.listed(crossed)}" if crossed else ""
+        facts.append(("Encoder", f"{encoder['bits']} bits, numeric {encoder['numeric']}{crosses}"))
+    lines = _summary.facts(facts)
+    if found["columns"]:
+        rows = [
+            [c["name"], c["kind"], _summary.number(c["mean"]), _summary.number(c["deviation"]), f"{c['strays']:,}"]
+            for c in found["columns"]
+        ]
+        lines += ["", *_summary.table([["column", "kind", "mean", "deviation", "strays"], *rows], 2)]
+    if found["features"]:
+        several = len(found["classes"]) > 2
+        rows = [
+            [f["name"], *[f["label"]] * several, _summary.number(f["weight"])] for f in found["features"]
+        ]
+        heading = ["strongest features", *["class"] * several, _weight_heading(found["classes"])]
+        lines += ["", *_summary.table([heading, *rows], 1 + several)]
+    return lines
+
+
+def _weight_heading(classes: list[Any]) -> str:
+    return f"weight for {classes[1]}" if len(classes) == 2 else "weight"
+
+
+def _look_up(core: Core, lookups: tuple[str, ...], record: str | None) -> dict[str, Any]:
+    from .._load import wrap
+
+    if core.encoder is None:
+        raise ValueError("this model has learned from arrays, so its features have no columns")
+    model = wrap(core)
+    weights = {text: model.weight(*text.split("=", 1)) for text in lookups}
+    if record is None:
+        return {"weights": weights}
+    try:
+        event = json.loads(record)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"--explain takes a JSON object: {error}") from None
+    if not isinstance(event, dict):
+        raise ValueError('--explain takes a JSON object, such as {"site": "a", "price": 3.2}')
+    return {"weights": weights, **_explanation(model, event)}

@@ -26,7 +26,8 @@ def predict(model: str, logs: tuple[str, ...], **options: Any) -> None:
     read = [*inputs, _sources.Input("path", model)]
     _request.check_outputs(read, {"predictions": options["predictions"]})
     core, controls = _core.Core.load(model), json.dumps(_request.controls(options))
-    log = _request.log(inputs, request, [column["name"] for column in json.loads(core.columns)])
+    known = json.loads(core.encoder_columns) if core.encoder else []
+    log = _request.log(inputs, request, [column["name"] for column in known])
     with progress_bar(options["predictions"] == "-") as progress:
         counts = json.loads(_core.predict_log(core, log, request.get("ids", []), controls, progress))
     for line in _summary.facts(_summary.skipped(counts["skipped"], counts["skipped_rows"])):

@@ -18,7 +18,7 @@ use crate::errors::OrRaise;
 use crate::model::Core;
 use crate::shared::{HEAVY, detached};
 use crate::sources;
-use crate::values::{from_json, to_json};
+use crate::values::{from_json, label_object, to_json};
 
 /// What `onepass._sources.resolve` made, and the options for reading it.
 type Log<'py> = (Bound<'py, PyAny>, String);
@@ -84,6 +84,23 @@ impl Checkpoint {
         let (source, controls) = (open(&log)?, from_json(controls)?);
         let work = |watch: &mut Watch| driver::resume(source, state, &controls, watch);
         results(watched(log.0.py(), progress, work)?)
+    }
+}
+
+#[pymethods]
+impl Core {
+    /// The column that held the label, if the model has learned from a log.
+    #[getter]
+    fn label(&self, py: Python) -> PyResult<Option<String>> {
+        let state = self.state.read(py)?;
+        Ok(state.encoder.as_ref().and_then(|encoder| encoder.label()).map(str::to_owned))
+    }
+
+    /// The class that a replay took as the positive one.
+    #[getter]
+    fn positive<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let positive = self.state.read(py)?.model.positive.clone();
+        positive.map(|label| label_object(py, &label)).transpose()
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use onepass_core::features::Encoder;
 use onepass_core::pipeline::Pipeline;
+use onepass_core::records::Records;
 use onepass_core::settings::Task;
 use onepass_core::store::Stored;
 use onepass_core::{Error, Result};
@@ -51,7 +52,7 @@ impl Replay {
             source.track();
         }
         let sample = take_sample(&mut source, SAMPLE_ROWS, watch)?;
-        if onepass_core::records::Records::is_empty(&sample) {
+        if sample.is_empty() {
             return Err(super::no_rows(&mut source));
         }
         let setup = Setup::infer(options, source.roles()?, &sample)?;
@@ -75,7 +76,7 @@ impl Replay {
             let encoder = pipeline.encoder.as_mut().ok_or_else(no_encoder)?;
             let fresh = !encoder.is_started();
             if fresh {
-                encoder.check_header(onepass_core::records::Records::fields(&self.sample))?;
+                encoder.check_header(self.sample.fields())?;
             }
             self.setup.withheld().for_each(|column| encoder.exclude(column));
             self.setup.options.label.iter().for_each(|label| encoder.set_label(label));

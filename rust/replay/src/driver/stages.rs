@@ -9,7 +9,6 @@ use onepass_core::features::Encoded;
 use onepass_core::learner::Output;
 use onepass_core::metrics::Evaluator;
 use onepass_core::model::Interrupt;
-use onepass_core::records::Records;
 use onepass_core::{Error, Result};
 use parking_lot::{Mutex, RwLock};
 
@@ -22,7 +21,7 @@ use super::state::{Checkpoint, Lane, step_columns};
 use super::tally::Score;
 use super::trivial::Trivial;
 use crate::output::{Listing, Sheet, Style, Writer};
-use crate::source::Block;
+use crate::source::{Block, Parsed};
 use crate::with_records;
 
 /// A slow learner is asked to stop after at most this many rows.
@@ -141,10 +140,10 @@ pub fn plan<'a>(
 
 /// Refuses a table that lacks one of `columns`. In other formats a record may leave any out.
 pub fn require_columns<'a>(block: &Block, mut columns: impl Iterator<Item = &'a String>) -> Result<()> {
-    if !block.is_table() || block.is_empty() {
+    if !matches!(block.records(), Parsed::Table(_)) || block.is_empty() {
         return Ok(());
     }
-    let (input, fields) = (block.place(0).input, with_records!(block, records => records.fields()));
+    let (input, fields) = (block.place(0).input, block.fields());
     columns.try_for_each(|column| require_column(&input, column, fields))
 }
 
