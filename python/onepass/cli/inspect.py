@@ -96,4 +96,20 @@ def _look_up(core: Core, lookups: tuple[str, ...], record: str | None) -> dict[s
         raise ValueError(f"--explain takes a JSON object: {error}") from None
     if not isinstance(event, dict):
         raise ValueError('--explain takes a JSON object, such as {"site": "a", "price": 3.2}')
-    return {"weights": weights, **_explanation(model, event)}
+    return {"weights": weights, "contributions": model.contributions(event), "prediction": model.predict_one(event)}
+
+
+def _lookup_lines(found: dict[str, Any], classes: list[Any]) -> list[str]:
+    rows: list[list[object]] = []
+    for name, weight in found["weights"].items():
+        by_class = weight if isinstance(weight, dict) else {None: weight}
+        for label, value in by_class.items():
+            rows.append([name if label is None else f"{name}, for {label}", _summary.number(value)])
+    lines = _summary.table([["feature", _weight_heading(classes)], *rows]) if rows else []
+    if parts := found.get("contributions"):
+        rows = [[name, _summary.number(part)] for name, part in parts.items()]
+        scored = classes[1] if len(classes) == 2 else found["prediction"]
+        total = f"score for {scored}" if classes else "score"
+        rows = [["feature", "contribution"], *rows, [total, _summary.number(sum(parts.values()))]]
+        lines += [""] * bool(lines) + _summary.table(rows)
+    return lines
