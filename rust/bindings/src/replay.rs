@@ -200,7 +200,9 @@ fn predict_log(
 ) -> PyResult<String> {
     let (py, source, controls) = (log.0.py(), open(&log)?, from_json(controls)?);
     let pipeline = &*model.state.read(py)?;
-    to_json(&watched(py, progress, |watch| driver::predict(pipeline, source, &ids, &controls, watch))?)
+    to_json(&watched(py, progress, |watch| {
+        driver::predict(pipeline, source, &ids, &controls, watch)
+    })?)
 }
 
 /// Writes a file whole or not at all. Without `content`, only checks that it could.

@@ -81,6 +81,7 @@ impl ClassList {
 
 /// The first few labels, for a message.
 pub fn list(labels: &[Label]) -> String {
-    let shown: Vec<_> = labels.iter().take(5).map(|label| format!("{:?}", label.to_string())).collect();
+    let shown: Vec<_> =
+        labels.iter().take(5).map(|label| format!("{:?}", label.to_string())).collect();
     shown.join(", ") + if labels.len() > shown.len() { ", …" } else { "" }
 }

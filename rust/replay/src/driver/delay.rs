@@ -135,7 +135,9 @@ impl Queue {
     pub fn release(&mut self, now: f64, most: usize, steps: &mut Steps) {
         for _ in 0..most {
             let first = self.waiting.peek_mut().filter(|first| first.due <= now);
-            let Some(label) = first.map(std::collections::binary_heap::PeekMut::pop) else { return };
+            let Some(label) = first.map(std::collections::binary_heap::PeekMut::pop) else {
+                return;
+            };
             self.latest = Some(self.latest.map_or(label.due, |latest| latest.max(label.due)));
             self.free.push(label.ticket);
             steps.push(Move::Learn(label.ticket), label.target, label.weight);
@@ -192,7 +194,12 @@ fn append<T: Pod>(values: &mut Vec<T>, bytes: &[u8]) {
 
 impl Shelf {
     /// Lays out the row of each step, from an encoder's `block` or from the shelf.
-    pub fn arrange(&mut self, block: Option<Rows>, steps: &Steps, out: &mut StepRows) -> Result<()> {
+    pub fn arrange(
+        &mut self,
+        block: Option<Rows>,
+        steps: &Steps,
+        out: &mut StepRows,
+    ) -> Result<()> {
         if let Some(Rows::Dense64(dense)) = block {
             self.width = Some(dense.width);
         }

@@ -202,9 +202,10 @@ impl Facts {
             let due = match (arrival, options.delay) {
                 (Cell::Missing, Some(delay)) => Ok(now + delay),
                 _ if self.weights[record] == 0.0 => Ok(now),
-                (Cell::Missing, None) => Err(
-                    "the label's time is empty; add --delay to say when such labels arrive".into(),
-                ),
+                (Cell::Missing, None) => {
+                    Err("the label's time is empty; add --delay to say when such labels arrive"
+                        .into())
+                }
                 _ => instant("label's time", arrival),
             };
             let due = self.accept(record, due);

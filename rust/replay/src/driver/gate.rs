@@ -59,10 +59,12 @@ impl Prepared {
     /// The steps as the models of `group` take them.
     pub fn batch(&self, group: usize, task: Task) -> Batch<'_> {
         let (targets, weights) = self.steps();
-        let rows = self.step_rows.get(group).map_or_else(|| self.encoded[group].rows(), StepRows::rows);
+        let rows =
+            self.step_rows.get(group).map_or_else(|| self.encoded[group].rows(), StepRows::rows);
         let target_len = usize::from(task != Task::Unsupervised);
         let plain = weights.iter().fold(true, |plain, &weight| plain & (weight == 1.0));
-        let (targets, weights) = (&targets[..targets.len() * target_len], (!plain).then_some(weights));
+        let (targets, weights) =
+            (&targets[..targets.len() * target_len], (!plain).then_some(weights));
         Batch { rows, targets, target_len, weights }
     }
 
@@ -125,7 +127,13 @@ type Change = (usize, Arc<Vec<Label>>);
 
 impl Gate {
     /// Lets in the rows of a block whose facts are read and whose encoding is begun.
-    pub fn admit(&mut self, setup: &Setup, skip: bool, counts: &mut Counts, work: &mut Prepared) -> Result<()> {
+    pub fn admit(
+        &mut self,
+        setup: &Setup,
+        skip: bool,
+        counts: &mut Counts,
+        work: &mut Prepared,
+    ) -> Result<()> {
         let changes = self.code_classes(setup, counts.rows, work)?;
         let Prepared { block, facts, encoded, .. } = work;
         for (group, encoded) in self.groups.iter_mut().zip(&mut *encoded) {
@@ -180,10 +188,21 @@ impl Gate {
         Ok(())
     }
 
-    fn lay_steps(&mut self, setup: &Setup, first_row: u64, records: Range<usize>, work: &mut Prepared) -> Result<()> {
+    fn lay_steps(
+        &mut self,
+        setup: &Setup,
+        first_row: u64,
+        records: Range<usize>,
+        work: &mut Prepared,
+    ) -> Result<()> {
         let Prepared { facts, steps, kept, .. } = work;
         let (late, delay) = (setup.has_late_labels(), setup.options.delay.unwrap_or(0.0));
-        let mut faults = facts.faults.iter().map(|fault| fault.record).skip_while(|&at| at < records.start).peekable();
+        let mut faults = facts
+            .faults
+            .iter()
+            .map(|fault| fault.record)
+            .skip_while(|&at| at < records.start)
+            .peekable();
         for record in records.clone() {
             if faults.next_if_eq(&record).is_some() {
                 steps.pass(0.0, 0.0);
@@ -205,7 +224,12 @@ impl Gate {
 
     /// Replaces the block's own class codes by columns. A class joins the list at its first row,
     /// wherever the block begins.
-    fn code_classes(&mut self, setup: &Setup, rows: u64, work: &mut Prepared) -> Result<Vec<Change>> {
+    fn code_classes(
+        &mut self,
+        setup: &Setup,
+        rows: u64,
+        work: &mut Prepared,
+    ) -> Result<Vec<Change>> {
         let (mut changes, facts) = (vec![(0, self.classes.labels().clone())], &mut work.facts);
         if setup.task() != Task::Classification {
             return Ok(changes);
@@ -221,7 +245,10 @@ impl Gate {
                 let Some(column) = self.classes.column(label, setup.most_classes()) else {
                     let cause = one_too_many(setup, label, &known);
                     if setup.options.task != Some(TaskChoice::Binary) {
-                        return Err(Error::TooLarge(format!("{}: {cause}", work.block.place(record))));
+                        return Err(Error::TooLarge(format!(
+                            "{}: {cause}",
+                            work.block.place(record)
+                        )));
                     }
                     facts.reject(record, cause);
                     continue;

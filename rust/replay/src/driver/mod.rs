@@ -54,7 +54,10 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     /// `progress` is called a few times a second, and not at all in a short run.
-    pub fn new(interrupt: Interrupt<'a>, progress: &'a mut dyn FnMut(Progress) -> Result<()>) -> Self {
+    pub fn new(
+        interrupt: Interrupt<'a>,
+        progress: &'a mut dyn FnMut(Progress) -> Result<()>,
+    ) -> Self {
         Self { interrupt, progress, last_shown: Instant::now() }
     }
 
@@ -66,7 +69,10 @@ impl<'a> Watch<'a> {
         if self.last_shown.elapsed() >= PROGRESS_EVERY {
             self.last_shown = Instant::now();
             let share = |total: u64| meter.done.load(Relaxed) as f64 / total.max(1) as f64;
-            (self.progress)(Progress { rows: meter.rows.load(Relaxed), share: meter.total.map(share) })?;
+            (self.progress)(Progress {
+                rows: meter.rows.load(Relaxed),
+                share: meter.total.map(share),
+            })?;
         }
         (self.interrupt)()
     }

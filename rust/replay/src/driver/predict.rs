@@ -123,9 +123,11 @@ pub fn predict(
     let mut writer = Writer::open(controls.predictions.as_deref(), sheet.names.clone(), None)?;
     let offset = roles.initial.filter(|_| model.task() == Task::Regression).map(str::to_owned);
     let needed = [features, ids.clone()].concat();
-    let scorer = Scorer { model, encoder, labels, columns, needed, offset, sheet, style: writer.style() };
+    let scorer =
+        Scorer { model, encoder, labels, columns, needed, offset, sheet, style: writer.style() };
     let (reader, offset) = (encoder.clone(), scorer.offset.clone());
-    source.select(move |name| reader.reads(name) || ids.iter().chain(&offset).any(|own| own == name));
+    source
+        .select(move |name| reader.reads(name) || ids.iter().chain(&offset).any(|own| own == name));
 
     let (meter, mut counts) = (Meter::new(source.total()), Counts::default());
     let mut plan = Plan::<Mutex<Slot>>::new();
@@ -141,7 +143,9 @@ pub fn predict(
     let slots: Vec<_> = (0..blocks).map(|_| Mutex::default()).collect();
     let caller_only = source.needs_caller();
     let read = &mut |slot: &Mutex<Slot>| source.read(&mut slot.lock().block);
-    plan.run(&slots, threads, Feed { read, caller_only }, &mut || watch.look(&meter).map(|()| true))?;
+    plan.run(&slots, threads, Feed { read, caller_only }, &mut || {
+        watch.look(&meter).map(|()| true)
+    })?;
     drop(plan);
     writer.finish()?;
     Ok(counts)

@@ -46,7 +46,12 @@ pub struct Replay {
 
 impl Replay {
     /// Reads the sample and infers the task.
-    pub fn open(mut source: Source, options: Options, tracked: bool, watch: &mut Watch) -> Result<Self> {
+    pub fn open(
+        mut source: Source,
+        options: Options,
+        tracked: bool,
+        watch: &mut Watch,
+    ) -> Result<Self> {
         options.check()?;
         if tracked {
             source.track();
@@ -90,8 +95,13 @@ impl Replay {
 
     /// Settles what all shards of the log must share, for [`replay_shard`]. With `primed`, that
     /// includes the sample's columns and dense places, so that the shards' models can be merged.
-    pub fn prepare(mut self, pipelines: Vec<(String, Pipeline)>, primed: bool) -> Result<(Vec<Pipeline>, Setup)> {
-        let mut pipelines: Vec<_> = self.enter(pipelines)?.into_iter().map(|e| e.pipeline).collect();
+    pub fn prepare(
+        mut self,
+        pipelines: Vec<(String, Pipeline)>,
+        primed: bool,
+    ) -> Result<(Vec<Pipeline>, Setup)> {
+        let mut pipelines: Vec<_> =
+            self.enter(pipelines)?.into_iter().map(|e| e.pipeline).collect();
         for encoder in pipelines.iter_mut().filter_map(|p| p.encoder.as_mut()).filter(|_| primed) {
             encoder.prime(&self.sample);
         }
@@ -99,7 +109,12 @@ impl Replay {
     }
 
     /// Has each named pipeline predict each row and then learn from it.
-    pub fn run(mut self, pipelines: Vec<(String, Pipeline)>, controls: &Controls, watch: &mut Watch) -> Result<Outcome> {
+    pub fn run(
+        mut self,
+        pipelines: Vec<(String, Pipeline)>,
+        controls: &Controls,
+        watch: &mut Watch,
+    ) -> Result<Outcome> {
         let entrants = self.enter(pipelines)?;
         drop(self.sample);
         let state = Checkpoint::new(self.setup, entrants, controls.request.clone())?;
@@ -120,13 +135,19 @@ pub fn replay_shard(
     if controls.start.is_some() || controls.max_rows.is_some() {
         source.resume(&controls.start.unwrap_or_default(), &mut || watch.is_interrupted())?;
     }
-    let entrants = pipelines.into_iter().map(|(name, pipeline)| Entrant { name, pipeline, fresh: false });
+    let entrants =
+        pipelines.into_iter().map(|(name, pipeline)| Entrant { name, pipeline, fresh: false });
     let state = Checkpoint::new(setup, entrants.collect(), String::new())?;
     Running::new(source, state, None, controls)?.run(watch)
 }
 
 /// Goes on from a checkpoint, which [`Controls::checkpoint`] names.
-pub fn resume(mut source: Source, state: Checkpoint, controls: &Controls, watch: &mut Watch) -> Result<Outcome> {
+pub fn resume(
+    mut source: Source,
+    state: Checkpoint,
+    controls: &Controls,
+    watch: &mut Watch,
+) -> Result<Outcome> {
     if controls.predictions.is_some() && state.spooled.is_none() {
         return Err(Error::Parameter(
             "the run of this checkpoint kept no predictions, so they cannot be written now".into(),
@@ -146,9 +167,15 @@ struct Running<'a> {
 }
 
 impl<'a> Running<'a> {
-    fn new(mut source: Source, state: Checkpoint, spool: Option<Spool>, controls: &'a Controls) -> Result<Self> {
+    fn new(
+        mut source: Source,
+        state: Checkpoint,
+        spool: Option<Spool>,
+        controls: &'a Controls,
+    ) -> Result<Self> {
         let own: HashSet<String> = state.setup.columns().cloned().collect();
-        let encoders: Vec<Encoder> = state.gate.groups.iter().map(|group| group.encoder.clone()).collect();
+        let encoders: Vec<Encoder> =
+            state.gate.groups.iter().map(|group| group.encoder.clone()).collect();
         source.select(move |name| own.contains(name) || encoders.iter().any(|e| e.reads(name)));
         let (path, names) = (controls.predictions.as_deref(), state.sheet.names.clone());
         let writer = (path.is_some() || spool.is_some()).then(|| Writer::open(path, names, spool));
@@ -162,7 +189,8 @@ impl<'a> Running<'a> {
         // With a checkpoint to save, an interrupt waits for the blocks that are under way.
         let patient = self.controls.checkpoint.is_some();
         let interrupt = if patient { &|| Ok(()) } else { watch.interrupt };
-        let around = Surroundings { controls: self.controls, meter: &meter, interrupt, full: &full };
+        let around =
+            Surroundings { controls: self.controls, meter: &meter, interrupt, full: &full };
         self.save()?;
         while !self.state.finished && !full.load(Relaxed) {
             let (started, seconds) = (Instant::now(), self.controls.checkpoint_seconds);
@@ -204,7 +232,9 @@ impl<'a> Running<'a> {
             ));
         }
         if let waiting @ 1.. = gate.queue.len() {
-            notes.push(format!("{waiting} labels arrived after the last row, and were learned then."));
+            notes.push(format!(
+                "{waiting} labels arrived after the last row, and were learned then."
+            ));
         }
         let mut work = Prepared::default();
         while gate.queue.len() > 0 {
@@ -222,9 +252,14 @@ impl<'a> Running<'a> {
         tally.classes = gate.classes.labels().to_vec();
         self.writer.map_or(Ok(()), Writer::finish)?;
         let pipelines = lanes.into_iter().map(|mut lane| {
-            lane.model.positive = gate.classes.positive().filter(|_| gate.classes.is_settled()).cloned();
+            lane.model.positive =
+                gate.classes.positive().filter(|_| gate.classes.is_settled()).cloned();
             Pipeline { model: lane.model, encoder: Some(gate.groups[lane.group].encoder.clone()) }
         });
-        Ok(Outcome { pipelines: pipelines.collect(), tally, rest: (!finished).then_some(gate.position) })
+        Ok(Outcome {
+            pipelines: pipelines.collect(),
+            tally,
+            rest: (!finished).then_some(gate.position),
+        })
     }
 }

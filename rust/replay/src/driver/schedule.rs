@@ -210,7 +210,9 @@ impl<B: Sync> Crew<'_, '_, '_, B> {
     fn work(&self, worker: usize, supervise: &mut dyn FnMut() -> Result<bool>) {
         let _alarm = Alarm(&self.board);
         let mut board = self.board.lock();
-        while board.live_flights() > 0 || board.is_open() || board.reading && board.failure.is_none()
+        while board.live_flights() > 0
+            || board.is_open()
+            || board.reading && board.failure.is_none()
         {
             let may_read = board.is_open()
                 && !board.reading
@@ -237,7 +239,11 @@ impl<B: Sync> Crew<'_, '_, '_, B> {
     }
 
     /// The place of the oldest flight with a stage that can start, and that stage.
-    fn ready(&self, board: &Board, wanted: impl Fn(Option<usize>) -> bool) -> Option<(usize, usize)> {
+    fn ready(
+        &self,
+        board: &Board,
+        wanted: impl Fn(Option<usize>) -> bool,
+    ) -> Option<(usize, usize)> {
         let done = |place: usize, stage: usize| board.flights[place].stages[stage] == Status::Done;
         (0..board.live_flights()).find_map(|place| {
             let can_start = |&(index, stage): &(usize, &Stage<B>)| {

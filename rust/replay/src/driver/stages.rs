@@ -94,7 +94,8 @@ pub fn plan<'a>(
         Ok(())
     });
     let admitted = plan.in_order(&[prepared], move |slot| {
-        if around.controls.max_rows.is_some_and(|most| counts.rows + counts.skipped >= most.max(1)) {
+        if around.controls.max_rows.is_some_and(|most| counts.rows + counts.skipped >= most.max(1))
+        {
             around.full.store(true, Relaxed);
             return Err(Error::Interrupted);
         }
@@ -107,7 +108,8 @@ pub fn plan<'a>(
         Ok(())
     });
 
-    let scoring: Vec<_> = lanes.iter().map(|lane| lane.model.settings().offers(Output::Score)).collect();
+    let scoring: Vec<_> =
+        lanes.iter().map(|lane| lane.model.settings().offers(Output::Score)).collect();
     let mut learned = Vec::new();
     for (index, lane) in lanes.iter_mut().enumerate() {
         learned.push(plan.settled(&[admitted], move |slot| {
@@ -139,7 +141,10 @@ pub fn plan<'a>(
 }
 
 /// Refuses a table that lacks one of `columns`. In other formats a record may leave any out.
-pub fn require_columns<'a>(block: &Block, mut columns: impl Iterator<Item = &'a String>) -> Result<()> {
+pub fn require_columns<'a>(
+    block: &Block,
+    mut columns: impl Iterator<Item = &'a String>,
+) -> Result<()> {
     if !matches!(block.records(), Parsed::Table(_)) || block.is_empty() {
         return Ok(());
     }
@@ -147,7 +152,12 @@ pub fn require_columns<'a>(block: &Block, mut columns: impl Iterator<Item = &'a 
     columns.try_for_each(|column| require_column(&input, column, fields))
 }
 
-fn learn(lane: &mut Lane, work: &Prepared, out: &mut Predicted, interrupt: Interrupt) -> Result<()> {
+fn learn(
+    lane: &mut Lane,
+    work: &Prepared,
+    out: &mut Predicted,
+    interrupt: Interrupt,
+) -> Result<()> {
     let (model, start) = (&mut lane.model, Instant::now());
     let batch = work.batch(lane.group, model.task());
     out.values.clear();

@@ -100,7 +100,9 @@ impl Checkpoint {
             let encoder = encoder.ok_or_else(no_encoder)?;
             let alike = |&group: &usize| {
                 let other = &groups[group].encoder;
-                fresh && other.settings() == encoder.settings() && other.layout() == encoder.layout()
+                fresh
+                    && other.settings() == encoder.settings()
+                    && other.layout() == encoder.layout()
             };
             let group = shareable.iter().copied().find(alike).unwrap_or_else(|| {
                 shareable.extend(fresh.then_some(groups.len()));
@@ -130,7 +132,17 @@ impl Checkpoint {
             notes: Vec::new(),
         };
         let trivial = Trivial::default();
-        Ok(Self { request, finished: false, setup, gate, lanes, trivial, tally, sheet, spooled: None })
+        Ok(Self {
+            request,
+            finished: false,
+            setup,
+            gate,
+            lanes,
+            trivial,
+            tally,
+            sheet,
+            spooled: None,
+        })
     }
 }
 

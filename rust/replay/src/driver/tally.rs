@@ -29,16 +29,21 @@ pub struct Counts {
 
 impl Counts {
     /// Counts a block's bad rows, or fails on the first. Leaves one fault per record, in order.
-    pub(super) fn bad_rows(&mut self, block: &Block, faults: &mut Vec<Fault>, skip: bool) -> Result<()> {
+    pub(super) fn bad_rows(
+        &mut self,
+        block: &Block,
+        faults: &mut Vec<Fault>,
+        skip: bool,
+    ) -> Result<()> {
         if block.bad_rows().is_empty() && faults.is_empty() {
             return Ok(());
         }
         faults.sort_by_key(|fault| fault.record);
         faults.dedup_by_key(|fault| fault.record);
         let unparsed = block.bad_rows().iter().map(|row| (row.before, row.to_string()));
-        let unusable = faults.iter().map(|Fault { record, cause }| {
-            (*record, format!("{}: {cause}", block.place(*record)))
-        });
+        let unusable = faults
+            .iter()
+            .map(|Fault { record, cause }| (*record, format!("{}: {cause}", block.place(*record))));
         let mut first: Vec<_> =
             unparsed.take(DESCRIBED_ROWS).chain(unusable.take(DESCRIBED_ROWS)).collect();
         first.sort_by_key(|(record, _)| *record);

@@ -104,7 +104,12 @@ fn header(names: &[String], style: Style) -> Vec<u8> {
     text
 }
 
-fn write_text(spool: &Spool, names: &[String], style: Style, out: &mut dyn Write) -> io::Result<()> {
+fn write_text(
+    spool: &Spool,
+    names: &[String],
+    style: Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut text = header(names, style);
     cells::unpack(spool.read()?, names.len(), |column, cell| {
         style.push(cell, &mut text);
