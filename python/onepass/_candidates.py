@@ -180,7 +180,9 @@ def sweep(names: Sequence[str], assignments: Iterable[str]) -> dict[str, Candida
     candidates: dict[str, Candidate] = {}
     for name in names:
         others = tuple(f"{other}." for other in names if other != name)
-        own = {k.removeprefix(f"{name}."): v for k, v in choices.items() if not k.startswith(others)}
+        own = {
+            k.removeprefix(f"{name}."): v for k, v in choices.items() if not k.startswith(others)
+        }
         if len(candidates) + math.prod(map(len, own.values())) > MAX_MODELS:
             raise ValueError(f"these options make more than {MAX_MODELS} models")
         for values in itertools.product(*own.values()):

@@ -50,7 +50,9 @@ def compare(source: Any, models: Mapping[str, Any], **options: Unpack[Options]) 
     return run(source, candidates, options)
 
 
-def run(source: Any, candidates: Mapping[str, Candidate], options: Mapping[str, Any]) -> Leaderboard:
+def run(
+    source: Any, candidates: Mapping[str, Candidate], options: Mapping[str, Any]
+) -> Leaderboard:
     """What `replay`, `compare` and the command share. Without candidates, the default one runs."""
     started, options = time.perf_counter(), dict(options)
     request, inputs = _request.normalize(options), _sources.resolve(source)
@@ -139,7 +141,9 @@ def _earlier(options: dict[str, Any]) -> Checkpoint | Core | None:
     return Checkpoint.load(resume)
 
 
-def _check_outputs(inputs: list[_sources.Input], options: Mapping[str, Any], earlier: object) -> None:
+def _check_outputs(
+    inputs: list[_sources.Input], options: Mapping[str, Any], earlier: object
+) -> None:
     outputs = {key: options.get(key) for key in ("predictions", "report", "checkpoint")}
     checkpoint, save = outputs["checkpoint"], options.get("save")
     if checkpoint is not None:

@@ -122,7 +122,11 @@ class Leaderboard(Mapping[str, Report]):
     """
 
     def __init__(self, reports: Sequence[Report]) -> None:
-        shared = (key for key in ("log_loss", "rmse", "accuracy") if all(key in r.metrics for r in reports))
+        shared = (
+            key
+            for key in ("log_loss", "rmse", "accuracy")
+            if all(key in r.metrics for r in reports)
+        )
         self.ranked_by = key = next(shared, None)
         sign = -1 if key == "accuracy" else 1
         ranked = sorted(reports, key=lambda report: sign * report.metrics.get(key or "", math.inf))
@@ -135,7 +139,10 @@ class Leaderboard(Mapping[str, Report]):
 
     def to_dict(self) -> dict[str, Any]:
         """The best model's report, and under `leaderboard` every model's."""
-        return {**self.best.to_dict(), "leaderboard": [report.to_dict() for report in self.values()]}
+        return {
+            **self.best.to_dict(),
+            "leaderboard": [report.to_dict() for report in self.values()],
+        }
 
     def __getitem__(self, name: str) -> Report:
         return self._reports[name]
@@ -207,7 +214,11 @@ def _report(core: Core, run: Mapping[str, Any], score: Mapping[str, Any], second
         calibration=own.get("calibration", []),
         drift=own.get("drift", []),
         segments={
-            mine["name"]: {"rows": mine["rows"], "metrics": mine["metrics"], "baseline": theirs["metrics"]}
+            mine["name"]: {
+                "rows": mine["rows"],
+                "metrics": mine["metrics"],
+                "baseline": theirs["metrics"],
+            }
             for mine, theirs in segments
         },
         assignments={int(key): rows for key, rows in score["verdicts"].items()},

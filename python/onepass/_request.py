@@ -90,7 +90,9 @@ def _names(columns: Any) -> list[str]:
 def normalize(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given and that decide the results, as the core spells them."""
     for key in options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"there is no option {key!r}; choose from {', '.join(Options.__annotations__)}")
+        raise TypeError(
+            f"there is no option {key!r}; choose from {', '.join(Options.__annotations__)}"
+        )
     given = {key: value for key, value in options.items() if value is not None}
     request = pick(given, (*SOURCE_KEYS, *ENCODER_KEYS, *DRIVER_KEYS))
     for key in ("bits", "ngrams", "window", "skip_lines"):
@@ -121,7 +123,9 @@ def pick(request: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     return {key: request[key] for key in keys if key in request}
 
 
-def log(inputs: list[Input], request: Mapping[str, Any], known: Iterable[str] = ()) -> tuple[list[Input], str]:
+def log(
+    inputs: list[Input], request: Mapping[str, Any], known: Iterable[str] = ()
+) -> tuple[list[Input], str]:
     """The inputs with the options for reading them. `known` columns help to tell a header."""
     expected = [*known, *pick(request, _COLUMN_KEYS).values()]
     for names in pick(request, (*_LIST_KEYS, "ids")).values():
@@ -141,7 +145,9 @@ def controls(options: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "threads": _count("threads", threads) if threads else None,
         "skip_bad_rows": on_error == "skip",
-        "checkpoint_seconds": _amount("checkpoint_every", _CHECKPOINT_SECONDS if every is None else every)[0],
+        "checkpoint_seconds": _amount(
+            "checkpoint_every", _CHECKPOINT_SECONDS if every is None else every
+        )[0],
         **{key: os.fsdecode(path) for key, path in paths.items() if path is not None},
     }
 

@@ -42,7 +42,9 @@ def facts(pairs: Iterable[tuple[str, str]]) -> list[str]:
     lines, last = [], ""
     for heading, text in pairs:
         start = f"{'' if heading == last else heading:<9}"
-        wrapper = textwrap.TextWrapper(_WIDTH, start, " " * 11, break_long_words=False, break_on_hyphens=False)
+        wrapper = textwrap.TextWrapper(
+            _WIDTH, start, " " * 11, break_long_words=False, break_on_hyphens=False
+        )
         lines += wrapper.wrap(plain(text))
         last = heading
     return lines
@@ -121,7 +123,9 @@ def _about(report: Report) -> list[tuple[str, str]]:
     ]
 
 
-def _scores(heading: Sequence[str], rows: Sequence[tuple[Sequence[object], Mapping[str, float]]]) -> list[list[object]]:
+def _scores(
+    heading: Sequence[str], rows: Sequence[tuple[Sequence[object], Mapping[str, float]]]
+) -> list[list[object]]:
     keys = [key for key in METRICS if any(key in metrics for _, metrics in rows)]
     body = [[*start, *(number(metrics.get(key)) for key in keys)] for start, metrics in rows]
     return [[*heading, *(METRICS[key] for key in keys)], *body]
@@ -132,7 +136,9 @@ def _details(report: Report) -> list[str]:
     lines: list[str] = []
     largest = sorted(report.segments.items(), key=lambda item: -item[1]["rows"])
     if largest:
-        rows = [([name or "(empty)", f"{s['rows']:,}"], s["metrics"]) for name, s in largest[:_SEGMENTS]]
+        rows = [
+            ([name or "(empty)", f"{s['rows']:,}"], s["metrics"]) for name, s in largest[:_SEGMENTS]
+        ]
         lines += ["", *table(_scores(["segment", "rows"], rows))]
         lines += [f"and {len(largest) - _SEGMENTS:,} more"] if len(largest) > _SEGMENTS else []
     if report.drift:
@@ -162,11 +168,21 @@ def of_report(report: Report) -> str:
 def of_leaderboard(board: Leaderboard) -> str:
     """The ranking of several models."""
     best = board.best
-    rows = _scores([""], [*(([name], r.metrics) for name, r in board.items()), (["trivial predictor"], best.baseline)])
-    costs = [[f"{r.model_seconds / max(r.rows, 1) * 1e9:,.0f}", size(r.nbytes)] for r in board.values()]
+    rows = _scores(
+        [""],
+        [
+            *(([name], r.metrics) for name, r in board.items()),
+            (["trivial predictor"], best.baseline),
+        ],
+    )
+    costs = [
+        [f"{r.model_seconds / max(r.rows, 1) * 1e9:,.0f}", size(r.nbytes)] for r in board.values()
+    ]
     for row, cost in zip(rows, [["ns/row", "size"], *costs, ["", ""]], strict=True):
         row += cost
     about = _about(best)
     if board.ranked_by is not None:
         about.append(("Best", f"{best.name}, by {METRICS[board.ranked_by]}"))
-    return "\n".join([*facts(about), "", *table(rows if best.baseline else rows[:-1]), *_details(best)])
+    return "\n".join(
+        [*facts(about), "", *table(rows if best.baseline else rows[:-1]), *_details(best)]
+    )

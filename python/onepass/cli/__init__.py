@@ -26,7 +26,10 @@ def _stop(number: int, _: FrameType | None) -> None:
     raise _Stopped(number)
 
 
-@click.group(commands=[replay, predict, inspect], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=[replay, predict, inspect],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="onepass")
 def cli() -> None:
     """Learn from a log in one pass, and score logs with what was learned."""
@@ -51,7 +54,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         error.show()
         return error.exit_code
     except _Stopped as stopped:
-        return _fail("; ".join(["stopped", *getattr(stopped, "__notes__", ())]), 128 + stopped.args[0])
+        return _fail(
+            "; ".join(["stopped", *getattr(stopped, "__notes__", ())]), 128 + stopped.args[0]
+        )
     except OSError as error:
         named = error.filename is not None and error.strerror
         return _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if named else str(error))

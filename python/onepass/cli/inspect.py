@@ -14,11 +14,30 @@ from .._report import STRONGEST, strongest
 
 @click.command(short_help="Describe a saved model.")
 @click.argument("model")
-@click.option("--top", type=click.IntRange(0, 2**30), default=STRONGEST, metavar="N", help=f"How many of the strongest features to list; {STRONGEST} by default.")
-@click.option("--weight", "lookups", multiple=True, metavar="COLUMN[=VALUE]", help="Look up the weight of a value, or of a numeric column.")
-@click.option("--explain", "record", metavar="JSON", help="Split the score of one record, a JSON object, into its parts.")
+@click.option(
+    "--top",
+    type=click.IntRange(0, 2**30),
+    default=STRONGEST,
+    metavar="N",
+    help=f"How many of the strongest features to list; {STRONGEST} by default.",
+)
+@click.option(
+    "--weight",
+    "lookups",
+    multiple=True,
+    metavar="COLUMN[=VALUE]",
+    help="Look up the weight of a value, or of a numeric column.",
+)
+@click.option(
+    "--explain",
+    "record",
+    metavar="JSON",
+    help="Split the score of one record, a JSON object, into its parts.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the description as JSON.")
-def inspect(model: str, top: int, lookups: tuple[str, ...], record: str | None, as_json: bool) -> None:
+def inspect(
+    model: str, top: int, lookups: tuple[str, ...], record: str | None, as_json: bool
+) -> None:
     """Describe a saved MODEL: its learner, its columns and its strongest features."""
     core = Core.load(model)
     if lookups or record is not None:
@@ -39,7 +58,9 @@ def _describe(core: Core, top: int) -> dict[str, Any]:
         "task": core.task,
         "label": core.label,
         "classes": classes,
-        "positive": (classes[1] if core.positive is None else core.positive) if len(classes) == 2 else None,
+        "positive": (classes[1] if core.positive is None else core.positive)
+        if len(classes) == 2
+        else None,
         "rows_learned": core.rows_learned,
         "nbytes": core.nbytes,
         "frozen": core.frozen,
@@ -63,14 +84,24 @@ def _description_lines(found: dict[str, Any]) -> list[str]:
     lines = _summary.facts(facts)
     if found["columns"]:
         rows = [
-            [c["name"], c["kind"], _summary.number(c["mean"]), _summary.number(c["deviation"]), f"{c['strays']:,}"]
+            [
+                c["name"],
+                c["kind"],
+                _summary.number(c["mean"]),
+                _summary.number(c["deviation"]),
+                f"{c['strays']:,}",
+            ]
             for c in found["columns"]
         ]
-        lines += ["", *_summary.table([["column", "kind", "mean", "deviation", "strays"], *rows], 2)]
+        lines += [
+            "",
+            *_summary.table([["column", "kind", "mean", "deviation", "strays"], *rows], 2),
+        ]
     if found["features"]:
         several = len(found["classes"]) > 2
         rows = [
-            [f["name"], *[f["label"]] * several, _summary.number(f["weight"])] for f in found["features"]
+            [f["name"], *[f["label"]] * several, _summary.number(f["weight"])]
+            for f in found["features"]
         ]
         heading = ["strongest features", *["class"] * several, _weight_heading(found["classes"])]
         lines += ["", *_summary.table([heading, *rows], 1 + several)]
@@ -96,7 +127,11 @@ def _look_up(core: Core, lookups: tuple[str, ...], record: str | None) -> dict[s
         raise ValueError(f"--explain takes a JSON object: {error}") from None
     if not isinstance(event, dict):
         raise ValueError('--explain takes a JSON object, such as {"site": "a", "price": 3.2}')
-    return {"weights": weights, "contributions": model.contributions(event), "prediction": model.predict_one(event)}
+    return {
+        "weights": weights,
+        "contributions": model.contributions(event),
+        "prediction": model.predict_one(event),
+    }
 
 
 def _lookup_lines(found: dict[str, Any], classes: list[Any]) -> list[str]:

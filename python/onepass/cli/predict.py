@@ -14,7 +14,15 @@ from .shared import columns, progress_bar, reading
 @click.command(short_help="Score a log with a saved model.")
 @click.argument("model")
 @click.argument("logs", metavar="LOG...", nargs=-1, required=True)
-@click.option("-o", "--output", "--predictions", "predictions", metavar="FILE", default="-", help="Write to a CSV or Parquet file instead of standard output.")
+@click.option(
+    "-o",
+    "--output",
+    "--predictions",
+    "predictions",
+    metavar="FILE",
+    default="-",
+    help="Write to a CSV or Parquet file instead of standard output.",
+)
 @columns("--id", help="Columns to copy beside the predictions.")
 @reading
 def predict(model: str, logs: tuple[str, ...], **options: Any) -> None:
@@ -29,6 +37,8 @@ def predict(model: str, logs: tuple[str, ...], **options: Any) -> None:
     known = json.loads(core.encoder_columns) if core.encoder else []
     log = _request.log(inputs, request, [column["name"] for column in known])
     with progress_bar(options["predictions"] == "-") as progress:
-        counts = json.loads(_core.predict_log(core, log, request.get("ids", []), controls, progress))
+        counts = json.loads(
+            _core.predict_log(core, log, request.get("ids", []), controls, progress)
+        )
     for line in _summary.facts(_summary.skipped(counts["skipped"], counts["skipped_rows"])):
         click.echo(line, err=True)

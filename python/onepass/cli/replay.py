@@ -12,12 +12,31 @@ from .._core import Core
 from .shared import columns, progress_bar, reading
 
 
-@click.command(short_help="Predict each row of a log, then learn from it.", epilog=f"Models: {', '.join(_candidates.model_names())}.")
+@click.command(
+    short_help="Predict each row of a log, then learn from it.",
+    epilog=f"Models: {', '.join(_candidates.model_names())}.",
+)
 @click.argument("logs", metavar="LOG...", nargs=-1, required=True)
 @click.option("--label", metavar="COLUMN", help="The column to predict.")
-@columns("--model", "models", metavar="NAME", help="The learner; adagrad by default. Repeat it to compare several.")
-@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="A parameter of the learner. Values A,B,C are compared.")
-@click.option("--task", type=click.Choice(["binary", "multiclass", "classification", "regression"]), metavar="TASK", help="binary, multiclass, classification or regression; inferred by default.")
+@columns(
+    "--model",
+    "models",
+    metavar="NAME",
+    help="The learner; adagrad by default. Repeat it to compare several.",
+)
+@click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A parameter of the learner. Values A,B,C are compared.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["binary", "multiclass", "classification", "regression"]),
+    metavar="TASK",
+    help="binary, multiclass, classification or regression; inferred by default.",
+)
 @click.option("--positive", metavar="LABEL", help="The positive class; by default the larger.")
 @click.option("--weight", metavar="COLUMN", help="Each row's weight, for model and metrics.")
 @columns("--ignore", help="Columns to leave out.")
@@ -26,24 +45,49 @@ from .shared import columns, progress_bar, reading
 @columns("--times", help="Columns to read as timestamps.")
 @columns("--text", help="Columns to split into words.")
 @click.option("--ngrams", type=click.IntRange(1), metavar="N", help="The longest run of words.")
-@columns("--interactions", metavar="A:B", help="Columns to cross. A* is every column that starts so.")
-@click.option("--numeric", type=click.Choice(["auto", "standardize", "raw"]), help="What becomes of numbers.")
-@click.option("--bits", type=click.IntRange(1), metavar="N", help="Hash into 2^N weights; 20 by default.")
-@click.option("--delay", metavar="AMOUNT", help="How late labels are: rows, or with --time a span such as 2h.")
+@columns(
+    "--interactions", metavar="A:B", help="Columns to cross. A* is every column that starts so."
+)
+@click.option(
+    "--numeric", type=click.Choice(["auto", "standardize", "raw"]), help="What becomes of numbers."
+)
+@click.option(
+    "--bits", type=click.IntRange(1), metavar="N", help="Hash into 2^N weights; 20 by default."
+)
+@click.option(
+    "--delay", metavar="AMOUNT", help="How late labels are: rows, or with --time a span such as 2h."
+)
 @click.option("--time", metavar="COLUMN", help="When each row happened.")
 @click.option("--label-time", metavar="COLUMN", help="When each label arrived.")
 @click.option("--segment", metavar="COLUMN", help="Give metrics for each value of this column.")
-@click.option("--window", type=click.IntRange(1), metavar="N", help="Rows in recent metrics; 10,000 by default.")
+@click.option(
+    "--window",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Rows in recent metrics; 10,000 by default.",
+)
 @click.option("--save", metavar="FILE", help="Save the model, or the best of several.")
-@click.option("--predictions", metavar="FILE", help="Write predictions as CSV or Parquet; - is standard output.")
+@click.option(
+    "--predictions",
+    metavar="FILE",
+    help="Write predictions as CSV or Parquet; - is standard output.",
+)
 @columns("--id", help="Columns to copy beside the predictions.")
 @click.option("--report", metavar="FILE.html", help="Write a page with charts.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--checkpoint", metavar="FILE", help="Save the run now and then, and on Ctrl-C.")
-@click.option("--checkpoint-every", metavar="SPAN", help="The time between checkpoints; 5m by default.")
+@click.option(
+    "--checkpoint-every", metavar="SPAN", help="The time between checkpoints; 5m by default."
+)
 @click.option("--resume", metavar="FILE", help="Go on from a checkpoint or a saved model.")
 @reading
-def replay(logs: tuple[str, ...], models: list[str], assignments: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def replay(
+    logs: tuple[str, ...],
+    models: list[str],
+    assignments: tuple[str, ...],
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Predict each row of a log, then learn from it, and say how good the predictions were.
 
     A LOG is a file, a folder, a glob, or - for standard input.

@@ -36,14 +36,36 @@ def reading(command: Command) -> Command:
     """Add the options that say how a log is read."""
     formats = ["csv", "tsv", "jsonl", "parquet", "libsvm", "vw"]
     options = [
-        click.option("--format", type=click.Choice(formats), help="The format, if it is misjudged."),
-        click.option("--header/--no-header", default=None, help="Whether the first row names the columns. Otherwise they are 0, 1, ..."),
-        click.option("--separator", metavar="CHAR", callback=_separator, help="What separates cells."),
+        click.option(
+            "--format", type=click.Choice(formats), help="The format, if it is misjudged."
+        ),
+        click.option(
+            "--header/--no-header",
+            default=None,
+            help="Whether the first row names the columns. Otherwise they are 0, 1, ...",
+        ),
+        click.option(
+            "--separator", metavar="CHAR", callback=_separator, help="What separates cells."
+        ),
         click.option("--quotes/--no-quotes", default=None, help="Whether quotes enclose cells."),
         click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-        click.option("--skip-lines", type=click.IntRange(0), metavar="N", help="Lines to pass over at the start of each file."),
-        click.option("--on-error", type=click.Choice(["fail", "skip"]), help="Stop at a bad row (the default), or count it and go on."),
-        click.option("--threads", type=click.IntRange(1), metavar="N", help="The most threads; by default one per core."),
+        click.option(
+            "--skip-lines",
+            type=click.IntRange(0),
+            metavar="N",
+            help="Lines to pass over at the start of each file.",
+        ),
+        click.option(
+            "--on-error",
+            type=click.Choice(["fail", "skip"]),
+            help="Stop at a bad row (the default), or count it and go on.",
+        ),
+        click.option(
+            "--threads",
+            type=click.IntRange(1),
+            metavar="N",
+            help="The most threads; by default one per core.",
+        ),
     ]
     for option in reversed(options):
         command = option(command)
