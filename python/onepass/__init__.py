@@ -15,6 +15,10 @@ __all__ = ["get_threads", "set_threads", "simd_level", *_MODULES]  # noqa: PLE06
 if TYPE_CHECKING:
     from ._load import load as load
     from ._merge import merge as merge
+    from ._replay import compare as compare
+    from ._replay import replay as replay
+    from ._report import Leaderboard as Leaderboard
+    from ._report import Report as Report
     from ._scoring import Frozen as Frozen
     from .adaptive import *  # noqa: F403
     from .drift import *  # noqa: F403

@@ -13,6 +13,7 @@ mod oco;
 mod pipeline;
 mod record_event;
 mod record_stream;
+mod replay;
 mod shared;
 mod sources;
 mod values;
@@ -56,5 +57,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
+    replay::register(module)?;
     shared::register_fork_hooks(module)
 }
