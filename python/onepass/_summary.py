@@ -108,7 +108,7 @@ def _columns(columns: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
     return [("Columns", line) for line in lines]
 
 
-def _about(report: Report) -> list[tuple[str, str]]:
+def about(report: Report) -> list[tuple[str, str]]:
     """What holds for every model of the run."""
     rows = f"{report.rows:,} in {report.seconds:.2f} s"
     if report.unlabelled:
@@ -131,16 +131,29 @@ def _scores(
     return [[*heading, *(METRICS[key] for key in keys)], *body]
 
 
+def segment_rows(report: Report) -> list[list[object]]:
+    """A heading, then the metrics of each segment, largest first."""
+    largest = sorted(report.segments.items(), key=lambda item: -item[1]["rows"])
+    rows = [([name or "(empty)", f"{s['rows']:,}"], s["metrics"]) for name, s in largest]
+    return _scores(["segment", "rows"], rows)
+
+
+def leaderboard_rows(ranked: Sequence[Report]) -> list[list[object]]:
+    """A heading, then each model's metrics and costs, then the trivial predictor's metrics."""
+    baseline = ranked[0].baseline
+    scored: list[tuple[Sequence[object], Mapping[str, float]]]
+    scored = [*(([r.name], r.metrics) for r in ranked), (["trivial predictor"], baseline)]
+    costs = [[f"{r.model_seconds / max(r.rows, 1) * 1e9:,.0f}", size(r.nbytes)] for r in ranked]
+    parts = zip(_scores([""], scored), [["ns/row", "size"], *costs, ["", ""]], strict=True)
+    return [[*row, *cost] for row, cost in parts][: None if baseline else -1]
+
+
 def _details(report: Report) -> list[str]:
     """Segments, drift and clusters."""
     lines: list[str] = []
-    largest = sorted(report.segments.items(), key=lambda item: -item[1]["rows"])
-    if largest:
-        rows = [
-            ([name or "(empty)", f"{s['rows']:,}"], s["metrics"]) for name, s in largest[:_SEGMENTS]
-        ]
-        lines += ["", *table(_scores(["segment", "rows"], rows))]
-        lines += [f"and {len(largest) - _SEGMENTS:,} more"] if len(largest) > _SEGMENTS else []
+    if count := len(report.segments):
+        lines += ["", *table(segment_rows(report)[: _SEGMENTS + 1])]
+        lines += [f"and {count - _SEGMENTS:,} more"] if count > _SEGMENTS else []
     if report.drift:
         points = listed([point["row"] for point in report.drift])
         lines += ["", *facts([("Drift", f"the error rose by row {points}")])]
@@ -155,7 +168,7 @@ def _details(report: Report) -> list[str]:
 def of_report(report: Report) -> str:
     """The summary of one model's run."""
     model = ("Model", f"{call(report.learner, report.params)}, {size(report.nbytes)}")
-    lines = facts([model, *_about(report)])
+    lines = facts([model, *about(report)])
     if report.metrics:
         trivial = {key: value for key, value in report.baseline.items() if key in report.metrics}
         rows = [(["model"], report.metrics), (["trivial predictor"], trivial)]
@@ -168,21 +181,8 @@ def of_report(report: Report) -> str:
 def of_leaderboard(board: Leaderboard) -> str:
     """The ranking of several models."""
     best = board.best
-    rows = _scores(
-        [""],
-        [
-            *(([name], r.metrics) for name, r in board.items()),
-            (["trivial predictor"], best.baseline),
-        ],
-    )
-    costs = [
-        [f"{r.model_seconds / max(r.rows, 1) * 1e9:,.0f}", size(r.nbytes)] for r in board.values()
-    ]
-    for row, cost in zip(rows, [["ns/row", "size"], *costs, ["", ""]], strict=True):
-        row += cost
-    about = _about(best)
+    found = about(best)
     if board.ranked_by is not None:
-        about.append(("Best", f"{best.name}, by {METRICS[board.ranked_by]}"))
-    return "\n".join(
-        [*facts(about), "", *table(rows if best.baseline else rows[:-1]), *_details(best)]
-    )
+        found.append(("Best", f"{best.name}, by {METRICS[board.ranked_by]}"))
+    ranking = table(leaderboard_rows(list(board.values())))
+    return "\n".join([*facts(found), "", *ranking, *_details(best)])
