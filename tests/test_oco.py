@@ -1,4 +1,7 @@
 import pickle
+import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -269,3 +272,13 @@ def test_refusals_change_nothing(call, message):
         call(player)
     assert player.rounds == 0
     assert not player.point.any()
+
+
+def test_the_example_draws_its_plot(tmp_path, capsys):
+    pytest.importorskip("matplotlib")
+    example = runpy.run_path(Path(__file__).parents[1] / "examples" / "regret.py")
+    example["main"](tmp_path / "regret.png")
+    assert (tmp_path / "regret.png").read_bytes().startswith(b"\x89PNG")
+    found = re.findall(r"regret (\S+), bound ([\d.]+)", capsys.readouterr().out)
+    assert len(found) == 5
+    assert all(float(regret) <= float(bound) for regret, bound in found)
