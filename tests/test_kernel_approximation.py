@@ -28,6 +28,16 @@ def test_fourier_features_are_the_documented_cosines(count, container):
     assert_array_equal(mapping.transform_one(X[7]), mapping.transform(X)[7])
 
 
+@pytest.mark.parametrize("features", MAPS)
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_single_precision_is_kept(features, container):
+    mapping = clone(features).set_params(n_components=77).fit(X)
+    singles = mapping.transform(container(X.astype("f4")))
+    assert singles.dtype == np.float32
+    assert_allclose(singles, mapping.transform(X), atol=1e-6)
+    assert np.isfinite(mapping.set_params(gamma=1e30).fit_transform(np.float32(X * 1e29))).all()
+
+
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "laplacian"])
 def test_nystroem_has_scikit_learns_inner_products(kernel):
     settings = {"kernel": kernel, "n_components": 60, "random_state": 3}
@@ -67,6 +77,19 @@ def test_the_wrapper_equals_its_parts_in_turn(features, name, tmp_path):
     assert_array_equal(loaded.coef_, learner.coef_)
 
 
+@pytest.mark.parametrize("features", MAPS)
+def test_the_one_class_svm_finds_the_hole_in_a_ring_of_records(features, tmp_path):
+    ring = 2 * X[:, :2] / np.linalg.norm(X[:, :2], axis=1, keepdims=True) + 0.1 * X[:, 2:]
+    features = clone(features).set_params(gamma=2, n_components=200)
+    model = op.Pipeline(op.Encoder(), op.KernelApproximation(features, op.SGDOneClassSVM(nu=0.1)))
+    for a, b in np.tile(ring, (10, 1)):
+        model.learn_one({"a": a, "b": b})
+    model.save(tmp_path / "model")
+    loaded = op.load(tmp_path / "model")
+    assert loaded.predict_one({"a": 0.0, "b": 0.0}) == -1
+    assert np.mean(loaded.predict([{"a": a, "b": b} for a, b in ring]) == 1) > 0.7
+
+
 def test_fourier_models_merge_if_their_features_agree():
     def learned(rows, seed=0):
         features = op.RandomFourierFeatures(random_state=seed)
@@ -94,6 +117,7 @@ def test_a_nested_parameter_can_change_in_a_stream():
         (op.Nystroem(n_components=0), r"n_components must be in the range \[1, inf\)"),
         (op.KernelApproximation(), "estimator must be a learner"),
         (op.KernelApproximation(op.RLSRegressor(), op.RLSRegressor()), "features must be"),
+        (op.KernelApproximation(estimator=op.SAGRegressor()), "SAG"),
     ],
 )
 def test_refusals(model, message):

@@ -149,6 +149,15 @@ def test_extreme_values_leave_everything_finite(kind, kernel):
     assert np.isfinite(model.predict(X)).all()
 
 
+def test_the_default_gamma_counts_the_columns_of_records():
+    X, y = wave(50, 2)
+    records = [{"a": a, "b": b, "kind": "xyz"[i % 3]} for i, (a, b) in enumerate(X)]
+    usual, given = (
+        op.Pipeline(op.Encoder(), op.KernelRLSRegressor(gamma=g)) for g in (None, 1 / 3)
+    )
+    assert_allclose(usual.progressive(records, y), given.progressive(records, y))
+
+
 def test_an_oversized_rate_does_not_diverge():
     X, y = wave(500)
     assert np.abs(op.KernelSGDRegressor(eta0=100.0).progressive(X, y)).max() < 30

@@ -67,6 +67,10 @@ class Learner(Scoring, BaseEstimator):
         if self._core is not None and name in _parameter_names(self.__class__):
             self._retuned = True
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()` as the parameters."""
+        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+
     def _parameters(self, kind: type) -> dict[str, Any]:
         """What the core is told, when this is an instance of the registered class `kind`."""
         return {name: getattr(self, name) for name in _parameter_names(kind)}

@@ -43,9 +43,6 @@ class BaseSGD(Predictor):
     t_ = Assignable()
     n_iter_ = Fitted()
 
-    def _store(self, arguments: dict[str, Any]) -> None:
-        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
-
     def _fit_epochs(self, X: Any, y: Any, coef: Any, intercept: Any, sample_weight: Any) -> Self:
         core, y = self._blank(), self._targets(y)
         if self.warm_start and self.__sklearn_is_fitted__():

@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-from ._base import Classifier, Fitted, Learner, Regressor
+from ._base import Classifier, Fitted, Regressor
 
 __all__ = ["KernelRLSRegressor", "KernelSGDClassifier", "KernelSGDRegressor"]
 
 
-class _KernelLearner(Learner):
-    centers_ = Fitted()
-
-    def _store(self, arguments: dict[str, object]) -> None:
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
-
-
-class KernelSGDClassifier(Classifier, _KernelLearner):
+class KernelSGDClassifier(Classifier):
     """Stochastic gradient descent with a kernel: NORMA (Kivinen et al. 2004).
 
     Each row whose loss has a slope becomes a centre. With more than two classes, one score per
@@ -58,6 +49,7 @@ class KernelSGDClassifier(Classifier, _KernelLearner):
         The scores are ``kernel(X, centers_) @ dual_coef_.T + intercept_``.
     """
 
+    centers_ = Fitted()
     dual_coef_ = Fitted("scores")
     intercept_ = Fitted("scores")
 
@@ -81,13 +73,14 @@ class KernelSGDClassifier(Classifier, _KernelLearner):
         self._store(locals())
 
 
-class KernelSGDRegressor(Regressor, _KernelLearner):
+class KernelSGDRegressor(Regressor):
     """Stochastic gradient descent with a kernel; with the squared error, kernel LMS.
 
     `loss` is any loss of `SGDRegressor`. The other parameters and the attributes are those of
     `KernelSGDClassifier`.
     """
 
+    centers_ = Fitted()
     dual_coef_ = Fitted()
     intercept_ = Fitted()
 
@@ -111,7 +104,7 @@ class KernelSGDRegressor(Regressor, _KernelLearner):
         self._store(locals())
 
 
-class KernelRLSRegressor(Regressor, _KernelLearner):
+class KernelRLSRegressor(Regressor):
     """Kernel recursive least squares (Engel et al. 2004), with a ridge and forgetting.
 
     Every row is fitted, but only one that the centres cannot express becomes a centre. A row costs
@@ -142,6 +135,7 @@ class KernelRLSRegressor(Regressor, _KernelLearner):
 
     _takes_several_targets = True
 
+    centers_ = Fitted()
     dual_coef_ = Fitted()
     intercept_ = Fitted()
 

@@ -27,19 +27,25 @@ class _FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
         """Start afresh with rows like these."""
         return super().fit(X)
 
-    def transform(self, X: Any) -> NDArray[np.float64]:
-        """The `n_components` new features of each row."""
-        return self._output("transform", X)
+    def transform(self, X: Any) -> NDArray[Any]:
+        """The `n_components` new features of each row: float32 if `X` is, otherwise float64."""
+        core = self._fitted()
+        return core.transform(self._rows(core, X))
 
     def transform_one(self, x: Any) -> NDArray[np.float64]:
         """The new features of one row. Works before anything is learned."""
-        features: NDArray[np.float64] = self._learning().output_one("transform", x)
+        features: NDArray[np.float64] = (self._core or self._learning()).output_one("transform", x)
         return features
 
     @property
     def _n_features_out(self) -> int:
         self._fitted()
         return self.n_components
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
 
 class RandomFourierFeatures(_FeatureMap):

@@ -6,7 +6,7 @@ use numpy::{PyArray2, PyReadonlyArrayDyn, PyUntypedArray};
 use onepass_core::label::Label;
 use onepass_core::learner::Call;
 use onepass_core::model::{Dataset, Predictions, Targets};
-use onepass_core::rows::Array;
+use onepass_core::rows::{Array, Precision};
 use onepass_core::settings::Task;
 use pyo3::prelude::*;
 
@@ -96,6 +96,20 @@ impl Core {
                 model.predict(output, &matrix, interrupt, out)
             })
         })
+    }
+
+    /// The new features of each row of `x`, in the precision of `x`.
+    fn transform<'py>(&self, py: Python<'py>, x: MatrixArgument) -> PyResult<Bound<'py, PyAny>> {
+        let matrix = x.matrix()?;
+        if matrix.precision() == Precision::Double {
+            return self.predict(py, "transform", x).map(Bound::into_any);
+        }
+        let model = &self.state.read(py)?.model;
+        let columns = model.columns(output("transform")?, 0).or_raise()?;
+        let features = arrays::filled(py, [matrix.len(), columns], |out| {
+            holding(py, out.len(), |interrupt| model.transform_singles(&matrix, interrupt, out))
+        });
+        features.map(Bound::into_any)
     }
 
     /// The classes, and each row's position among them.

@@ -181,6 +181,13 @@ pub trait Learner: Any + Send + Sync + CloneLearner {
         }
     }
 
+    /// Writes [`Output::Transform`] for each row in single precision, which can be faster.
+    fn transform_singles(&self, rows: Rows, out: &mut [f32]) {
+        let mut doubles = vec![0.0; out.len()];
+        self.predict_batch(Output::Transform, rows, &mut doubles);
+        out.iter_mut().zip(doubles).for_each(|(out, value)| *out = value as f32);
+    }
+
     /// Whether it can check the rows of `matrix` as it scores or `learns` them, which saves a pass.
     /// A sparse row may then repeat a column. Such a learner has no [`Self::check_rows`], and
     /// overrides the next two methods.

@@ -42,6 +42,9 @@ pub enum Layout {
 pub struct Shape {
     /// Columns per row.
     pub width: usize,
+    /// How many inputs the columns stand for: fewer than `width` where an encoder spreads
+    /// categories over several columns or keeps spare ones.
+    pub inputs: usize,
     /// Numbers per target: 1 for a classifier, 0 without supervision.
     pub targets: usize,
     /// The precision of the first rows. Later ones may differ.

@@ -28,6 +28,8 @@ pub(super) struct Geometry {
     numbers: u32,
     codes: u32,
     pool: u32,
+    /// The columns and ready-made features of the sample.
+    inputs: u32,
     numbers_taken: u32,
     codes_taken: u32,
 }
@@ -43,7 +45,8 @@ impl Geometry {
         let [numeric, categorical, text, times] =
             [Kind::Number, Kind::Category, Kind::Text, Kind::Time].map(|kind| count(Some(kind)));
         let columns = numeric + categorical + text + times + count(None);
-        let features = feature_places(schema, sample);
+        let found = count_features(schema, sample).min(MAX_FEATURES);
+        let features = (found + found.div_ceil(4)).next_multiple_of(4).min(MAX_FEATURES);
         let only_features = features > 0 && columns == 0;
         let places =
             |count: usize| if only_features { 0 } else { (count + SPARE).next_multiple_of(4) };
@@ -84,12 +87,16 @@ impl Geometry {
             )));
         }
         let [numbers, codes, pool] = [numbers, codes, pool].map(|count| count as u32);
-        Ok(Self { numbers, codes, pool, ..Self::default() })
+        Ok(Self { numbers, codes, pool, inputs: (columns + found) as u32, ..Self::default() })
     }
 
     #[inline]
     pub fn width(&self) -> usize {
         (self.numbers + self.codes + self.pool) as usize
+    }
+
+    pub fn inputs(&self) -> Option<usize> {
+        (self.inputs > 0).then_some(self.inputs as usize)
     }
 
     pub fn holds_codes(&self, slot: usize) -> bool {
@@ -141,7 +148,8 @@ impl Geometry {
     }
 }
 
-fn feature_places(schema: &Schema, sample: &impl Records) -> usize {
+/// How many different ready-made features the sample has.
+fn count_features(schema: &Schema, sample: &impl Records) -> usize {
     let seed = |name: &String| {
         let column = &schema.columns()[schema.id(name)? as usize];
         (column.kind == Some(Kind::Features)).then_some(column.seed)
@@ -155,7 +163,7 @@ fn feature_places(schema: &Schema, sample: &impl Records) -> usize {
             }
         });
     }
-    (found.len() + found.len().div_ceil(4)).next_multiple_of(4).min(MAX_FEATURES)
+    found.len()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

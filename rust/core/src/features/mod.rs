@@ -163,7 +163,7 @@ impl Encoder {
         };
         let coded = if self.layout() == Layout::Coded { width } else { 0 };
         let categorical = (0..coded).map(|slot| geometry.holds_codes(slot)).collect();
-        Shape { width, targets, precision, categorical }
+        Shape { width, inputs: geometry.inputs().unwrap_or(width), targets, precision, categorical }
     }
 
     /// Each column that has a type, by name.

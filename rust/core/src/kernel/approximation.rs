@@ -7,7 +7,7 @@ use crate::label::Label;
 use crate::learner::{Batch, Call, Example, Learner, Output};
 use crate::merge::Merge;
 use crate::rows::{Dense, Precision, Row, Rows};
-use crate::settings::{Layout, Settings, Shape, Spec, Task};
+use crate::settings::{Checked, Layout, Settings, Shape, Spec, Task};
 use crate::value::Value;
 use crate::{Error, Result};
 
@@ -16,40 +16,38 @@ const FEATURE_MAPS: [&str; 2] = ["RandomFourierFeatures", "Nystroem"];
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Parts {
-    features: Option<Spec>,
-    estimator: Option<Spec>,
+    features: Option<Checked>,
+    estimator: Option<Checked>,
 }
 
 #[derive(Deserialize)]
 #[serde(try_from = "Parts")]
 struct ApproximationSettings {
-    features: Box<dyn Settings>,
-    estimator: Box<dyn Settings>,
-    estimator_name: String,
+    features: Checked,
+    estimator: Checked,
 }
 
 impl TryFrom<Parts> for ApproximationSettings {
     type Error = Error;
 
     fn try_from(parts: Parts) -> Result<Self> {
-        let usual = || Spec { name: FEATURE_MAPS[0].into(), params: Default::default() };
-        let features = parts.features.unwrap_or_else(usual);
-        if !FEATURE_MAPS.contains(&&*features.name) {
-            let (accepted, name) = (FEATURE_MAPS.join(" or "), features.name);
+        let usual = || Spec { name: FEATURE_MAPS[0].into(), params: Default::default() }.try_into();
+        let features: Checked = parts.features.map_or_else(usual, Ok)?;
+        if !FEATURE_MAPS.contains(&&*features.spec.name) {
+            let (accepted, name) = (FEATURE_MAPS.join(" or "), features.spec.name);
             return Err(Error::Parameter(format!("features must be {accepted}; got {name}")));
         }
         let estimator = parts.estimator.ok_or_else(|| {
             Error::Parameter("estimator must be a learner, such as SGDClassifier".into())
         })?;
-        let (features, settings) = (features.settings()?, estimator.settings()?);
-        Ok(Self { features, estimator: settings, estimator_name: estimator.name })
+        Ok(Self { features, estimator })
     }
 }
 
 #[typetag::deserialize(name = "KernelApproximation")]
 impl Settings for ApproximationSettings {
     fn task(&self) -> Task {
-        self.estimator.task()
+        self.estimator.settings.task()
     }
 
     fn layout(&self) -> Layout {
@@ -57,11 +55,11 @@ impl Settings for ApproximationSettings {
     }
 
     fn offers(&self, output: Output) -> bool {
-        self.estimator.offers(output)
+        self.estimator.settings.offers(output)
     }
 
     fn takes_several_targets(&self) -> bool {
-        self.estimator.takes_several_targets()
+        self.estimator.settings.takes_several_targets()
     }
 
     fn check(&self) -> Result<()> {
@@ -69,17 +67,19 @@ impl Settings for ApproximationSettings {
     }
 
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
-        let features = self.features.build(&Shape { targets: 0, ..shape.clone() }, seed)?;
+        let features =
+            self.features.settings.build(&Shape { targets: 0, ..shape.clone() }, seed)?;
         let width = features.columns(Output::Transform);
         let (precision, categorical) = (Precision::Double, Vec::new());
-        let mapped = Shape { width, targets: shape.targets, precision, categorical };
-        let estimator = self.estimator.build(&mapped, seed.wrapping_add(1))?;
+        let mapped = Shape { width, inputs: width, targets: shape.targets, precision, categorical };
+        let estimator = self.estimator.settings.build(&mapped, seed.wrapping_add(1))?;
+        estimator.check_stream()?;
         let typical = Row::Dense64(&vec![-0.5; width]).as_rows(|row| estimator.check_rows(row, 0));
         if typical.is_err() || estimator.takes_whole(Call::PartialFit) {
             return Err(Error::Parameter(format!(
                 "estimator must learn from real numbers a row at a time, and {} does not; \
                  use scikit-learn's make_pipeline",
-                self.estimator_name
+                self.estimator.spec.name
             )));
         }
         Ok(Box::new(Approximation { features, estimator, mapped: Vec::new() }))
@@ -141,13 +141,18 @@ impl Learner for Approximation {
         self.features.bytes() + self.estimator.bytes()
     }
 
+    fn check_classes(&self, count: usize, call: Call) -> Result<()> {
+        self.estimator.check_classes(count, call)
+    }
+
     fn add_class(&mut self, slot: usize, label: &Label) {
         self.estimator.add_class(slot, label);
     }
 
     fn retune(&mut self, settings: &dyn Settings) -> bool {
         settings.downcast::<ApproximationSettings>().is_some_and(|new| {
-            self.features.retune(&*new.features) && self.estimator.retune(&*new.estimator)
+            self.features.retune(&*new.features.settings)
+                && self.estimator.retune(&*new.estimator.settings)
         })
     }
 

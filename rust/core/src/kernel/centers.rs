@@ -4,15 +4,12 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rls::triangle::{LANES, Lanes};
-use crate::rows::Rows;
+use crate::rows::{Dense, Real, Row, Rows};
 use crate::simd::{self, Simd, SimdBase, SimdFloat};
 use crate::table::Table;
 use crate::value::Value;
 use crate::{Error, Result, dispatch};
 
-/// Points lie side by side in groups of this many.
-pub const GROUP: usize = 32;
 /// This many rows share each load of a point; their sums fill the registers of AVX2.
 const ROWS_AT_ONCE: usize = 3;
 /// Rows are taken this many at a time, so that their sums stay in cache.
@@ -31,18 +28,19 @@ pub enum Sum {
 
 /// A growing list of points.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Centers {
+#[serde(bound = "")]
+pub struct Centers<T: Real = f64> {
     width: usize,
     len: usize,
     /// Indexed by group, feature and place in the group.
-    values: Table<f64>,
+    values: Table<T>,
 }
 
 /// Reused room for the sums of some rows.
 #[derive(Clone, Default)]
-pub struct Room {
-    dense: Vec<f64>,
-    sums: Vec<Lanes>,
+pub struct Room<T = f64> {
+    dense: Vec<T>,
+    sums: Vec<T>,
 }
 
 /// Splits `rows` into runs that suit [`Centers::sums`].
@@ -58,10 +56,13 @@ pub fn check_fits(name: &str, count: usize, each: usize) -> Result<()> {
     fits.map_err(|error| Error::TooLarge(format!("{error}, or a smaller {name}")))
 }
 
-impl Centers {
+impl<T: Real> Centers<T> {
+    /// Points lie side by side in groups of this many: four of the widest vectors.
+    const GROUP: usize = 256 / size_of::<T>();
+
     /// No points yet.
     pub fn new(width: usize) -> Result<Self> {
-        Ok(Self { width, len: 0, values: Table::zeros(&[GROUP, width])? })
+        Ok(Self { width, len: 0, values: Table::zeros(&[Self::GROUP, width])? })
     }
 
     /// The number of features.
@@ -76,7 +77,7 @@ impl Centers {
 
     /// How many sums a row gets: one per point, then some that mean nothing.
     pub fn pitch(&self) -> usize {
-        self.len.max(1).next_multiple_of(GROUP)
+        self.len.max(1).next_multiple_of(Self::GROUP)
     }
 
     /// The memory that they take.
@@ -85,7 +86,7 @@ impl Centers {
     }
 
     fn start(&self, index: usize) -> usize {
-        index / GROUP * GROUP * self.width + index % GROUP
+        index / Self::GROUP * Self::GROUP * self.width + index % Self::GROUP
     }
 
     /// Replaces point `index`, or adds one if that is the next.
@@ -96,15 +97,27 @@ impl Centers {
             values[..start].copy_from_slice(&self.values);
             self.values = values;
         }
-        for (stored, &value) in self.values[start..].iter_mut().step_by(GROUP).zip(point) {
-            *stored = value;
+        for (stored, &value) in self.values[start..].iter_mut().step_by(Self::GROUP).zip(point) {
+            *stored = T::of(value);
         }
         self.len = self.len.max(index + 1);
     }
 
     /// The features of point `index`.
     pub fn point(&self, index: usize) -> impl Iterator<Item = f64> {
-        self.values[self.start(index)..].iter().step_by(GROUP).take(self.width).copied()
+        self.values[self.start(index)..]
+            .iter()
+            .step_by(Self::GROUP)
+            .take(self.width)
+            .map(|&x| x.into())
+    }
+
+    /// A copy in single precision.
+    pub fn to_singles(&self) -> Centers<f32> {
+        let values = Table::grown(Centers::<f32>::GROUP * self.width);
+        let mut copy = Centers { width: self.width, len: 0, values };
+        (0..self.len).for_each(|index| copy.set(index, &self.point(index).collect::<Vec<_>>()));
+        copy
     }
 
     /// A row per point.
@@ -114,101 +127,113 @@ impl Centers {
     }
 
     /// [`Self::pitch`] sums for each row. A row's sums do not depend on the rows beside it.
-    pub fn sums<'a>(&self, sum: Sum, rows: Rows, room: &'a mut Room) -> &'a mut [f64] {
-        room.sums.resize(rows.len() * self.pitch() / LANES, [0.0; LANES]);
-        let out = room.sums.as_flattened_mut();
-        let dense = match rows {
-            Rows::Dense64(rows) => rows.values,
-            Rows::Sparse32(_) | Rows::Sparse64(_) if sum == Sum::Products => {
-                self.sparse_products(rows, out);
-                return out;
-            }
-            _ => {
-                room.dense.clear();
-                room.dense.resize(rows.len() * self.width, 0.0);
-                for (index, dense) in room.dense.chunks_exact_mut(self.width).enumerate() {
-                    rows.row(index).for_each(|feature, value| dense[feature] += value);
-                }
-                &room.dense
-            }
-        };
+    pub fn sums<'a>(&self, sum: Sum, rows: Rows, room: &'a mut Room<T>) -> &'a mut [T] {
+        if sum == Sum::Products {
+            return self.products(rows, room);
+        }
+        let (dense, out) = self.prepare(rows, room);
         dispatch!(simd => match sum {
-            Sum::Products => self.sweep(simd, dense, out, #[inline(always)] |c, x, sum| {
-                c.mul_add(x, sum)
-            }),
             Sum::SquaredGaps => self.sweep(simd, dense, out, #[inline(always)] |c, x, sum| {
                 (c - x).mul_add(c - x, sum)
             }),
-            Sum::AbsoluteGaps => self.sweep(simd, dense, out, #[inline(always)] |c, x, sum| {
-                (c - x).abs() + sum
-            }),
+            _ => self.sweep(simd, dense, out, #[inline(always)] |c, x, sum| (c - x).abs() + sum),
         });
         out
     }
 
-    fn sparse_products(&self, rows: Rows, out: &mut [f64]) {
-        out.fill(0.0);
-        let groups = self.values.chunks_exact(GROUP * self.width);
-        dispatch!(simd => for (index, out) in out.chunks_exact_mut(self.pitch()).enumerate() {
+    /// [`Self::sums`] of products, which skip the zeros of sparse rows.
+    pub fn products<'a>(&self, rows: Rows, room: &'a mut Room<T>) -> &'a mut [T] {
+        if matches!(rows, Rows::Dense32(_) | Rows::Dense64(_)) {
+            let (dense, out) = self.prepare(rows, room);
+            dispatch!(simd => self.sweep(simd, dense, out, #[inline(always)] |c, x, sum| c.mul_add(x, sum)));
+            return out;
+        }
+        room.sums.clear();
+        room.sums.resize(rows.len() * self.pitch(), T::default());
+        let groups = self.values.chunks_exact(Self::GROUP * self.width);
+        dispatch!(simd => for (index, out) in room.sums.chunks_exact_mut(self.pitch()).enumerate() {
             rows.row(index).for_each(#[inline(always)] |feature, value| {
-                for (group, out) in groups.clone().zip(out.as_chunks_mut::<GROUP>().0) {
-                    simd::axpy(simd, value, &group[feature * GROUP..][..GROUP], out);
+                for (group, out) in groups.clone().zip(out.chunks_exact_mut(Self::GROUP)) {
+                    simd::axpy(simd, T::of(value), &group[feature * Self::GROUP..], out);
                 }
             });
         });
+        &mut room.sums
+    }
+
+    /// The rows as dense values, and room for their sums.
+    fn prepare<'a: 'b, 'b>(&self, rows: Rows<'b>, room: &'a mut Room<T>) -> (&'b [T], &'a mut [T]) {
+        room.sums.resize(rows.len() * self.pitch(), T::default());
+        let dense = match rows {
+            Rows::Dense64(Dense { values, .. }) => {
+                Row::Dense64(values).to_dense(0, &mut room.dense)
+            }
+            Rows::Dense32(Dense { values, .. }) => {
+                Row::Dense32(values).to_dense(0, &mut room.dense)
+            }
+            _ => {
+                room.dense.clear();
+                room.dense.resize(rows.len() * self.width, T::default());
+                for (index, dense) in room.dense.chunks_exact_mut(self.width).enumerate() {
+                    rows.row(index).for_each(|feature, value| dense[feature] += T::of(value));
+                }
+                &room.dense
+            }
+        };
+        (dense, &mut room.sums)
     }
 
     #[inline(always)]
-    fn sweep<S: Simd>(&self, simd: S, rows: &[f64], out: &mut [f64], add: impl Add<S>) {
+    fn sweep<S: Simd>(&self, simd: S, rows: &[T], out: &mut [T], add: impl Add<T::Native<S>>) {
         let (width, pitch, len) = (self.width, self.pitch(), out.len() / self.pitch());
-        let values = self.values.as_chunks::<GROUP>().0;
-        for first in (0..self.len).step_by(4 * S::f64s::LEN) {
-            let (group, place) = (&values[first / GROUP * width..][..width], first % GROUP);
-            let mut row = 0;
+        let values = &*self.values;
+        for first in (0..self.len).step_by(4 * T::Native::<S>::LEN) {
+            let (points, mut row) = (&values[self.start(first)..], 0);
             while row < len {
                 let (rows, out) = (&rows[row * width..], &mut out[row * pitch + first..]);
                 row += if len - row >= ROWS_AT_ONCE {
-                    tile::<S, ROWS_AT_ONCE>(simd, group, place, rows, out, pitch, add)
+                    self.tile::<S, ROWS_AT_ONCE>(simd, points, rows, out, add)
                 } else {
-                    tile::<S, 1>(simd, group, place, rows, out, pitch, add)
+                    self.tile::<S, 1>(simd, points, rows, out, add)
                 };
             }
         }
     }
+
+    /// The sums of `ROWS` rows with the first four vectors of `points`. Returns `ROWS`.
+    #[inline(always)]
+    fn tile<S: Simd, const ROWS: usize>(
+        &self,
+        simd: S,
+        points: &[T],
+        rows: &[T],
+        out: &mut [T],
+        add: impl Add<T::Native<S>>,
+    ) -> usize {
+        let (lanes, width) = (T::Native::<S>::LEN, self.width);
+        let rows: [_; ROWS] = std::array::from_fn(|row| &rows[row * width..][..width]);
+        let mut sums = [[T::Native::<S>::splat(simd, T::default()); 4]; ROWS];
+        for feature in 0..width {
+            let points = &points[feature * Self::GROUP..][..4 * lanes];
+            for (sums, row) in sums.iter_mut().zip(rows) {
+                let x = SimdBase::splat(simd, row[feature]);
+                for (part, sum) in sums.iter_mut().enumerate() {
+                    *sum =
+                        add(SimdBase::from_slice(simd, &points[part * lanes..][..lanes]), x, *sum);
+                }
+            }
+        }
+        for (row, sums) in sums.iter().enumerate() {
+            let out = &mut out[row * self.pitch()..][..4 * lanes];
+            for (part, sum) in sums.iter().enumerate() {
+                sum.store_slice(&mut out[part * lanes..][..lanes]);
+            }
+        }
+        ROWS
+    }
 }
 
 /// Adds one feature's term to a sum: `(points, row, sum)`.
-trait Add<S: Simd>: Fn(S::f64s, S::f64s, S::f64s) -> S::f64s + Copy {}
+trait Add<V>: Fn(V, V, V) -> V + Copy {}
 
-impl<S: Simd, F: Fn(S::f64s, S::f64s, S::f64s) -> S::f64s + Copy> Add<S> for F {}
-
-/// The sums of `ROWS` rows with four vectors of points, from `place` on. Returns `ROWS`.
-#[inline(always)]
-fn tile<S: Simd, const ROWS: usize>(
-    simd: S,
-    group: &[[f64; GROUP]],
-    place: usize,
-    rows: &[f64],
-    out: &mut [f64],
-    pitch: usize,
-    add: impl Add<S>,
-) -> usize {
-    let lanes = S::f64s::LEN;
-    let rows: [_; ROWS] = std::array::from_fn(|row| &rows[row * group.len()..][..group.len()]);
-    let mut sums = [[S::f64s::splat(simd, 0.0); 4]; ROWS];
-    for (feature, points) in group.iter().enumerate() {
-        let points = &points[place..][..4 * lanes];
-        for (sums, row) in sums.iter_mut().zip(rows) {
-            let x = S::f64s::splat(simd, row[feature]);
-            for (part, sum) in sums.iter_mut().enumerate() {
-                *sum = add(S::f64s::from_slice(simd, &points[part * lanes..][..lanes]), x, *sum);
-            }
-        }
-    }
-    for (row, sums) in sums.iter().enumerate() {
-        for (part, sum) in sums.iter().enumerate() {
-            sum.store_slice(&mut out[row * pitch + part * lanes..][..lanes]);
-        }
-    }
-    ROWS
-}
+impl<V, F: Fn(V, V, V) -> V + Copy> Add<V> for F {}

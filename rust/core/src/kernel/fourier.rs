@@ -1,18 +1,19 @@
 //! Random Fourier features (Rahimi and Recht 2007).
 
 use std::f64::consts::{PI, TAU};
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::centers::{self, Centers, Room, Sum};
+use super::centers::{self, Centers, Room};
 use super::function::{KernelName, KernelSettings};
 use crate::learner::{Batch, Example, Learner, Output};
 use crate::merge::Merge;
 use crate::random::Random;
-use crate::rows::{Row, Rows};
+use crate::rows::{Real, Row, Rows};
 use crate::settings::{Layout, Settings, Shape, Task, require};
-use crate::simd::vectors::f64x8;
 use crate::simd::{Simd, SimdBase, SimdFloat};
+use crate::table::Table;
 use crate::value::Value;
 use crate::{Error, Result, dispatch};
 
@@ -32,9 +33,9 @@ impl Default for FourierSettings {
 }
 
 impl FourierSettings {
-    fn gamma(&self, width: usize) -> Result<f64> {
+    fn gamma(&self, inputs: usize) -> Result<f64> {
         let kernel = KernelSettings { gamma: self.gamma, ..Default::default() };
-        Ok(kernel.build(width)?.gamma)
+        Ok(kernel.build(inputs)?.gamma)
     }
 }
 
@@ -62,7 +63,7 @@ impl Settings for FourierSettings {
     }
 
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
-        let (count, gamma) = (self.n_components as usize, self.gamma(shape.width)?);
+        let (count, gamma) = (self.n_components as usize, self.gamma(shape.inputs)?);
         centers::check_fits("n_components", count, shape.width + 1)?;
         let mut random = Random::new(self.random_state.unwrap_or(seed), 0);
         let (mut frequencies, mut phases) = (Centers::new(shape.width)?, Vec::new());
@@ -76,23 +77,56 @@ impl Settings for FourierSettings {
             frequencies.set(index, &frequency);
             phases.push(random.uniform());
         }
-        phases.resize(frequencies.pitch(), 0.0);
-        Ok(Box::new(Fourier { settings: *self, frequencies, phases }))
+        Ok(Box::new(Fourier {
+            settings: *self,
+            waves: Waves::new(frequencies, phases),
+            singles: OnceLock::new(),
+        }))
     }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Fourier {
     settings: FourierSettings,
-    frequencies: Centers,
+    waves: Waves<f64>,
+    /// The same in single precision, made when first needed.
+    #[serde(skip)]
+    singles: OnceLock<Waves<f32>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
+struct Waves<T: Real> {
+    frequencies: Centers<T>,
     /// In turns, padded to the pitch of the frequencies.
-    phases: Vec<f64>,
+    phases: Table<T>,
+}
+
+impl<T: Real> Waves<T> {
+    fn new(frequencies: Centers<T>, phases: impl IntoIterator<Item = f64>) -> Self {
+        let mut padded = Table::grown(frequencies.pitch());
+        padded.iter_mut().zip(phases).for_each(|(slot, phase)| *slot = T::of(phase));
+        Self { frequencies, phases: padded }
+    }
+
+    fn transform(&self, rows: Rows, out: &mut [T]) {
+        let (count, phases, mut room) = (self.frequencies.len(), &*self.phases, Room::default());
+        let amplitude = (2.0 / count as f64).sqrt();
+        let series = SINE.map(|term| T::of(amplitude * term));
+        for (range, rows) in centers::chunks(rows) {
+            let angles = self.frequencies.products(rows, &mut room).chunks_exact(phases.len());
+            let outs = out[range.start * count..].chunks_exact_mut(count);
+            dispatch!(simd => for (angles, out) in angles.zip(outs) {
+                write_cosines(simd, angles, phases, series, out);
+            });
+        }
+    }
 }
 
 #[typetag::serde(name = "fourier")]
 impl Learner for Fourier {
     fn columns(&self, _output: Output) -> usize {
-        self.frequencies.len()
+        self.waves.frequencies.len()
     }
 
     fn step(&mut self, example: Example, before: &mut [f64]) {
@@ -110,28 +144,17 @@ impl Learner for Fourier {
     }
 
     fn predict_batch(&self, _output: Output, rows: Rows, out: &mut [f64]) {
-        let (count, mut room) = (self.frequencies.len(), Room::default());
-        let amplitude = (2.0 / count as f64).sqrt();
-        for (range, rows) in centers::chunks(rows) {
-            let angles = self.frequencies.sums(Sum::Products, rows, &mut room);
-            let outs = out[range.start * count..].chunks_exact_mut(count);
-            dispatch!(simd => for (angles, out) in angles.chunks_exact(self.phases.len()).zip(outs) {
-                let groups = angles.as_chunks().0.iter().zip(self.phases.as_chunks().0);
-                for ((angles, phases), out) in groups.zip(out.chunks_mut(8)) {
-                    let phases = f64x8::load_array(simd, *phases);
-                    let turns = f64x8::load_array(simd, *angles).mul_add(1.0 / TAU, phases);
-                    let features = cos_of_turns(simd, turns) * amplitude;
-                    match out.first_chunk_mut() {
-                        Some(whole) => *whole = *features,
-                        None => out.iter_mut().zip(*features).for_each(|(out, x)| *out = x),
-                    }
-                }
-            });
-        }
+        self.waves.transform(rows, out);
+    }
+
+    fn transform_singles(&self, rows: Rows, out: &mut [f32]) {
+        let Waves { frequencies, phases } = &self.waves;
+        let narrowed = || Waves::new(frequencies.to_singles(), phases.iter().copied());
+        self.singles.get_or_init(narrowed).transform(rows, out);
     }
 
     fn bytes(&self) -> usize {
-        self.frequencies.bytes() + size_of_val(&*self.phases)
+        self.waves.frequencies.bytes() + self.waves.phases.bytes()
     }
 
     fn retune(&mut self, settings: &dyn Settings) -> bool {
@@ -139,19 +162,19 @@ impl Learner for Fourier {
     }
 
     fn merge(&mut self, merge: &Merge) -> Result<()> {
-        if merge.of::<Self>()?.other.phases == self.phases {
+        if *merge.of::<Self>()?.other.waves.phases == *self.waves.phases {
             return Ok(());
         }
         Err(Error::Unsupported("the random features differ; give all one random_state".into()))
     }
 
     fn attribute(&self, name: &str) -> Option<Value> {
-        let count = self.frequencies.len();
+        let count = self.waves.frequencies.len();
         match name {
-            "components_" => Some(self.frequencies.to_value()),
-            "random_offset_" => {
-                Some(Value::vector(self.phases[..count].iter().map(|turns| turns * TAU).collect()))
-            }
+            "components_" => Some(self.waves.frequencies.to_value()),
+            "random_offset_" => Some(Value::vector(
+                self.waves.phases[..count].iter().map(|turns| turns * TAU).collect(),
+            )),
             _ => None,
         }
     }
@@ -168,12 +191,36 @@ const SINE: [f64; 10] = {
     terms
 };
 
+/// Writes the cosine of each angle plus its phase, scaled as `series` is from [`SINE`].
 #[inline(always)]
-fn cos_of_turns<S: Simd>(simd: S, turns: f64x8<S>) -> f64x8<S> {
-    let to_zero = f64x8::splat(simd, 0.25) - (turns - turns.round_ties_even()).abs();
-    let (square, mut sum) = (to_zero * to_zero, f64x8::splat(simd, SINE[SINE.len() - 1]));
-    for &term in SINE.iter().rev().skip(1) {
-        sum = sum.mul_add(square, term);
+fn write_cosines<S: Simd, T: Real>(
+    simd: S,
+    angles: &[T],
+    phases: &[T],
+    series: [T; 10],
+    out: &mut [T],
+) {
+    let lanes = T::Native::<S>::LEN;
+    let series = &series[..if size_of::<T>() == 4 { 6 } else { SINE.len() }];
+    let (mut whole, mut last) = (out.chunks_exact_mut(lanes), None);
+    for (angles, phases) in angles.chunks_exact(lanes).zip(phases.chunks_exact(lanes)) {
+        let phases = T::Native::<S>::from_slice(simd, phases);
+        let turns = T::Native::<S>::from_slice(simd, angles).mul_add(T::of(1.0 / TAU), phases);
+        // The limit also replaces the NaN of an angle that overflowed.
+        let from_peak = (turns - turns.round_ties_even()).abs().min_precise(T::of(0.5));
+        let to_zero = -from_peak + T::of(0.25);
+        let (square, mut sum) =
+            (to_zero * to_zero, T::Native::<S>::splat(simd, series[series.len() - 1]));
+        for &term in series[..series.len() - 1].iter().rev() {
+            sum = sum.mul_add(square, term);
+        }
+        let Some(out) = whole.next() else {
+            last = Some(sum * to_zero);
+            break;
+        };
+        (sum * to_zero).store_slice(out);
     }
-    sum * to_zero
+    if let Some(last) = last {
+        whole.into_remainder().iter_mut().zip(last.as_slice()).for_each(|(out, &x)| *out = x);
+    }
 }

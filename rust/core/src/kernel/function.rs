@@ -49,9 +49,9 @@ macro_rules! kernel_of {
 pub(super) use kernel_of;
 
 impl KernelSettings {
-    /// The kernel for rows of `width`, if the parameters are in range.
-    pub fn build(&self, width: usize) -> Result<Kernel> {
-        let gamma = self.gamma.unwrap_or(1.0 / width as f64);
+    /// The kernel for rows of so many `inputs`, if the parameters are in range.
+    pub fn build(&self, inputs: usize) -> Result<Kernel> {
+        let gamma = self.gamma.unwrap_or(1.0 / inputs as f64);
         let (degree, coef0) = (self.degree.unwrap_or(3.0), self.coef0.unwrap_or(1.0));
         require("gamma", gamma, POSITIVE)?;
         require("gamma", gamma, ..=MAX_MAGNITUDE)?;

@@ -83,7 +83,7 @@ impl Settings for KernelRlsSettings {
         let moments = Moments::new(0, shape.targets, self.alpha, self.fit_intercept)?;
         Ok(Box::new(KernelRls {
             settings: *self,
-            basis: Basis::new(kernel_of!(self).build(shape.width)?, shape.width)?,
+            basis: Basis::new(kernel_of!(self).build(shape.inputs)?, shape.width)?,
             filter: Filter::new(moments, self.alpha, self.forgetting, None)?,
             expansions: OnceLock::new(),
             room: Room::default(),

@@ -57,7 +57,7 @@ impl Settings for NystroemSettings {
     fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
         let count = self.n_components as usize;
         centers::check_fits("n_components", count, count + shape.width)?;
-        let basis = Basis::new(kernel_of!(self).build(shape.width)?, shape.width)?;
+        let basis = Basis::new(kernel_of!(self).build(shape.inputs)?, shape.width)?;
         Ok(Box::new(Nystroem { settings: *self, basis, row_numbers: Vec::new(), rows: 0 }))
     }
 }

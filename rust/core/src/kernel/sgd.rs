@@ -11,11 +11,9 @@ use crate::loss::{AnyLoss, Loss, LossName};
 use crate::rows::{MAX_MAGNITUDE, Row, Rows};
 use crate::schedule::{Schedule, ScheduleName, without_overshoot};
 use crate::settings::{Layout, Settings, Shape, Task, require};
+use crate::sgd::MAX_SLOPE;
 use crate::value::Value;
 use crate::{Error, Result, dispatch, simd};
-
-/// Slopes are clipped to this, as in linear SGD.
-const LARGEST_SLOPE: f64 = 1e12;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -61,6 +59,7 @@ impl Default for KernelSgdSettings {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Rule {
     classifies: bool,
+    inputs: usize,
     kernel: Kernel,
     loss: AnyLoss,
     schedule: Schedule,
@@ -72,7 +71,7 @@ struct Rule {
 }
 
 impl KernelSgdSettings {
-    fn rule(&self, task: Task, width: usize) -> Result<Rule> {
+    fn rule(&self, task: Task, inputs: usize) -> Result<Rule> {
         use ScheduleName::{Constant, InvScaling, Optimal};
         let classifies = task == Task::Classification;
         let loss =
@@ -82,7 +81,7 @@ impl KernelSgdSettings {
         require("epsilon", self.epsilon, 0.0..)?;
         require("budget", self.budget.unwrap_or(1), 1..)?;
         require("merge_radius", self.merge_radius.unwrap_or(0.0), 0.0..)?;
-        let kernel = kernel_of!(self).build(width)?;
+        let kernel = kernel_of!(self).build(inputs)?;
         let merge_from = self.merge_radius.and_then(|radius| kernel.at_distance(radius));
         if merge_from.is_some() != self.merge_radius.is_some() {
             return refuse("merge_radius needs the rbf or laplacian kernel");
@@ -98,6 +97,7 @@ impl KernelSgdSettings {
         }
         Ok(Rule {
             classifies,
+            inputs,
             kernel,
             loss: AnyLoss { name: loss, epsilon: self.epsilon },
             schedule: Schedule::new(self.learning_rate, self.eta0, self.power_t, self.alpha)?,
@@ -136,7 +136,7 @@ macro_rules! register {
             }
 
             fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
-                let rule = self.0.rule(Task::$task, shape.width)?;
+                let rule = self.0.rule(Task::$task, shape.inputs)?;
                 Ok(Box::new(KernelSgd::new(rule, shape.width)?))
             }
         }
@@ -180,17 +180,7 @@ impl Rule {
     fn change(&self, score: f64, target: f64, weight: f64, rate: f64, norm: f64) -> f64 {
         let curvature = self.loss.curvature().unwrap_or(0.0);
         let rate = without_overshoot(rate.min(MAX_MAGNITUDE), weight * curvature * norm);
-        -rate * self.loss.slope(score, target).clamp(-LARGEST_SLOPE, LARGEST_SLOPE) * weight
-    }
-
-    fn write_probabilities(&self, scores: &[f64], out: &mut [f64]) {
-        if let &[score] = scores {
-            let positive = self.loss.name.probability(score);
-            return out.copy_from_slice(&[1.0 - positive, positive]);
-        }
-        out.iter_mut().zip(scores).for_each(|(p, &score)| *p = self.loss.name.probability(score));
-        let (total, even) = (out.iter().sum::<f64>(), 1.0 / out.len() as f64);
-        out.iter_mut().for_each(|p| *p = if total > 0.0 { *p / total } else { even });
+        -rate * self.loss.slope(score, target).clamp(-MAX_SLOPE, MAX_SLOPE) * weight
     }
 }
 
@@ -213,10 +203,11 @@ impl Learner for KernelSgd {
                 simd::scale(simd, shrink, &mut column.coefficients);
             }
         });
-        if !before.is_empty() && rule.loss.name.has_probability() {
-            rule.write_probabilities(scores, before);
-        } else {
-            before.iter_mut().zip(&*scores).for_each(|(out, score)| *out = *score);
+        if !before.is_empty() {
+            before[..scores.len()].copy_from_slice(scores);
+            if rule.loss.name.has_probability() {
+                rule.loss.name.probabilities(before, scores.len());
+            }
         }
 
         let x = example.row.to_dense(self.centers.width(), dense);
@@ -257,14 +248,9 @@ impl Learner for KernelSgd {
 
     fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
         let columns = self.columns.iter().map(|c| (&c.coefficients[..], c.intercept));
-        if output != Output::Probability {
-            return self.rule.kernel.expand(rows, &self.centers, columns, out);
-        }
-        let mut scores = vec![0.0; rows.len() * columns.len()];
-        self.rule.kernel.expand(rows, &self.centers, columns, &mut scores);
-        let outs = out.chunks_exact_mut(self.columns(output));
-        for (scores, out) in scores.chunks_exact(self.columns.len()).zip(outs) {
-            self.rule.write_probabilities(scores, out);
+        self.rule.kernel.expand(rows, &self.centers, columns, out);
+        if output == Output::Probability {
+            self.rule.loss.name.probabilities(out, self.columns.len());
         }
     }
 
@@ -285,13 +271,12 @@ impl Learner for KernelSgd {
     }
 
     fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let width = self.centers.width();
         let classifier = settings.downcast::<ClassifierSettings>().map(|new| new.0);
         let regressor = settings.downcast::<RegressorSettings>().map(|new| new.0);
         let fits = |new: &Rule| new.kernel == self.rule.kernel && new.budget == self.rule.budget;
         let new = classifier
             .or(regressor)
-            .and_then(|new| new.rule(settings.task(), width).ok())
+            .and_then(|new| new.rule(settings.task(), self.rule.inputs).ok())
             .filter(fits);
         new.inspect(|new| self.rule = *new).is_some()
     }

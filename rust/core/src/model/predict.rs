@@ -76,6 +76,20 @@ impl Model {
         })
     }
 
+    /// [`Self::predict`] for [`Output::Transform`], in single precision.
+    pub fn transform_singles(
+        &self,
+        matrix: &Matrix,
+        interrupt: Interrupt,
+        out: &mut [f32],
+    ) -> Result<()> {
+        let learner = &self.started()?.learner;
+        self.each_block(matrix, interrupt, out, |rows, room, _, out| {
+            let block = matrix.block(rows.clone(), room)?;
+            learner.check_rows(block, rows.start).map(|()| learner.transform_singles(block, out))
+        })
+    }
+
     /// Checks `matrix` and writes each row's class, as a position among the sorted labels.
     pub fn classify(&self, matrix: &Matrix, interrupt: Interrupt, out: &mut [i64]) -> Result<()> {
         let output = self.deciding_output();

@@ -209,29 +209,30 @@ impl Triangle {
 
     /// [`Self::forward`], bit for bit, for rows of `pitch` groups. Several share each load.
     pub fn forward_each(&self, rows: &mut [Lanes], pitch: usize) {
-        let mut blocks = rows.chunks_exact_mut(ROWS_AT_ONCE * pitch);
-        dispatch!(simd => for block in &mut blocks {
-            for group in 0..self.panels() {
+        let (blocks, rest) = rows.split_at_mut(rows.len() - rows.len() % (ROWS_AT_ONCE * pitch));
+        let tiles: &[Tile] = bytemuck::cast_slice(&self.tiles);
+        dispatch!(simd => for group in 0..self.panels() {
+            for block in blocks.chunks_exact_mut(ROWS_AT_ONCE * pitch) {
                 let mut xs = [f64x8::splat(simd, 0.0); ROWS_AT_ONCE];
                 for (row, x) in xs.iter_mut().enumerate() {
                     *x = f64x8::load_array(simd, block[row * pitch + group]);
                 }
                 for panel in 0..group {
                     let solved: [_; ROWS_AT_ONCE] = std::array::from_fn(|row| &block[row * pitch + panel]);
-                    for (lane, stored) in self.panel(panel)[group - panel].iter().enumerate() {
+                    for (lane, stored) in tiles[self.span(panel).start + group - panel].iter().enumerate() {
                         let negated = -f64x8::load_array(simd, *stored);
                         for (x, p) in xs.iter_mut().zip(solved) {
                             *x = negated.mul_add(p[lane], *x);
                         }
                     }
                 }
-                let diagonal = &self.panel(group)[0];
+                let diagonal = &tiles[self.span(group).start];
                 for (row, &x) in xs.iter().enumerate() {
                     block[row * pitch + group] = *forward_in_tile(simd, diagonal, x);
                 }
             }
         });
-        blocks.into_remainder().chunks_exact_mut(pitch).for_each(|row| _ = self.forward(row));
+        rest.chunks_exact_mut(pitch).for_each(|row| _ = self.forward(row));
     }
 
     /// Replaces `v` by `w` with `Uw = v`.

@@ -15,3 +15,5 @@ mod score;
 mod settings;
 mod sparse;
 mod steps;
+
+pub(crate) use rule::MAX_SLOPE;

@@ -7,7 +7,7 @@ use crate::penalty::Penalty;
 use crate::rows::MAX_MAGNITUDE;
 use crate::schedule::{Plateau, Schedule, ScheduleName, without_overshoot};
 
-const MAX_SLOPE: f64 = 1e12;
+pub const MAX_SLOPE: f64 = 1e12;
 /// In a stream, the adaptive schedule judges the mean loss of this many rows at a time.
 const WINDOW_ROWS: u32 = 1000;
 const LOWEST_ADAPTIVE_RATE: f64 = 1e-6;
