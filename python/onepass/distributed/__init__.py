@@ -1,0 +1,11 @@
+"""Replaying and scoring logs on the workers of a Dask cluster or of any `Executor`.
+
+Users reach this through ``executor=`` and ``--scheduler``. Every task is a pure function of its
+arguments and its files, so one that is lost with its worker can simply be run again.
+"""
+
+from ._spread import compare, predict
+from ._rounds import replay
+from ._workers import connect
+
+__all__ = ["compare", "connect", "predict", "replay"]
