@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+from . import _spec
 from ._core import Core
 from ._load import wrap
 
@@ -28,6 +29,11 @@ def merge(models: Iterable[Model], *, start: Model | None = None) -> Model:
     if not cores:
         raise ValueError("merge needs at least one model")
     common = None if start is None else _core_of(start)
+    # A model made on the command line names only the parameters that were set, so blanks with
+    # every default filled in are what is compared.
+    specs = dict.fromkeys(core.spec for core in (*cores, common or cores[0]))
+    first, *others = (Core(_spec.dumps(_spec.loads(spec)), 0) for spec in specs)
+    first.merged(others, None)
     merged: Model = wrap(cores[0].merged(cores[1:], common))
     return merged
 

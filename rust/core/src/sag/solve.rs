@@ -6,12 +6,12 @@
 use super::Sag;
 use super::dense::DenseWeights;
 use super::sparse::SparseWeights;
-use crate::loss::sigmoid;
 use crate::minibatch::{Feed, Moments};
 use crate::model::{Dataset, DatasetBlock, Picked, Picker};
 use crate::random::Random;
 use crate::rows::{Block, Matrix, Row};
-use crate::simd::{self, Simd};
+use crate::simd::vectors::f64x2;
+use crate::simd::{self, Simd, SimdBase};
 use crate::table::Table;
 use crate::{Error, Result, dispatch};
 
@@ -186,7 +186,7 @@ impl Solver {
             weights.score(simd, row, position as usize, scores);
             scores.iter_mut().zip(&*intercepts).for_each(|(score, intercept)| *score += intercept);
             match scores {
-                [score] if self.classifies => *score = sigmoid(*score) - target,
+                [score] if self.classifies => *score = sigmoid(simd, *score) - target,
                 [score] => *score -= target,
                 _ => {
                     simd::softmax_rows(simd, scores, heads);
@@ -207,6 +207,13 @@ impl Solver {
             }
         }
     }
+}
+
+/// Each step waits for this, so it avoids the longer way through the system's `exp`.
+#[inline(always)]
+fn sigmoid<S: Simd>(simd: S, score: f64) -> f64 {
+    let power = f64x2::splat(simd, score * -std::f64::consts::LOG2_E).max(-100.0).min(100.0);
+    simd::over_one_plus_exp2(f64x2::splat(simd, 1.0), power)[0]
 }
 
 /// Whether no value moved by more than `tol` times the largest of them and `floor`.
