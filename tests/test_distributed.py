@@ -28,8 +28,13 @@ def clicks(rows, seed=0):
     columns, score = {"x": rng.normal(size=rows).round(3)}, 0
     for name, size in {"site": 30, "ad": 1000, "user": 10_000}.items():
         ids = rng.integers(size, size=rows)
-        columns[name], score = np.char.add(name[0], ids.astype(str)), score + world.normal(size=size)[ids]
-    return pl.DataFrame({"click": (score + columns["x"] + rng.logistic(size=rows) > 0) * 1, **columns})
+        columns[name], score = (
+            np.char.add(name[0], ids.astype(str)),
+            score + world.normal(size=size)[ids],
+        )
+    return pl.DataFrame(
+        {"click": (score + columns["x"] + rng.logistic(size=rows) > 0) * 1, **columns}
+    )
 
 
 def shards(frame, count, folder):
@@ -88,7 +93,9 @@ def test_held_out_loss_is_that_of_a_sequential_run(frame, threads, tmp_path, mod
     folder, held_out = shards(frame, count, tmp_path), clicks(30_000, seed=1)
     alone = op.replay(folder, model, label="click", bits=18)
     sharded = op.replay(folder, model, label="click", bits=18, executor=threads)
-    losses = [log_loss(held_out["click"], r.model.predict_proba(held_out)) for r in (sharded, alone)]
+    losses = [
+        log_loss(held_out["click"], r.model.predict_proba(held_out)) for r in (sharded, alone)
+    ]
     assert losses[0] < 1.01 * losses[1]
     assert sharded.rows == sharded._core.rows_learned == ROWS
     assert f"sharded run: {count} shards" in repr(sharded)
@@ -123,7 +130,9 @@ def test_categories_and_classes_that_only_late_shards_have(threads, tmp_path, ma
     assert sorted(report.classes) == frame["y"].unique().sort().to_list()
     assert not any("fewer than two" in note for note in report.notes)
     assert (report.model.predict(frame[::1000]) == frame["y"][::1000].to_numpy()).all()
-    dense = op.replay(shards(frame.with_columns(y=day), 6, tmp_path), "rls", label="y", executor=threads)
+    dense = op.replay(
+        shards(frame.with_columns(y=day), 6, tmp_path), "rls", label="y", executor=threads
+    )
     assert dense.rows == len(frame)
     assert_allclose(dense.model.predict(frame[::1000]), day[::1000], atol=1e-3)
 
@@ -157,10 +166,16 @@ def test_empty_and_compressed_shards(frame, threads, tmp_path):
 def test_compare_is_exact(log, client):
     models = {"a": "adagrad", "f": "ftrl", "tree": "tree"}
     options = {"label": "click", "bits": 16, "delay": 100, "ignore": ["user", "ad"]}
-    alone, spread = op.compare(log, models, **options), op.compare(log, models, executor=client, **options)
+    alone, spread = (
+        op.compare(log, models, **options),
+        op.compare(log, models, executor=client, **options),
+    )
     assert list(spread) == list(alone)
     for name in models:
-        assert (spread[name].metrics, spread[name].curve) == (alone[name].metrics, alone[name].curve)
+        assert (spread[name].metrics, spread[name].curve) == (
+            alone[name].metrics,
+            alone[name].curve,
+        )
         assert state(spread[name]) == state(alone[name])
     one = op.compare(log, {"a": "adagrad"}, executor=client, **options)
     assert one["a"].metrics == alone["a"].metrics
@@ -171,7 +186,9 @@ def test_predictions_are_those_of_one_machine(log, client, tmp_path, name):
     model = op.replay(log, label="click", bits=16).model
     (tmp_path / "alone").mkdir()
     alone, spread = tmp_path / "alone" / name, tmp_path / name
-    assert op.predict(model, log, alone, id="user") == op.predict(model, log, spread, id="user", executor=client)
+    assert op.predict(model, log, alone, id="user") == op.predict(
+        model, log, spread, id="user", executor=client
+    )
     assert spread.read_bytes() == alone.read_bytes()
 
 

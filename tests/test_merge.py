@@ -96,6 +96,24 @@ def test_blank_models_add_nothing_and_the_result_is_a_copy():
     assert (merged.partial_fit(X, y).coef_ != model.coef_).all()
 
 
+def test_encoders_pool_their_statistics():
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(5, 3, 200)})
+    merged = op.merge(op.Encoder().fit(part) for part in (frame[:50], frame[50:]))
+    whole = op.Encoder().fit(frame)
+    assert_allclose(merged.transform(frame).data, whole.transform(frame).data, atol=1e-6)
+
+
+def test_a_parameter_left_at_its_default_is_compared_too(tmp_path):
+    (tmp_path / "log.csv").write_text("x,y\n1,0\n2,1\n")
+    plain = op.replay(tmp_path / "log.csv", "ftrl", label="y").model
+    same, other = (
+        op.replay(tmp_path / "log.csv", op.FTRLClassifier(l1=l1), label="y").model for l1 in (0, 2)
+    )
+    assert op.merge([plain, same])._core.rows_learned == 4
+    with pytest.raises(ValueError, match="settings differ: l1"):
+        op.merge([plain, other])
+
+
 def test_refusals():
     X, y = stream(100)
     frame = pd.DataFrame(X, columns=list("abcde"))

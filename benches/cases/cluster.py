@@ -70,7 +70,9 @@ def two_workers(small: bool) -> list[Figure]:
         Figure("one thread, no cluster", alone, "s"),
         Figure("one worker", times[1], "s", at_least=None if small else least),
         Figure("two workers", times[2], "s"),
-        Figure("two workers against one", times[1] / times[2], "x", at_least=None if small else 1.7),
+        Figure(
+            "two workers against one", times[1] / times[2], "x", at_least=None if small else 1.7
+        ),
         Figure("two workers against one thread", alone / times[2], "x"),
     ]
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from . import _spec
 from ._core import Core
 from ._load import wrap
+from .pipeline import Encoder
 
 Model = TypeVar("Model")
 
@@ -20,11 +21,12 @@ def merge(models: Iterable[Model], *, start: Model | None = None) -> Model:
 
     Parameters
     ----------
-    models : iterable of learners or pipelines
+    models : iterable of learners, pipelines or encoders
         They are left unchanged. Where order matters, as with forgetting, give the oldest first.
     start : learner or pipeline, optional
         The model that all were copied from, so that what it had learned counts once.
     """
+    models = list(models)
     cores = [_core_of(model) for model in models]
     if not cores:
         raise ValueError("merge needs at least one model")
@@ -34,11 +36,19 @@ def merge(models: Iterable[Model], *, start: Model | None = None) -> Model:
     specs = dict.fromkeys(core.spec for core in (*cores, common or cores[0]))
     first, *others = (Core(_spec.dumps(_spec.loads(spec)), 0) for spec in specs)
     first.merged(others, None)
-    merged: Model = wrap(cores[0].merged(cores[1:], common))
-    return merged
+    if len({isinstance(model, Encoder) for model in models}) > 1:
+        raise ValueError("an Encoder can only be merged with other encoders")
+    core = cores[0].merged(cores[1:], common)
+    merged: Any = wrap(core)
+    if isinstance(models[0], Encoder):
+        merged = merged.encoder
+        merged._core = core
+    return cast(Model, merged)
 
 
 def _core_of(model: Any) -> Core:
+    if isinstance(model, Encoder):
+        return model._fitted()
     if not hasattr(model, "_learning"):
         raise ValueError(
             "merge takes onepass learners or pipelines, and no frozen scorers; "

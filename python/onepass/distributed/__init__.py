@@ -4,8 +4,6 @@ Users reach this through ``executor=`` and ``--scheduler``. Every task is a pure
 arguments and its files, so one that is lost with its worker can simply be run again.
 """
 
-from ._spread import compare, predict
-from ._rounds import replay
-from ._workers import connect
+from ._runs import predict, replay
 
-__all__ = ["compare", "connect", "predict", "replay"]
+__all__ = ["predict", "replay"]

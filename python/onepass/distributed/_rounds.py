@@ -132,8 +132,8 @@ def replay(
     model: Core,
     sources: Sequence[Input],
     progress: Progress | None,
-) -> tuple[Core, Tally, list[str]]:
-    """The model after all of `sources`, how its copies did, and the notes for the report."""
+) -> tuple[Core, Tally, str]:
+    """The model after all of `sources`, how its copies did, and a note for the report."""
     model.merged([model], model)  # refuses now what could not be merged later
     shards = [_Shard(number, source) for number, source in enumerate(sources)]
     merged, total, copies_by_round = workers.hold(_Turn(model)), None, []
@@ -153,15 +153,17 @@ def replay(
         if progress:
             progress(total.rows, 1 - len(shards) / len(sources))
     assert total
-    return workers.fetch(merged).model, total.tally, _notes(len(sources), copies_by_round)
+    return workers.fetch(merged).model, total.tally, _note(len(sources), copies_by_round)
 
 
-def _notes(shards: int, copies_by_round: Sequence[int]) -> list[str]:
-    merges = sum(copies > 1 for copies in copies_by_round)
+def _note(shards: int, copies_by_round: Sequence[int]) -> str:
+    start, merges = "These are the metrics of a sharded run", sum(n > 1 for n in copies_by_round)
     if shards == 1:
-        return ["These are the metrics of a sharded run, but the log is one shard, so one worker read it all. Split it into files to use more."]
-    how = f"up to {max(copies_by_round)} copies of the model, merged {merges} times" if merges else "one copy of the model, since there were too few rows for more"
-    return [
-        f"These are the metrics of a sharded run: {shards} shards were read by {how}. Each row was "
-        "predicted by the copy that read it, and the curve follows the rounds, not the log."
-    ]
+        return f"{start}, but the log is one shard. Split it into files to use more workers."
+    if not merges:
+        return f"{start}: {shards} shards were read in order, with too few rows to share out."
+    return (
+        f"{start}: {shards} shards were read by up to {max(copies_by_round)} copies of the model, "
+        f"merged in {merges} round{'s' * (merges > 1)}. Each row was predicted by the copy that "
+        "read it, and the curve follows the rounds, not the log."
+    )
