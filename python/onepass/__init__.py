@@ -15,6 +15,7 @@ __all__ = ["get_threads", "set_threads", "simd_level", *_MODULES]  # noqa: PLE06
 if TYPE_CHECKING:
     from ._load import load as load
     from ._merge import merge as merge
+    from ._predict import predict as predict
     from ._replay import compare as compare
     from ._replay import replay as replay
     from ._report import Leaderboard as Leaderboard

@@ -42,6 +42,7 @@ OTHERS = {
     "Leaderboard": "_report",
     "Report": "_report",
     "compare": "_replay",
+    "predict": "_predict",
     "replay": "_replay",
     "load": "_load",
     "merge": "_merge",

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from . import _candidates, _core, _request, _sources
 from ._candidates import Candidate
-from ._core import Checkpoint, Core, Tally
+from ._core import Checkpoint, Core
 from ._report import Leaderboard, Report, leaderboard
 from ._request import Options, Path
 
@@ -30,6 +30,7 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
     **options
         The options of ``onepass replay``, such as ``ignore=["id"]``, ``delay="2h"`` or
         ``predictions="out.csv"``. `progress` is called with the rows so far and their share.
+        `executor`, a Dask client or any `concurrent.futures.Executor`, shares out the log's files.
     """
     if model is None:
         return run(source, {}, options).best
@@ -47,14 +48,20 @@ def compare(source: Any, models: Mapping[str, Any], **options: Unpack[Options]) 
     if not isinstance(models, Mapping) or not 0 < len(models) <= _candidates.MAX_MODELS:
         raise ValueError(f"models must be a dict of 1 to {_candidates.MAX_MODELS} models by name")
     candidates = {str(name): _candidates.of_model(model) for name, model in models.items()}
-    return run(source, candidates, options)
+    return run(source, candidates, options, exact=True)
 
 
 def run(
-    source: Any, candidates: Mapping[str, Candidate], options: Mapping[str, Any]
+    source: Any,
+    candidates: Mapping[str, Candidate],
+    options: Mapping[str, Any],
+    exact: bool = False,
 ) -> Leaderboard:
-    """What `replay`, `compare` and the command share. Without candidates, the default one runs."""
-    started, options = time.perf_counter(), dict(options)
+    """What `replay`, `compare` and the command share. Without candidates, the default one runs.
+
+    On an executor, a lone model learns from shards at once unless the results must be `exact`.
+    """
+    options = dict(options)
     request, inputs = _request.normalize(options), _sources.resolve(source)
     if candidates:
         models = {name: [model.specs, model.encoder] for name, model in candidates.items()}
@@ -64,12 +71,11 @@ def run(
     if options.get("report") is not None:
         from . import html_report
     try:
-        cores, tally, _ = _drive(inputs, candidates, request, options, earlier)
+        board = _drive(inputs, candidates, request, options, earlier, exact)
     except BaseException as stopped:
         if not isinstance(stopped, Exception) and os.path.exists(options.get("checkpoint") or ""):
             stopped.add_note(f"go on with --resume {os.fsdecode(options['checkpoint'])}")
         raise
-    board = leaderboard(cores, tally, time.perf_counter() - started)
     if options.get("save") is not None:
         board.best._core.save(options["save"])
     if options.get("report") is not None:
@@ -83,18 +89,29 @@ def _drive(
     request: Mapping[str, Any],
     options: Mapping[str, Any],
     earlier: Checkpoint | Core | None,
-) -> tuple[list[Core], Tally, str | None]:
+    exact: bool,
+) -> Leaderboard:
+    started, executor = time.perf_counter(), options.get("executor")
     controls, progress = _request.controls(options), options.get("progress")
     if isinstance(earlier, Checkpoint):
+        if executor is not None:
+            raise ValueError("a checkpoint cannot be resumed on workers; a saved model can")
         log = _request.log(inputs, _same_request(request, json.loads(earlier.request)))
-        return earlier.resume(log, json.dumps(controls), progress)
+        cores, tally, _ = earlier.resume(log, json.dumps(controls), progress)
+        return leaderboard(cores, tally, time.perf_counter() - started)
     if earlier is not None:
         candidates = _going_on(earlier, candidates)
     candidates = candidates or {_candidates.DEFAULT_MODEL: _candidates.of_model(None)}
     driver, choose = settle(candidates, request)
     controls["request"] = json.dumps({**request, **_request.pick(driver, ["label"])})
     log = _request.log(inputs, {**request, **driver})
-    return _core.replay(log, json.dumps(driver), json.dumps(controls), choose, progress)
+    if executor is not None:
+        from . import distributed
+
+        sharded = len(candidates) == 1 and not exact
+        return distributed.replay(executor, log, driver, choose, controls, progress, sharded)
+    cores, tally, _ = _core.replay(log, json.dumps(driver), json.dumps(controls), choose, progress)
+    return leaderboard(cores, tally, time.perf_counter() - started)
 
 
 def settle(

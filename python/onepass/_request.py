@@ -18,7 +18,24 @@ Columns: TypeAlias = "str | int | Sequence[str | int]"
 Progress: TypeAlias = Callable[[int, float | None], object]
 
 
-class Options(TypedDict, total=False):
+class ReadingOptions(TypedDict, total=False):
+    """The keywords of every call that reads a log."""
+
+    format: str | None
+    header: bool | None
+    separator: str | None
+    quotes: bool | None
+    decimal: str | None
+    skip_lines: int | None
+
+    on_error: Literal["fail", "skip"] | None
+    id: Columns
+    threads: int | None
+    progress: Progress | None
+    executor: Any
+
+
+class Options(ReadingOptions, total=False):
     """The keywords of `replay` and `compare`. They mirror the command's options."""
 
     label: str | int | None
@@ -30,14 +47,6 @@ class Options(TypedDict, total=False):
     delay: float | str | timedelta | None
     time: str | int | None
     label_time: str | int | None
-    on_error: Literal["fail", "skip"] | None
-
-    format: str | None
-    header: bool | None
-    separator: str | None
-    quotes: bool | None
-    decimal: str | None
-    skip_lines: int | None
 
     bits: int | None
     numeric: Literal["auto", "standardize", "raw"] | None
@@ -51,13 +60,10 @@ class Options(TypedDict, total=False):
 
     save: Path | None
     predictions: Path | None
-    id: Columns
     report: Path | None
     checkpoint: Path | None
     checkpoint_every: float | str | timedelta | None
     resume: Path | None
-    threads: int | None
-    progress: Progress | None
 
 
 SOURCE_KEYS = ("format", "header", "separator", "quotes", "decimal", "skip_lines")

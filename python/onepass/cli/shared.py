@@ -66,6 +66,12 @@ def reading(command: Command) -> Command:
             metavar="N",
             help="The most threads; by default one per core.",
         ),
+        click.option(
+            "--scheduler",
+            "executor",
+            metavar="ADDRESS",
+            help="Run on the workers of this Dask scheduler.",
+        ),
     ]
     for option in reversed(options):
         command = option(command)

@@ -28,7 +28,7 @@ class Job:
     setup: str = ""
 
     def control(self, **more: Any) -> str:
-        """The controls of one task. The executor decides how many run at once, so it has one thread."""
+        """A task's controls. The executor decides how many tasks run, so each has one thread."""
         return json.dumps({**self.controls, "threads": self.controls["threads"] or 1, **more})
 
     def replay(

@@ -14,6 +14,7 @@ mod pipeline;
 mod record_event;
 mod record_stream;
 mod replay;
+mod shards;
 mod shared;
 mod sources;
 mod values;
@@ -58,5 +59,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
     replay::register(module)?;
+    shards::register(module)?;
     shared::register_fork_hooks(module)
 }

@@ -21,7 +21,7 @@ use crate::sources;
 use crate::values::{from_json, label_object, to_json};
 
 /// What `onepass._sources.resolve` made, and the options for reading it.
-type Log<'py> = (Bound<'py, PyAny>, String);
+pub type Log<'py> = (Bound<'py, PyAny>, String);
 type Named<'py> = Vec<(String, Bound<'py, Core>)>;
 /// The models, how they did, and where to go on if the run stopped early.
 type Results = (Vec<Core>, Tally, Option<String>);
@@ -49,6 +49,11 @@ impl Tally {
     fn merged(&self, other: &Self) -> PyResult<Self> {
         let mut tally = self.0.clone();
         tally.merge(&other.0).map(|()| Self(tally)).or_raise()
+    }
+
+    #[getter]
+    fn rows(&self) -> u64 {
+        self.0.rows()
     }
 
     fn summary(&self) -> PyResult<String> {
@@ -104,12 +109,12 @@ impl Core {
     }
 }
 
-fn open(log: &Log) -> PyResult<Source> {
+pub fn open(log: &Log) -> PyResult<Source> {
     sources::open(&log.0, &log.1)
 }
 
 /// Runs `work` without the GIL, calling `progress(rows, share)` now and then.
-fn watched<R: Send>(
+pub fn watched<R: Send>(
     py: Python,
     progress: Option<Py<PyAny>>,
     work: impl FnOnce(&mut Watch) -> Result<R> + Send,

@@ -24,11 +24,12 @@ use std::time::{Duration, Instant};
 use onepass_core::model::Interrupt;
 use onepass_core::{Error, Result};
 
+pub use crate::output::{Part, write_parts};
 use crate::source::{Block, Source, Spans, Step};
 pub use delay::{MAX_WAITING_BYTES, MAX_WAITING_LABELS};
 pub(crate) use labels::word;
 pub use options::{Controls, Options, TaskChoice};
-pub use predict::predict;
+pub use predict::{predict, predict_part};
 pub use replay::{Outcome, Replay, replay_shard, resume};
 pub use setup::Setup;
 pub use state::Checkpoint;

@@ -20,7 +20,7 @@ use super::stages::require_columns;
 use super::state::{encoder_of, step_columns};
 use super::tally::Counts;
 use super::{Meter, Watch, take_sample};
-use crate::output::{Listing, Sheet, Style, Writer};
+use crate::output::{Listing, Part, Sheet, Style, Writer};
 use crate::source::{Block, Source};
 use crate::with_records;
 
@@ -93,11 +93,36 @@ fn labels_of(model: &Model) -> Result<Vec<Label>> {
 /// Writes a prediction for each row of `source`, beside its `ids`, to [`Controls::predictions`].
 pub fn predict(
     pipeline: &Pipeline,
-    mut source: Source,
+    source: Source,
     ids: &[String],
     controls: &Controls,
     watch: &mut Watch,
 ) -> Result<Counts> {
+    let (writer, counts) = score(pipeline, source, ids, controls, watch)?;
+    writer.finish().map(|()| counts)
+}
+
+/// Like [`predict`] without [`Controls::predictions`]: the rows are returned, for [`write_parts`].
+///
+/// [`write_parts`]: super::write_parts
+pub fn predict_part(
+    pipeline: &Pipeline,
+    source: Source,
+    ids: &[String],
+    controls: &Controls,
+    watch: &mut Watch,
+) -> Result<(Part, Counts)> {
+    score(pipeline, source, ids, controls, watch)
+        .map(|(writer, counts)| (writer.into_part(), counts))
+}
+
+fn score(
+    pipeline: &Pipeline,
+    mut source: Source,
+    ids: &[String],
+    controls: &Controls,
+    watch: &mut Watch,
+) -> Result<(Writer, Counts)> {
     let (model, encoder) = (&pipeline.model, encoder_of(pipeline)?);
     if !pipeline.is_started() {
         return Err(Error::Unsupported("the model has not seen any rows yet".into()));
@@ -147,6 +172,5 @@ pub fn predict(
         watch.look(&meter).map(|()| true)
     })?;
     drop(plan);
-    writer.finish()?;
-    Ok(counts)
+    Ok((writer, counts))
 }

@@ -17,7 +17,7 @@ use super::schedule::{Ending, Feed, threads_and_blocks};
 use super::setup::Setup;
 use super::stages::{self, Slot, Surroundings};
 use super::state::{Checkpoint, Entrant, no_encoder};
-use super::tally::{Tally, extend_distinct};
+use super::tally::{FEW_CLASSES, Tally, extend_distinct};
 use super::{Meter, Watch, take_sample};
 use crate::output::{Spool, Writer};
 use crate::source::{Position, Source, Spans};
@@ -127,13 +127,17 @@ impl Replay {
 /// Goes on with prepared pipelines over one shard, from [`Controls::start`].
 pub fn replay_shard(
     mut source: Source,
-    setup: Setup,
+    mut setup: Setup,
     pipelines: Vec<(String, Pipeline)>,
     controls: &Controls,
     watch: &mut Watch,
 ) -> Result<Outcome> {
     if controls.start.is_some() || controls.max_rows.is_some() {
         source.resume(&controls.start.unwrap_or_default(), &mut || watch.is_interrupted())?;
+    }
+    // Other shards may have shown the models classes that the sample did not.
+    for label in pipelines.iter().flat_map(|(_, pipeline)| pipeline.model.classes().labels()) {
+        setup.classes.column(label, usize::MAX);
     }
     let entrants =
         pipelines.into_iter().map(|(name, pipeline)| Entrant { name, pipeline, fresh: false });
@@ -246,7 +250,7 @@ impl<'a> Running<'a> {
             }
         }
         if !gate.classes.is_settled() {
-            notes.push("The labels show fewer than two classes.".into());
+            notes.push(FEW_CLASSES.into());
         }
         extend_distinct(&mut tally.notes, &notes);
         tally.classes = gate.classes.labels().to_vec();

@@ -14,6 +14,9 @@ use crate::source::Block;
 /// So many bad rows are described; the rest are only counted.
 const DESCRIBED_ROWS: usize = 10;
 
+/// The note of a run whose classes include a guess.
+pub(super) const FEW_CLASSES: &str = "The labels show fewer than two classes.";
+
 /// How many rows met each fate.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counts {
@@ -134,9 +137,21 @@ impl Tally {
             }
         }
         self.counts.merge(&other.counts);
-        extend_distinct(&mut self.classes, &other.classes);
+        let guesses = |tally: &Self| tally.notes.iter().any(|note| note == FEW_CLASSES);
+        let (mine, theirs) = (guesses(self), guesses(other));
+        match (mine, theirs) {
+            (false, false) => extend_distinct(&mut self.classes, &other.classes),
+            (true, _) => self.classes.clone_from(&other.classes),
+            (false, true) => {}
+        }
         extend_distinct(&mut self.notes, &other.notes);
+        self.notes.retain(|note| note != FEW_CLASSES || mine && theirs);
         Ok(())
+    }
+
+    /// The rows that were predicted.
+    pub fn rows(&self) -> u64 {
+        self.counts.rows
     }
 
     /// Everything that a report shows.

@@ -2,6 +2,7 @@
 
 mod cells;
 mod parquet;
+mod parts;
 mod sheet;
 mod spool;
 
@@ -15,6 +16,7 @@ use onepass_core::store::AtomicFile;
 use onepass_core::{Error, Result};
 
 pub use cells::Style;
+pub use parts::{Part, write_parts};
 pub use sheet::{Listing, Sheet};
 pub use spool::{Mark, Spool};
 
@@ -110,10 +112,20 @@ fn write_text(
     style: Style,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut text = header(names, style);
-    cells::unpack(spool.read()?, names.len(), |column, cell| {
+    out.write_all(&header(names, style))?;
+    write_rows(spool.read()?, names.len(), style, out)
+}
+
+fn write_rows(
+    packed: impl io::BufRead,
+    columns: usize,
+    style: Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut text = Vec::new();
+    cells::unpack(packed, columns, |column, cell| {
         style.push(cell, &mut text);
-        if column + 1 == names.len() {
+        if column + 1 == columns {
             style.end_row(&mut text);
             if text.len() >= TEXT_PIECE_BYTES {
                 out.write_all(&text)?;
@@ -130,12 +142,15 @@ pub struct Writer {
     names: Vec<String>,
     target: Option<Target>,
     spool: Option<Spool>,
+    /// The rows, if there is nowhere else for them.
+    held: Vec<u8>,
 }
 
 impl Writer {
     /// With a checkpoint's `spool`, the rows wait there until the run ends.
     pub fn open(path: Option<&Path>, names: Vec<String>, spool: Option<Spool>) -> Result<Self> {
-        let mut writer = Self { names, target: path.map(Target::open).transpose()?, spool };
+        let mut writer =
+            Self { names, target: path.map(Target::open).transpose()?, spool, held: Vec::new() };
         match &mut writer.target {
             Some(_) if writer.spool.is_some() => {}
             Some(target) if target.container == Container::Plain => {
@@ -155,8 +170,17 @@ impl Writer {
     pub fn write(&mut self, rows: &[u8]) -> Result<()> {
         match (&mut self.spool, &mut self.target) {
             (Some(spool), _) => spool.append(rows),
-            (None, target) => target.as_mut().map_or(Ok(()), |target| target.write(rows)),
+            (None, Some(target)) => target.write(rows),
+            (None, None) => {
+                self.held.extend_from_slice(rows);
+                Ok(())
+            }
         }
+    }
+
+    /// The rows of a writer that was opened with neither a path nor a spool.
+    pub fn into_part(self) -> Part {
+        Part { names: self.names, rows: self.held }
     }
 
     /// What a checkpoint needs to take up the rows so far.
