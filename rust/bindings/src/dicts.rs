@@ -96,8 +96,9 @@ impl DictReader {
 
     #[inline(always)]
     fn read_value(&mut self, field: usize, value: &Bound<PyAny>, depth: usize) -> PyResult<()> {
-        if let Ok(float) = value.cast_exact::<PyFloat>() {
-            self.list.push(field, Cell::Number(float.value()));
+        if value.is_exact_instance_of::<PyFloat>() {
+            // SAFETY: the GIL is held and the object is a float, so this cannot fail.
+            self.list.push(field, Cell::Number(unsafe { ffi::PyFloat_AsDouble(value.as_ptr()) }));
         } else if let Ok(text) = value.cast_exact::<PyString>() {
             match text.to_str() {
                 Ok(text) => self.list.push(field, Cell::Text(text.as_bytes())),

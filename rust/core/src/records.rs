@@ -49,6 +49,13 @@ pub trait Records {
     /// and a list gives several cells of one field in a run.
     fn visit<'a>(&'a self, record: usize, visit: impl FnMut(usize, Cell<'a>));
 
+    /// A record of text cells that lie in a line, as `(text, starts)`: field `i` is
+    /// `text[starts[i]..starts[i + 1] - 1]`. The encoder reads those eight bytes at a time.
+    #[inline(always)]
+    fn line(&self, _record: usize) -> Option<(&[u8], &[u32])> {
+        None
+    }
+
     /// The first cell of one field. Override it where a field can be reached without the others.
     #[inline]
     fn cell(&self, record: usize, field: usize) -> Cell<'_> {

@@ -49,6 +49,15 @@ fn keyword(text: &[u8]) -> Keyword {
     }
 }
 
+static BEGINS_KEYWORD: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < 256 {
+        table[byte] = matches!((byte as u8).to_ascii_lowercase(), b'n' | b't' | b'f' | b'?' | b'\\');
+        byte += 1;
+    }
+    table
+};
+
 /// Whether the cell is empty, NaN, or `NA`, `N/A`, `NaN`, `null`, `\N` or `?` in any case.
 #[inline]
 pub fn is_missing(cell: Cell) -> bool {
@@ -171,6 +180,15 @@ pub(super) fn with_spelling<T>(cell: Cell, read: impl FnOnce(&[u8]) -> T) -> T {
 
 fn truth(value: bool) -> &'static [u8] {
     if value { b"true" } else { b"false" }
+}
+
+/// Whether text is sure to be its own spelling, by a test that is quicker than finding out.
+#[inline(always)]
+pub(super) fn is_plain(text: &[u8]) -> bool {
+    match text {
+        [] | [.., b'.', _] => false,
+        [first, ..] => text.len() > 5 || !BEGINS_KEYWORD[usize::from(*first)],
+    }
 }
 
 #[inline(always)]

@@ -1,86 +1,170 @@
-//! The shortcut from a plain record to its hashed row. It gives the features of `terms`, and
-//! leaves rare records to it.
+//! The shortcut from a plain record to its hashed row. It gives the features of `terms` in the
+//! same order, and leaves rare records to it.
 
+use std::hint::select_unpredictable;
+
+use super::cells::{self, LARGEST_EXACT};
 use super::encoded::{Encoded, Pending};
 use super::keys::{self, Tag};
 use super::plan::{Action, Field};
 use super::schema::Schema;
 use super::terms::quantity;
-use super::{Numeric, cells, time};
+use super::{Numeric, time};
 use crate::records::{Cell, Records};
 use crate::rows::MAX_MAGNITUDE;
 
 /// The longest row that takes the shortcut. Writes wrap around within it, so none is checked.
-pub(super) const WINDOW: usize = 1 << 11;
+const WINDOW: usize = 1 << 11;
 
-struct Writer<'a> {
+/// Room for one row. Numbers are taken as they are if `RAW`.
+struct Writer<'a, const RAW: bool> {
     indices: &'a mut [u32; WINDOW],
     values: &'a mut [f32; WINDOW],
     pending: &'a mut Vec<Pending>,
     first: u32,
     len: usize,
     shift: u32,
-    numeric: Numeric,
+    buckets: bool,
     present: u64,
-    novel: bool,
-    rare: bool,
 }
 
-impl Writer<'_> {
+/// What a cell needs beyond the shortcut.
+#[derive(Clone, Copy, PartialEq)]
+enum Needs {
+    Nothing = 0,
+    NewColumn = 1,
+    GeneralWay = 2,
+}
+
+impl<const RAW: bool> Writer<'_, RAW> {
+    /// Writes an entry, and keeps it if `kept`.
     #[inline(always)]
-    fn put(&mut self, key: u64, value: f32) {
+    fn put(&mut self, key: u64, value: f32, kept: bool) {
         self.indices[self.len % WINDOW] = (key >> self.shift) as u32;
         self.values[self.len % WINDOW] = value;
-        self.len += usize::from(value != 0.0);
+        self.len += usize::from(kept);
     }
 
     #[inline(always)]
-    fn number(&mut self, field: &Field, value: f64) {
-        if self.numeric == Numeric::Raw {
-            return self.put(field.value_key, value as f32);
+    fn mark(&mut self, field: &Field, present: bool) {
+        if !RAW {
+            self.present |= field.watch & u64::from(present).wrapping_neg();
         }
-        let entry = self.first + self.len as u32;
+    }
+
+    #[inline(always)]
+    fn number(&mut self, field: &Field, value: f64, present: bool) {
+        if RAW {
+            return self.put(field.value_key, value as f32, value as f32 != 0.0);
+        }
+        let (entry, waiting) = (self.first + self.len as u32, self.pending.len());
         self.pending.push(Pending { entry, column: field.column, value });
-        self.put(field.value_key, 1.0);
-        if self.numeric == Numeric::Auto {
-            self.put(keys::coarse(field.seed, value), 1.0);
-            self.put(keys::fine(field.seed, value), 1.0);
+        self.pending.truncate(waiting + usize::from(present));
+        self.put(field.value_key, 0.0, present);
+        if self.buckets {
+            self.put(keys::coarse(field.seed, value), keys::COARSE_VALUE, present);
+            self.put(keys::fine(field.seed, value), keys::FINE_VALUE, present);
         }
     }
 
     #[inline(always)]
-    fn cell(&mut self, field: &Field, cell: Cell) {
-        match (field.action, cell) {
-            (_, Cell::Missing | Cell::Text([])) | (Action::Skip, _) => return,
-            (Action::Inactive, _) => return self.novel |= !cells::is_missing(cell),
-            (Action::Named, _) => return self.rare = true,
-            (_, Cell::Feature { name, value }) => {
-                self.rare |= !(-MAX_MAGNITUDE..=MAX_MAGNITUDE).contains(&value);
-                self.put(keys::text(field.seed, name), value as f32);
+    fn cell(&mut self, field: &Field, cell: Cell) -> Needs {
+        let unless_missing = |needs| if cells::is_missing(cell) { Needs::Nothing } else { needs };
+        match cell {
+            Cell::Number(value)
+                if field.action == Action::Number && value.abs() < LARGEST_EXACT as f64 =>
+            {
+                self.number(field, value, true);
             }
-            (Action::Category, Cell::Text(text @ [_, _, _, _, .., dot, _])) if *dot != b'.' => {
-                self.put(keys::text(field.seed, text), 1.0);
+            Cell::Text(text) if field.action == Action::Category && cells::is_plain(text) => {
+                self.put(keys::text(field.seed, text), 1.0, true);
             }
-            (Action::Category, _) => match keys::category(field.seed, cell) {
-                Some(key) => self.put(key, 1.0),
-                None => return,
+            Cell::Feature { name, value }
+                if field.action == Action::Category && value.abs() <= MAX_MAGNITUDE =>
+            {
+                self.put(keys::text(field.seed, name), value as f32, value as f32 != 0.0);
+            }
+            Cell::Missing | Cell::Text([]) => return Needs::Nothing,
+            _ => match field.action {
+                Action::Number if let Some(value) = quantity(cell) => self.number(field, value, true),
+                Action::Category if !matches!(cell, Cell::Feature { .. }) => {
+                    let Some(key) = keys::category(field.seed, cell) else { return Needs::Nothing };
+                    self.put(key, 1.0, true);
+                }
+                Action::Time if let Some(wall) = time::wall_clock(cell, field.day_first) => {
+                    let [hour, weekday] = time::hour_and_weekday(wall);
+                    self.put(keys::tagged(field.seed, Tag::Hour, hour), 1.0, true);
+                    self.put(keys::tagged(field.seed, Tag::Weekday, weekday), 1.0, true);
+                }
+                Action::Skip => return Needs::Nothing,
+                Action::Inactive => return unless_missing(Needs::NewColumn),
+                _ => return unless_missing(Needs::GeneralWay),
             },
-            (Action::Number, _) if let Some(value) = quantity(cell) => self.number(field, value),
-            (Action::Time, _) if let Some(wall) = time::wall_clock(cell, field.day_first) => {
-                let [hour, weekday] = time::hour_and_weekday(wall);
-                self.put(keys::tagged(field.seed, Tag::Hour, hour), 1.0);
-                self.put(keys::tagged(field.seed, Tag::Weekday, weekday), 1.0);
-            }
-            _ => return self.rare |= !cells::is_missing(cell),
         }
-        self.present |= field.watch;
+        self.mark(field, true);
+        Needs::Nothing
+    }
+
+    /// Takes leading cells that are empty or ids of six to eight bytes, and returns their count.
+    /// Whether a cell is empty cannot be predicted, so nothing here branches on it.
+    #[inline(always)]
+    fn ids(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> usize {
+        for (taken, (field, bounds)) in fields.iter().zip(starts.windows(2)).enumerate() {
+            let (start, len) = (bounds[0] as usize, bounds[1].wrapping_sub(bounds[0] + 1) as usize);
+            let read = select_unpredictable(len == 0, 8, len);
+            let (Some(bytes), 6..=8) = (text.get(start..start + 8), read) else { return taken };
+            if bytes[read - 2] == b'.' {
+                return taken;
+            }
+            self.put(keys::text(field.seed, &bytes[..read]), 1.0, len != 0);
+            self.mark(field, len != 0);
+        }
+        fields.len()
+    }
+
+    /// As [`Self::ids`], for cells that are empty or up to eight digits.
+    #[inline(always)]
+    fn counts(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> usize {
+        for (taken, (field, bounds)) in fields.iter().zip(starts.windows(2)).enumerate() {
+            let (start, len) = (bounds[0] as usize, bounds[1].wrapping_sub(bounds[0] + 1) as usize);
+            let word = text.get(start..start + 8).and_then(|bytes| bytes.first_chunk());
+            let (Some(&word), ..=8) = (word, len) else { return taken };
+            let word = select_unpredictable(len == 0, ZEROS, u64::from_le_bytes(word));
+            let (value, true) = cells::packed_digits(word, len) else { return taken };
+            self.number(field, value.into(), len != 0);
+            self.mark(field, len != 0);
+        }
+        fields.len()
+    }
+
+    #[inline(always)]
+    fn line(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> u8 {
+        let (mut at, mut needs) = (0, 0);
+        while let Some(field) = fields.get(at) {
+            let run = &fields[at..field.run_end as usize];
+            let taken = match field.action {
+                Action::Category => self.ids(run, text, &starts[at..]),
+                Action::Number => self.counts(run, text, &starts[at..]),
+                Action::Skip => run.len(),
+                _ => 0,
+            };
+            at += taken;
+            if taken < run.len() {
+                let cell = Cell::Text(&text[starts[at] as usize..starts[at + 1] as usize - 1]);
+                needs |= self.cell(&fields[at], cell) as u8;
+                at += 1;
+            }
+        }
+        needs
     }
 }
+
+const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
 
 impl Schema {
     /// Appends the row of a record and says whether it is novel, unless the record is a rare one.
-    #[inline(always)]
-    pub(super) fn write_direct(
+    #[inline(never)]
+    pub(super) fn write_direct<const RAW: bool>(
         &self,
         records: &impl Records,
         record: usize,
@@ -88,40 +172,43 @@ impl Schema {
     ) -> Option<bool> {
         let (first, pending) = (out.len(), out.pending.len());
         out.reserve(WINDOW);
-        let mut row = Writer {
+        let mut row = Writer::<RAW> {
             indices: out.indices[first..].first_chunk_mut()?,
             values: out.values[first..].first_chunk_mut()?,
             pending: &mut out.pending,
             first: first as u32,
             len: 0,
             shift: u64::BITS - self.settings().bits,
-            numeric: self.numeric(),
+            buckets: self.settings().numeric == Numeric::Auto,
             present: 0,
-            novel: false,
-            rare: false,
         };
-        let (fields, mut previous) = (&out.plan.fields[..], usize::MAX);
-        records.visit(
-            record,
-            #[inline(always)]
-            |field, cell| {
-                row.rare |= field == previous && !matches!(cell, Cell::Feature { .. });
-                previous = field;
-                row.cell(&fields[field], cell);
-            },
-        );
+        let (fields, mut previous, mut needs) = (&out.plan.fields[..], usize::MAX, 0);
+        match records.line(record) {
+            Some((text, starts)) => needs = row.line(fields, text, starts),
+            None => records.visit(
+                record,
+                #[inline(always)]
+                |field, cell| {
+                    if field == previous && !matches!(cell, Cell::Feature { .. }) {
+                        needs |= Needs::GeneralWay as u8;
+                    }
+                    previous = field;
+                    needs |= row.cell(&fields[field], cell) as u8;
+                },
+            ),
+        }
         let all = u64::MAX.unbounded_shr(u64::BITS - self.watched.len() as u32);
         let mut absent = all & !row.present;
-        while absent != 0 {
-            row.put(self.watched[absent.trailing_zeros() as usize].1, 1.0);
+        while !RAW && absent != 0 {
+            row.put(self.watched[absent.trailing_zeros() as usize].1, 1.0, true);
             absent &= absent - 1;
         }
-        let Writer { len, novel, rare, .. } = row;
-        if rare || len >= WINDOW {
+        let len = row.len;
+        if needs >= Needs::GeneralWay as u8 || len >= WINDOW {
             out.pending.truncate(pending);
             return None;
         }
         out.starts.push((first + len) as u32);
-        Some(novel)
+        Some(needs == Needs::NewColumn as u8)
     }
 }

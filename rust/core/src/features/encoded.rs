@@ -1,5 +1,6 @@
 //! The parallel stage: a block of records becomes rows that lack only what depends on order.
 
+use super::Numeric;
 use super::cross::Sides;
 use super::dense::{Claims, Entry, Place};
 use super::describe::Described;
@@ -142,19 +143,19 @@ impl Schema {
     }
 
     /// Appends the row of a record, and says whether learning it would change the schema.
-    #[inline(never)]
+    #[inline]
     pub(super) fn write(&self, records: &impl Records, record: usize, out: &mut Encoded) -> bool {
         if out.len() > MAX_ENTRIES {
             let cause = format!("a block of records makes more than {MAX_ENTRIES} features");
             out.refuse(record, cause);
             return false;
         }
-        if out.plan.direct
-            && let Some(novel) = self.write_direct(records, record, out)
-        {
-            return novel;
-        }
-        self.write_general(records, record, out)
+        let novel = match self.settings().numeric {
+            _ if !out.plan.direct => None,
+            Numeric::Raw => self.write_direct::<true>(records, record, out),
+            _ => self.write_direct::<false>(records, record, out),
+        };
+        novel.unwrap_or_else(|| self.write_general(records, record, out))
     }
 
     #[inline(never)]

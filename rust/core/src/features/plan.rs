@@ -27,6 +27,8 @@ pub(super) struct Field {
     /// Its bit among the columns that have a missing-value indicator, or 0.
     pub watch: u64,
     pub column: u32,
+    /// The fields from this one up to that position have the same action.
+    pub run_end: u32,
     pub action: Action,
     pub day_first: bool,
 }
@@ -51,9 +53,15 @@ impl Plan {
     }
 
     fn rebuild(&mut self, schema: &Schema, names: &[String]) {
+        self.fields.clear();
         self.fields.resize(names.len(), Field::default());
         self.direct = schema.declared.layout == Layout::Hashed && schema.crosses.is_empty();
         self.update(schema, names, 0..names.len());
+        let mut end = 0;
+        for run in self.fields.chunk_by_mut(|a, b| a.action == b.action) {
+            end += run.len() as u32;
+            run.iter_mut().for_each(|field| field.run_end = end);
+        }
     }
 
     /// Catches up with a schema in which only the fields at `changed` differ.
@@ -64,7 +72,10 @@ impl Plan {
         changed: impl IntoIterator<Item = usize>,
     ) {
         for position in changed {
-            self.fields[position] = field(schema, &names[position]);
+            self.fields[position] = Field { run_end: position as u32 + 1, ..field(schema, &names[position]) };
+            // A run that crossed this field ends before it.
+            let before = self.fields[..position].iter_mut().rev();
+            before.take_while(|field| field.run_end as usize > position).for_each(|field| field.run_end = position as u32);
             self.direct &= self.fields[position].action != Action::Words;
         }
         self.schema_version = schema.version;
@@ -97,6 +108,7 @@ fn field(schema: &Schema, name: &str) -> Field {
         value_key: keys::tagged(column.seed, keys::Tag::Value, 0),
         watch: column.watch.map_or(0, |bit| 1 << bit),
         column: id,
+        run_end: 0,
         action,
         day_first: column.day_first.unwrap_or_default(),
     }

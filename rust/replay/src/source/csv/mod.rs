@@ -232,6 +232,11 @@ impl Records for Table {
     }
 
     #[inline(always)]
+    fn line(&self, record: usize) -> Option<(&[u8], &[u32])> {
+        Some((&self.text, &self.starts[self.records[record] as usize..][..=self.fields().len()]))
+    }
+
+    #[inline(always)]
     fn visit<'a>(&'a self, record: usize, mut visit: impl FnMut(usize, Cell<'a>)) {
         let first = self.records[record] as usize;
         let text = &self.text[..];
