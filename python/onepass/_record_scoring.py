@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _records
-from ._core import Core
+from ._core import Core, RecordEvents
 from ._scoring import ClassScoring, Frozen
 
 _ITSELF: Any = object()
@@ -38,7 +38,7 @@ def columns(core: Core) -> dict[str, Column]:
     return {found.pop("name"): Column(**found) for found in json.loads(core.encoder_columns)}
 
 
-class RecordScoring(ClassScoring):
+class RecordScoring(RecordEvents, ClassScoring):
     """Scoring of raw records."""
 
     def _output(self, output: str, X: Any) -> NDArray[np.float64]:
@@ -122,10 +122,13 @@ def _column_of(name: str, known: Mapping[str, Column]) -> str:
 class FrozenPipeline(RecordScoring, Frozen):
     """An immutable scorer of raw records, made by `Pipeline.freeze()`."""
 
-    def predict_one(self, x: Any) -> Any:
-        """The class or value of one record."""
-        return self._core.predict_record(x)
+    def _scoring(self) -> Core:
+        self._remember(self._core)
+        return self._core
 
-    def predict_proba_one(self, x: Any) -> dict[Any, float]:
-        """The probability of each class, for one record."""
-        return self._core.predict_proba_record(x)
+    @property
+    def learn_one(self) -> Any:  # type: ignore[override]
+        raise AttributeError("a frozen scorer cannot learn")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._core,)

@@ -15,29 +15,28 @@ from typing import Any
 
 import numpy as np
 
+from . import _sources
+
 # Values of these types are read as their text.
 _SPELLED = (datetime.date, datetime.time, Decimal, uuid.UUID, os.PathLike)
 _ADDRESSES = (ipaddress.IPv4Address, ipaddress.IPv6Address)
 
 
 def stream(X: Any) -> Any:
-    """An iterable of records."""
+    """A list of records, or a tuple of inputs for the core's readers."""
     if type(X) is list:
         return X
-    if hasattr(X, "iter_rows"):
-        return X.iter_rows(named=True)
-    if hasattr(X, "to_dict") and hasattr(X, "columns"):
-        return X.to_dict("records")
-    if isinstance(X, np.ndarray) and (X.ndim == 2 or X.dtype.names or X.dtype == object):
-        return X.tolist() if X.ndim == 2 else X
-    if isinstance(X, Iterable) and not isinstance(X, Mapping | str | bytes | np.ndarray):
-        if not hasattr(X, "tocsr"):
-            return X
-    remedy = "for one record, use the _one methods" if isinstance(X, Mapping) else "got"
+    if isinstance(X, np.ndarray) and X.ndim == 2:
+        return (_sources.Input("dicts", map(np.ndarray.tolist, X)),)
+    if isinstance(X, Mapping):
+        raise TypeError("X is one record; put it in a list, or use the _one methods")
+    if hasattr(X, "columns") or hasattr(X, "__arrow_c_stream__"):
+        return tuple(_sources.resolve(X))
+    if isinstance(X, Iterable) and not isinstance(X, str | bytes) and not hasattr(X, "tocsr"):
+        return (_sources.Input("dicts", X),)
     raise TypeError(
         "a pipeline takes records: a list of dicts, a data frame or a 2d array; "
-        + remedy
-        + ("" if isinstance(X, Mapping) else f" {type(X).__name__}")
+        f"got {type(X).__name__}. For a log use onepass.replay, and for a sparse matrix a learner"
     )
 
 

@@ -221,7 +221,20 @@ class Pipeline(RecordScoring, Predictor):
             self.encoder._check_unchanged(core)
             core.retune(_spec.dumps(self.learner))
         self._retuned = False
+        self._remember(core)
         return core
+
+    def _scoring(self) -> Core:
+        if self._core is not None and not self._retuned:
+            self._remember(self._core)
+        return self._core or self._blank()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        self._remember(None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.encoder, self.learner), self.__getstate__()
 
     def _feed(self, core: Core, call: str, X: Any, y: Any, weight: Any, classes: Any = None) -> Any:
         targets = self.learner._targets(y)
@@ -262,27 +275,14 @@ class Pipeline(RecordScoring, Predictor):
         before: NDArray[np.float64] = self._feed(core, "progressive", X, y, sample_weight)
         return before if core.offers("probability") else flat(before)
 
-    def learn_one(self, x: Any, y: Any = None, w: float = 1.0) -> None:
-        """Learn from one record with weight `w`."""
-        core = self._core
-        (self._learning() if core is None or self._retuned else core).learn_record(x, y, w)
-
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The class or value of each record; with `return_std`, also its uncertainty."""
         return self._predict(_repeatable(X) if return_std else X, return_std)
 
-    def predict_one(self, x: Any) -> Any:
-        """The class or value of one record. Works before anything is learned."""
-        return (self._core or self._blank()).predict_record(x)
-
-    def predict_proba_one(self, x: Any) -> dict[Any, float]:
-        """The probability of each class, for one record. Works before anything is learned."""
-        return (self._core or self._blank()).predict_proba_record(x)
-
     @if_offered("score")
     def score_one(self, x: Any) -> Any:
         """An anomaly detector's `decision_function` for one record: negative for an outlier."""
-        core = self._core or self._blank()
+        core = self._scoring()
         if core.task == "classification":
             raise ValueError("score_one is for anomaly detectors; use predict_proba_one")
         return core.output_record("score", x)

@@ -4,7 +4,7 @@ use numpy::{PyArray1, PyUntypedArrayMethods};
 use onepass_core::features::{EncoderSettings, cells};
 use onepass_core::learner::Call;
 use onepass_core::model::{Dataset, Interrupt, Model, Predictions, Targets};
-use onepass_core::pipeline::Pipeline;
+use onepass_core::pipeline::{Pipeline, Stream};
 use onepass_core::rows::{Array, Matrix, Precision, Rows};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -34,18 +34,12 @@ impl Core {
     fn read_records<T: Send>(
         &self,
         x: &Object,
-        work: impl FnOnce(
-            &Pipeline,
-            onepass_core::pipeline::Stream,
-            Interrupt,
-        ) -> onepass_core::Result<T>
-        + Send,
+        work: impl FnOnce(&Pipeline, Stream, Interrupt) -> onepass_core::Result<T> + Send,
     ) -> PyResult<T> {
         let mut records = RecordStream::open(x)?;
-        let outcome = self.state.reading(x.py(), records.size(), |state, interrupt| {
+        self.state.reading(x.py(), records.size(), |state, interrupt| {
             records.run(|stream| work(state, stream, interrupt))
-        });
-        records.settle(outcome)
+        })
     }
 }
 
@@ -112,11 +106,10 @@ impl Core {
         let mut before = (call == "progressive").then(Predictions::default);
         let call = if call == "fit" { Call::Fit } else { Call::PartialFit };
         let (matrix, mut records) = (stand_in(len), RecordStream::open(x)?);
-        let outcome = self.state.writing(x.py(), records.size(), |state, interrupt| {
+        self.state.writing(x.py(), records.size(), |state, interrupt| {
             let data = (Dataset::new(&matrix, targets, weights, interrupt)?, len.is_some());
             records.run(|stream| state.learn(call, stream, data, &declared, before.as_mut()))
-        });
-        records.settle(outcome)?;
+        })?;
         before.map(|predictions| table(x.py(), predictions)).transpose()
     }
 
@@ -125,15 +118,14 @@ impl Core {
         let len = length(weights.as_ref());
         let weights = weights.as_ref().map(|w| arrays::view("sample_weight", w)).transpose()?;
         let (matrix, mut records) = (stand_in(len), RecordStream::open(x)?);
-        let outcome = self.state.writing(x.py(), records.size(), |state, interrupt| {
+        self.state.writing(x.py(), records.size(), |state, interrupt| {
             let data = Dataset::new(&matrix, Targets::Absent, weights, interrupt)?;
             let mut encoder = state.encoder()?.clone();
             records
                 .run(|all| encoder.learn_stream(all, (&data, len.is_some()), |_, _, _| Ok(())))?;
             state.encoder = Some(encoder);
             Ok(())
-        });
-        records.settle(outcome)
+        })
     }
 
     /// The rows for prediction: an array, or a CSR matrix's `(data, indices, indptr, width)`.

@@ -6,6 +6,7 @@ use onepass_core::features::Encoded;
 use onepass_core::model::Model;
 use onepass_core::pipeline::Pipeline;
 use onepass_core::rows::Row;
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::dicts::DictReader;
@@ -79,39 +80,79 @@ impl Core {
 
 #[pymethods]
 impl Core {
-    #[pyo3(signature = (x, y, weight, /))]
-    fn learn_record(
-        &self,
-        x: &Bound<PyAny>,
-        y: Option<&Bound<PyAny>>,
-        weight: f64,
-    ) -> PyResult<()> {
-        with_record(x, |Room { reader, block }| {
-            let mut state = self.state.write(x.py())?;
-            if !state.is_started() {
-                drop(state);
-                return self.learn_first(x, y, weight);
-            }
-            with_target(state.model.task(), y, |target| {
-                state.learn_one(&reader.list, target, weight, block).or_raise()
-            })
-        })
-    }
-
-    #[pyo3(signature = (x, /))]
-    fn predict_record<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.score_record(x, prediction)
-    }
-
-    #[pyo3(signature = (x, /))]
-    fn predict_proba_record<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.score_record(x, probabilities)
-    }
-
     /// The output called `name` of a learner that has no classes.
     #[pyo3(signature = (name, x, /))]
     fn output_record<'py>(&self, name: &str, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let output = output(name)?;
         self.score_record(x, |py, model, row| numbers(py, model, output, row))
+    }
+}
+
+/// The base of pipelines and their scorers. It has the methods for one record, because a Python
+/// method around them would add a fifth to their time.
+#[pyclass(frozen, subclass, module = "onepass._core")]
+pub struct RecordEvents {
+    /// The subclass's core, while that is known to be current.
+    core: Mutex<Option<Py<Core>>>,
+}
+
+impl RecordEvents {
+    /// The core, from the subclass's method `asked` unless it is remembered.
+    #[inline(always)]
+    fn core<'py>(this: &Bound<'py, Self>, asked: &str) -> PyResult<Bound<'py, Core>> {
+        let known = this.get().core.lock().as_ref().map(|core| core.bind(this.py()).clone());
+        known.map_or_else(|| Ok(this.call_method0(asked)?.cast_into()?), Ok)
+    }
+}
+
+#[pymethods]
+impl RecordEvents {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs))]
+    fn new(_args: &Bound<PyAny>, _kwargs: Option<&Bound<PyAny>>) -> Self {
+        Self { core: Mutex::new(None) }
+    }
+
+    #[pyo3(signature = (core, /))]
+    fn _remember(&self, core: Option<Py<Core>>) {
+        // Dropped after the lock is free.
+        let _old = std::mem::replace(&mut *self.core.lock(), core);
+    }
+
+    /// Learn from one record with weight `w`.
+    #[pyo3(signature = (x, y = None, w = 1.0))]
+    fn learn_one(
+        this: &Bound<Self>,
+        x: &Bound<PyAny>,
+        y: Option<&Bound<PyAny>>,
+        w: f64,
+    ) -> PyResult<()> {
+        let core = Self::core(this, "_learning")?;
+        with_record(x, |Room { reader, block }| {
+            let mut state = core.get().state.write(x.py())?;
+            if !state.is_started() {
+                drop(state);
+                return core.get().learn_first(x, y, w);
+            }
+            with_target(state.model.task(), y, |target| {
+                state.learn_one(&reader.list, target, w, block).or_raise()
+            })
+        })
+    }
+
+    /// The class or value of one record. Works before anything is learned.
+    fn predict_one<'py>(
+        this: &Bound<'py, Self>,
+        x: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        Self::core(this, "_scoring")?.get().score_record(x, prediction)
+    }
+
+    /// The probability of each class, for one record. Works before anything is learned.
+    fn predict_proba_one<'py>(
+        this: &Bound<'py, Self>,
+        x: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        Self::core(this, "_scoring")?.get().score_record(x, probabilities)
     }
 }

@@ -3,75 +3,68 @@
 use onepass_core::pipeline::{Stream, Visit};
 use onepass_core::records::Records;
 use onepass_core::{Error, Result};
+use onepass_replay::source::{Block, Source, Step};
+use onepass_replay::with_records;
 use pyo3::prelude::*;
-use pyo3::types::PyIterator;
+use pyo3::types::PyList;
 
 use crate::dicts::DictReader;
 use crate::shared::HEAVY;
+use crate::sources;
 
-/// A block of dicts ends at this many records or cells, so that it stays in the cache.
-const BLOCK_RECORDS: usize = 1024;
-const BLOCK_CELLS: usize = 1 << 14;
+/// A list of up to this many records is read at once, which spares small calls a source's set-up.
+const SHORT_LIST: usize = 256;
 
-/// An iterable of dicts. Its first block is read at once, and the rest only when asked.
-pub struct RecordStream {
-    reader: DictReader,
-    rest: Option<Py<PyIterator>>,
-    done: usize,
-    raised: Option<PyErr>,
+pub enum RecordStream {
+    Short(DictReader),
+    Source(Box<Source>),
 }
 
 impl RecordStream {
+    /// `x` is a list of records, or a tuple of the inputs that `onepass._sources` describes.
     pub fn open(x: &Bound<PyAny>) -> PyResult<Self> {
-        let rest = Some(x.try_iter()?.unbind());
-        let mut stream = Self { reader: DictReader::default(), rest, done: 0, raised: None };
-        stream.read_block(x.py())?;
-        Ok(stream)
+        let source = |inputs| Ok(Self::Source(Box::new(sources::open(inputs, "{}")?)));
+        let Ok(records) = x.cast::<PyList>() else { return source(x) };
+        if records.len() > SHORT_LIST {
+            return source(PyList::new(x.py(), [("dicts", x)])?.as_any());
+        }
+        let mut reader = DictReader::default();
+        for (row, record) in records.iter().enumerate() {
+            reader.push(&record).map_err(|error| {
+                let message = format!("row {row}: {}", error.value(x.py()));
+                PyErr::from_type(error.get_type(x.py()), message)
+            })?;
+        }
+        Ok(Self::Short(reader))
     }
 
     /// The number of values, as far as it is known.
     pub fn size(&self) -> usize {
-        if self.rest.is_some() { HEAVY } else { self.reader.list.cells() }
-    }
-
-    fn read_block(&mut self, py: Python) -> PyResult<()> {
-        self.reader.clear();
-        let Some(mut rest) = self.rest.take().map(|rest| rest.into_bound(py)) else {
-            return Ok(());
-        };
-        while self.reader.list.len() < BLOCK_RECORDS && self.reader.list.cells() < BLOCK_CELLS {
-            let Some(record) = rest.next() else { return Ok(()) };
-            self.reader.push(&record?).map_err(|error| {
-                let message = format!("row {}: {}", self.done, error.value(py));
-                PyErr::from_type(error.get_type(py), message)
-            })?;
-            self.done += 1;
-        }
-        self.rest = Some(rest.unbind());
-        py.check_signals()
+        if let Self::Short(reader) = self { reader.list.cells() } else { HEAVY }
     }
 
     fn each_block(&mut self, visit: Visit) -> Result<()> {
-        while !self.reader.list.is_empty() {
-            visit(&self.reader.list)?;
-            if self.rest.is_none() {
-                break;
+        let source = match self {
+            Self::Short(reader) if reader.list.is_empty() => return Ok(()),
+            Self::Short(reader) => return visit(&reader.list),
+            Self::Source(source) => source,
+        };
+        let mut block = Block::default();
+        loop {
+            match source.read(&mut block)? {
+                Step::Chunk => block.parse()?,
+                Step::Idle => continue,
+                Step::End => return Ok(()),
             }
-            self.raised = Python::attach(|py| self.read_block(py)).err();
-            if self.raised.is_some() {
-                return Err(Error::Interrupted);
+            if let Some(bad) = block.bad_rows().first() {
+                return Err(Error::Input(bad.to_string()));
             }
+            with_records!(block, records => visit(records))?;
         }
-        Ok(())
     }
 
-    /// Hands `work` the blocks. Pass its outcome through [`Self::settle`].
+    /// Hands `work` the blocks.
     pub fn run<T>(&mut self, work: impl FnOnce(Stream) -> Result<T>) -> Result<T> {
         work(&mut |visit| self.each_block(visit))
-    }
-
-    /// Raises what Python raised while the records were read, in place of the core's error.
-    pub fn settle<T>(self, outcome: PyResult<T>) -> PyResult<T> {
-        self.raised.map_or(outcome, Err)
     }
 }

@@ -52,7 +52,8 @@ fn keyword(text: &[u8]) -> Keyword {
 static BEGINS_KEYWORD: [bool; 256] = {
     let (mut table, mut byte) = ([false; 256], 0);
     while byte < 256 {
-        table[byte] = matches!((byte as u8).to_ascii_lowercase(), b'n' | b't' | b'f' | b'?' | b'\\');
+        table[byte] =
+            matches!((byte as u8).to_ascii_lowercase(), b'n' | b't' | b'f' | b'?' | b'\\');
         byte += 1;
     }
     table

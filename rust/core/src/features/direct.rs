@@ -62,8 +62,8 @@ impl<const RAW: bool> Writer<'_, RAW> {
         self.pending.truncate(waiting + usize::from(present));
         self.put(field.value_key, 0.0, present);
         if self.buckets {
-            self.put(keys::coarse(field.seed, value), keys::COARSE_VALUE, present);
-            self.put(keys::fine(field.seed, value), keys::FINE_VALUE, present);
+            self.put(keys::coarse(field.seed, value), 1.0, present);
+            self.put(keys::fine(field.seed, value), 1.0, present);
         }
     }
 
@@ -86,7 +86,9 @@ impl<const RAW: bool> Writer<'_, RAW> {
             }
             Cell::Missing | Cell::Text([]) => return Needs::Nothing,
             _ => match field.action {
-                Action::Number if let Some(value) = quantity(cell) => self.number(field, value, true),
+                Action::Number if let Some(value) = quantity(cell) => {
+                    self.number(field, value, true)
+                }
                 Action::Category if !matches!(cell, Cell::Feature { .. }) => {
                     let Some(key) = keys::category(field.seed, cell) else { return Needs::Nothing };
                     self.put(key, 1.0, true);

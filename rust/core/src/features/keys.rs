@@ -24,9 +24,6 @@ pub(super) enum Tag {
 /// Bits of an `f64` below its coarse bucket (one mantissa bit) and its fine one (four).
 pub(super) const COARSE_SHIFT: u32 = 51;
 pub(super) const FINE_SHIFT: u32 = 48;
-/// The values of the two buckets' indicators.
-pub(super) const COARSE_VALUE: f32 = 1.0;
-pub(super) const FINE_VALUE: f32 = 1.0;
 /// From eight digits on, a whole number may be a hex id, so it has the key of its text.
 const SMALLEST_ID: f64 = 1e7;
 

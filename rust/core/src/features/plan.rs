@@ -72,10 +72,13 @@ impl Plan {
         changed: impl IntoIterator<Item = usize>,
     ) {
         for position in changed {
-            self.fields[position] = Field { run_end: position as u32 + 1, ..field(schema, &names[position]) };
+            self.fields[position] =
+                Field { run_end: position as u32 + 1, ..field(schema, &names[position]) };
             // A run that crossed this field ends before it.
             let before = self.fields[..position].iter_mut().rev();
-            before.take_while(|field| field.run_end as usize > position).for_each(|field| field.run_end = position as u32);
+            before
+                .take_while(|field| field.run_end as usize > position)
+                .for_each(|field| field.run_end = position as u32);
             self.direct &= self.fields[position].action != Action::Words;
         }
         self.schema_version = schema.version;

@@ -121,8 +121,8 @@ impl Terms {
                     }
                     Numeric::Auto => self.list.extend([
                         term(Role::Scaled, field.value_key, value),
-                        term(Role::Coarse, keys::coarse(seed, value), keys::COARSE_VALUE.into()),
-                        term(Role::Fine, keys::fine(seed, value), keys::FINE_VALUE.into()),
+                        term(Role::Coarse, keys::coarse(seed, value), 1.0),
+                        term(Role::Fine, keys::fine(seed, value), 1.0),
                     ]),
                 })
                 .is_some(),
