@@ -86,7 +86,9 @@ def split(frame: pd.DataFrame) -> list[tuple[dict[str, float], list[str]]]:
     """Each row's numbers, and the names of its indicators."""
     columns = op.Encoder().fit(frame).columns_
     numeric = {name for name, column in columns.items() if column.kind == "number"}
-    rows = ({k: v for k, v in row.items() if isinstance(v, str)} for row in frame.to_dict("records"))
+    rows = (
+        {k: v for k, v in row.items() if isinstance(v, str)} for row in frame.to_dict("records")
+    )
     return [
         (
             {name: float(value) for name, value in row.items() if name in numeric},

@@ -27,7 +27,9 @@ def test_a_csv_file_gives_the_model_of_its_dicts(tmp_path, numeric):
         record["count"] = "oops" if row % 700 == 9 else counts[rng.integers(len(counts))]
         record["late"] = row % 5 if row > 4000 else None
         record["code"] = codes[rng.integers(len(codes))]
-    log = write(tmp_path / "log.csv", [x | {"y": label} for x, label in zip(records, y, strict=True)])
+    log = write(
+        tmp_path / "log.csv", [x | {"y": label} for x, label in zip(records, y, strict=True)]
+    )
     model = op.Pipeline(op.Encoder(numeric=numeric), op.AdaGradClassifier())
     replayed = op.replay(log, model, label="y").model
     expected = op.Pipeline(model.encoder, model.learner).partial_fit(records, y)
