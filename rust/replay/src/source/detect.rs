@@ -30,13 +30,12 @@ pub fn layout(
     head: &[u8],
     newline: u8,
     format: Option<Format>,
-    ended: bool,
     context: &mut Context,
 ) -> Result<(Layout, usize), String> {
     let format = format.unwrap_or_else(|| guess(head));
     let (layout, start, roles) = match format {
         Format::Csv | Format::Parquet => {
-            let (dialect, start) = csv::sniff(head, newline, ended, context)?;
+            let (dialect, start) = csv::sniff(head, newline, context)?;
             (Layout::Table(Arc::new(dialect)), start, Roles::default())
         }
         _ if newline != b'\n' => {

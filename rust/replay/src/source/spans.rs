@@ -144,7 +144,7 @@ impl List {
         // Records mostly repeat the order of their fields.
         let guess = self.chain.get(self.latest).map_or(0, |&(_, next)| next);
         let field = match self.chain.get(guess as usize) {
-            Some((known, _)) if known == name => guess,
+            Some((known, _)) if is_same(known, name) => guess,
             _ => self.look_up(name),
         };
         self.latest = field as usize;
@@ -177,6 +177,11 @@ impl List {
         start..start + text.len()
     }
 
+    /// Takes back the cells of the open record.
+    pub fn drop_record(&mut self) {
+        self.spans.truncate(self.ends.last().map_or(0, |&end| end as usize));
+    }
+
     /// Keeps the open record, or drops it as a bad row.
     #[inline(always)]
     pub fn close_record(&mut self, outcome: Result<(), String>, line: u32, ledger: &mut Ledger) {
@@ -186,7 +191,7 @@ impl List {
                 ledger.lines.push(line);
             }
             Err(cause) => {
-                self.spans.truncate(self.ends.last().map_or(0, |&end| end as usize));
+                self.drop_record();
                 ledger.reject(line, cause);
             }
         }
@@ -211,6 +216,12 @@ impl List {
     fn end_record(&mut self) {
         self.ends.push(self.spans.len() as u32);
     }
+}
+
+/// Names are short, so a loop beats a call to `memcmp`.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && if a.len() <= 4 { a.iter().zip(b).all(|(a, b)| a == b) } else { a == b }
 }
 
 impl Records for Spans {

@@ -1,5 +1,7 @@
 //! Cuts a text log into chunks of whole records.
 
+#![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
+
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::sync::Arc;
@@ -16,8 +18,9 @@ use super::spans::Spans;
 use super::stream::Stream;
 use super::{Context, Step, detect};
 
-/// With its cells and their hashes, a chunk of this size stays in a core's own cache.
-const CHUNK_BYTES: usize = 128 << 10;
+/// With its cells and their hashes, a chunk of this size stays in a core's own cache. A fuzzer's
+/// inputs are short, and should still cross the ends of chunks.
+const CHUNK_BYTES: usize = if cfg!(fuzzing) { 200 } else { 128 << 10 };
 /// How long a quiet pipe is given to show more of its layout.
 const PATIENCE: Duration = Duration::from_millis(200);
 /// A pipe whose layout is still unclear after so many lines is refused.
@@ -204,7 +207,7 @@ impl TextReader {
         if early && self.waiting_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
             return Ok(false);
         }
-        match detect::layout(self.whole_lines(), self.newline, self.format, self.ended, context) {
+        match detect::layout(self.whole_lines(), self.newline, self.format, context) {
             Ok((layout, start)) => {
                 self.layout = Some(layout);
                 self.pass(start);

@@ -5,21 +5,74 @@ use onepass_core::records::Cell;
 use rustc_hash::FxHashSet;
 
 use super::decimal;
-use super::sniff::Row;
+use super::sniff::{Row, TITLE_ROWS};
+use crate::source::detect::BYTE_ORDER_MARK;
+use crate::source::excerpt;
+
+/// Which of the leading `rows` of a table of this `width` is its header, if any.
+pub fn find(
+    rows: &[Row],
+    width: usize,
+    stated: Option<bool>,
+    expected: &FxHashSet<&[u8]>,
+) -> Result<Option<usize>, String> {
+    if rows.is_empty() {
+        return Ok(None);
+    }
+    let evidence = |at: usize| Evidence::gather(&rows[at], &rows[at + 1..], expected);
+    let shown = |at: usize| excerpt(&rows[at].cells.join(&b", "[..]));
+    let fits = |at: &usize| rows[*at].cells.len() == width;
+    // A spreadsheet pads its title to the width of the table.
+    let is_title =
+        |row: &&Row| row.cells.len() != width || row.filled() * 2 <= width || row.is_comment();
+    let titles = rows.iter().take(TITLE_ROWS).take_while(is_title).count();
+    let leading = 0..rows.len().min(titles + 1);
+    let candidates =
+        leading.clone().filter(|at| fits(at) && (rows[*at].filled() > 1 || width <= 2));
+    if stated == Some(false) {
+        return match candidates.clone().next() {
+            Some(at) if evidence(at).is_beyond_doubt() => Err(format!(
+                "the line {} looks like a header; leave out --no-header (header=False), or pass \
+                 over it with --skip-lines (skip_lines)",
+                shown(at)
+            )),
+            _ => Ok(None),
+        };
+    }
+    let mentions = |at: usize| rows[at].cells.iter().any(|cell| expected.contains(cell));
+    let named = |at: &usize| mentions(*at) && evidence(*at).is_named();
+    let found = (candidates.clone().find(named))
+        // A header of the wrong width makes bad rows, which is better than being passed over.
+        .or_else(|| leading.clone().find(|at| rows[*at].filled() > 1 && named(at)))
+        .or_else(|| candidates.rev().take(3).find(|&at| evidence(at).verdict() == Verdict::Header));
+    let first = (0..rows.len()).find(|at| fits(at) || !rows[*at].is_comment()).unwrap_or(0);
+    if found.is_some() || stated == Some(true) {
+        return Ok(found.or(Some(first)));
+    }
+    let first = leading.clone().find(fits).unwrap_or(first);
+    match evidence(first).verdict() {
+        Verdict::Data => Ok(None),
+        _ => Err(format!(
+            "cannot tell whether the line {} names the columns; say so with --header or \
+             --no-header (header=True or False)",
+            shown(first)
+        )),
+    }
+}
 
 /// What a line is.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+enum Verdict {
     Header,
     Data,
     Unclear,
 }
 
 pub fn is_number(cell: &[u8]) -> bool {
-    cells::number(Cell::Text(cell)).is_some() || decimal::has_mark(cell, b',')
+    cells::number(Cell::Text(cell)).is_some() || decimal::is_marked(cell)
 }
 
-fn is_missing(cell: &[u8]) -> bool {
+pub fn is_missing(cell: &[u8]) -> bool {
     cells::is_missing(Cell::Text(cell))
 }
 
@@ -31,7 +84,7 @@ pub fn is_expected(cell: &[u8], width: usize, expected: &FxHashSet<&[u8]>) -> bo
 
 /// How the cells of a line compare with the columns below them.
 #[derive(Default)]
-pub struct Evidence {
+struct Evidence {
     /// Words above a column of numbers.
     words: usize,
     /// Words above a column of a few other, often repeated words.
@@ -47,9 +100,12 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn gather(line: &Row, below: &[Row], expected: &FxHashSet<&[u8]>) -> Self {
+    fn gather(line: &Row, below: &[Row], expected: &FxHashSet<&[u8]>) -> Self {
         let width = line.cells.len();
-        let alike = |row: &&Row| row.cells.len() == width && row.cells != line.cells;
+        // Joined files repeat their header.
+        let repeats =
+            |row: &Row| row.cells == line.cells || row.cells[0].starts_with(BYTE_ORDER_MARK);
+        let alike = |row: &&Row| row.cells.len() == width && !repeats(row);
         let below: Vec<_> = below.iter().filter(alike).collect();
         let numbered = |(index, cell): (usize, &&[u8])| *cell == index.to_string().as_bytes();
         let counts_up = width >= 3 && line.cells.iter().enumerate().all(numbered);
@@ -74,16 +130,16 @@ impl Evidence {
     }
 
     /// Whether the line has a name that the caller expects, and that is no value by chance.
-    pub fn is_named(&self) -> bool {
+    fn is_named(&self) -> bool {
         self.lone_names > 0 || (self.names > 0 && self.words + self.strangers > 0)
     }
 
     /// Whether the line is so plainly a header that the caller must be wrong to deny it.
-    pub fn is_beyond_doubt(&self) -> bool {
+    fn is_beyond_doubt(&self) -> bool {
         self.words > 0 && self.values == 0
     }
 
-    pub fn verdict(&self) -> Verdict {
+    fn verdict(&self) -> Verdict {
         if self.is_named() || self.words > 2 * self.values {
             Verdict::Header
         } else if self.counts_up {

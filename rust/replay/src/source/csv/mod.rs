@@ -26,7 +26,8 @@ pub(super) struct Dialect {
     names: Vec<String>,
     /// The header as `Table::text` would hold it. Joined files repeat it.
     header: Vec<u8>,
-    decimal_comma: bool,
+    /// The columns whose numbers are not written as Rust reads them.
+    respellings: Vec<(usize, decimal::Style)>,
 }
 
 impl Dialect {
@@ -109,9 +110,10 @@ impl Table {
                 self.split_one(chunk, &dialect, &mut cursor, ledger);
             }
         }
-        if dialect.decimal_comma {
-            for cell in self.starts.windows(2) {
-                decimal::to_point(&mut self.text[cell[0] as usize..cell[1] as usize - 1]);
+        for &first in &self.records {
+            for &(column, style) in &dialect.respellings {
+                let bounds = &self.starts[first as usize + column..];
+                style.respell(&mut self.text[bounds[0] as usize..bounds[1] as usize - 1]);
             }
         }
         self.dialect = Some(dialect);
@@ -177,8 +179,7 @@ impl Table {
         });
         let end = self.starts.len() - 1;
         let next = match ending {
-            Ending::Whole(next) => next,
-            Ending::Unclosed(next) => next,
+            Ending::Whole(next) | Ending::Unclosed(next) => next,
             Ending::Open => chunk.len(),
         };
         if ending == Ending::Whole(next) {

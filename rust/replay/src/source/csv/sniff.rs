@@ -2,16 +2,17 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::header::{Evidence, Verdict, is_expected, is_number};
+use super::Dialect;
+use super::decimal::{self, Style};
+use super::header::{self, is_expected, is_number};
 use super::record::{Ending, Quoting, Syntax, unescaped};
-use super::{Dialect, decimal};
 use crate::source::{Context, MAX_COLUMNS, Options};
 
 /// In order of preference, where they fit equally well.
 const SEPARATORS: [u8; 4] = *b"\t;,|";
 const SAMPLE_ROWS: usize = 1000;
 /// The most lines that a title may have.
-const TITLE_ROWS: usize = 100;
+pub const TITLE_ROWS: usize = 100;
 
 /// A row that is not blank.
 pub struct Row<'a> {
@@ -21,11 +22,11 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
-    fn filled(&self) -> usize {
+    pub fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 
-    fn is_comment(&self) -> bool {
+    pub fn is_comment(&self) -> bool {
         matches!(self.cells[0].first(), Some(b'#' | b'%'))
     }
 }
@@ -106,118 +107,17 @@ impl<'a> Reading<'a> {
         tables.max_by_key(|reading| (reading.names(expected), reading.agreeing)).unwrap_or_else(
             || {
                 let spaced = read(b' ');
-                let numeric = spaced.cells().filter(|cell| is_number(cell)).count() * 2
+                let numeric = spaced.cells().filter(|cell| is_number(cell)).count() * 3
                     > spaced.cells().count();
                 let regular = spaced.width > 1 && spaced.agreeing * 2 > spaced.rows.len();
                 if regular && (numeric || spaced.names(expected)) { spaced } else { read(b',') }
             },
         )
     }
-
-    /// Which row is the header, if any.
-    fn header(
-        &self,
-        options: &Options,
-        expected: &FxHashSet<&[u8]>,
-        ended: bool,
-    ) -> Result<Option<usize>, String> {
-        let Some(first) = self.rows.first() else { return Ok(None) };
-        let evidence = |at: usize| Evidence::gather(&self.rows[at], &self.rows[at + 1..], expected);
-        let fits = |at: &usize| self.rows[*at].cells.len() == self.width;
-        let sparse = |row: &Row| row.filled() * 2 <= self.width;
-        let is_title =
-            |row: &&Row| row.cells.len() != self.width || sparse(row) || row.is_comment();
-        let titles = self.rows.iter().take(TITLE_ROWS).take_while(is_title).count();
-        // A spreadsheet pads its title to the table's width, and the title is then no header.
-        let leading = 0..self.rows.len().min(titles + 1);
-        let candidates = leading.clone().filter(fits);
-        let mut candidates = candidates.filter(|&at| self.rows[at].filled() > 1 || self.width <= 2);
-        if options.header == Some(false) {
-            return match candidates.next() {
-                Some(at) if evidence(at).is_beyond_doubt() => Err(format!(
-                    "the line {} looks like a header; leave out --no-header (header=False), or \
-                     pass over it with --skip-lines (skip_lines)",
-                    self.excerpt(at)
-                )),
-                _ => Ok(None),
-            };
-        }
-        let mentions = |at: &usize| self.rows[*at].cells.iter().any(|cell| expected.contains(cell));
-        let named = |at: &usize| mentions(at) && evidence(*at).is_named();
-        let found = (candidates.clone().find(named))
-            .or_else(|| leading.clone().find(|at| self.rows[*at].filled() > 1 && named(at)))
-            .or_else(|| {
-                let full =
-                    candidates.clone().rfind(|&at| at == titles || self.rows[at].is_comment());
-                let header = |at: &usize| evidence(*at).verdict() == Verdict::Header;
-                full.filter(header).or_else(|| candidates.find(header))
-            });
-        let start =
-            self.rows.iter().position(|row| !row.is_comment() || row.cells.len() == self.width);
-        let start = start.unwrap_or(0);
-        if found.is_some() || options.header == Some(true) {
-            return Ok(found.or(Some(start)));
-        }
-        let start = leading.clone().find(fits).unwrap_or(start);
-        match evidence(start).verdict() {
-            Verdict::Data => Ok(None),
-            _ if ended
-                && self.rows.len() == 1
-                && !first.cells.iter().any(|c| is_number(c))
-                && expected.is_empty() =>
-            {
-                Ok(Some(0))
-            }
-            _ => Err(format!(
-                "cannot tell whether the line {} names the columns; say so with --header or \
-                 --no-header (header=True or False)",
-                self.excerpt(start)
-            )),
-        }
-    }
-
-    fn excerpt(&self, at: usize) -> String {
-        crate::source::excerpt(&self.rows[at].cells.join(&self.syntax.separator))
-    }
-
-    /// Whether numbers have a decimal comma.
-    fn decimal_comma(&self, options: &Options) -> Result<bool, String> {
-        if let Some(mark) = options.decimal {
-            return Ok(mark == ',');
-        }
-        // A number such as 1,234 or 1.234 fits both conventions.
-        let sure = |mark| {
-            let sure =
-                |cell: &&[u8]| decimal::has_mark(cell, mark) && !decimal::is_grouped(cell, mark);
-            self.cells().filter(sure).count()
-        };
-        let (commas, points) = (sure(b','), sure(b'.'));
-        if commas + points > 0 {
-            return Ok(commas > points);
-        }
-        let semicolons = self.syntax.separator == b';';
-        let unsure = |cell: &&[u8]| {
-            decimal::has_mark(cell, b',') || (semicolons && decimal::has_mark(cell, b'.'))
-        };
-        match self.cells().find(unsure) {
-            Some(cell) if self.syntax.separator != b',' => Err(format!(
-                "cannot tell whether {} has decimals or thousands; name the decimal mark with \
-                 --decimal (decimal)",
-                crate::source::excerpt(cell)
-            )),
-            Some(_) => Ok(false),
-            None => Ok(semicolons),
-        }
-    }
 }
 
 /// The dialect of a table that starts with the whole lines `head`, and where its rows start.
-pub fn sniff(
-    head: &[u8],
-    newline: u8,
-    ended: bool,
-    context: &mut Context,
-) -> Result<(Dialect, usize), String> {
+pub fn sniff(head: &[u8], newline: u8, context: &mut Context) -> Result<(Dialect, usize), String> {
     let options = &context.options;
     let expected = options.expected.iter().map(String::as_bytes).collect();
     let skipped = arff_header(head, newline);
@@ -227,9 +127,19 @@ pub fn sniff(
     if rows.iter().take(TITLE_ROWS).any(|row| row.cells.len() > MAX_COLUMNS) {
         return Err(format!("there are more than {MAX_COLUMNS} columns, the limit"));
     }
-    let header = if skipped > 0 { None } else { reading.header(options, &expected, ended)? };
-    let decimal_comma = reading.decimal_comma(options)?;
-    let mut dialect = Dialect { syntax, names: Vec::new(), header: Vec::new(), decimal_comma };
+    let header = if skipped > 0 {
+        None
+    } else {
+        header::find(rows, reading.width, options.header, &expected).or_else(|doubt| {
+            // A short file takes after the files before it.
+            let settled =
+                options.header.is_none() && context.headed == Some(false) && rows.len() < 10;
+            if settled { Ok(None) } else { Err(doubt) }
+        })?
+    };
+    let body = &rows[header.map_or(0, |at| at + 1)..];
+    let respellings = decimal::plan(body, reading.width, syntax.separator, options.decimal)?;
+    let mut dialect = Dialect { syntax, names: Vec::new(), header: Vec::new(), respellings };
     let mut notes = Vec::new();
     let start = if let Some(at) = header {
         dialect.name_columns(head, &rows[at], &rows[at + 1..])?;
@@ -245,10 +155,8 @@ pub fn sniff(
         let remark = |row: &&Row| row.is_comment() && row.cells.len() != reading.width;
         rows.iter().take_while(remark).last().map_or(0, |row| row.end)
     };
-    if decimal_comma
-        && options.decimal.is_none()
-        && reading.cells().any(|cell| decimal::has_mark(cell, b','))
-    {
+    dialect.respellings.retain(|&(column, _)| column < dialect.names.len());
+    if options.decimal.is_none() && dialect.respellings.iter().any(|&(_, s)| s == Style::Comma) {
         notes.push("numbers have a decimal comma".to_owned());
     }
     if !syntax.quotes && options.quotes.is_none() {

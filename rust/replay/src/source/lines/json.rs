@@ -5,24 +5,34 @@ use std::ops::Range;
 use jiter::{Jiter, JiterError, Peek};
 use onepass_core::records::Cell;
 
+use super::flat;
 use crate::source::block::Ledger;
 use crate::source::spans::{List, Spans};
 use crate::source::{MAX_COLUMNS, MAX_DEPTH};
 
 /// The longest dotted name. Without a limit, names could take far more room than their line.
-const MAX_NAME_BYTES: usize = 1024;
+pub const MAX_NAME_BYTES: usize = 1024;
 
 pub fn parse(spans: &mut Spans, ledger: &mut Ledger) {
-    let Spans { text, list, .. } = spans;
+    let Spans { text, list, marks } = spans;
+    flat::find_marks(text, marks);
+    let mut marks = if str::from_utf8(text).is_ok() { &marks[..] } else { &[] };
     let mut parser = Parser { text, list, path: Vec::new(), keys: 0 };
-    let mut start = 0;
-    for (line, end) in memchr::memchr_iter(b'\n', text).enumerate() {
-        let record = &text[start..end];
-        if !record.trim_ascii_start().is_empty() {
-            let outcome = parser.record(record).map_err(|Fault(cause)| cause);
-            parser.list.close_record(outcome, line as u32, ledger);
+    let (mut start, mut line) = (0, 0);
+    while start < text.len() {
+        if let Some(used) = flat::record(text, start, marks, parser.list) {
+            parser.list.close_record(Ok(()), line, ledger);
+            (start, marks) = (marks[used - 1] as usize + 1, &marks[used..]);
+        } else {
+            parser.list.drop_record();
+            let end = memchr::memchr(b'\n', &text[start..]).map_or(text.len(), |len| start + len);
+            if !text[start..end].trim_ascii_start().is_empty() {
+                let outcome = parser.record(&text[start..end]).map_err(|Fault(cause)| cause);
+                parser.list.close_record(outcome, line, ledger);
+            }
+            (start, marks) = (end + 1, &marks[marks.partition_point(|&at| at as usize <= end)..]);
         }
-        start = end + 1;
+        line += 1;
     }
 }
 

@@ -1,5 +1,6 @@
 //! Formats with one record a line and fields that vary.
 
+mod flat;
 pub mod json;
 pub mod libsvm;
 pub mod vw;

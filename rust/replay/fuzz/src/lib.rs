@@ -1,0 +1,43 @@
+//! What the fuzz targets share. From `rust/replay`, on stable Rust:
+//!
+//! ```sh
+//! cargo fuzz run -s none --codegen-units 16 csv -- -max_total_time=300 -max_len=2000
+//! ```
+
+use std::io::Write;
+
+use onepass_core::records::Records;
+use onepass_replay::source::{Block, Format, Input, Options, Source, Step};
+use onepass_replay::with_records;
+
+/// Everything that a source says about `bytes`, with lines counted after the skipped ones.
+pub fn read(bytes: &[u8], options: Options) -> Option<Vec<(u64, String)>> {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(bytes).unwrap();
+    let mut source = Source::open(vec![Input::Path(file.path().into())], options).ok()?;
+    let (mut block, mut found) = (Block::default(), Vec::new());
+    while source.read(&mut block).ok()? != Step::End {
+        block.parse().ok()?;
+        for record in 0..block.len() {
+            let line = block.place(record).number;
+            with_records!(block, records => records.visit(record, |field, cell| {
+                found.push((line, format!("{} {cell:?}", records.fields()[field])));
+            }));
+        }
+        found.extend(block.bad_rows().iter().map(|bad| (bad.place.number, bad.cause.clone())));
+    }
+    found.sort_by_key(|&(line, _)| line);
+    Some(found)
+}
+
+/// Checks that `body` reads the same after `lead`, wherever chunks and vectors happen to end.
+pub fn check_shifted(format: Format, lead: &str, body: &[u8]) {
+    let shifted = |blank_lines: usize| {
+        let bytes = [lead.as_bytes(), &vec![b'\n'; blank_lines], body].concat();
+        let options = Options { format: Some(format), ..Options::default() };
+        let unshift = |(line, said): (u64, _)| (line.saturating_sub(blank_lines as u64), said);
+        let found = read(&bytes, options).unwrap().into_iter().map(unshift);
+        found.filter(|&(line, _)| line > lead.lines().count() as u64).collect::<Vec<_>>()
+    };
+    assert_eq!(shifted(0), shifted(1 + body.len() % 199));
+}
