@@ -1,5 +1,6 @@
 import gzip
 import os
+import random
 import threading
 import time
 
@@ -83,6 +84,28 @@ def test_reading_resumes_after_any_block(tmp_path, kind):
         records, bad = read(source, block[2])
         assert records == [record for later in whole[done:] for record in later[0]]
         assert bad == [row for later in whole[done:] for row in later[1]]
+
+
+def test_blocks_of_short_rows_are_bounded(tmp_path):
+    found = blocks(saved(tmp_path, "y,x\n" + '1,"\n"\n0,2\n' * 9000), expected=["y"])
+    assert max(len(block[0]) for block in found) <= 4096
+    assert [line for block in found for line, _ in block[0]][1::2] == list(range(4, 27002, 3))
+
+
+def test_mutated_files_never_crash_a_reader(tmp_path):
+    rng = random.Random(0)
+    seeds = [b'y;x\n1;"a\n""b"\n0;1.234,5\n', b"1 2 't|a:2 b:1 :3 | c\n", b"1 qid:1 2:3 # c\n"]
+    seeds.append(b'{"a":1,"b":"c","d":{"e":[null,"\\n"]}}\n{"a": true}\n')
+    for _ in range(2000):
+        data = bytearray(rng.choice(seeds) * rng.randrange(1, 6))
+        for _ in range(rng.randrange(1, 6)):
+            at = rng.randrange(len(data))
+            data[at : at + rng.randrange(2)] = rng.choices(b'",;:|{}[\\ \t\r\n#1\xff', k=2)
+        try:
+            records, bad = read(saved(tmp_path, bytes(data)))
+        except ValueError:
+            continue
+        assert len(records) + len(bad) <= data.count(b"\n") + data.count(b"\r") + 1
 
 
 def test_a_changed_input_is_noticed(tmp_path):

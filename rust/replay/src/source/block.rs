@@ -167,6 +167,18 @@ impl Block {
 
     /// Turns the chunk into records. A second call does nothing.
     pub fn parse(&mut self) -> Result<()> {
+        self.load()?;
+        match &self.parsed {
+            Parsed::Frame(frame) if let Some((column, cause)) = frame.unreadable.first() => {
+                let input = &self.start.input;
+                Err(Error::Input(format!("{input}: column {column:?}: {cause}; convert or ignore it")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Parses, and bears with unreadable columns: a sample is taken before they can be deselected.
+    pub(super) fn load(&mut self) -> Result<()> {
         let ledger = &mut self.ledger;
         let refuse = |cause| Error::Input(format!("{}: {cause}", self.start.input));
         match std::mem::take(&mut self.work) {
@@ -179,10 +191,7 @@ impl Block {
                     .parse(&mut self.chunk, len, |spans| parse(spans, ledger));
             }
             Work::Batch(batch, columns) => {
-                let arrays = columns.roots.iter().map(|&(root, _)| batch.column(root));
-                reuse!(self.parsed, Frame)
-                    .load(&columns, arrays, batch.num_rows())
-                    .map_err(refuse)?;
+                reuse!(self.parsed, Frame).load_batch(&columns, &batch).map_err(refuse)?;
             }
             Work::Parquet(ticket) => {
                 let (arrays, frame) =

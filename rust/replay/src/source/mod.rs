@@ -33,6 +33,8 @@ pub use spans::Spans;
 
 use crate::with_records;
 
+/// The most rows in a block, however short they are: each may grow wide when it is encoded.
+const BLOCK_ROWS: usize = 4096;
 /// How long a live pipe is given to fill the sample, from its first record.
 const SAMPLE_PATIENCE: Duration = Duration::from_secs(1);
 /// The sample ends early once it holds so many cells, or so many bytes of text.
@@ -120,6 +122,11 @@ impl Source {
 
     /// Says which fields are needed. Others may be left out of the blocks that are read later.
     pub fn select(&mut self, needed: impl Fn(&str) -> bool + Send + Sync + 'static) {
+        for block in &mut self.pending {
+            if let Parsed::Frame(frame) = &mut block.parsed {
+                frame.unreadable.retain(|(column, _)| needed(column));
+            }
+        }
         self.context.selection = Some(Arc::new(needed));
     }
 
@@ -164,14 +171,17 @@ impl Source {
                 return Err(Error::Interrupted);
             }
             let Some(block) = self.pending.get(blocks) else {
+                if since.is_some_and(|t: Instant| t.elapsed() > SAMPLE_PATIENCE) && self.is_live() {
+                    break;
+                }
                 let mut block = Block::default();
                 match self.read_next(&mut block)? {
                     Step::Chunk => {
-                        block.parse()?;
+                        block.load()?;
                         self.pending.push_back(block);
                     }
-                    Step::Idle if since.is_none_or(|t: Instant| t.elapsed() < SAMPLE_PATIENCE) => {}
-                    Step::Idle | Step::End => break,
+                    Step::Idle => {}
+                    Step::End => break,
                 }
                 continue;
             };

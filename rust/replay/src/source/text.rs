@@ -16,7 +16,7 @@ use super::csv::Dialect;
 use super::options::{Format, MAX_RECORD_BYTES};
 use super::spans::Spans;
 use super::stream::Stream;
-use super::{Context, Step, detect};
+use super::{BLOCK_ROWS, Context, Step, detect};
 
 /// With its cells and their hashes, a chunk of this size stays in a core's own cache. A fuzzer's
 /// inputs are short, and should still cross the ends of chunks.
@@ -31,6 +31,15 @@ const TELLING_LINES: usize = 200;
 pub(super) enum Layout {
     Table(Arc<Dialect>),
     Lines(fn(&mut Spans, &mut Ledger)),
+}
+
+impl Layout {
+    fn whole_records(&self, lines: &[u8], last: bool) -> usize {
+        match self {
+            Self::Table(dialect) => dialect.whole_records(lines, last),
+            Self::Lines(_) => lines.len(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -106,7 +115,8 @@ impl TextReader {
             }
             if let Some(layout) = self.layout.clone() {
                 let room = until.saturating_sub(self.offset).try_into().unwrap_or(usize::MAX);
-                let len = self.whole_records(&layout).min(room);
+                let last = self.ended && !self.truncated;
+ let len = layout.whole_records(self.whole_lines(), last).min(room);
                 if len > 0 {
                     self.hand_out(block, layout, len);
                     return Ok(Step::Chunk);
@@ -223,22 +233,13 @@ impl TextReader {
         &self.buffer[..end.map_or(0, |end| end + 1)]
     }
 
-    fn whole_records(&self, layout: &Layout) -> usize {
-        match layout {
-            Layout::Table(dialect) => {
-                dialect.whole_records(self.whole_lines(), self.ended && !self.truncated)
-            }
-            Layout::Lines(_) => self.whole_lines().len(),
-        }
-    }
-
     fn count_lines(&self, len: usize) -> u64 {
         memchr_iter(self.newline, &self.buffer[..len]).count() as u64
     }
 
     /// Accounts for the first `len` bytes of the buffer, which the caller removes.
-    fn advance(&mut self, len: usize) {
-        self.place.number += self.count_lines(len);
+    fn advance(&mut self, len: usize, lines: u64) {
+        self.place.number += lines;
         self.offset += len as u64;
         if let Some(hash) = &mut self.hash {
             hash.update(&self.buffer[..len]);
@@ -248,13 +249,20 @@ impl TextReader {
     }
 
     fn pass(&mut self, len: usize) {
-        self.advance(len);
+        self.advance(len, self.count_lines(len));
         self.buffer.copy_within(len..len + self.filled, 0);
     }
 
-    fn hand_out(&mut self, block: &mut Block, layout: Layout, len: usize) {
+    fn hand_out(&mut self, block: &mut Block, layout: Layout, mut len: usize) {
+        let mut lines = self.count_lines(len);
+        if lines > BLOCK_ROWS as u64
+            && let Some(end) = memchr_iter(self.newline, &self.buffer).nth(BLOCK_ROWS - 1)
+            && let shorter @ 1.. = layout.whole_records(&self.buffer[..=end], false)
+        {
+            (len, lines) = (shorter, self.count_lines(shorter));
+        }
         block.begin(self.place.clone(), Work::Text(layout, len));
-        self.advance(len);
+        self.advance(len, lines);
         std::mem::swap(&mut self.buffer, &mut block.chunk);
         self.buffer.resize(self.goal + 1, 0);
         self.buffer[..self.filled].copy_from_slice(&block.chunk[len..len + self.filled]);

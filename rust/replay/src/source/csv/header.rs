@@ -54,7 +54,7 @@ pub fn find(
         Verdict::Data => Ok(None),
         _ => Err(format!(
             "cannot tell whether the line {} names the columns; say so with --header or \
-             --no-header (header=True or False)",
+             --no-header (header=True or False), or pass over a title with --skip-lines",
             shown(first)
         )),
     }

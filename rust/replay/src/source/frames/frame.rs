@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, OffsetSizeTrait};
+use arrow_array::{Array, ArrayRef, BooleanArray, OffsetSizeTrait, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
 use arrow_select::nullif::nullif;
 use arrow_select::take::take;
@@ -28,11 +28,10 @@ pub struct Columns {
 impl Columns {
     pub(in crate::source) fn new(
         schema: SchemaRef,
-        context: &Context,
+        selection: Option<Selection>,
         input: &str,
     ) -> Result<Arc<Self>> {
         let refuse = |cause| Error::Input(format!("{input}: {cause}"));
-        let selection = context.selection.clone();
         let (mut names, mut needed, mut roots) = (Vec::new(), Vec::new(), Vec::new());
         for (root, column) in schema.fields().iter().enumerate() {
             // This is how pandas saves an index that has no name.
@@ -118,10 +117,17 @@ impl Leaf {
 pub struct Frame {
     columns: Option<Arc<Columns>>,
     leaves: Vec<Leaf>,
+    /// Needed columns that have no values here, each with the cause.
+    pub(in crate::source) unreadable: Vec<(String, String)>,
     len: usize,
 }
 
 impl Frame {
+    pub(in crate::source) fn load_batch(&mut self, columns: &Arc<Columns>, batch: &RecordBatch) -> Result<(), String> {
+        let arrays = columns.roots.iter().map(|&(root, _)| batch.column(root));
+        self.load(columns, arrays, batch.num_rows())
+    }
+
     /// Takes one array of `len` rows for each of the roots of `columns`.
     pub(in crate::source) fn load<'a>(
         &mut self,
@@ -130,11 +136,10 @@ impl Frame {
         len: usize,
     ) -> Result<(), String> {
         self.leaves.clear();
+        self.unreadable.clear();
         (self.columns, self.len) = (Some(columns.clone()), 0);
         for (array, &(_, mut field)) in arrays.zip(&columns.roots) {
-            self.flatten(array, &[], &mut field, &columns.needed).map_err(|cause| {
-                format!("column {:?}: {cause}; convert or ignore it", columns.names[field])
-            })?;
+            self.flatten(array, &[], &mut field, columns)?;
         }
         self.len = len;
         Ok(())
@@ -146,20 +151,20 @@ impl Frame {
         array: &dyn Array,
         starts: &[usize],
         field: &mut usize,
-        needed: &[bool],
+        columns: &Columns,
     ) -> Result<(), String> {
         let (items, bounds) = match array.data_type() {
             DataType::Struct(_) => {
                 return array.as_struct().columns().iter().try_for_each(|member| {
                     let member = masked(member.clone(), array, |row| row..row + 1)?;
-                    self.flatten(&member, starts, field, needed)
+                    self.flatten(&member, starts, field, columns)
                 });
             }
             DataType::Dictionary(..) => {
                 let coded = array.as_any_dictionary();
                 let checked = arrow_select::take::TakeOptions { check_bounds: true };
                 let plain = take(coded.values(), coded.keys(), Some(checked));
-                return self.flatten(&plain.map_err(|e| e.to_string())?, starts, field, needed);
+                return self.flatten(&plain.map_err(|e| e.to_string())?, starts, field, columns);
             }
             DataType::List(_) => list_items::<i32>(array),
             DataType::LargeList(_) => list_items::<i64>(array),
@@ -168,16 +173,15 @@ impl Frame {
                 (array.as_fixed_size_list().values().clone(), bounds.collect())
             }
             kind => {
-                if needed[*field] && *kind != DataType::Null {
+                if columns.needed[*field] && *kind != DataType::Null {
                     let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
                     let valid =
                         nulls.map(|nulls| nulls.inner().bit_chunks().iter_padded().collect());
-                    self.leaves.push(Leaf {
-                        field: *field,
-                        values: Values::new(array)?,
-                        valid: valid.unwrap_or_default(),
-                        starts: starts.to_vec(),
-                    });
+                    let (field, valid) = (*field, valid.unwrap_or_default());
+                    match Values::new(array) {
+                        Ok(values) => self.leaves.push(Leaf { field, values, valid, starts: starts.to_vec() }),
+                        Err(cause) => self.unreadable.push((columns.names[field].clone(), cause)),
+                    }
                 }
                 *field += 1;
                 return Ok(());
@@ -185,7 +189,7 @@ impl Frame {
         };
         let items = masked(items, array, |row| bounds[row]..bounds[row + 1])?;
         let nested: Vec<_> = starts.iter().map(|&start| bounds[start]).collect();
-        self.flatten(&items, if starts.is_empty() { &bounds } else { &nested }, field, needed)
+        self.flatten(&items, if starts.is_empty() { &bounds } else { &nested }, field, columns)
     }
 
     /// The first cell of one field of a record.

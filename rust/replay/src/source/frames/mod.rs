@@ -7,15 +7,14 @@ mod values;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use onepass_core::Result;
+use onepass_core::{Error, Result};
 use onepass_core::features::{RecordList, cells};
 use onepass_core::records::{Cell, Records};
 use xxhash_rust::xxh3::Xxh3;
 
 pub(super) use self::parquet::{ParquetReader, Ticket};
 use super::block::{Block, Place, Work};
-use super::{Context, Step};
-use crate::with_records;
+use super::{BLOCK_ROWS, Context, Step};
 pub(super) use frame::Columns;
 pub use frame::Frame;
 
@@ -33,7 +32,7 @@ pub trait Feed: Send {
 
 /// The rows in a block that should hold about `cells` cells.
 fn block_rows(cells: usize, columns: usize) -> usize {
-    (cells / columns.max(1)).clamp(32, 4096)
+    (cells / columns.max(1)).clamp(32, BLOCK_ROWS)
 }
 
 pub(super) enum Supplier {
@@ -67,6 +66,7 @@ impl MemoryReader {
                 let records = feed.next(limit)?;
                 block.begin(self.place.clone(), Work::None);
                 block.copy(records);
+ if let Some(hash) = &mut self.hash { digest(records, hash); }
                 records.len()
             }
             Supplier::Arrow(batches, rest) => {
@@ -79,22 +79,26 @@ impl MemoryReader {
                 };
                 let columns = match self.columns.take() {
                     Some(known) if known.describes(batch.schema_ref(), context) => known,
-                    _ => Columns::new(batch.schema(), context, &self.place.input)?,
+                    _ => Columns::new(batch.schema(), context.selection.clone(), &self.place.input)?,
                 };
                 let rows = block_rows(BLOCK_CELLS, batch.num_columns());
                 let rows = rows.min(batch.num_rows()).min(limit);
                 *rest = Some(batch.slice(rows, batch.num_rows() - rows));
-                let work = Work::Batch(batch.slice(0, rows), columns.clone());
+                let batch = batch.slice(0, rows);
+                if let Some(hash) = &mut self.hash {
+                    // Over every column, because the selection changes once the sample is taken.
+                    let all = Columns::new(batch.schema(), None, &self.place.input)?;
+                    let mut frame = Frame::default();
+                    frame.load_batch(&all, &batch).map_err(Error::Input)?;
+                    digest(&frame, hash);
+                }
+                let work = Work::Batch(batch, columns.clone());
                 block.begin(self.place.clone(), work);
                 self.columns = Some(columns);
                 rows
             }
         };
         self.place.number += rows as u64;
-        if let Some(hash) = &mut self.hash {
-            block.parse()?;
-            with_records!(block, records => digest(records, hash));
-        }
         Ok(if rows == 0 { Step::End } else { Step::Chunk })
     }
 }

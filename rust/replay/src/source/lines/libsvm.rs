@@ -1,5 +1,6 @@
 //! libsvm's format: `label [qid:n] index:value ... [# comment]`.
 
+use onepass_core::features::cells;
 use onepass_core::records::Cell;
 
 use super::words::{Word, Words};
@@ -52,8 +53,10 @@ fn record(text: &[u8], words: &mut Words, word: &mut Word, list: &mut List) -> R
     }
     loop {
         let name = &text[word.name.clone()];
-        let indexed = !name.is_empty() && name.iter().all(u8::is_ascii_digit);
-        match word.value(text).and_then(value) {
+        let long = || !name.is_empty() && name.iter().all(u8::is_ascii_digit);
+        let indexed = cells::digits(name).is_some() || long();
+        let spelled = word.value(text);
+        match if spelled == Some(b"1") { Some(1.0) } else { spelled.and_then(value) } {
             Some(value) if indexed && word.stop != b'|' => {
                 list.push(FEATURES, Cell::Feature { name, value }, word.name.clone());
             }
