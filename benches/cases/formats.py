@@ -48,9 +48,9 @@ def _write(form: str, rows: int, path: Path) -> None:
         lines = pl.concat_str(words, separator=" ", ignore_nulls=True)
         pl.DataFrame(_table(rows)).select(lines).write_csv(path, include_header=False)
     else:
-        with click_log(rows, form.removesuffix(".gz")).open("rb") as plain:
-            with gzip.open(path, "wb", compresslevel=1) as out:
-                shutil.copyfileobj(plain, out)
+        log = click_log(rows, form.removesuffix(".gz"))
+        with log.open("rb") as plain, gzip.open(path, "wb", compresslevel=1) as out:
+            shutil.copyfileobj(plain, out)
 
 
 def _log(form: str, rows: int) -> Path:
@@ -113,4 +113,6 @@ def libsvm(small: bool) -> Work:
 
         return Run(run)
 
-    return Work(rows, Run(lambda: op.replay(log, op.SGDClassifier(**settings))), {"scikit-learn": peer})
+    return Work(
+        rows, Run(lambda: op.replay(log, op.SGDClassifier(**settings))), {"scikit-learn": peer}
+    )

@@ -40,7 +40,7 @@ def resolve(source: object) -> list[Input]:
     if hasattr(source, "__arrow_c_stream__"):
         return [Input("arrow", iter([source]))]
     if hasattr(source, "collect_batches"):  # A lazy polars frame.
-        return resolve(source.collect_batches())  # type: ignore[attr-defined]
+        return resolve(source.collect_batches())
     if hasattr(source, "to_batches") and hasattr(source, "scanner"):  # A pyarrow data set.
         return resolve(source.scanner().to_reader())
     if isinstance(source, list | tuple) and source and not isinstance(source[0], Mapping):

@@ -124,7 +124,9 @@ def test_random_lines_are_read_as_vw_reads_them(tmp_path):
     assert_read_as_vw_does(saved(tmp_path, "\n".join(lines), "log.vw"), lines)
 
 
-@pytest.mark.parametrize("name", ["0002.dat.gz", "0080.dat", "fw_train.vw", "houses", "0001.dat.gz"])
+@pytest.mark.parametrize(
+    "name", ["0002.dat.gz", "0080.dat", "fw_train.vw", "houses", "0001.dat.gz"]
+)
 def test_public_files_are_read_as_vw_reads_them(data_dir, name):
     data = (data_dir / "vw" / name).read_bytes()
     lines = (gzip.decompress(data) if name.endswith(".gz") else data).decode().splitlines()

@@ -62,7 +62,8 @@ def test_agrees_with_the_csv_module(tmp_path, seed):
 
 
 @pytest.mark.parametrize(
-    "text", ["0,1,5\n1,2,6\n0,1,7\n", "a,x,yes\nb,x,no\na,z,yes\n", "0\t\t68fd1e64\n1\t3\t68fd1e64\n"]
+    "text",
+    ["0,1,5\n1,2,6\n0,1,7\n", "a,x,yes\nb,x,no\na,z,yes\n", "0\t\t68fd1e64\n1\t3\t68fd1e64\n"],
 )
 def test_data_is_not_taken_for_a_header(tmp_path, text):
     found = rows(saved(tmp_path, text), expected=["0"])

@@ -1,8 +1,4 @@
-//! What the fuzz targets share. From `rust/replay`, on stable Rust:
-//!
-//! ```sh
-//! cargo fuzz run -s none --codegen-units 16 csv -- -max_total_time=300 -max_len=2000
-//! ```
+//! What the fuzz targets share.
 
 use std::io::Write;
 
@@ -10,7 +6,7 @@ use onepass_core::records::Records;
 use onepass_replay::source::{Block, Format, Input, Options, Source, Step};
 use onepass_replay::with_records;
 
-/// Everything that a source says about `bytes`, with lines counted after the skipped ones.
+/// Everything that a source says about `bytes`, by line; nothing if it refuses them.
 pub fn read(bytes: &[u8], options: Options) -> Option<Vec<(u64, String)>> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();

@@ -171,7 +171,9 @@ impl Block {
         match &self.parsed {
             Parsed::Frame(frame) if let Some((column, cause)) = frame.unreadable.first() => {
                 let input = &self.start.input;
-                Err(Error::Input(format!("{input}: column {column:?}: {cause}; convert or ignore it")))
+                Err(Error::Input(format!(
+                    "{input}: column {column:?}: {cause}; convert or ignore it"
+                )))
             }
             _ => Ok(()),
         }

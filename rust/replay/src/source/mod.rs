@@ -37,6 +37,9 @@ use crate::with_records;
 const BLOCK_ROWS: usize = 4096;
 /// How long a live pipe is given to fill the sample, from its first record.
 const SAMPLE_PATIENCE: Duration = Duration::from_secs(1);
+/// After a block of fewer rows than this, a pipe gets so long to fill. Each block of the sample
+/// keeps its buffers, so there must not be one for every row.
+const TRICKLE: (usize, Duration) = (64, Duration::from_millis(5));
 /// The sample ends early once it holds so many cells, or so many bytes of text.
 const SAMPLE_SIZE: usize = 8 << 20;
 /// The sample ends early after so many bad rows.
@@ -178,6 +181,9 @@ impl Source {
                 match self.read_next(&mut block)? {
                     Step::Chunk => {
                         block.load()?;
+                        if self.is_live() && block.len() < TRICKLE.0 {
+                            std::thread::sleep(TRICKLE.1);
+                        }
                         self.pending.push_back(block);
                     }
                     Step::Idle => {}

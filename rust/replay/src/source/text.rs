@@ -116,7 +116,7 @@ impl TextReader {
             if let Some(layout) = self.layout.clone() {
                 let room = until.saturating_sub(self.offset).try_into().unwrap_or(usize::MAX);
                 let last = self.ended && !self.truncated;
- let len = layout.whole_records(self.whole_lines(), last).min(room);
+                let len = layout.whole_records(self.whole_lines(), last).min(room);
                 if len > 0 {
                     self.hand_out(block, layout, len);
                     return Ok(Step::Chunk);

@@ -123,7 +123,11 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(in crate::source) fn load_batch(&mut self, columns: &Arc<Columns>, batch: &RecordBatch) -> Result<(), String> {
+    pub(in crate::source) fn load_batch(
+        &mut self,
+        columns: &Arc<Columns>,
+        batch: &RecordBatch,
+    ) -> Result<(), String> {
         let arrays = columns.roots.iter().map(|&(root, _)| batch.column(root));
         self.load(columns, arrays, batch.num_rows())
     }
@@ -179,7 +183,9 @@ impl Frame {
                         nulls.map(|nulls| nulls.inner().bit_chunks().iter_padded().collect());
                     let (field, valid) = (*field, valid.unwrap_or_default());
                     match Values::new(array) {
-                        Ok(values) => self.leaves.push(Leaf { field, values, valid, starts: starts.to_vec() }),
+                        Ok(values) => {
+                            self.leaves.push(Leaf { field, values, valid, starts: starts.to_vec() })
+                        }
                         Err(cause) => self.unreadable.push((columns.names[field].clone(), cause)),
                     }
                 }

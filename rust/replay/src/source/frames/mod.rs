@@ -7,9 +7,9 @@ mod values;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use onepass_core::{Error, Result};
 use onepass_core::features::{RecordList, cells};
 use onepass_core::records::{Cell, Records};
+use onepass_core::{Error, Result};
 use xxhash_rust::xxh3::Xxh3;
 
 pub(super) use self::parquet::{ParquetReader, Ticket};
@@ -66,7 +66,9 @@ impl MemoryReader {
                 let records = feed.next(limit)?;
                 block.begin(self.place.clone(), Work::None);
                 block.copy(records);
- if let Some(hash) = &mut self.hash { digest(records, hash); }
+                if let Some(hash) = &mut self.hash {
+                    digest(records, hash);
+                }
                 records.len()
             }
             Supplier::Arrow(batches, rest) => {
@@ -79,7 +81,9 @@ impl MemoryReader {
                 };
                 let columns = match self.columns.take() {
                     Some(known) if known.describes(batch.schema_ref(), context) => known,
-                    _ => Columns::new(batch.schema(), context.selection.clone(), &self.place.input)?,
+                    _ => {
+                        Columns::new(batch.schema(), context.selection.clone(), &self.place.input)?
+                    }
                 };
                 let rows = block_rows(BLOCK_CELLS, batch.num_columns());
                 let rows = rows.min(batch.num_rows()).min(limit);

@@ -106,7 +106,9 @@ impl ParquetReader {
         }
         let columns = match self.columns.take() {
             Some(known) if known.describes(self.metadata.schema(), context) => known,
-            _ => Columns::new(self.metadata.schema().clone(), context.selection.clone(), &self.name)?,
+            _ => {
+                Columns::new(self.metadata.schema().clone(), context.selection.clone(), &self.name)?
+            }
         };
         let group = match self.group.take() {
             Some(group) if Arc::ptr_eq(&group.columns, &columns) && self.next < group.rows.end => {
