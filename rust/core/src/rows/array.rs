@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Precision, Real};
+use crate::simd;
 
 /// The element types that can be read, in native byte order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,6 +130,8 @@ impl<'a> Array<'a> {
             return;
         }
         with_type!(self.number_type, N => for column in 0..self.width {
+            // This tight loop keeps many more cache misses under way than the next one could.
+            positions.iter().for_each(|&row| simd::prefetch(self.bytes, self.offset(row as usize, column)));
             for (index, &row) in positions.iter().enumerate() {
                 let at = self.offset(row as usize, column);
                 let value: N = bytemuck::pod_read_unaligned(&self.bytes[at..at + size_of::<N>()]);

@@ -82,6 +82,15 @@ impl<'a> Csr<'a> {
         let first = self.starts.at(rows.start);
         let mut end = first;
         starts.clear();
+        if let Indices::Narrow(all) = self.starts {
+            let own = &all[rows.start..=rows.end];
+            let ascends = own.iter().zip(&own[1..]).fold(true, |ascends, (a, b)| ascends & (a <= b));
+            let last = own[rows.len()] as usize;
+            if ascends && first >= 0 && last <= self.indices.len() {
+                starts.extend(own.iter().map(|&start| (start - own[0]) as u32));
+                return Ok(first as usize..last);
+            }
+        }
         starts.push(0);
         for row in rows {
             let (start, count) = (end, self.indices.len());

@@ -18,6 +18,8 @@ pub struct SparseRow<'a, T> {
     values: &'a [T],
     onward_indices: &'a [u32],
     onward_values: &'a [T],
+    /// How many entries further on to ask for, while reading these.
+    ahead: usize,
 }
 
 impl<'a, T: Weight> Source<T> for Sparse<'a, T> {
@@ -27,24 +29,22 @@ impl<'a, T: Weight> Source<T> for Sparse<'a, T> {
     fn example<S: Simd>(&self, _: S, examples: &Picked, index: usize) -> Self::Row<S> {
         let position = examples.position(index);
         let (start, end) = (self.starts[position] as usize, self.starts[position + 1] as usize);
-        let mut later = start + AHEAD_BYTES / 8;
         if let Some(positions) = examples.positions {
             let position_at = |ahead| positions.get(index + ahead).map_or(0, |&row| row as usize);
             simd::prefetch(self.starts, position_at(12));
-            later = self.starts[position_at(4)] as usize;
-        }
-        // A count that suits most rows and never changes keeps this loop predictable.
-        let usual = (self.indices.len() as f32 / (self.starts.len() - 1) as f32) as u32;
-        let count =
-            if examples.positions.is_some() { usual + usual / 2 } else { (end - start) as u32 };
-        for entry in (0..count.min(512) as usize / 16 + 1).map(|line| later + 16 * line) {
-            simd::prefetch(self.indices, entry);
-            simd::prefetch(self.values, entry);
-            simd::prefetch(self.values, entry + 8);
+            let later = self.starts[position_at(4)] as usize;
+            // A count that suits most rows and never changes keeps this loop predictable.
+            let usual = (self.indices.len() as f32 / (self.starts.len() - 1) as f32) as u32;
+            for line in 0..(usual + usual / 2).min(512) as usize / 16 + 1 {
+                simd::prefetch(self.indices, later + 16 * line);
+                simd::prefetch(self.values, later + 16 * line);
+                simd::prefetch(self.values, later + 16 * line + 8);
+            }
         }
         let (onward_indices, onward_values) = (&self.indices[start..], &self.values[start..]);
         let (indices, values) = (&onward_indices[..end - start], &onward_values[..end - start]);
-        SparseRow { indices, values, onward_indices, onward_values }
+        let ahead = if examples.positions.is_some() { 0 } else { AHEAD_BYTES / 8 };
+        SparseRow { indices, values, onward_indices, onward_values, ahead }
     }
 
     #[inline(always)]
@@ -59,29 +59,32 @@ impl<'a, T: Weight> Source<T> for Sparse<'a, T> {
 }
 
 impl<T: Weight> SparseRow<'_, T> {
-    /// The eight entries from `first`. Those past the row's end have the value 0.
+    /// Visits the entries eight at a time, until `visit` gives `None`. Those past the row's end
+    /// have the value 0.
     #[inline(always)]
-    fn eight<S: Simd>(&self, simd: S, first: usize) -> ([u32; 8], T::Eight<S>) {
-        let onward =
-            (self.onward_indices.get(first..first + 8), self.onward_values.get(first..first + 8));
-        let (mut indices, mut values) = ([0; 8], [T::default(); 8]);
-        if let (Some(all_indices), Some(all_values)) = onward {
-            indices.copy_from_slice(all_indices);
-            let lane = T::Eight::from_fn(
-                simd,
-                #[inline(always)]
-                |k| T::of(k as f64),
-            );
-            let own = lane.simd_lt(T::from((self.indices.len() - first).min(8) as u8));
-            let zero = T::Eight::splat(simd, T::default());
-            return (indices, own.select(T::Eight::from_slice(simd, all_values), zero));
+    fn each_eight<S: Simd>(
+        &self,
+        simd: S,
+        mut visit: impl FnMut(&[u32; 8], T::Eight<S>) -> Option<()>,
+    ) -> Option<()> {
+        let (len, zero) = (self.indices.len(), T::Eight::splat(simd, T::default()));
+        let onward = self.onward_indices.as_chunks().0.iter().zip(self.onward_values.as_chunks::<8>().0);
+        let (lanes, mut first) = (T::Eight::from_fn(simd, #[inline(always)] |k| T::of(k as f64)), 0);
+        let last_is_own = lanes.simd_lt(T::from((len % 8) as u8));
+        for (indices, values) in onward.take(len.div_ceil(8)) {
+            simd::prefetch(indices, self.ahead);
+            simd::prefetch(values, self.ahead);
+            first += 8;
+            let values = T::Eight::from_slice(simd, values);
+            visit(indices, if first <= len { values } else { last_is_own.select(values, zero) })?;
         }
-        for (k, (&index, &value)) in
-            self.indices[first..].iter().zip(&self.values[first..]).enumerate()
-        {
-            (indices[k], values[k]) = (index, value);
+        if first < len {
+            let (mut indices, mut values) = ([0; 8], [T::default(); 8]);
+            indices[..len - first].copy_from_slice(&self.indices[first..]);
+            values[..len - first].copy_from_slice(&self.values[first..]);
+            visit(&indices, T::Eight::from_slice(simd, &values))?;
         }
-        (indices, T::Eight::from_slice(simd, &values))
+        Some(())
     }
 }
 
@@ -100,20 +103,18 @@ impl<S: Simd, T: Weight> Features<S, T> for SparseRow<'_, T> {
 
     #[inline(always)]
     fn dot(&self, simd: S, table: &[T], width: usize) -> (T, T) {
-        let (table, mut weights) = (&table[..width], [T::default(); 8]);
+        let table = &table[..width];
         let [mut sum, mut squares] = [T::Eight::splat(simd, T::default()); 2];
-        for first in (0..self.indices.len().div_ceil(8)).map(|eight| 8 * eight) {
-            let (features, values) = self.eight(simd, first);
-            for (weight, feature) in weights.iter_mut().zip(features) {
-                let Some(&stored) = table.get(feature as usize) else {
-                    return (T::default(), T::of(f64::NAN));
-                };
-                *weight = stored;
+        let inside = self.each_eight(simd, #[inline(always)] |features, values| {
+            let mut weights = [T::default(); 8];
+            for (weight, &feature) in weights.iter_mut().zip(features) {
+                *weight = *table.get(feature as usize)?;
             }
             sum = values.mul_add(T::Eight::from_slice(simd, &weights), sum);
             squares = values.mul_add(values, squares);
-        }
-        (sum.reduce_sum(), squares.reduce_sum())
+            Some(())
+        });
+        (sum.reduce_sum(), if inside.is_some() { squares.reduce_sum() } else { T::of(f64::NAN) })
     }
 
     #[inline(always)]
@@ -149,10 +150,10 @@ impl<S: Simd, T: Weight> Features<S, T> for SparseRow<'_, T> {
     #[inline(always)]
     fn squares(&self, simd: S) -> T {
         let mut squares = T::Eight::splat(simd, T::default());
-        for eight in 0..self.indices.len().div_ceil(8) {
-            let (_, values) = self.eight(simd, 8 * eight);
+        self.each_eight(simd, #[inline(always)] |_, values| {
             squares = values.mul_add(values, squares);
-        }
+            Some(())
+        });
         squares.reduce_sum()
     }
 }
