@@ -84,7 +84,8 @@ impl<'a> Csr<'a> {
         starts.clear();
         if let Indices::Narrow(all) = self.starts {
             let own = &all[rows.start..=rows.end];
-            let ascends = own.iter().zip(&own[1..]).fold(true, |ascends, (a, b)| ascends & (a <= b));
+            let ascends =
+                own.iter().zip(&own[1..]).fold(true, |ascends, (a, b)| ascends & (a <= b));
             let last = own[rows.len()] as usize;
             if ascends && first >= 0 && last <= self.indices.len() {
                 starts.extend(own.iter().map(|&start| (start - own[0]) as u32));
@@ -117,9 +118,11 @@ impl<'a> Csr<'a> {
         let narrow: Option<&[u32]> = match self.indices {
             Indices::Narrow(items) => Some(bytemuck::cast_slice(&items[entries.clone()])),
             Indices::Wide(items) => {
-                room.indices.clear();
-                let narrowed = |&j: &i64| (j as u64).min(u32::MAX.into()) as u32;
-                dispatch!(_ => room.indices.extend(items[entries.clone()].iter().map(narrowed)));
+                room.indices.resize(entries.len(), 0);
+                let (wide, narrow) = (&items[entries.clone()], &mut room.indices[..]);
+                dispatch!(_ => for (narrow, &wide) in narrow.iter_mut().zip(wide) {
+                    *narrow = (wide as u64).min(u32::MAX.into()) as u32;
+                });
                 None
             }
         };

@@ -68,8 +68,16 @@ impl<T: Weight> SparseRow<'_, T> {
         mut visit: impl FnMut(&[u32; 8], T::Eight<S>) -> Option<()>,
     ) -> Option<()> {
         let (len, zero) = (self.indices.len(), T::Eight::splat(simd, T::default()));
-        let onward = self.onward_indices.as_chunks().0.iter().zip(self.onward_values.as_chunks::<8>().0);
-        let (lanes, mut first) = (T::Eight::from_fn(simd, #[inline(always)] |k| T::of(k as f64)), 0);
+        let onward =
+            self.onward_indices.as_chunks().0.iter().zip(self.onward_values.as_chunks::<8>().0);
+        let (lanes, mut first) = (
+            T::Eight::from_fn(
+                simd,
+                #[inline(always)]
+                |k| T::of(k as f64),
+            ),
+            0,
+        );
         let last_is_own = lanes.simd_lt(T::from((len % 8) as u8));
         for (indices, values) in onward.take(len.div_ceil(8)) {
             simd::prefetch(indices, self.ahead);
@@ -105,15 +113,19 @@ impl<S: Simd, T: Weight> Features<S, T> for SparseRow<'_, T> {
     fn dot(&self, simd: S, table: &[T], width: usize) -> (T, T) {
         let table = &table[..width];
         let [mut sum, mut squares] = [T::Eight::splat(simd, T::default()); 2];
-        let inside = self.each_eight(simd, #[inline(always)] |features, values| {
-            let mut weights = [T::default(); 8];
-            for (weight, &feature) in weights.iter_mut().zip(features) {
-                *weight = *table.get(feature as usize)?;
-            }
-            sum = values.mul_add(T::Eight::from_slice(simd, &weights), sum);
-            squares = values.mul_add(values, squares);
-            Some(())
-        });
+        let inside = self.each_eight(
+            simd,
+            #[inline(always)]
+            |features, values| {
+                let mut weights = [T::default(); 8];
+                for (weight, &feature) in weights.iter_mut().zip(features) {
+                    *weight = *table.get(feature as usize)?;
+                }
+                sum = values.mul_add(T::Eight::from_slice(simd, &weights), sum);
+                squares = values.mul_add(values, squares);
+                Some(())
+            },
+        );
         (sum.reduce_sum(), if inside.is_some() { squares.reduce_sum() } else { T::of(f64::NAN) })
     }
 
@@ -150,10 +162,14 @@ impl<S: Simd, T: Weight> Features<S, T> for SparseRow<'_, T> {
     #[inline(always)]
     fn squares(&self, simd: S) -> T {
         let mut squares = T::Eight::splat(simd, T::default());
-        self.each_eight(simd, #[inline(always)] |_, values| {
-            squares = values.mul_add(values, squares);
-            Some(())
-        });
+        self.each_eight(
+            simd,
+            #[inline(always)]
+            |_, values| {
+                squares = values.mul_add(values, squares);
+                Some(())
+            },
+        );
         squares.reduce_sum()
     }
 }
