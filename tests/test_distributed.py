@@ -248,14 +248,14 @@ def test_refusals(log, frame, threads, tmp_path):
 
 def test_killing_a_worker_changes_nothing(log, client, many_copies):
     def run(progress=None):
-        return op.replay(log, label="click", executor=client, progress=progress)
+        return op.replay(log, label="click", bits=16, executor=client, progress=progress)
 
     expected, killers = run(), []
     victim, pid = min(client.run(os.getpid).items())
 
     def kill_in_the_next_round(rows, share):
         if rows > 30_000 and not killers:
-            killers.append(threading.Timer(0.05, os.kill, (pid, signal.SIGKILL)))
+            killers.append(threading.Timer(0.02, os.kill, (pid, signal.SIGKILL)))
             killers[0].start()
 
     found = run(kill_in_the_next_round)

@@ -11,11 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import polars as pl
 from sklearn.metrics import log_loss
 
 import onepass as op
+from onepass.distributed import _rounds
 
 from ..clicklog import click_log
 from ..harness import Figure, cached, case
@@ -103,6 +105,10 @@ def quality(small: bool, model: str) -> list[Figure]:
         for count in (2, 8, 32):
             excess = 100 * (loss(split(rows, count), executor=pool) / alone - 1)
             figures.append(Figure(f"excess with {count} shards", excess, "%", at_most=1))
+        # A log this short never gets many copies, so the plan is made to hand them out sooner.
+        with patch.object(_rounds, "ROWS_PER_SQUARED_COPY", rows // 4 // 32**2):
+            excess = 100 * (loss(split(rows, 32), executor=pool) / alone - 1)
+        figures.append(Figure("excess with 32 shards, forced to 32 copies", excess, "%"))
     return figures
 
 

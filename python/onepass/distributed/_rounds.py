@@ -19,8 +19,8 @@ from ._workers import Workers
 
 # Copies that start from nothing disagree too much to be merged, so one learns these rows alone.
 WARM_UP_ROWS = 8192
-# A round has n copies once n² times this many rows have been learned.
-ROWS_PER_SQUARED_COPY = 16_384
+# A round has n copies, an even number, once n² times this many rows have been learned.
+ROWS_PER_SQUARED_COPY = 65_536
 MOST_COPIES = 256
 
 
@@ -67,7 +67,8 @@ def plan(rows: int, shards: int) -> tuple[int, int | None]:
         return 1, None
     if rows < WARM_UP_ROWS:
         return 1, WARM_UP_ROWS
-    copies = min(shards, MOST_COPIES, max(2, math.isqrt(rows // ROWS_PER_SQUARED_COPY)))
+    pairs = max(1, math.isqrt(rows // ROWS_PER_SQUARED_COPY) // 2)
+    copies = min(shards, MOST_COPIES, 2 * pairs)
     # A few copies lose little by a merge, so they can go on for longer.
     return copies, int(rows * max(1, 8 / copies) / copies)
 
@@ -121,7 +122,7 @@ def _as_tree(items: Iterable[Any], join: Callable[[Any, Any], Any]) -> Any:
 
 
 def _round(workers: Workers, job: Job, name: str, start: Any, queues: Iterable[_Queue]) -> Any:
-    turns = workers.run(_take_turn, ((job, name, start, queue) for queue in queues))
+    turns = workers.run(_take_turn, [(job, name, start, queue) for queue in queues])
     return _as_tree(turns, lambda first, second: workers.here(_join, start, first, second))
 
 

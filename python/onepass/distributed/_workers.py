@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -37,7 +37,7 @@ class Workers:
         """The value of something held."""
         return held
 
-    def run(self, task: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+    def run(self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
         """The held result of each call, in order."""
         return self.results(task, calls)
 
@@ -85,17 +85,22 @@ class _DaskWorkers(Workers):
     def fetch(self, held: Any) -> Any:
         return held.result()
 
-    def run(self, task: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-        return self._submit(task, calls)
+    def run(self, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
+        # Neighbours share a worker, so that most merges move no model.
+        seats = self._seats()
+        for number, call in enumerate(calls):
+            seat = seats[number * min(len(seats), len(calls)) // len(calls)] if seats else None
+            yield self._submit_at(seat, task, call)
 
     def _submit(self, task: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-        # Dask would queue them all on the worker that holds their common model.
-        is_free = not self.options.keys() & {"workers", "resources"}
-        seats = itertools.cycle(self._seats() if is_free else [])
-        for call in calls:
-            seat = next(seats, None)
-            wish = {"workers": [seat], "allow_other_workers": True} if seat else {}
-            yield self.executor.submit(task, *call, **(self.options | wish))
+        seats = itertools.cycle(self._seats())
+        return (self._submit_at(next(seats, None), task, call) for call in calls)
+
+    def _submit_at(self, seat: str | None, task: Callable[..., Any], call: tuple[Any, ...]) -> Any:
+        """Left to itself, Dask queues all tasks on the worker that holds their common model."""
+        is_free = seat and not self.options.keys() & {"workers", "resources"}
+        wish = {"workers": [seat], "allow_other_workers": True} if is_free else {}
+        return self.executor.submit(task, *call, **(self.options | wish))
 
 
 def _same(value: T) -> T:
