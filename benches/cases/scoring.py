@@ -1,4 +1,4 @@
-"""Scoring with a linear model: batches, single rows and single dicts. Also the cost of a memory map."""
+"""Scoring batches, rows and dicts with a linear model, and the cost of a memory map."""
 
 from __future__ import annotations
 

@@ -170,7 +170,7 @@ def libsvm(name: str) -> tuple[Any, Any]:
 @case("sgd/fit/{data}", data="dense")
 @case("sgd/fit/{data}", data="fortran")
 def fit(small: bool, data: str) -> Work:
-    """Five shuffled epochs at the defaults. The stopping rule is evaluated, and needs six to stop."""
+    """Five shuffled epochs at the defaults; the stopping rule runs, but needs six to stop."""
     X, y = libsvm(data) if data in ("a9a", "news20") else dense(small, 100)
     X = np.asfortranarray(X) if data == "fortran" else X
     warnings.simplefilter("ignore", ConvergenceWarning)

@@ -158,7 +158,7 @@ def _rows_of(values: Any, scores: int, name: str) -> NDArray[np.float64]:
     rows = _dense(values).astype(np.float64)
     if scores > 1 and rows.shape[:1] != (scores,):
         raise ValueError(
-            f"Provided {name} does not match dataset: it has shape {rows.shape} for {scores} classes"
+            f"Provided {name} does not match dataset: shape {rows.shape} for {scores} classes"
         )
     return rows.reshape(scores, -1)
 

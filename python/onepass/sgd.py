@@ -27,7 +27,7 @@ class _Supervised(BaseSGD):
         intercept_init: Any = None,
         sample_weight: Any = None,
     ) -> Self:
-        """Learn over several epochs, from zero, the given values or, with `warm_start`, the last."""
+        """Learn over several epochs, from zero, the given values or a `warm_start`."""
         return self._fit_epochs(X, y, coef_init, intercept_init, sample_weight)
 
 
@@ -254,7 +254,7 @@ class SGDOneClassSVM(OutlierMixin, BaseSGD):
         offset_init: Any = None,
         sample_weight: Any = None,
     ) -> Self:
-        """Learn over several epochs, from zero, the given values or, with `warm_start`, the last."""
+        """Learn over several epochs, from zero, the given values or a `warm_start`."""
         return self._fit_epochs(X, None, coef_init, offset_init, sample_weight)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
