@@ -117,6 +117,7 @@ def test_a_nested_parameter_can_change_in_a_stream():
         (op.Nystroem(n_components=0), r"n_components must be in the range \[1, inf\)"),
         (op.KernelApproximation(), "estimator must be a learner"),
         (op.KernelApproximation(op.RLSRegressor(), op.RLSRegressor()), "features must be"),
+        (op.KernelApproximation(estimator="sgd"), "estimator must be a onepass estimator"),
         (op.KernelApproximation(estimator=op.SAGRegressor()), "SAG"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +14,14 @@ from sklearn.utils.metaestimators import available_if
 
 from . import _input
 from ._base import Fitted, Learner, Predictor
-from ._scoring import ClassScoring, flat, if_offered
+from ._scoring import ClassScoring, Method, flat, if_offered
 
 __all__ = ["KernelApproximation", "Nystroem", "RandomFourierFeatures"]
+
+
+def _if_estimator_has(name: str) -> Callable[[Method], Method]:
+    decorator: Callable[[Method], Method] = available_if(lambda self: hasattr(self.estimator, name))
+    return decorator
 
 
 class _FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
@@ -195,6 +200,13 @@ class KernelApproximation(ClassScoring, Predictor):
         super().set_params(**params)
         return self
 
+    def _parameters(self, kind: type) -> dict[str, Any]:
+        given = super()._parameters(kind)
+        for name, part in given.items():
+            if not isinstance(part, Learner | None):
+                raise ValueError(f"{name} must be a onepass estimator; got {part!r}")
+        return given
+
     def _seed(self) -> int:
         return self.features._seed() if isinstance(self.features, Learner) else 0
 
@@ -223,16 +235,22 @@ class KernelApproximation(ClassScoring, Predictor):
         """The probability of each class, for one row. Works before anything is learned."""
         return (self._core or self._blank()).predict_proba_one(x)
 
-    @available_if(lambda self: hasattr(self.estimator, "score_samples"))  # type: ignore[untyped-decorator]
+    @_if_estimator_has("score_samples")
     def score_samples(self, X: Any) -> Any:
         """The one-class SVM's scores before its offset is taken off."""
         return self.decision_function(X) + self.offset_
 
-    @available_if(lambda self: hasattr(self.estimator, "score"))  # type: ignore[untyped-decorator]
+    @_if_estimator_has("score")
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """A classifier's accuracy, or a regressor's R²."""
         measure = accuracy_score if is_classifier(self) else r2_score
         return measure(y, self.predict(X), sample_weight=sample_weight)
 
+    @_if_estimator_has("fit_predict")
+    def fit_predict(self, X: Any, y: Any = None) -> Any:
+        """Learn from these rows, then mark each as an inlier (1) or an outlier (-1)."""
+        return self.fit(X).predict(X)
+
     def __sklearn_tags__(self) -> Tags:
-        return get_tags(self.estimator) if self.estimator else super().__sklearn_tags__()
+        known = isinstance(self.estimator, Learner)
+        return get_tags(self.estimator) if known else super().__sklearn_tags__()

@@ -111,6 +111,9 @@ class Player:
     def __init__(self, domain: Domain, method: str, **parameters: Any) -> None:
         if not isinstance(domain, Domain):
             raise TypeError(f"domain must be a Space, Ball, Box or Simplex; got {domain!r}")
+        for name, value in parameters.items():
+            if isinstance(value, str) and name not in ("schedule", "geometry"):
+                raise TypeError(f"{name} cannot be text; got {value!r}")
         self.domain = domain
         encoded = {name: _spec._encode(name, value) for name, value in parameters.items()}
         setup = {"dim": domain.dim, "domain": domain._description, "method": {method: encoded}}

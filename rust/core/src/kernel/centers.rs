@@ -43,6 +43,15 @@ pub struct Room<T = f64> {
     sums: Vec<T>,
 }
 
+/// `len` values of `room` that start on a cache line, so that no vector straddles two.
+#[inline]
+fn aligned<T: Real>(room: &mut Vec<T>, len: usize) -> &mut [T] {
+    let slack = 64 / size_of::<T>();
+    room.resize(len + slack, T::default());
+    let start = room.as_ptr().align_offset(64).min(slack);
+    &mut room[start..][..len]
+}
+
 /// Splits `rows` into runs that suit [`Centers::sums`].
 pub fn chunks(rows: Rows<'_>) -> impl Iterator<Item = (Range<usize>, Rows<'_>)> {
     let len = rows.len();
@@ -66,16 +75,19 @@ impl<T: Real> Centers<T> {
     }
 
     /// The number of features.
+    #[inline]
     pub fn width(&self) -> usize {
         self.width
     }
 
     /// The number of points.
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
 
     /// How many sums a row gets: one per point, then some that mean nothing.
+    #[inline]
     pub fn pitch(&self) -> usize {
         self.len.max(1).next_multiple_of(Self::GROUP)
     }
@@ -85,11 +97,13 @@ impl<T: Real> Centers<T> {
         self.values.bytes()
     }
 
+    #[inline]
     fn start(&self, index: usize) -> usize {
         index / Self::GROUP * Self::GROUP * self.width + index % Self::GROUP
     }
 
     /// Replaces point `index`, or adds one if that is the next.
+    #[inline]
     pub fn set(&mut self, index: usize, point: &[f64]) {
         let start = self.start(index);
         if start >= self.values.len() {
@@ -148,22 +162,22 @@ impl<T: Real> Centers<T> {
             dispatch!(simd => self.sweep(simd, dense, out, #[inline(always)] |c, x, sum| c.mul_add(x, sum)));
             return out;
         }
-        room.sums.clear();
-        room.sums.resize(rows.len() * self.pitch(), T::default());
+        let sums = aligned(&mut room.sums, rows.len() * self.pitch());
+        sums.fill(T::default());
         let groups = self.values.chunks_exact(Self::GROUP * self.width);
-        dispatch!(simd => for (index, out) in room.sums.chunks_exact_mut(self.pitch()).enumerate() {
+        dispatch!(simd => for (index, out) in sums.chunks_exact_mut(self.pitch()).enumerate() {
             rows.row(index).for_each(#[inline(always)] |feature, value| {
                 for (group, out) in groups.clone().zip(out.chunks_exact_mut(Self::GROUP)) {
                     simd::axpy(simd, T::of(value), &group[feature * Self::GROUP..], out);
                 }
             });
         });
-        &mut room.sums
+        sums
     }
 
     /// The rows as dense values, and room for their sums.
+    #[inline]
     fn prepare<'a: 'b, 'b>(&self, rows: Rows<'b>, room: &'a mut Room<T>) -> (&'b [T], &'a mut [T]) {
-        room.sums.resize(rows.len() * self.pitch(), T::default());
         let dense = match rows {
             Rows::Dense64(Dense { values, .. }) => {
                 Row::Dense64(values).to_dense(0, &mut room.dense)
@@ -180,18 +194,18 @@ impl<T: Real> Centers<T> {
                 &room.dense
             }
         };
-        (dense, &mut room.sums)
+        (dense, aligned(&mut room.sums, rows.len() * self.pitch()))
     }
 
     #[inline(always)]
     fn sweep<S: Simd>(&self, simd: S, rows: &[T], out: &mut [T], add: impl Add<T::Native<S>>) {
-        let (width, pitch, len) = (self.width, self.pitch(), out.len() / self.pitch());
+        let (width, pitch) = (self.width, self.pitch());
         let values = &*self.values;
         for first in (0..self.len).step_by(4 * T::Native::<S>::LEN) {
             let (points, mut row) = (&values[self.start(first)..], 0);
-            while row < len {
+            while row * pitch < out.len() {
                 let (rows, out) = (&rows[row * width..], &mut out[row * pitch + first..]);
-                row += if len - row >= ROWS_AT_ONCE {
+                row += if out.len() > (ROWS_AT_ONCE - 1) * pitch {
                     self.tile::<S, ROWS_AT_ONCE>(simd, points, rows, out, add)
                 } else {
                     self.tile::<S, 1>(simd, points, rows, out, add)

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::centers::{Centers, Room, Sum};
-use crate::rows::{MAX_MAGNITUDE, Rows};
+use crate::rls::require_moderate;
+use crate::rows::Rows;
 use crate::settings::{POSITIVE, require};
 use crate::simd::vectors::f64x8;
 use crate::simd::{self, Select, SimdBase};
@@ -54,7 +55,7 @@ impl KernelSettings {
         let gamma = self.gamma.unwrap_or(1.0 / inputs as f64);
         let (degree, coef0) = (self.degree.unwrap_or(3.0), self.coef0.unwrap_or(1.0));
         require("gamma", gamma, POSITIVE)?;
-        require("gamma", gamma, ..=MAX_MAGNITUDE)?;
+        require_moderate("gamma", gamma)?;
         // Other values do not give an inner product.
         require("coef0", coef0, 0.0..)?;
         require("degree", degree, 1.0..=1000.0)?;
@@ -86,6 +87,7 @@ impl Kernel {
     }
 
     /// `k(x, x)`.
+    #[inline]
     pub fn diagonal(&self, x: &[f64]) -> f64 {
         let square = || x.iter().map(|x| x * x).sum::<f64>();
         match self.name {
@@ -98,6 +100,7 @@ impl Kernel {
     }
 
     /// The kernel between each row and each centre, in rows of [`Centers::pitch`] finite values.
+    #[inline]
     pub fn between<'a>(&self, rows: Rows, centers: &Centers, room: &'a mut Room) -> &'a mut [f64] {
         let sum = match self.name {
             KernelName::Linear => return centers.sums(Sum::Products, rows, room),
@@ -106,7 +109,13 @@ impl Kernel {
             KernelName::Laplacian => Sum::AbsoluteGaps,
         };
         let values = centers.sums(sum, rows, room);
-        dispatch!(simd => for group in values.as_chunks_mut().0 {
+        // A single row can stop at the last centre. What lies past it is finite either way.
+        let used = if values.len() == centers.pitch() {
+            centers.len().next_multiple_of(8)
+        } else {
+            values.len()
+        };
+        dispatch!(simd => for group in values[..used].as_chunks_mut().0 {
             let sums = f64x8::load_array(simd, *group);
             *group = if sum == Sum::Products {
                 let (base, mut power) = (sums * self.gamma + self.coef0, f64x8::splat(simd, 1.0));

@@ -177,6 +177,7 @@ impl KernelSgd {
 
 impl Rule {
     /// The change in a row's coefficient. `norm` is its squared length, intercept included.
+    #[inline]
     fn change(&self, score: f64, target: f64, weight: f64, rate: f64, norm: f64) -> f64 {
         let curvature = self.loss.curvature().unwrap_or(0.0);
         let rate = without_overshoot(rate.min(MAX_MAGNITUDE), weight * curvature * norm);

@@ -10,6 +10,14 @@ use crate::rows::MAX_MAGNITUDE;
 use crate::settings::require;
 use crate::{Error, Result, dispatch};
 
+/// Refuses a parameter past the limit that holds for data.
+pub fn require_moderate(name: &str, value: f64) -> Result<()> {
+    if value <= MAX_MAGNITUDE {
+        return Ok(());
+    }
+    Err(Error::Parameter(format!("{name} must be at most {MAX_MAGNITUDE:e}; got {value:e}")))
+}
+
 /// [`Moments`] with the rules for what it forgets.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Filter {
@@ -27,7 +35,7 @@ impl Filter {
     pub fn check(alpha: f64, forgetting: f64) -> Result<()> {
         use std::ops::Bound::{Excluded, Included};
         require("alpha", alpha, 0.0..)?;
-        require("alpha", alpha, ..=MAX_MAGNITUDE)?;
+        require_moderate("alpha", alpha)?;
         require("forgetting", forgetting, (Excluded(0.0), Included(1.0)))
     }
 

@@ -16,7 +16,7 @@ use crate::rows::{Row, Rows};
 use crate::settings::{Layout, Settings, Shape, Task, require};
 use crate::value::Value;
 use crate::{Result, dispatch, simd};
-pub(crate) use filter::Filter;
+pub(crate) use filter::{Filter, require_moderate};
 pub(crate) use moments::{Moments, Solution};
 
 /// The parameters of `RLSRegressor`.
