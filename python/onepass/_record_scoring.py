@@ -127,7 +127,7 @@ class FrozenPipeline(RecordScoring, Frozen):
         return self._core
 
     @property
-    def learn_one(self) -> Any:  # type: ignore[override]
+    def learn_one(self) -> Any:
         raise AttributeError("a frozen scorer cannot learn")
 
     def __reduce__(self) -> tuple[Any, ...]:

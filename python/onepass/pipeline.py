@@ -113,6 +113,19 @@ class Encoder(TransformerMixin, BaseEstimator):
                 "restore them, or start again with fit or a clone"
             )
 
+    def _check_frame(self, core: Core, X: Any) -> None:
+        """Refuse options that name a column which the first frame lacks."""
+        header = getattr(X, "column_names", getattr(X, "columns", None))
+        if header is None or core.width is not None:
+            return
+        names, given = [str(name) for name in header], json.loads(self._settings())
+        given["interactions"] = [name for group in given["interactions"] for name in group]
+        for option in (*_COLUMN_LISTS, "interactions"):
+            for name in given[option]:
+                # A dotted name may lie within a nested column.
+                if not ({name, name.partition(".")[0]} & set(names) or name.endswith("*")):
+                    raise ValueError(f"{option}: {Core.unknown_column(name, names)}")
+
     def _learn(self, core: Core, X: Any) -> Self:
         core.learn_encoder(_records.stream(X), None)
         self._core = core
@@ -125,7 +138,9 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Forget what was learned, and learn the types and statistics of these records."""
-        return self._learn(Core.pipeline(self._settings(), _LINEAR, 0), X)
+        core = Core.pipeline(self._settings(), _LINEAR, 0)
+        self._check_frame(core, X)
+        return self._learn(core, X)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Go on learning from these records."""
@@ -237,6 +252,7 @@ class Pipeline(RecordScoring, Predictor):
         return type(self), (self.encoder, self.learner), self.__getstate__()
 
     def _feed(self, core: Core, call: str, X: Any, y: Any, weight: Any, classes: Any = None) -> Any:
+        self.encoder._check_frame(core, X)
         targets = self.learner._targets(y)
         weights = _input.weights(weight, X if targets is None else targets)
         return core.learn_records(call, _records.stream(X), targets, weights, classes)
@@ -249,6 +265,7 @@ class Pipeline(RecordScoring, Predictor):
         core = self._new_core()
         if core.fits_whole:
             X = _repeatable(X)
+            self.encoder._check_frame(core, X)
             core.learn_encoder(_records.stream(X), _input.weights(sample_weight, X))
             weights = {} if sample_weight is None else {"sample_weight": sample_weight}
             core = core.with_learner(clone(self.learner).fit(_rows(core, X), y, **weights)._core)
@@ -318,13 +335,14 @@ class Pipeline(RecordScoring, Predictor):
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns that have had a value."""
-        return len(self.columns_)
+        """The number of columns that give features."""
+        return len(self.feature_names_in_)
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The names of those columns, sorted."""
-        return np.array(list(self.columns_), dtype=object)
+        read = [name for name, column in self.columns_.items() if column.kind != "ignored"]
+        return np.array(read, dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
         known = isinstance(self.learner, Learner)

@@ -3,6 +3,7 @@
 import csv
 
 import numpy as np
+import pandas as pd
 import pytest
 from records import clicks
 
@@ -55,3 +56,5 @@ def test_an_option_that_names_no_column_suggests_one(tmp_path):
     log = write(tmp_path / "log.csv", [{"price": row, "y": row % 2} for row in range(9)])
     with pytest.raises(ValueError, match=r'categorical.*"prcie".*did you mean "price"'):
         op.replay(log, label="y", categorical=["prcie"])
+    with pytest.raises(ValueError, match=r'ignore.*"prcie".*did you mean "price"'):
+        op.Pipeline(op.Encoder(ignore="prcie"), op.FTRLRegressor()).fit(pd.read_csv(log), range(9))

@@ -48,12 +48,12 @@ impl<const RAW: bool> Writer<'_, RAW> {
     #[inline(always)]
     fn mark(&mut self, field: &Field, present: bool) {
         if !RAW {
-            self.present |= field.watch & u64::from(present).wrapping_neg();
+            self.present |= select_unpredictable(present, field.watch, 0);
         }
     }
 
     #[inline(always)]
-    fn number(&mut self, field: &Field, value: f64, present: bool) {
+    fn number(&mut self, field: &Field, value: f64, present: bool, fine: fn(u64, f64) -> u64) {
         if RAW {
             return self.put(field.value_key, value as f32, value as f32 != 0.0);
         }
@@ -63,7 +63,7 @@ impl<const RAW: bool> Writer<'_, RAW> {
         self.put(field.value_key, 0.0, present);
         if self.buckets {
             self.put(keys::coarse(field.seed, value), 1.0, present);
-            self.put(keys::fine(field.seed, value), 1.0, present);
+            self.put(fine(field.seed, value), 1.0, present);
         }
     }
 
@@ -74,7 +74,7 @@ impl<const RAW: bool> Writer<'_, RAW> {
             Cell::Number(value)
                 if field.action == Action::Number && value.abs() < LARGEST_EXACT as f64 =>
             {
-                self.number(field, value, true);
+                self.number(field, value, true, keys::fine);
             }
             Cell::Text(text) if field.action == Action::Category && cells::is_plain(text) => {
                 self.put(keys::text(field.seed, text), 1.0, true);
@@ -87,7 +87,7 @@ impl<const RAW: bool> Writer<'_, RAW> {
             Cell::Missing | Cell::Text([]) => return Needs::Nothing,
             _ => match field.action {
                 Action::Number if let Some(value) = quantity(cell) => {
-                    self.number(field, value, true)
+                    self.number(field, value, true, keys::fine)
                 }
                 Action::Category if !matches!(cell, Cell::Feature { .. }) => {
                     let Some(key) = keys::category(field.seed, cell) else { return Needs::Nothing };
@@ -107,18 +107,21 @@ impl<const RAW: bool> Writer<'_, RAW> {
         Needs::Nothing
     }
 
-    /// Takes leading cells that are empty or ids of six to eight bytes, and returns their count.
+    /// Takes leading cells that are empty or their own spelling, and returns their count.
     /// Whether a cell is empty cannot be predicted, so nothing here branches on it.
     #[inline(always)]
     fn ids(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> usize {
         for (taken, (field, bounds)) in fields.iter().zip(starts.windows(2)).enumerate() {
             let (start, len) = (bounds[0] as usize, bounds[1].wrapping_sub(bounds[0] + 1) as usize);
-            let read = select_unpredictable(len == 0, 8, len);
-            let (Some(bytes), 6..=8) = (text.get(start..start + 8), read) else { return taken };
-            if bytes[read - 2] == b'.' {
-                return taken;
-            }
-            self.put(keys::text(field.seed, &bytes[..read]), 1.0, len != 0);
+            // With its length fixed, the hash of the usual id is a few inlined instructions.
+            let key = match text.get(start..).and_then(<[u8]>::first_chunk::<8>) {
+                Some(id) if len & !8 == 0 && id[6] != b'.' => keys::eight(field.seed, *id),
+                _ => match text.get(start..start + len) {
+                    Some(id) if cells::is_plain(id) => keys::text(field.seed, id),
+                    _ => return taken,
+                },
+            };
+            self.put(key, 1.0, len != 0);
             self.mark(field, len != 0);
         }
         fields.len()
@@ -133,7 +136,7 @@ impl<const RAW: bool> Writer<'_, RAW> {
             let (Some(&word), ..=8) = (word, len) else { return taken };
             let word = select_unpredictable(len == 0, ZEROS, u64::from_le_bytes(word));
             let (value, true) = cells::packed_digits(word, len) else { return taken };
-            self.number(field, value.into(), len != 0);
+            self.number(field, value.into(), len != 0, keys::whole);
             self.mark(field, len != 0);
         }
         fields.len()

@@ -37,9 +37,15 @@ pub(super) fn text(seed: u64, text: &[u8]) -> u64 {
     xxh3_64_with_seed(text, seed)
 }
 
+/// [`text`] for eight bytes.
+#[inline(always)]
+pub(super) fn eight(seed: u64, bytes: [u8; 8]) -> u64 {
+    xxh3_64_with_seed(&bytes, seed)
+}
+
 #[inline(always)]
 pub(super) fn tagged(seed: u64, tag: Tag, number: u64) -> u64 {
-    text(seed.wrapping_add(tag as u64), &number.to_le_bytes())
+    eight(seed.wrapping_add(tag as u64), number.to_le_bytes())
 }
 
 /// The key of a cell as a category, unless it is missing.
@@ -62,12 +68,19 @@ pub(super) fn is_whole(value: f64) -> bool {
 /// The key of a whole number's value, or of any other's first four mantissa bits.
 #[inline(always)]
 pub(super) fn fine(seed: u64, value: f64) -> u64 {
-    let whole = is_whole(value);
-    if whole & (value >= SMALLEST_ID) {
+    if is_whole(value) {
+        return whole(seed, value);
+    }
+    tagged(seed, Tag::Fine, value.to_bits() >> FINE_SHIFT)
+}
+
+/// [`fine`] for a number that is known to be whole.
+#[inline(always)]
+pub(super) fn whole(seed: u64, value: f64) -> u64 {
+    if value >= SMALLEST_ID {
         return category(seed, Cell::Number(value)).unwrap_or_default();
     }
-    let (tag, shift) = if whole { (Tag::Whole, 0) } else { (Tag::Fine, FINE_SHIFT) };
-    tagged(seed, tag, (value + 0.0).to_bits() >> shift)
+    tagged(seed, Tag::Whole, (value + 0.0).to_bits())
 }
 
 /// The key of a run of words, from the key of all but the last and the key of the last.
