@@ -129,6 +129,8 @@ def settle(
         if candidate.started is not None and candidate.started.label is not None:
             driver.setdefault("label", candidate.started.label)
     encoder = _request.pick(request, _request.ENCODER_KEYS)
+    ignored = [set({**c.encoder, **encoder}.get("ignore", ())) for c in candidates.values()]
+    driver["ignored"] = sorted(set.intersection(*ignored))
     return driver, lambda task: [(name, c.core(task, encoder)) for name, c in candidates.items()]
 
 

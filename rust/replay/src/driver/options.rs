@@ -52,6 +52,8 @@ pub struct Options {
     pub window: usize,
     /// Columns to copy beside the predictions.
     pub ids: Vec<String>,
+    /// Columns that no model reads, so that the sample may leave them out.
+    pub ignored: Vec<String>,
 }
 
 impl Default for Options {
@@ -68,11 +70,18 @@ impl Default for Options {
             delay_seconds: None,
             window: 10_000,
             ids: Vec::new(),
+            ignored: Vec::new(),
         }
     }
 }
 
 impl Options {
+    /// The columns that the driver itself reads.
+    pub(super) fn columns(&self) -> impl Iterator<Item = &String> {
+        let named = [&self.label, &self.weight, &self.segment, &self.time, &self.label_time];
+        named.into_iter().flatten().chain(&self.ids)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let refuse = |cause: &str| Err(Error::Parameter(cause.into()));
         require("window", self.window, 1..=MAX_WINDOW)?;

@@ -127,6 +127,8 @@ fn score(
     if !pipeline.is_started() {
         return Err(Error::Unsupported("the model has not seen any rows yet".into()));
     }
+    let (reader, own) = (encoder.clone(), ids.to_vec());
+    source.select(move |name| reader.reads(name) || own.iter().any(|id| id == name));
     // A live pipe is answered from its first row.
     let rows = if source.is_live() { 1 } else { SAMPLE_ROWS };
     let (sample, roles) = (take_sample(&mut source, rows, watch)?, source.roles()?);
@@ -150,9 +152,6 @@ fn score(
     let needed = [features, ids.clone()].concat();
     let scorer =
         Scorer { model, encoder, labels, columns, needed, offset, sheet, style: writer.style() };
-    let (reader, offset) = (encoder.clone(), scorer.offset.clone());
-    source
-        .select(move |name| reader.reads(name) || ids.iter().chain(&offset).any(|own| own == name));
 
     let (meter, mut counts) = (Meter::new(source.total()), Counts::default());
     let mut plan = Plan::<Mutex<Slot>>::new();

@@ -56,6 +56,9 @@ impl Replay {
         if tracked {
             source.track();
         }
+        let mut unread: HashSet<String> = options.ignored.iter().cloned().collect();
+        unread.retain(|name| options.columns().all(|own| own != name));
+        source.select(move |name| !unread.contains(name));
         let sample = take_sample(&mut source, SAMPLE_ROWS, watch)?;
         if sample.is_empty() {
             return Err(super::no_rows(&mut source));

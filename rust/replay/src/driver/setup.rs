@@ -161,8 +161,7 @@ impl Setup {
 
     /// The columns that the driver itself reads.
     pub(super) fn columns(&self) -> impl Iterator<Item = &String> {
-        let Options { segment, time, ids, .. } = &self.options;
-        self.withheld().chain(segment).chain(time).chain(ids)
+        self.options.columns().chain(&self.offset)
     }
 }
 

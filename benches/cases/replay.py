@@ -1,0 +1,155 @@
+"""The command line on a click log, as whole processes that may use two cores."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import sys
+from pathlib import Path
+from subprocess import CompletedProcess
+
+from ..clicklog import click_log
+from ..harness import Figure, Missing, Run, Timed, Work, cache_dir, cached, case, command, onepass_command
+from ..peers.vw import average_loss, vw, vw_run
+
+# Raw counts reach millions, so only a small rate keeps either side's loss sensible.
+ALPHA = 0.005
+FTRL = ("--model", "ftrl", "--numeric", "raw", "--set", "beta=1")
+VW_LOGISTIC = ("--loss_function", "logistic", "-b", 22)
+
+_DATATABLE = """
+import sys
+import datatable as dt
+from datatable.models import Ftrl
+dt.options.nthreads = 2
+dt.options.progress.enabled = False
+frame = dt.fread(sys.argv[1])
+Ftrl(alpha=float(sys.argv[2]), beta=1, nbins=2**22).fit(frame[:, 1:], frame[:, 0])
+"""
+
+
+def _rows(small: bool) -> int:
+    return 500_000 if small else 2_000_000
+
+
+def _vw_ftrl(alpha: float, bits: int = 22) -> tuple[object, ...]:
+    return ("--loss_function", "logistic", "-b", bits, "--ftrl", "--ftrl_alpha", alpha, "--ftrl_beta", 1)
+
+
+def _replay(logs: list[Path], *options: object, bits: int = 22) -> Timed:
+    return onepass_command("replay", *logs, "--label", "click", "--bits", bits, "--threads", 2, "--json", *options)
+
+
+def _log_loss(done: CompletedProcess[str]) -> float:
+    return float(json.loads(done.stdout)["metrics"]["log_loss"])
+
+
+def _ours(rows: int, *options: object, bits: int = 22) -> Run:
+    log = click_log(rows)
+    return Run(lambda: _replay([log], *options, bits=bits), quality=_log_loss)
+
+
+@case("replay/ftrl", target=8, threads=2, quick=True)
+@case("replay/ftrl/avx2", threads=2, simd="avx2")
+@case("replay/ftrl/{bits}-bits", threads=2, bits=18)
+@case("replay/ftrl/{bits}-bits", threads=2, bits=26)
+def ftrl(small: bool, bits: int = 22) -> Work:
+    rows = _rows(small or bits != 22)
+    peer = ("-d", click_log(rows, "vw"), *_vw_ftrl(ALPHA, bits))
+    ours = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}", bits=bits)
+    return Work(rows, ours, {"VW --ftrl": lambda: vw_run(*peer)}, "log loss")
+
+
+@case("replay/ftrl/datatable", target=6, threads=2)
+def datatable(small: bool) -> Work:
+    rows = _rows(small)
+
+    def peer() -> Run:
+        if importlib.util.find_spec("datatable") is None:
+            raise Missing("datatable is not installed")
+        return Run(lambda: command(sys.executable, "-c", _DATATABLE, click_log(rows), ALPHA))
+
+    ours = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}")
+    return Work(rows, ours, {"datatable": peer}, "log loss")
+
+
+@case("replay/default", target=4, threads=2, quick=True)
+def default(small: bool) -> Work:
+    rows = _rows(small)
+    peer = ("-d", click_log(rows, "vw"), *VW_LOGISTIC)
+    return Work(rows, _ours(rows), {"VW": lambda: vw_run(*peer)}, "log loss")
+
+
+@case("replay/predict", target=8, threads=2, quick=True)
+def predict(small: bool) -> Work:
+    """Each side loads its FTRL model and writes a probability per row to a file."""
+    rows, folder = _rows(small), cache_dir()
+    log, model, out = click_log(rows), folder / "predict.onepass", folder / "predictions.csv"
+    _replay([log], *FTRL, "--set", f"alpha={ALPHA}", "--save", model)
+
+    def peer() -> Run:
+        text = click_log(rows, "vw")
+        learn = ("-d", text, *_vw_ftrl(ALPHA), "--predict_only_model", "-f")
+        saved = cached(f"ftrl-{rows}-{ALPHA}.vwmodel", lambda path: vw(*learn, path))
+        return Run(lambda: vw("-d", text, "-t", "-i", saved, "--link", "logistic", "-p", out, "--quiet"))
+
+    ours = Run(lambda: onepass_command("predict", model, log, "-o", out, "--threads", 2))
+    return Work(rows, ours, {"VW -t -p": peer})
+
+
+@case("replay/interactions", target=3, threads=2)
+def interactions(small: bool) -> Work:
+    """Every pair of the 26 id columns. VW also crosses each with itself, 26 more features."""
+    rows = _rows(small) // 4
+    peer = ("-d", click_log(rows, "vw"), *_vw_ftrl(ALPHA), "-q", "cc")
+    ours = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}", "--interactions", "C*:C*")
+    return Work(rows, ours, {"VW -q": lambda: vw_run(*peer)}, "log loss")
+
+
+def _alphas() -> list[float]:
+    return [ALPHA / 2**step for step in range(8)]
+
+
+def _sweep(rows: int) -> Run:
+    return _ours(rows, *FTRL, "--set", f"alpha={','.join(map(str, _alphas()))}")
+
+
+@case("replay/8-settings", target=15, threads=2)
+def sweep(small: bool) -> Work:
+    """The quality is that of the best setting."""
+    rows = _rows(small)
+
+    def peer() -> Run:
+        read = ("-d", click_log(rows, "vw"), *VW_LOGISTIC, "--noop", "--cache_file")
+        cache = cached(f"sweep-{rows}.vwcache", lambda path: vw(*read, path))
+
+        def each() -> Timed:
+            runs = [vw("--cache_file", cache, *_vw_ftrl(alpha)) for alpha in _alphas()]
+            return Timed(sum(run.seconds for run in runs), [run.result for run in runs])
+
+        return Run(each, quality=lambda runs: min(map(average_loss, runs)))
+
+    return Work(rows, _sweep(rows), {"8 VW runs from cache": peer}, "log loss")
+
+
+@case("replay/costs", threads=2)
+def costs(small: bool) -> list[Figure]:
+    rows = _rows(small)
+    log, tiny = click_log(rows), click_log(100)
+
+    def seconds(run: Run) -> float:
+        return sorted(run.run().seconds for _ in range(3))[1]
+
+    def extra_memory(copies: int) -> float:
+        timed = _replay([log] * copies, *FTRL)
+        return (timed.peak_mb or 0) - json.loads(timed.result.stdout)["nbytes"] / 1e6
+
+    once = extra_memory(1)
+    start_up = Run(lambda: onepass_command("replay", tiny, "--label", "click"))
+    single = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}")
+    return [
+        Figure("100 rows from the command line", seconds(start_up), "s", at_most=0.2),
+        Figure("peak memory beyond the model", once, "MB", at_most=150),
+        Figure("the same at ten times the rows", extra_memory(10), "MB", at_most=once + 5),
+        Figure("8 settings over one", seconds(_sweep(rows)) / seconds(single), "x", at_most=3),
+    ]

@@ -1,0 +1,70 @@
+"""A race on the user's own CSV log: the default learner against Vowpal Wabbit's default."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .harness import Missing, Run, Work, cached, case, onepass_command
+from .peers.vw import average_loss, vw
+
+_CHUNK_ROWS = 100_000
+# VW would take these for its own syntax.
+_RESERVED = r"[\s|:]"
+
+
+def _write_vw(log: Path, report: dict[str, Any], path: Path) -> None:
+    """The same rows as VW text, each column being a number or a category as onepass read it."""
+    kinds = {column["name"]: column["kind"] for column in report["columns"]}
+    separator = "\t" if ".tsv" in log.suffixes else ","
+    options = {"dtype": str, "skipinitialspace": True, "encoding_errors": "replace"}
+    with path.open("w") as out:
+        for chunk in pd.read_csv(log, sep=separator, chunksize=_CHUNK_ROWS, **options):
+            labels = chunk.pop(report["label"])
+            if report["task"] == "binary":
+                positive = labels.str.lower() == str(report["positive"]).lower()
+                positive |= pd.to_numeric(labels, errors="coerce") == report["positive"]
+                labels = positive.map({True: "1", False: "-1"}).where(labels.notna())
+            lines = labels.fillna("") + " |"
+            for position, name in enumerate(chunk):
+                cells = chunk[name]
+                if kinds.get(name) == "number":
+                    numbers = cells.where(pd.to_numeric(cells, errors="coerce").notna())
+                    lines += (f" c{position}:" + numbers).fillna("")
+                else:
+                    lines += (f" c{position}=" + cells.str.replace(_RESERVED, "_", regex=True)).fillna("")
+            out.writelines(lines + "\n")
+
+
+def register(log: str | Path, label: str) -> None:
+    """Add the case `own/<file name>`."""
+    log = Path(log).resolve()
+
+    @case("own/{file}", threads=2, file=log.name)
+    def own(small: bool, file: str) -> Work:
+        def replay() -> Any:
+            return onepass_command("replay", log, "--label", label, "--threads", 2, "--json")
+
+        report = json.loads(replay().result.stdout)
+        binary = report["task"] == "binary"
+        metric = "rmse" if report["task"] == "regression" else "log_loss"
+
+        def peer() -> Run:
+            if report["task"] == "multiclass":
+                raise Missing("the log is converted for two classes or a quantity only")
+            stamp = f"{log} {label} {log.stat().st_size} {log.stat().st_mtime_ns}"
+            name = f"own-{hashlib.sha256(stamp.encode()).hexdigest()[:16]}.vw"
+            text = cached(name, lambda path: _write_vw(log, report, path))
+            loss = "logistic" if binary else "squared"
+            return Run(
+                lambda: vw("-d", text, "-b", 20, "--loss_function", loss),
+                quality=average_loss if binary else lambda done: math.sqrt(average_loss(done)),
+            )
+
+        ours = Run(replay, quality=lambda done: json.loads(done.stdout)["metrics"][metric])
+        return Work(report["rows"], ours, {"VW": peer}, metric.replace("_", " "))

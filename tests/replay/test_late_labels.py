@@ -1,0 +1,84 @@
+import random
+from datetime import datetime, timedelta
+
+import logs
+import pytest
+
+import onepass as op
+
+EVENTS = logs.events(400)
+RECORDS = logs.only(EVENTS, "site", "second", "click")
+
+
+def naive(learner, arrivals):
+    """Each row's probability when a label is learned only once `arrivals` has passed."""
+    model, waiting, found = op.Pipeline(op.Encoder(), learner), [], []
+    model.partial_fit([{"site": "a"}], [0], classes=[0, 1], sample_weight=[0])
+    for record, arrival in zip(RECORDS, arrivals, strict=True):
+        waiting.sort(key=lambda pair: pair[0])
+        while waiting and waiting[0][0] <= record["second"]:
+            late = waiting.pop(0)[1]
+            model.learn_one({"site": late["site"]}, late["click"])
+        found.append(model.predict_proba_one({"site": record["site"]})[1])
+        waiting.append((arrival, record))
+    return pytest.approx(found, abs=1e-6)
+
+
+def replayed(tmp_path, records=RECORDS, **options):
+    out = tmp_path / "p.csv"
+    report = op.replay(records, "ftrl", label="click", ignore="second", predictions=out, **options)
+    assert report._core.rows_learned == len(RECORDS)
+    return logs.column(out)
+
+
+def test_a_delay_in_rows_or_in_time(tmp_path):
+    expected = naive(op.FTRLClassifier(), [record["second"] + 60 for record in RECORDS])
+    assert replayed(tmp_path, delay=5) == expected
+    for delay in (60, "1m", timedelta(seconds=55)):
+        assert replayed(tmp_path, delay=delay, time="second") == expected
+    start = datetime(2024, 5, 31, 23, 50)
+    for spell in (lambda s: str(start + timedelta(seconds=s)), lambda s: (1_700_000_000 + s) * 1000):
+        dated = [record | {"second": spell(record["second"])} for record in RECORDS]
+        assert replayed(tmp_path, dated, delay="1m", time="second") == expected
+
+
+def test_each_label_arrives_at_its_own_time(tmp_path):
+    draw = random.Random(1)
+    waits = [draw.randrange(900) if record["click"] else None for record in RECORDS]
+    arrivals = [r["second"] + (600 if wait is None else wait) for r, wait in zip(RECORDS, waits, strict=True)]
+    records = [r | {"seen": at if r["click"] else None} for r, at in zip(RECORDS, arrivals, strict=True)]
+    found = replayed(tmp_path, records, time="second", label_time="seen", delay=600)
+    assert found == naive(op.FTRLClassifier(), arrivals)
+    with pytest.raises(ValueError, match="the label's time is empty"):
+        replayed(tmp_path, records, time="second", label_time="seen")
+
+
+def test_the_trivial_predictor_and_dense_learners_wait_too():
+    records = logs.only(EVENTS, "site", "price", "click")
+    for model in ("adagrad", "mlp"):
+        report = op.replay(records, model, label="click", delay=1000)
+        assert report.baseline["brier"] == 0.25
+        assert report.metrics["auc"] < 0.75 or model == "mlp"
+        assert "400 labels arrived after the last row" in report.notes[-1]
+        at_once = op.replay(records, model, label="click").model
+        assert (report.model.predict_proba(records) == at_once.predict_proba(records)).all()
+
+
+def test_a_log_out_of_order_is_pointed_out():
+    report = op.replay(RECORDS[200:] + RECORDS[:200], label="click", time="second", delay=60)
+    assert any("not in order of time: 200 rows" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"delay": "2h"}, "add --time"),
+        ({"delay": 10**8}, "a delay in rows must be in the range"),
+        ({"delay": -1}, "from 0 up"),
+        ({"time": "second"}, "add --delay"),
+        ({"time": "site", "delay": 1}, "row 0: the time .* neither a number"),
+    ],
+)
+def test_a_delay_that_makes_no_sense_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        op.replay(RECORDS, label="click", **options)
