@@ -130,7 +130,8 @@ def settle(
             driver.setdefault("label", candidate.started.label)
     encoder = _request.pick(request, _request.ENCODER_KEYS)
     ignored = [set({**c.encoder, **encoder}.get("ignore", ())) for c in candidates.values()]
-    driver["ignored"] = sorted(set.intersection(*ignored))
+    if by_all := set.intersection(*ignored):
+        driver["ignored"] = sorted(by_all)
     return driver, lambda task: [(name, c.core(task, encoder)) for name, c in candidates.items()]
 
 
