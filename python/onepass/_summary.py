@@ -54,7 +54,7 @@ def number(value: float | None) -> str:
     """A metric or a weight, with four decimals where that suits it."""
     if value is None:
         return "-"
-    return f"{value:.4f}" if value == 0 or 0.01 <= abs(value) < 1e5 else f"{value:.4g}"
+    return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1e5 else f"{value:.3e}"
 
 
 def size(nbytes: int) -> str:

@@ -55,16 +55,4 @@ pub trait Records {
     fn line(&self, _record: usize) -> Option<(&[u8], &[u32])> {
         None
     }
-
-    /// The first cell of one field. Override it where a field can be reached without the others.
-    #[inline]
-    fn cell(&self, record: usize, field: usize) -> Cell<'_> {
-        let mut found = None;
-        self.visit(record, |at, cell| {
-            if at == field {
-                found.get_or_insert(cell);
-            }
-        });
-        found.unwrap_or(Cell::Missing)
-    }
 }

@@ -12,8 +12,9 @@ mod sums;
 
 use serde::{Deserialize, Serialize};
 
+use crate::simd::{ln, map_in_place};
 use crate::table::Table;
-use crate::{Error, Result};
+use crate::{Error, Result, dispatch};
 use curve::Curve;
 use outcome::Outcome;
 pub use outcome::{Measure, best_column};
@@ -29,6 +30,8 @@ use sums::Sums;
 /// The longest window of recent rows.
 pub const MAX_WINDOW: usize = 1_000_000;
 const RESOLUTION: u32 = 8;
+/// Log loss takes no probability as smaller than this.
+const SMALLEST_PROBABILITY: f64 = 1e-15;
 /// Rows are scored this many at a time, so that their outcomes stay in the nearest cache.
 const RUN_ROWS: usize = 256;
 
@@ -155,22 +158,37 @@ impl Evaluator {
         weights: &[f64],
         outcomes: &mut [Outcome],
     ) {
-        let rows = predictions.zip(targets).zip(weights).zip(outcomes).zip(self.rows..);
-        for ((((predicted, &target), &weight), outcome), row) in rows {
+        let rows = predictions.zip(targets.iter().zip(weights)).zip(&mut *outcomes);
+        let mut chances = [1.0; RUN_ROWS];
+        for (index, ((predicted, (&target, &weight)), outcome)) in rows.enumerate() {
             let class = target as u32 as usize;
             *outcome = match self.measure {
                 _ if weight == 0.0 => Outcome::default(),
                 Measure::Values => Outcome::of_value(predicted[0], target, weight),
                 Measure::Scores => Outcome::of_scores(predicted, class, weight),
                 Measure::Probabilities => {
-                    self.expected[class] |= predicted[class] > 0.0;
-                    // No learner can expect a class before its first label. The row is charged
-                    // Laplace's chance of something that has not happened yet.
-                    let expected = self.expected[class];
-                    let chance = if expected { predicted[class] } else { 1.0 / (row + 2) as f64 };
-                    Outcome::of_probabilities(predicted, class, chance, weight)
+                    chances[index] = predicted[class].max(SMALLEST_PROBABILITY);
+                    if !self.expected[class] {
+                        self.meet(class, predicted[class], index, &mut chances[index]);
+                    }
+                    Outcome::of_probabilities(predicted, class, weight)
                 }
             };
+        }
+        if self.measure == Measure::Probabilities {
+            let chances = &mut chances[..outcomes.len()];
+            dispatch!(simd => map_in_place(simd, chances, #[inline(always)] |chance| ln(chance)));
+            outcomes.iter_mut().zip(chances).for_each(|(outcome, log)| outcome.loss = -*log);
+        }
+    }
+
+    /// No learner can expect a class before its first label, so such a row is charged Laplace's
+    /// chance of something that has not happened yet.
+    #[cold]
+    fn meet(&mut self, class: usize, probability: f64, index: usize, chance: &mut f64) {
+        self.expected[class] = probability > 0.0;
+        if probability == 0.0 {
+            *chance = 1.0 / (self.rows + index as u64 + 2) as f64;
         }
     }
 

@@ -3,8 +3,6 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-/// Log loss takes no probability as smaller than this.
-const SMALLEST_PROBABILITY: f64 = 1e-15;
 /// A prediction is taken as no larger than this, so that sums of squares stay finite.
 const LARGEST_VALUE: f64 = 1e100;
 
@@ -57,10 +55,9 @@ impl Outcome {
         Self { weight, truth, rank, correct, ..Self::default() }
     }
 
-    /// `chance` is the probability that log loss charges for.
+    /// All but the log loss, which is quicker to take for many rows at once.
     #[inline(always)]
-    pub fn of_probabilities(probabilities: &[f64], class: usize, chance: f64, weight: f64) -> Self {
-        let loss = -chance.max(SMALLEST_PROBABILITY).ln();
+    pub fn of_probabilities(probabilities: &[f64], class: usize, weight: f64) -> Self {
         let (truth, guess, rest, squared, correct);
         if let [negative, positive] = *probabilities {
             (truth, guess, rest) = (f64::from(class == 1), positive, negative);
@@ -76,7 +73,7 @@ impl Outcome {
         // The bits of a float are close to its logarithm, so this ranks like the log odds.
         let bits = |probability: f64| probability.abs().to_bits() as i64;
         let rank = (bits(guess) - bits(rest)) as f64 * f64::EPSILON;
-        Self { weight, truth, guess, rank, loss, squared, correct }
+        Self { weight, truth, guess, rank, loss: 0.0, squared, correct }
     }
 }
 

@@ -39,8 +39,13 @@ impl AtomicFile {
 
     /// Puts the file in place, once its bytes are on the disk.
     pub fn commit(self) -> Result<()> {
+        self.draft.as_file().sync_all().map_err(Error::at(&self.target))?;
+        self.commit_unsynced()
+    }
+
+    /// Like [`Self::commit`] without waiting for the disk, for a file that can be made again.
+    pub fn commit_unsynced(self) -> Result<()> {
         let failed = Error::at(&self.target);
-        self.draft.as_file().sync_all().map_err(&failed)?;
         self.draft.persist(&self.target).map(drop).map_err(|error| failed(error.error))
     }
 }

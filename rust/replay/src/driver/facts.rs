@@ -2,16 +2,17 @@
 
 use std::borrow::Cow;
 
+use onepass_core::records::Cell;
 use onepass_core::features::cells;
 use onepass_core::label::Label;
 use onepass_core::metrics::SegmentCodes;
-use onepass_core::records::{Cell, Records};
 use onepass_core::settings::Task;
 use rustc_hash::FxHashMap;
 
 use super::delay::Times;
 use super::labels::{quantity, quoted, word};
 use super::setup::Setup;
+use crate::source::Block;
 
 /// A record that cannot be used.
 pub struct Fault {
@@ -37,21 +38,22 @@ pub struct Facts {
 }
 
 /// The position of a column among the fields of a block.
-pub fn field_of(records: &impl Records, column: &str) -> Option<usize> {
-    records.fields().iter().position(|name| name == column)
+fn field_of(block: &Block, column: &str) -> Option<usize> {
+    block.fields().iter().position(|name| name == column)
 }
 
 /// Each record's cell of a column, with every spelling of a missing value made one.
 #[inline(always)]
-fn column<'a, R: Records>(
-    records: &'a R,
-    name: &Option<String>,
-) -> impl Iterator<Item = Cell<'a>> + use<'a, R> {
-    let field = name.as_ref().and_then(|name| field_of(records, name));
-    (0..records.len()).map(move |record| {
-        let cell = field.map(|field| records.cell(record, field));
-        cell.filter(|&cell| !cells::is_missing(cell)).unwrap_or(Cell::Missing)
-    })
+fn column<'a>(block: &'a Block, name: &Option<String>) -> impl Iterator<Item = Cell<'a>> + use<'a> {
+    let field = name.as_ref().and_then(|name| field_of(block, name));
+    (0..block.len()).map(
+        #[inline(always)]
+        move |record| {
+            let Some(field) = field else { return Cell::Missing };
+            let cell = block.cell(record, field);
+            if cells::is_missing(cell) { Cell::Missing } else { cell }
+        },
+    )
 }
 
 fn key(cell: Cell<'_>) -> Cow<'_, [u8]> {
@@ -95,23 +97,23 @@ impl<'a> Codes<'a> {
 }
 
 impl Facts {
-    pub fn read(&mut self, setup: &Setup, records: &impl Records) {
+    pub fn read(&mut self, setup: &Setup, block: &Block) {
         self.faults.clear();
         self.targets.clear();
         self.weights.clear();
-        self.weights.resize(records.len(), 1.0);
+        self.weights.resize(block.len(), 1.0);
         match setup.task() {
-            Task::Classification => self.read_classes(setup, records),
-            Task::Regression => self.read_quantities(setup, records),
-            Task::Unsupervised => self.targets.resize(records.len(), 0.0),
+            Task::Classification => self.read_classes(setup, block),
+            Task::Regression => self.read_quantities(setup, block),
+            Task::Unsupervised => self.targets.resize(block.len(), 0.0),
         }
-        self.read_weights(setup, records);
-        self.read_offsets(&setup.offset, records);
+        self.read_weights(setup, block);
+        self.read_offsets(&setup.offset, block);
         for (target, offset) in self.targets.iter_mut().zip(&self.offsets) {
             *target -= offset;
         }
-        self.read_times(setup, records);
-        self.read_segments(setup, records);
+        self.read_times(setup, block);
+        self.read_segments(setup, block);
     }
 
     /// Takes a record out of the run.
@@ -129,9 +131,9 @@ impl Facts {
         })
     }
 
-    fn read_classes(&mut self, setup: &Setup, records: &impl Records) {
+    fn read_classes(&mut self, setup: &Setup, block: &Block) {
         let (mut codes, mut found) = (Codes::default(), Vec::new());
-        for (record, cell) in column(records, &setup.options.label).enumerate() {
+        for (record, cell) in column(block, &setup.options.label).enumerate() {
             if cell == Cell::Missing {
                 self.targets.push(f64::NAN);
                 self.weights[record] = 0.0;
@@ -148,8 +150,8 @@ impl Facts {
         self.labels.extend(found.into_iter().map(|label| label.unwrap_or(Label::Integer(0))));
     }
 
-    fn read_quantities(&mut self, setup: &Setup, records: &impl Records) {
-        for (record, cell) in column(records, &setup.options.label).enumerate() {
+    fn read_quantities(&mut self, setup: &Setup, block: &Block) {
+        for (record, cell) in column(block, &setup.options.label).enumerate() {
             let target = if cell == Cell::Missing {
                 self.weights[record] = 0.0;
                 f64::NAN
@@ -160,11 +162,11 @@ impl Facts {
         }
     }
 
-    fn read_weights(&mut self, setup: &Setup, records: &impl Records) {
+    fn read_weights(&mut self, setup: &Setup, block: &Block) {
         if setup.options.weight.is_none() {
             return;
         }
-        for (record, cell) in column(records, &setup.options.weight).enumerate() {
+        for (record, cell) in column(block, &setup.options.weight).enumerate() {
             let weight = match cell {
                 _ if self.weights[record] == 0.0 => continue,
                 Cell::Missing if setup.optional_weight => continue,
@@ -178,25 +180,25 @@ impl Facts {
         }
     }
 
-    pub fn read_offsets(&mut self, name: &Option<String>, records: &impl Records) {
+    pub fn read_offsets(&mut self, name: &Option<String>, block: &Block) {
         self.offsets.clear();
-        if name.as_ref().is_none_or(|name| field_of(records, name).is_none()) {
+        if name.as_ref().is_none_or(|name| field_of(block, name).is_none()) {
             return;
         }
-        for (record, cell) in column(records, name).enumerate() {
+        for (record, cell) in column(block, name).enumerate() {
             let given = (cell != Cell::Missing).then(|| quantity("initial prediction", cell));
             let offset = self.accept(record, given.unwrap_or(Ok(0.0)));
             self.offsets.push(offset);
         }
     }
 
-    fn read_times(&mut self, setup: &Setup, records: &impl Records) {
+    fn read_times(&mut self, setup: &Setup, block: &Block) {
         self.times.clear();
         let options = &setup.options;
         if options.time.is_none() {
             return;
         }
-        let cells = column(records, &options.time).zip(column(records, &options.label_time));
+        let cells = column(block, &options.time).zip(column(block, &options.label_time));
         for (record, (time, arrival)) in cells.enumerate() {
             let now = self.accept(record, instant("time", time));
             let due = match (arrival, options.delay) {
@@ -213,14 +215,14 @@ impl Facts {
         }
     }
 
-    fn read_segments(&mut self, setup: &Setup, records: &impl Records) {
+    fn read_segments(&mut self, setup: &Setup, block: &Block) {
         let SegmentCodes { names, codes } = &mut self.segments;
         names.clear();
         codes.clear();
         if setup.options.segment.is_some() {
             let mut known = Codes::default();
             let code = |cell| known.code(cell, names, || word(Cell::Text(&cells::spell(cell))));
-            codes.extend(column(records, &setup.options.segment).map(code));
+            codes.extend(column(block, &setup.options.segment).map(code));
         }
     }
 }

@@ -51,10 +51,8 @@ impl Scorer<'_> {
         block.parse()?;
         require_columns(block, self.needed.iter())?;
         facts.faults.clear();
-        with_records!(block, records => {
-            self.encoder.transform(records, encoded);
-            facts.read_offsets(&self.offset, records);
-        });
+        with_records!(block, records => self.encoder.transform(records, encoded));
+        facts.read_offsets(&self.offset, block);
         for refusal in encoded.refused() {
             facts.reject(refusal.record, refusal.cause.clone());
         }
@@ -72,7 +70,7 @@ impl Scorer<'_> {
                 labels: &self.labels,
                 models: &[(&predictions[start * self.columns..], self.columns)],
             };
-            with_records!(block, records => self.sheet.write(records, rows, self.style, text));
+            self.sheet.write(block, rows, self.style, text);
             start = end + 1;
         }
         Ok(())

@@ -201,8 +201,12 @@ impl<'a> Running<'a> {
         self.save()?;
         while !self.state.finished && !full.load(Relaxed) {
             let (started, seconds) = (Instant::now(), self.controls.checkpoint_seconds);
+            let mut interrupted = false;
             let mut supervise = || match watch.look(&meter) {
-                Err(Error::Interrupted) if patient => Ok(false),
+                Err(Error::Interrupted) if patient => {
+                    interrupted = true;
+                    Ok(false)
+                }
                 looked => looked.map(|()| !patient || started.elapsed().as_secs_f64() < seconds),
             };
             let caller_only = self.source.needs_caller();
@@ -215,7 +219,9 @@ impl<'a> Running<'a> {
                 ending => self.state.finished = ending? == Ending::Finished,
             }
             self.save()?;
-            (watch.interrupt)()?;
+            if interrupted {
+                return Err(Error::Interrupted);
+            }
         }
         drop(slots);
         self.finish(watch)

@@ -87,8 +87,8 @@ pub fn plan<'a>(
         block.parse()?;
         require_columns(block, setup.columns())?;
         let schemas = schemas.lock().clone();
+        facts.read(setup, block);
         with_records!(block, records => {
-            facts.read(setup, records);
             schemas.iter().zip(encoded).for_each(|(schema, out)| schema.encode(records, out));
         });
         Ok(())
@@ -225,8 +225,6 @@ fn format(sheet: &Sheet, style: Style, slot: &Slot) {
             labels: &run.labels,
             models: &models.map(|(_, values, columns)| (values, columns)).collect::<Vec<_>>(),
         };
-        with_records!(work.block, records => {
-            sheet.write(records, rows, style, &mut text)
-        });
+        sheet.write(&work.block, rows, style, &mut text);
     }
 }

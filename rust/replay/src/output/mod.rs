@@ -195,7 +195,7 @@ impl Writer {
             target.write_spool(spool, &self.names).map_err(Error::at(&target.path))?;
         }
         match target.destination {
-            Destination::File(file) => file.commit(),
+            Destination::File(file) => file.commit_unsynced(),
             Destination::Stream(_) => Ok(()),
         }
     }

@@ -4,11 +4,12 @@ use onepass_core::label::Label;
 use onepass_core::learner::Output;
 use onepass_core::metrics::best_column;
 use onepass_core::model::Model;
-use onepass_core::records::{Cell, Records};
+use onepass_core::records::Cell;
 use onepass_core::settings::Task;
 use serde::{Deserialize, Serialize};
 
 use super::Style;
+use crate::source::Block;
 
 const PREDICTION: &str = "prediction";
 
@@ -74,13 +75,13 @@ impl Sheet {
         self.models.push(shown);
     }
 
-    /// Appends rows, with their ids from `records`.
-    pub fn write(&self, records: &impl Records, rows: Listing, style: Style, out: &mut Vec<u8>) {
-        let field = |id| records.fields().iter().position(|field| field == id);
+    /// Appends rows, with their ids from `block`.
+    pub fn write(&self, block: &Block, rows: Listing, style: Style, out: &mut Vec<u8>) {
+        let field = |id| block.fields().iter().position(|field| field == id);
         let ids: Vec<_> = self.names[..self.ids].iter().map(field).collect();
         for (row, record) in rows.records.enumerate() {
             for field in &ids {
-                style.push(field.map_or(Cell::Missing, |field| records.cell(record, field)), out);
+                style.push(field.map_or(Cell::Missing, |field| block.cell(record, field)), out);
             }
             for (shown, &(values, columns)) in self.models.iter().zip(rows.models) {
                 let values = &values[row * columns..][..columns];
