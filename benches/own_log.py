@@ -37,7 +37,9 @@ def _write_vw(log: Path, report: dict[str, Any], path: Path) -> None:
                     numbers = cells.where(pd.to_numeric(cells, errors="coerce").notna())
                     lines += (f" c{position}:" + numbers).fillna("")
                 else:
-                    lines += (f" c{position}=" + cells.str.replace(_RESERVED, "_", regex=True)).fillna("")
+                    lines += (
+                        f" c{position}=" + cells.str.replace(_RESERVED, "_", regex=True)
+                    ).fillna("")
             out.writelines(lines + "\n")
 
 

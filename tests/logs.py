@@ -56,6 +56,8 @@ def column(path, name="prediction"):
 
 def onepass(*arguments, **options):
     words = [*COMMAND, *map(str, arguments)]
-    done = subprocess.run(words, capture_output=True, text=True, check=False, timeout=120, **options)
+    done = subprocess.run(
+        words, capture_output=True, text=True, check=False, timeout=120, **options
+    )
     assert "Traceback" not in done.stderr
     return done

@@ -9,7 +9,18 @@ from pathlib import Path
 from subprocess import CompletedProcess
 
 from ..clicklog import click_log
-from ..harness import Figure, Missing, Run, Timed, Work, cache_dir, cached, case, command, onepass_command
+from ..harness import (
+    Figure,
+    Missing,
+    Run,
+    Timed,
+    Work,
+    cache_dir,
+    cached,
+    case,
+    command,
+    onepass_command,
+)
 from ..peers.vw import average_loss, vw, vw_run
 
 # Raw counts reach millions, so only a small rate keeps either side's loss sensible.
@@ -33,11 +44,23 @@ def _rows(small: bool) -> int:
 
 
 def _vw_ftrl(alpha: float, bits: int = 22) -> tuple[object, ...]:
-    return ("--loss_function", "logistic", "-b", bits, "--ftrl", "--ftrl_alpha", alpha, "--ftrl_beta", 1)
+    return (
+        "--loss_function",
+        "logistic",
+        "-b",
+        bits,
+        "--ftrl",
+        "--ftrl_alpha",
+        alpha,
+        "--ftrl_beta",
+        1,
+    )
 
 
 def _replay(logs: list[Path], *options: object, bits: int = 22) -> Timed:
-    return onepass_command("replay", *logs, "--label", "click", "--bits", bits, "--threads", 2, "--json", *options)
+    return onepass_command(
+        "replay", *logs, "--label", "click", "--bits", bits, "--threads", 2, "--json", *options
+    )
 
 
 def _log_loss(done: CompletedProcess[str]) -> float:
@@ -91,7 +114,9 @@ def predict(small: bool) -> Work:
         text = click_log(rows, "vw")
         learn = ("-d", text, *_vw_ftrl(ALPHA), "--predict_only_model", "-f")
         saved = cached(f"ftrl-{rows}-{ALPHA}.vwmodel", lambda path: vw(*learn, path))
-        return Run(lambda: vw("-d", text, "-t", "-i", saved, "--link", "logistic", "-p", out, "--quiet"))
+        return Run(
+            lambda: vw("-d", text, "-t", "-i", saved, "--link", "logistic", "-p", out, "--quiet")
+        )
 
     ours = Run(lambda: onepass_command("predict", model, log, "-o", out, "--threads", 2))
     return Work(rows, ours, {"VW -t -p": peer})

@@ -90,13 +90,25 @@ def test_predict_agrees_with_the_loaded_model(folder):
 
 
 def test_members_are_set_by_name_and_json_is_one_object(folder):
-    settings = ["--set", "estimator=tree", "--set", "estimator.max_depth=2", "--set", "n_estimators=3"]
+    settings = [
+        "--set",
+        "estimator=tree",
+        "--set",
+        "estimator.max_depth=2",
+        "--set",
+        "n_estimators=3",
+    ]
     log = (folder / "log.csv").read_text()
-    done = onepass("replay", "-", "--label", "click", "--model", "bagging", *settings, "--json", input=log)
+    done = onepass(
+        "replay", "-", "--label", "click", "--model", "bagging", *settings, "--json", input=log
+    )
     report = json.loads(done.stdout)
-    assert report["params"]["estimator"] == {"name": "HoeffdingTreeClassifier", "params": {"max_depth": 2}}
+    assert report["params"]["estimator"] == {
+        "name": "HoeffdingTreeClassifier",
+        "params": {"max_depth": 2},
+    }
     assert report["rows"] == 2000
-    assert report["metrics"]["log_loss"] < report["baseline"]["log_loss"]
+    assert report["metrics"]["accuracy"] > report["baseline"]["accuracy"]
 
 
 def test_it_imports_nothing_slow(folder):
@@ -107,7 +119,9 @@ def test_it_imports_nothing_slow(folder):
         "assert not main('inspect m.onepass'.split());"
         "assert not {'numpy', 'sklearn', 'rich'} & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", script], cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=folder, stdout=subprocess.DEVNULL, check=True
+    )
 
 
 def test_a_live_pipe_is_answered_row_by_row_and_a_closed_one_quietly(folder):

@@ -85,7 +85,9 @@ def test_a_positive_that_first_appears_after_the_sample(tmp_path, usual, rare):
 
 
 def test_a_third_class_joins_late_unless_the_task_is_binary(tmp_path):
-    log = relabelled(tmp_path, lambda click, row: 2 if row == 10_050 else click, logs.clicks(10_100))
+    log = relabelled(
+        tmp_path, lambda click, row: 2 if row == 10_050 else click, logs.clicks(10_100)
+    )
     report = op.replay(log, label="click")
     assert (report.task, report.classes) == ("multiclass", [0, 1, 2])
     assert "after 10050 rows" in report.notes[-1]
@@ -96,7 +98,9 @@ def test_a_third_class_joins_late_unless_the_task_is_binary(tmp_path):
 
 def test_the_positive_class_can_be_chosen(tmp_path):
     op.replay(CLICKS, label="click", predictions=tmp_path / "a.csv")
-    assert op.replay(CLICKS, label="click", positive=0, predictions=tmp_path / "b.csv").positive == 0
+    assert (
+        op.replay(CLICKS, label="click", positive=0, predictions=tmp_path / "b.csv").positive == 0
+    )
     pairs = zip(logs.column(tmp_path / "a.csv"), logs.column(tmp_path / "b.csv"), strict=True)
     assert [a + b for a, b in pairs] == pytest.approx([1] * 300)
 
@@ -108,12 +112,17 @@ def test_labels_that_cannot_be_meant_are_refused(tmp_path):
         op.replay(CLICKS, label="Click")
     with pytest.raises(ValueError, match="name the label column"):
         op.replay(CLICKS)
-    files = [logs.write(tmp_path / "1.csv", CLICKS), logs.write(tmp_path / "2.csv", logs.only(CLICKS, "site", "price"))]
+    files = [
+        logs.write(tmp_path / "1.csv", CLICKS),
+        logs.write(tmp_path / "2.csv", logs.only(CLICKS, "site", "price")),
+    ]
     with pytest.raises(ValueError, match=r'2.csv: there is no column "click"'):
         op.replay(files, label="click")
 
 
-@pytest.mark.parametrize(("weight", "cause"), [(-1, "negative"), (None, "empty"), ("x", "not a number")])
+@pytest.mark.parametrize(
+    ("weight", "cause"), [(-1, "negative"), (None, "empty"), ("x", "not a number")]
+)
 def test_a_bad_weight_is_a_bad_row(weight, cause):
     records = [record | {"w": weight if row == 5 else 1} for row, record in enumerate(CLICKS)]
     with pytest.raises(ValueError, match=f"row 5: the weight .*{cause}"):
@@ -126,9 +135,15 @@ def test_clusters_and_anomalies_need_no_label(tmp_path):
     report = op.replay(records, model, predictions=tmp_path / "k.csv")
     clusters = [row["prediction"] for row in logs.read(tmp_path / "k.csv")]
     assert report.assignments == {key: clusters.count(str(key)) for key in report.assignments}
-    assert (report.task, report.metrics, sum(report.assignments.values())) == ("unsupervised", {}, 300)
+    assert (report.task, report.metrics, sum(report.assignments.values())) == (
+        "unsupervised",
+        {},
+        300,
+    )
 
     report = op.replay(records, "oneclass", predictions=tmp_path / "s.csv")
     scores = logs.column(tmp_path / "s.csv")
-    assert scores == pytest.approx(op.Pipeline(op.Encoder(), op.SGDOneClassSVM()).progressive(records))
+    assert scores == pytest.approx(
+        op.Pipeline(op.Encoder(), op.SGDOneClassSVM()).progressive(records)
+    )
     assert report.assignments[-1] == sum(score < 0 for score in scores)

@@ -37,7 +37,10 @@ def test_a_delay_in_rows_or_in_time(tmp_path):
     for delay in (60, "1m", timedelta(seconds=55)):
         assert replayed(tmp_path, delay=delay, time="second") == expected
     start = datetime(2024, 5, 31, 23, 50)
-    for spell in (lambda s: str(start + timedelta(seconds=s)), lambda s: (1_700_000_000 + s) * 1000):
+    for spell in (
+        lambda s: str(start + timedelta(seconds=s)),
+        lambda s: (1_700_000_000 + s) * 1000,
+    ):
         dated = [record | {"second": spell(record["second"])} for record in RECORDS]
         assert replayed(tmp_path, dated, delay="1m", time="second") == expected
 
@@ -45,8 +48,13 @@ def test_a_delay_in_rows_or_in_time(tmp_path):
 def test_each_label_arrives_at_its_own_time(tmp_path):
     draw = random.Random(1)
     waits = [draw.randrange(900) if record["click"] else None for record in RECORDS]
-    arrivals = [r["second"] + (600 if wait is None else wait) for r, wait in zip(RECORDS, waits, strict=True)]
-    records = [r | {"seen": at if r["click"] else None} for r, at in zip(RECORDS, arrivals, strict=True)]
+    arrivals = [
+        r["second"] + (600 if wait is None else wait)
+        for r, wait in zip(RECORDS, waits, strict=True)
+    ]
+    records = [
+        r | {"seen": at if r["click"] else None} for r, at in zip(RECORDS, arrivals, strict=True)
+    ]
     found = replayed(tmp_path, records, time="second", label_time="seen", delay=600)
     assert found == naive(op.FTRLClassifier(), arrivals)
     with pytest.raises(ValueError, match="the label's time is empty"):

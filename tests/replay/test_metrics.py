@@ -18,20 +18,26 @@ def classification_metrics(y, p, w):
 
 
 def same(found, expected):
-    return found == {key: pytest.approx(v) if isinstance(v, float) else v for key, v in expected.items()}
+    return found == {
+        key: pytest.approx(v) if isinstance(v, float) else v for key, v in expected.items()
+    }
 
 
 def test_weighted_metrics_overall_recent_and_by_segment(tmp_path):
     records, out = logs.clicks(3000), tmp_path / "p.csv"
     w = np.random.default_rng(0).choice([0, 0.5, 1, 3], 3000)
     weighted = [record | {"w": weight} for record, weight in zip(records, w.tolist(), strict=True)]
-    report = op.replay(weighted, label="click", weight="w", segment="site", window=500, predictions=out)
+    report = op.replay(
+        weighted, label="click", weight="w", segment="site", window=500, predictions=out
+    )
     y, p = np.array([r["click"] for r in records]), np.array(logs.column(out))
     model = op.Pipeline(op.Encoder(), op.AdaGradClassifier())
     assert p == pytest.approx(model.progressive(logs.only(records, "site", "price"), y, w)[:, 1])
 
     assert same(report.metrics, classification_metrics(y, p, w))
-    assert report.metrics["auc"] == pytest.approx(metrics.roc_auc_score(y, p, sample_weight=w), abs=1e-4)
+    assert report.metrics["auc"] == pytest.approx(
+        metrics.roc_auc_score(y, p, sample_weight=w), abs=1e-4
+    )
     assert same(report.recent, classification_metrics(y[-500:], p[-500:], w[-500:]))
     for site, segment in report.segments.items():
         rows = np.array([record["site"] == site for record in records])
@@ -53,7 +59,9 @@ def test_weighted_metrics_overall_recent_and_by_segment(tmp_path):
 
 
 def test_regression_keeps_its_digits_far_from_zero(tmp_path):
-    records = [r | {"spend": r["spend"] + 1e9} for r in logs.only(logs.events(2000), "site", "spend")]
+    records = [
+        r | {"spend": r["spend"] + 1e9} for r in logs.only(logs.events(2000), "site", "spend")
+    ]
     report = op.replay(records, label="spend", predictions=tmp_path / "p.csv")
     y, p = np.array([r["spend"] for r in records]), logs.column(tmp_path / "p.csv")
     expected = {
@@ -91,7 +99,10 @@ def test_a_learner_without_probabilities_is_scored(tmp_path):
     records = logs.clicks(2000)
     report = op.replay(records, op.SGDClassifier(), label="click", predictions=tmp_path / "p.csv")
     y, scores = [r["click"] for r in records], np.array(logs.column(tmp_path / "p.csv"))
-    expected = {"auc": metrics.roc_auc_score(y, scores), "accuracy": metrics.accuracy_score(y, scores > 0)}
+    expected = {
+        "auc": metrics.roc_auc_score(y, scores),
+        "accuracy": metrics.accuracy_score(y, scores > 0),
+    }
     assert report.metrics == pytest.approx(expected, abs=2e-4)
 
 

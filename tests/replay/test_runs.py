@@ -25,7 +25,9 @@ def results(report):
 
 
 def test_threads_and_block_bounds_change_no_bit(log, tmp_path):
-    parts = [logs.write(tmp_path / f"{at}.csv", RECORDS[at : at + 7001]) for at in range(0, 40_000, 7001)]
+    parts = [
+        logs.write(tmp_path / f"{at}.csv", RECORDS[at : at + 7001]) for at in range(0, 40_000, 7001)
+    ]
     found = []
     for source, threads in [(log, 1), (log, 2), (log, 5), (parts, 3)]:
         report = op.replay(source, threads=threads, predictions=tmp_path / "p.out", **OPTIONS)
@@ -34,7 +36,10 @@ def test_threads_and_block_bounds_change_no_bit(log, tmp_path):
 
 
 def test_the_first_bad_row_is_the_one_reported(tmp_path):
-    records = [r | {"click": "x"} if row > 20_000 and row % 999 == 0 else r for row, r in enumerate(RECORDS)]
+    records = [
+        r | {"click": "x"} if row > 20_000 and row % 999 == 0 else r
+        for row, r in enumerate(RECORDS)
+    ]
     with pytest.raises(ValueError, match="line 20981: "):
         op.replay(logs.write(tmp_path / "bad.csv", records), label="click", threads=8)
 
@@ -54,15 +59,35 @@ def test_compared_models_get_the_results_of_their_own_runs(log, tmp_path):
         assert logs.column(tmp_path / "alone.csv") == logs.column(tmp_path / "p.csv", name)
     losses = [report.metrics["log_loss"] for report in board.values()]
     assert losses == sorted(losses)
-    assert op.load(tmp_path / "m").predict_proba_one(RECORDS[0]) == board.best.model.predict_proba_one(RECORDS[0])
+    assert op.load(tmp_path / "m").predict_proba_one(
+        RECORDS[0]
+    ) == board.best.model.predict_proba_one(RECORDS[0])
     assert models["raw"]._core is None
+
+
+@pytest.mark.parametrize("extra", [{}, {"delay": 7, "positive": 0}, {"task": "regression"}])
+@pytest.mark.parametrize("last_label", [1, 2])
+def test_ftrl_settings_side_by_side_give_the_same_bits(tmp_path, extra, last_label):
+    wide = [r | {f"c{k}": f"v{r['second'] % (k + 2)}" for k in range(20)} for r in RECORDS[:10_400]]
+    wide[5000]["click"], wide[-9]["click"] = "", last_label
+    log = logs.write(tmp_path / "wide.csv", wide)
+    options = {"label": "click", "bits": 8, "threads": 2, **extra}
+    models = {str(k): op.FTRLClassifier(0.02 * (k + 1), 1 + k % 2, k % 3, k % 4) for k in range(9)}
+    if "task" in extra:
+        models = {name: op.FTRLRegressor(**model.get_params()) for name, model in models.items()}
+    board = op.compare(log, models, **options)
+    for name in "0578":
+        assert results(board[name]) == results(op.replay(log, models[name], **options))
 
 
 def test_a_saved_model_goes_on_as_if_unbroken(tmp_path):
     saved, whole = tmp_path / "m.onepass", op.replay(RECORDS[:4000], label="click").model
     first = op.replay(RECORDS[:2000], label="click", save=saved).model
     before = first.predict_proba_one(RECORDS[0])
-    for report in (op.replay(RECORDS[2000:4000], resume=saved), op.replay(RECORDS[2000:4000], first)):
+    for report in (
+        op.replay(RECORDS[2000:4000], resume=saved),
+        op.replay(RECORDS[2000:4000], first),
+    ):
         assert (report.model.predict_proba(RECORDS[:50]) == whole.predict_proba(RECORDS[:50])).all()
     assert first.predict_proba_one(RECORDS[0]) == before
     with pytest.raises(ValueError, match="has learned with bits=20"):
@@ -70,7 +95,8 @@ def test_a_saved_model_goes_on_as_if_unbroken(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("stop", "name"), [(signal.SIGKILL, "p.csv"), (signal.SIGINT, "p.parquet"), (signal.SIGTERM, "p.csv.gz")]
+    ("stop", "name"),
+    [(signal.SIGKILL, "p.csv"), (signal.SIGINT, "p.parquet"), (signal.SIGTERM, "p.csv.gz")],
 )
 def test_a_stopped_run_resumes_to_the_same_bits(log, tmp_path, stop, name):
     unbroken = op.replay([log] * 4, predictions=tmp_path / f"whole-{name}", **OPTIONS)
@@ -96,15 +122,19 @@ def test_a_stopped_run_resumes_to_the_same_bits(log, tmp_path, stop, name):
     with pytest.raises(ValueError, match="input has changed"):
         op.replay([log] * 3, resume=checkpoint)
     for _ in range(2):
-        assert results(op.replay([log] * 4, resume=checkpoint, predictions=out)) == results(unbroken)
+        assert results(op.replay([log] * 4, resume=checkpoint, predictions=out)) == results(
+            unbroken
+        )
         assert out.read_bytes() == (tmp_path / f"whole-{name}").read_bytes()
 
 
 def test_predictions_in_each_container(tmp_path):
-    records = [record | {"note": "=1+1" if row else 'a,"b"'} for row, record in enumerate(RECORDS[:9000])]
+    records = [
+        record | {"note": "=1+1" if row else 'a,"b"'} for row, record in enumerate(RECORDS[:9000])
+    ]
     for name in ("p.csv", "p.tsv.gz", "p.parquet"):
         op.replay(records, label="click", id=["second", "note"], predictions=tmp_path / name)
-    table = pd.read_csv(tmp_path / "p.csv", float_precision="round_trip")
+    table = pd.read_csv(tmp_path / "p.csv", engine="pyarrow")
     assert table["second"].tolist() == [record["second"] for record in records]
     assert table["note"][:2].tolist() == ['a,"b"', "'=1+1"]
     assert gzip.decompress((tmp_path / "p.tsv.gz").read_bytes()).startswith(b"second\tnote\t")

@@ -37,13 +37,48 @@ fn gather<S: Simd>(simd: S, table: &[u64], at: &[u32; GROUP]) -> (f32x16<S>, f32
     low.deinterleave(high)
 }
 
+/// The weights of slots that hold `z` and `root`, under [`Ftrl::constants`].
+#[inline(always)]
+pub fn weights_under<S: Simd, V: SimdFloat<S, Element = f32>>(
+    constants: [V; 3],
+    z: V,
+    root: V,
+) -> V {
+    let [l1, per_alpha, floor] = constants;
+    (z.max(-l1).min(l1) - z) / (root * per_alpha + floor)
+}
+
+/// The changes of `z` and of `√n`: `z += g - w(√(n + g²) - √n)/α` and `n += g²`.
+#[inline(always)]
+pub fn changes<S: Simd, V: SimdFloat<S, Element = f32>>(
+    [_, per_alpha, _]: [V; 3],
+    gradient: V,
+    weights: V,
+    root: V,
+) -> [V; 2] {
+    let gradient = gradient.max(-MAX_GRADIENT).min(MAX_GRADIENT);
+    let growth = (root.mul_add(root, gradient * gradient).sqrt() - root).max(0.0);
+    [gradient - weights * (growth * per_alpha), growth]
+}
+
 impl Ftrl {
+    /// `l1`, `1/α`, and the divisor of an untouched slot.
+    #[inline(always)]
+    pub fn constants(self) -> [f32; 3] {
+        // With beta and l2 both 0, an untouched slot must still give 0 and not 0/0.
+        [self.l1, self.alpha.recip(), (self.beta / self.alpha + self.l2).max(1e-20)]
+    }
+
+    #[inline(always)]
+    fn splat<S: Simd, V: SimdFloat<S, Element = f32>>(self, simd: S) -> [V; 3] {
+        let [a, b, c] = self.constants();
+        [V::splat(simd, a), V::splat(simd, b), V::splat(simd, c)]
+    }
+
     /// The weights of slots that hold `z` and `root`.
     #[inline(always)]
     pub fn weights<S: Simd, V: SimdFloat<S, Element = f32>>(self, z: V, root: V) -> V {
-        // With beta and l2 both 0, an untouched slot must still give 0 and not 0/0.
-        let floor = (self.beta / self.alpha + self.l2).max(1e-20);
-        (z.max(-self.l1).min(self.l1) - z) / (root * self.alpha.recip() + floor)
+        weights_under(self.splat(z.token()), z, root)
     }
 
     /// The score. Unless `kept` is empty, it receives each group's weights and roots.
@@ -64,7 +99,7 @@ impl Ftrl {
         sum.reduce_sum()
     }
 
-    /// `z += g - w(√(n + g²) - √n)/α` and `n += g²`. `kept` is what [`Self::score`] left.
+    /// Steps the row's slots. `kept` is what [`Self::score`] left.
     #[inline(always)]
     pub fn update<S: Simd>(
         self,
@@ -80,10 +115,8 @@ impl Ftrl {
             let weights = f32x16::from_slice(simd, &kept[..GROUP]);
             let root = f32x16::from_slice(simd, &kept[GROUP..]);
             let gradient = f32x16::load_array_ref(simd, values) * slope;
-            let gradient = gradient.max(-MAX_GRADIENT).min(MAX_GRADIENT);
-            let growth = (root.mul_add(root, gradient * gradient).sqrt() - root).max(0.0);
-            let (low, high) =
-                (gradient - weights * (growth * self.alpha.recip())).interleave(growth);
+            let [change, growth] = changes(self.splat(simd), gradient, weights, root);
+            let (low, high) = change.interleave(growth);
             low.store_slice(&mut kept[..GROUP]);
             high.store_slice(&mut kept[GROUP..]);
         }

@@ -59,13 +59,13 @@ thread_local!(static ROOM: RefCell<Room> = RefCell::default());
 /// A linear model with a learning rate per feature.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Adaptive {
-    rule: Rule,
-    link: Link,
+    pub(super) rule: Rule,
+    pub(super) link: Link,
     /// The intercept is one more feature, after the last.
-    slots: Slots,
-    width: usize,
-    fit_intercept: bool,
-    occurrences: Occurrences,
+    pub(super) slots: Slots,
+    pub(super) width: usize,
+    pub(super) fit_intercept: bool,
+    pub(super) occurrences: Occurrences,
 }
 
 impl Adaptive {

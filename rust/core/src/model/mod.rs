@@ -6,6 +6,7 @@ mod learn;
 mod merge;
 mod picked;
 mod predict;
+mod sweep;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,7 @@ use crate::value::Value;
 use crate::{Error, Result};
 pub use dataset::{Dataset, DatasetBlock, Interrupt, Targets, check_weights};
 pub use learn::{Predictions, Target};
+pub use sweep::Sweep;
 pub use picked::{Picked, Picker};
 
 /// The part of a model that exists once the first rows have given it a shape.

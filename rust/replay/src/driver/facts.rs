@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use onepass_core::records::Cell;
 use onepass_core::features::cells;
 use onepass_core::label::Label;
 use onepass_core::metrics::SegmentCodes;
+use onepass_core::records::Cell;
 use onepass_core::settings::Task;
 use rustc_hash::FxHashMap;
 

@@ -74,26 +74,16 @@ impl Prepared {
         if self.irregular { self.kept[row].0 as usize } else { row }
     }
 
-    /// Has `work` predict each step of `run`, and appends the predictions of its kept rows.
-    pub fn predict(
-        &self,
-        run: &Run,
-        columns: usize,
-        out: &mut Vec<f64>,
-        work: impl FnOnce(&mut [f64]) -> Result<()>,
-    ) -> Result<()> {
-        let start = out.len();
-        out.resize(start + run.steps.len() * columns, 0.0);
-        let before = &mut out[start..];
-        work(before)?;
+    /// Of the predictions for each step of `run`, which end `out`, keeps those of the kept rows.
+    pub fn keep_rows(&self, run: &Run, columns: usize, out: &mut Vec<f64>) {
+        let start = out.len() - run.steps.len() * columns;
         if self.irregular {
             for (row, &(_, step)) in self.kept[run.rows.clone()].iter().enumerate() {
-                let from = (step as usize - run.steps.start) * columns;
-                before.copy_within(from..from + columns, row * columns);
+                let from = start + (step as usize - run.steps.start) * columns;
+                out.copy_within(from..from + columns, start + row * columns);
             }
         }
         out.truncate(start + run.rows.len() * columns);
-        Ok(())
     }
 
     /// The kept rows of `run` beside their `predictions`.

@@ -196,8 +196,13 @@ impl<'a> Running<'a> {
         // With a checkpoint to save, an interrupt waits for the blocks that are under way.
         let patient = self.controls.checkpoint.is_some();
         let interrupt = if patient { &|| Ok(()) } else { watch.interrupt };
-        let around =
-            Surroundings { controls: self.controls, meter: &meter, interrupt, full: &full };
+        let around = Surroundings {
+            controls: self.controls,
+            threads,
+            meter: &meter,
+            interrupt,
+            full: &full,
+        };
         self.save()?;
         while !self.state.finished && !full.load(Relaxed) {
             let (started, seconds) = (Instant::now(), self.controls.checkpoint_seconds);

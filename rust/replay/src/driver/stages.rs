@@ -8,9 +8,9 @@ use std::time::Instant;
 use onepass_core::features::Encoded;
 use onepass_core::learner::Output;
 use onepass_core::metrics::Evaluator;
-use onepass_core::model::Interrupt;
+use onepass_core::model::{Interrupt, Model, Sweep};
 use onepass_core::{Error, Result};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
 use super::Meter;
 use super::gate::{Prepared, Run};
@@ -64,6 +64,7 @@ impl Slot {
 /// What the stages share besides the state.
 pub struct Surroundings<'a> {
     pub controls: &'a Controls,
+    pub threads: usize,
     pub meter: &'a Meter,
     pub interrupt: Interrupt<'a>,
     /// Set when the run is cut off at [`Controls::max_rows`].
@@ -110,11 +111,15 @@ pub fn plan<'a>(
 
     let scoring: Vec<_> =
         lanes.iter().map(|lane| lane.model.settings().offers(Output::Score)).collect();
-    let mut learned = Vec::new();
-    for (index, lane) in lanes.iter_mut().enumerate() {
-        learned.push(plan.settled(&[admitted], move |slot| {
-            learn(lane, &slot.prepared.read(), &mut slot.predicted[index].write(), around.interrupt)
-        }));
+    let mut learned = vec![admitted; lanes.len()];
+    for Team { group, indices, models } in teams(lanes, around.threads) {
+        let (mut sweep, members) = (Sweep::new(models), indices.clone());
+        let stage = plan.settled(&[admitted], move |slot| {
+            let mut outs: Vec<_> =
+                members.iter().map(|&index| slot.predicted[index].write()).collect();
+            learn(&mut sweep, group, &slot.prepared.read(), &mut outs, around.interrupt)
+        });
+        indices.into_iter().for_each(|index| learned[index] = stage);
     }
     for (index, score) in tally.scores.iter_mut().enumerate() {
         let by_sign = scoring[index];
@@ -126,7 +131,8 @@ pub fn plan<'a>(
     if let Some(evaluator) = &mut tally.baseline {
         let mut room = Vec::new();
         plan.in_order(&[admitted], move |slot| {
-            evaluate_trivial(trivial, evaluator, &slot.prepared.read(), &mut room)
+            evaluate_trivial(trivial, evaluator, &slot.prepared.read(), &mut room);
+            Ok(())
         });
     }
     if let Some(writer) = writer {
@@ -152,31 +158,77 @@ pub fn require_columns<'a>(
     columns.try_for_each(|column| require_column(&input, column, fields))
 }
 
+/// Models that one stage steps together.
+struct Team<'a> {
+    group: usize,
+    indices: Vec<usize>,
+    models: Vec<&'a mut Model>,
+}
+
+/// Each model alone, unless there are too few threads for that and it gains from a sweep.
+fn teams(lanes: &mut [Lane], threads: usize) -> Vec<Team<'_>> {
+    let mut teams: Vec<Team> = Vec::new();
+    let crowded = lanes.len() >= 2 * threads;
+    for (index, Lane { model, group }) in lanes.iter_mut().enumerate() {
+        let has_room = |team: &Team| {
+            crowded
+                && team.group == *group
+                && team.models.len() < Sweep::WIDTH
+                && Sweep::suits(team.models[0], model)
+        };
+        let place = teams.iter().position(has_room).unwrap_or_else(|| {
+            teams.push(Team { group: *group, indices: Vec::new(), models: Vec::new() });
+            teams.len() - 1
+        });
+        teams[place].indices.push(index);
+        teams[place].models.push(model);
+    }
+    // A sweep costs the same time and memory however few of its lanes are used.
+    let (mut full, few): (Vec<_>, Vec<_>) =
+        teams.into_iter().partition(|team| team.models.len() >= Sweep::WIDTH / 2);
+    for Team { group, indices, models } in few {
+        let alone = |(index, model)| Team { group, indices: vec![index], models: vec![model] };
+        full.extend(indices.into_iter().zip(models).map(alone));
+    }
+    full
+}
+
 fn learn(
-    lane: &mut Lane,
+    sweep: &mut Sweep,
+    group: usize,
     work: &Prepared,
-    out: &mut Predicted,
+    outs: &mut [RwLockWriteGuard<Predicted>],
     interrupt: Interrupt,
 ) -> Result<()> {
-    let (model, start) = (&mut lane.model, Instant::now());
-    let batch = work.batch(lane.group, model.task());
-    out.values.clear();
-    out.columns.clear();
-    for run in &work.runs {
-        let columns = step_columns(model, run.labels.len())?;
-        out.columns.push(columns);
-        work.predict(run, columns, &mut out.values, |before| {
-            let firsts = run.steps.clone().step_by(ROWS_PER_CHECK);
-            for (first, before) in firsts.zip(before.chunks_mut(ROWS_PER_CHECK * columns)) {
-                interrupt()?;
-                let steps = batch.slice(first..first + before.len() / columns);
-                model.learn_block(steps, &run.labels, before)?;
-            }
-            Ok(())
-        })?;
+    let (start, batch) = (Instant::now(), work.batch(group, sweep.first().task()));
+    for out in &mut *outs {
+        out.values.clear();
+        out.columns.clear();
     }
-    out.seconds = start.elapsed().as_secs_f64();
+    for run in &work.runs {
+        let columns = step_columns(sweep.first(), run.labels.len())?;
+        for first in run.steps.clone().step_by(ROWS_PER_CHECK) {
+            interrupt()?;
+            let steps = first..run.steps.end.min(first + ROWS_PER_CHECK);
+            let mut before: Vec<_> =
+                outs.iter_mut().map(|out| grow(&mut out.values, steps.len() * columns)).collect();
+            sweep.learn_block(batch.slice(steps), &run.labels, &mut before)?;
+        }
+        for out in &mut *outs {
+            out.columns.push(columns);
+            work.keep_rows(run, columns, &mut out.values);
+        }
+    }
+    let seconds = start.elapsed().as_secs_f64() / outs.len() as f64;
+    outs.iter_mut().for_each(|out| out.seconds = seconds);
     Ok(())
+}
+
+/// Appends room for `len` numbers.
+fn grow(values: &mut Vec<f64>, len: usize) -> &mut [f64] {
+    let start = values.len();
+    values.resize(start + len, 0.0);
+    &mut values[start..]
 }
 
 fn evaluate(score: &mut Score, by_sign: bool, work: &Prepared, predicted: &Predicted) {
@@ -198,18 +250,16 @@ fn evaluate_trivial(
     evaluator: &mut Evaluator,
     work: &Prepared,
     room: &mut Vec<f64>,
-) -> Result<()> {
+) {
     let (targets, weights) = work.steps();
     for run in &work.runs {
         let (steps, classes) = (run.steps.clone(), run.labels.len());
         room.clear();
-        work.predict(run, classes.max(1), room, |before| {
-            trivial.learn(&targets[steps.clone()], &weights[steps], classes, before);
-            Ok(())
-        })?;
+        let before = grow(room, steps.len() * classes.max(1));
+        trivial.learn(&targets[steps.clone()], &weights[steps], classes, before);
+        work.keep_rows(run, classes.max(1), room);
         evaluator.add(work.scored(run, room));
     }
-    Ok(())
 }
 
 fn format(sheet: &Sheet, style: Style, slot: &Slot) {
