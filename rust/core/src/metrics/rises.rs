@@ -12,7 +12,7 @@ const SAME_CHANGE_ROWS: u64 = 128;
 
 /// A rise in the error, which is measured from 0 to 1: half the squared distance between the
 /// probabilities and the truth, a wrong class, or a quantity's error as a share of itself plus
-/// the mean error so far.
+/// the mean distance of the targets from their mean.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DriftPoint {
     /// The number of rows when it was found.
@@ -27,7 +27,8 @@ pub struct DriftPoint {
 pub(super) struct Rises {
     detector: Adwin,
     scored: f64,
-    total_loss: f64,
+    mean_target: f64,
+    total_spread: f64,
     last_report: u64,
     pub points: Vec<DriftPoint>,
 }
@@ -44,9 +45,11 @@ impl Rises {
                 Measure::Scores => 1.0 - outcome.correct,
                 Measure::Values => {
                     self.scored += 1.0;
-                    self.total_loss += outcome.loss;
+                    // Not by the mean error: as that falls, a steady error would seem to rise.
+                    self.mean_target += (outcome.truth - self.mean_target) / self.scored;
+                    self.total_spread += (outcome.truth - self.mean_target).abs();
                     let scaled = outcome.loss * self.scored;
-                    scaled / (scaled + self.total_loss).max(f64::MIN_POSITIVE)
+                    scaled / (scaled + self.total_spread).max(f64::MIN_POSITIVE)
                 }
             };
             // A fall is the model learning, which is no news.
