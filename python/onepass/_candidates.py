@@ -185,8 +185,8 @@ def sweep(names: Sequence[str], assignments: Iterable[str]) -> dict[str, Candida
         }
         if len(candidates) + math.prod(map(len, own.values())) > MAX_MODELS:
             raise ValueError(f"these options make more than {MAX_MODELS} models")
-        for values in itertools.product(*own.values()):
-            chosen = dict(zip(own, values, strict=True))
+        for combination in itertools.product(*own.values()):
+            chosen = dict(zip(own, combination, strict=True))
             varied = [f"{key}={text}" for key, text in chosen.items() if len(own[key]) > 1]
             params = {key: _value(text) for key, text in chosen.items()}
             candidates[" ".join([name, *varied])] = named(name, params)

@@ -1,4 +1,4 @@
-"""Reports as plain text. Whatever came from a log or a model file is made harmless to a terminal."""
+"""Reports as plain text. What came from a log or a model file is made harmless to a terminal."""
 
 from __future__ import annotations
 
