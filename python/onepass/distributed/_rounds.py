@@ -5,10 +5,13 @@ The plan of rounds depends on the log alone, so the result is the same on any nu
 
 from __future__ import annotations
 
+import heapq
 import json
 import math
+import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._core import Core, Tally
@@ -28,8 +31,36 @@ MOST_COPIES = 256
 class _Shard:
     number: int
     source: Input
+    size: float
     # Where to go on reading, as the core's JSON.
     position: str = "null"
+
+    def left(self) -> float:
+        """Roughly, the bytes still to read. An offset counts them after decompression."""
+        offset: int = (json.loads(self.position) or {}).get("offset", 0)
+        return self.size - offset if offset <= self.size else self.size / 2
+
+
+def _shards(sources: Sequence[Input]) -> list[_Shard]:
+    paths = [json.loads(source.value)["path"] for source in sources]
+    sizes = {path: os.path.getsize(path) for path in set(paths)}
+    # Row groups share their file's bytes.
+    groups = Counter(path for path, _ in set(zip(paths, sources, strict=True)))
+    pairs = enumerate(zip(sources, paths, strict=True))
+    return [_Shard(number, source, sizes[path] / groups[path]) for number, (source, path) in pairs]
+
+
+def _deal(shards: Sequence[_Shard], copies: int) -> list[list[_Shard]]:
+    """Share the shards out evenly, so that no worker is left to finish the log alone."""
+    hands: list[list[_Shard]] = [[] for _ in range(copies)]
+    loads = [(0.0, 0, copy) for copy in range(copies)]
+    for shard in sorted(shards, key=_Shard.left, reverse=True):
+        load, count, copy = loads[0]
+        hands[copy].append(shard)
+        heapq.heapreplace(loads, (load + shard.left(), count + 1, copy))
+    ranked = [sorted(hands[copy], key=lambda shard: shard.number) for *_, copy in sorted(loads)]
+    # Neighbours share a worker, so light hands alternate with heavy ones.
+    return [ranked[place // 2 if place % 2 == 0 else -1 - place // 2] for place in range(copies)]
 
 
 @dataclass
@@ -136,13 +167,13 @@ def replay(
 ) -> tuple[Core, Tally, str]:
     """The model after all of `sources`, how its copies did, and a note for the report."""
     model.merged([model], model)  # refuses now what could not be merged later
-    shards = [_Shard(number, source) for number, source in enumerate(sources)]
+    shards = _shards(sources)
     merged, total, copies_by_round = workers.hold(_Turn(model)), None, []
     allowed = MOST_COPIES
     while shards:
         copies, rows = plan(total.rows if total else 0, len(shards))
         copies = min(copies, allowed)
-        queues = (_Queue(shards[copy::copies], rows) for copy in range(copies))
+        queues = (_Queue(hand, rows) for hand in _deal(shards, copies))
         merged = _round(workers, job, name, merged, queues)
         done: _Account = workers.fetch(workers.here(_account, merged))
         # Turns that had to be dropped were wasted, so then try fewer at once.
@@ -150,7 +181,7 @@ def replay(
         copies_by_round.append(done.copies)
         total = total.plus(done, 1) if total else done
         places = ((shard, done.positions.get(shard.number, shard.position)) for shard in shards)
-        shards = [_Shard(s.number, s.source, place) for s, place in places if place is not None]
+        shards = [replace(shard, position=place) for shard, place in places if place is not None]
         if progress:
             progress(total.rows, 1 - len(shards) / len(sources))
     assert total
