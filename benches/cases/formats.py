@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import csv
 import gzip
-import json
 import shutil
 from pathlib import Path
 from typing import Any
 
 from ..clicklog import COUNTS, IDS, click_log
-from ..harness import Run, Timed, Work, cached, case, onepass_command
+from ..harness import Run, Work, cached, case, onepass_command
 from ..peers.vw import vw, vw_run
+from .replay import ALPHA, FTRL, _log_loss, _vw_ftrl
 
 BITS = 22
-FTRL = {"alpha": 0.05, "beta": 1.0, "l1": 0.0, "l2": 0.0}
-VW_FTRL = ["--ftrl", "--ftrl_alpha", FTRL["alpha"], "--ftrl_beta", FTRL["beta"]]
-VW_FTRL += ["-b", BITS, "--loss_function", "logistic"]
 
 
 def _table(rows: int) -> Any:
@@ -60,18 +57,15 @@ def _log(form: str, rows: int) -> Path:
 
 
 def _replay(log: Path, *options: str) -> Run:
-    settings = [word for item in FTRL.items() for word in ("--set", "{}={}".format(*item))]
-
-    def run() -> Timed:
-        model = ["--model", "ftrl", *settings, "--numeric", "raw", "--bits", BITS]
-        return onepass_command("replay", log, *model, "--json", *options)
-
-    return Run(run, quality=lambda done: json.loads(done.stdout)["metrics"]["log_loss"])
+    model = [*FTRL, "--set", f"alpha={ALPHA}", "--bits", BITS]
+    return Run(
+        lambda: onepass_command("replay", log, *model, "--json", *options), quality=_log_loss
+    )
 
 
 def _vw_cache(rows: int) -> Path:
     def write(path: Path) -> None:
-        vw("-d", click_log(rows, "vw"), "--cache_file", path, "-b", BITS, "--noop")
+        vw("-d", click_log(rows, "vw"), "--cache_file", path, *_vw_ftrl(ALPHA))
 
     return cached(f"clicks-{rows}-0.{BITS}.vwcache", write)
 
@@ -86,8 +80,8 @@ def against_vw(small: bool, form: str) -> Work:
 
     def peer() -> Run:
         if form == "parquet":
-            return vw_run("--cache_file", _vw_cache(rows), *VW_FTRL)
-        return vw_run("-d", _log("vw.gz" if form == "csv.gz" else "vw", rows), *VW_FTRL)
+            return vw_run("--cache_file", _vw_cache(rows), *_vw_ftrl(ALPHA))
+        return vw_run("-d", _log("vw.gz" if form == "csv.gz" else "vw", rows), *_vw_ftrl(ALPHA))
 
     ours = _replay(_log(form, rows), *([] if form == "vw" else ["--label", "click"]))
     return Work(rows, ours, {"Vowpal Wabbit": peer}, quality="log loss")
