@@ -1,0 +1,198 @@
+"""Naive Bayes, the tree, MLPs and their ensembles. Most cases predict each row, then learn it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import naive_bayes, neural_network
+
+import onepass as op
+
+from ..harness import Figure, Run, Work, case
+from ..harness.machine import data_file
+from ..peers import moa
+
+OURS: dict[str, Callable[[], Any]] = {
+    "nb": op.GaussianNB,
+    "tree": op.HoeffdingTreeClassifier,
+    "bagging-nb": lambda: op.OnlineBaggingClassifier(op.GaussianNB(), 10, 0),
+    "boosting-nb": lambda: op.OnlineBoostingClassifier(op.GaussianNB(), 10, 0),
+    "bagging-tree": lambda: op.OnlineBaggingClassifier(op.HoeffdingTreeClassifier(), 10, 0),
+}
+MOA = {
+    "nb": "bayes.NaiveBayes",
+    "tree": "trees.HoeffdingTree",
+    "bagging-nb": "meta.OzaBag -l bayes.NaiveBayes -s 10",
+    "boosting-nb": "meta.OzaBoost -l bayes.NaiveBayes -s 10",
+    "bagging-tree": "meta.OzaBag -l trees.HoeffdingTree -s 10",
+}
+
+
+def curved(rows: int, width: int, classes: int = 2) -> tuple[Any, Any]:
+    """Normal features, and noisy classes that a few of them decide, not quite linearly."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, width))
+    score = X @ 0.7 ** np.arange(width) + 0.5 * X[:, 0] * X[:, 1] + 0.3 * rng.normal(size=rows)
+    return X, np.digitize(score, np.quantile(score, np.linspace(0, 1, classes + 1)[1:-1]))
+
+
+def _events(model: Any, events: list[Any], labels: list[int]) -> float:
+    right = 0
+    for x, label in zip(events, labels, strict=False):
+        right += model.predict_one(x) == label
+        model.learn_one(x, label)
+    return right / len(events)
+
+
+def _river(kind: str, X: Any, y: Any) -> Run:
+    """It is slow, so it gets only the first rows, on which its tree is at its fastest."""
+    from river import ensemble, tree
+    from river import naive_bayes as bayes
+
+    def make() -> Any:
+        method, _, member = kind.rpartition("-")
+        model = bayes.GaussianNB() if member == "nb" else tree.HoeffdingTreeClassifier()
+        if method == "boosting":
+            return ensemble.AdaBoostClassifier(model, 10, seed=0)
+        return ensemble.BaggingClassifier(model, 10, seed=0) if method else model
+
+    rows = max(50, (8_000 if "-" in kind else 40_000) // X.shape[1] // len(np.unique(y)) * 2)
+    events = [dict(enumerate(x)) for x in X[:rows].tolist()]
+    return Run(lambda model: _events(model, events, y[:rows].tolist()), make, rows=len(events))
+
+
+PROGRESSIVE = "ensembles/{kind}/progressive/{width}x{classes}"
+
+
+@case(PROGRESSIVE, kind="boosting-nb", width=16, classes=2, target=10, quick=True)
+@case(PROGRESSIVE, kind="bagging-nb", width=16, classes=2, target=10, quick=True)
+@case(PROGRESSIVE, kind="tree", width=16, classes=2, target=4, quick=True)
+@case(PROGRESSIVE, kind="bagging-tree", width=16, classes=2, target=4)
+@case(PROGRESSIVE, kind="boosting-nb", width=3, classes=2)
+@case(PROGRESSIVE, kind="bagging-nb", width=37, classes=7)
+@case(PROGRESSIVE, kind="tree", width=37, classes=7)
+@case(PROGRESSIVE + "/avx2", kind="bagging-nb", width=16, classes=2, simd="avx2")
+def progressive(small: bool, kind: str, width: int, classes: int) -> Work:
+    X, y = curved(100_000 if small or width > 16 else 200_000, width, classes)
+    ours = Run(
+        lambda model: model.progressive(X, y),
+        OURS[kind],
+        lambda ahead: np.mean(ahead.argmax(axis=1) == y),
+    )
+    peers = {"MOA": partial(moa.progressive, MOA[kind], X, y), "River": partial(_river, kind, X, y)}
+    return Work(len(y), ours, peers, "progressive accuracy", {"X": X, "y": y})
+
+
+@case("ensembles/{kind}/one_event/16", kind="nb")
+@case("ensembles/{kind}/one_event/16", kind="tree")
+@case("ensembles/{kind}/one_event/16", kind="bagging-tree")
+@case("ensembles/{kind}/one_event/16", kind="boosting-nb")
+def one_event(small: bool, kind: str) -> Work:
+    X, y = curved(5000, 16)
+    events, labels = list(X), y.tolist()
+    ours = Run(lambda model: _events(model, events, labels), OURS[kind])
+    return Work(len(y), ours, {"River": partial(_river, kind, X, y)})
+
+
+MLP = "ensembles/mlp/{solver}/{width}x{hidden}"
+
+
+@case(MLP, solver="adam", width=16, hidden=100, target=50, quick=True)
+@case(MLP, solver="sgd", width=16, hidden=100, target=50)
+@case(MLP, solver="adam", width=3, hidden=10, target=50)
+@case(MLP, solver="adam", width=300, hidden=100)
+def mlp(small: bool, solver: str, width: int, hidden: int) -> Work:
+    """One update a row on both sides. Only onepass also predicts each row."""
+    X, y = curved(4000 if small or width > 16 else 10_000, width)
+    settings = {"hidden_layer_sizes": (hidden,), "solver": solver, "random_state": 0}
+    (X, held_out), (y, answers) = np.split(X, [-2000]), np.split(y, [-2000])
+
+    def quality(model: Any) -> float:
+        return float(model.score(held_out, answers))
+
+    def scikit_learn() -> Run:
+        make = partial(neural_network.MLPClassifier, batch_size=1, shuffle=False, **settings)
+        return Run(lambda model: model.partial_fit(X, y, classes=[0, 1]), make, quality)
+
+    make = partial(op.MLPClassifier, **settings)
+    ours = Run(lambda model: (model.progressive(X, y), model)[1], make, quality)
+    return Work(len(y), ours, {"scikit-learn": scikit_learn}, "held-out accuracy")
+
+
+def _words(rows: int, classes: int) -> tuple[Any, Any]:
+    """About 50 skewed words a row among 60,000."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, classes, rows)
+    words = (np.exp(rng.random((rows, 60)) * np.log(59_000)) + y[:, None] * 3).astype(np.int32)
+    X = sparse.csr_array(
+        (np.ones(words.size), words.ravel(), np.arange(rows + 1) * 60), (rows, 60_000)
+    )
+    X.sum_duplicates()
+    return X, y
+
+
+BATCH = "ensembles/{kind}/fit_and_predict/{classes}"
+
+
+@case(BATCH, kind="GaussianNB", classes=2)
+@case(BATCH, kind="GaussianNB", classes=100)
+@case(BATCH, kind="CategoricalNB", classes=2)
+@case(BATCH, kind="MultinomialNB", classes=2)
+@case(BATCH, kind="MultinomialNB", classes=20)
+@case(BATCH, kind="BernoulliNB", classes=2)
+@case(BATCH, kind="BernoulliNB", classes=20)
+def fit_and_predict(small: bool, kind: str, classes: int) -> Work:
+    if kind in ("MultinomialNB", "BernoulliNB"):
+        X, y = _words(30_000, classes)
+    else:
+        X, y = curved(100_000 if classes == 2 else 20_000, 37, classes)
+        X = X if kind == "GaussianNB" else np.digitize(X, [-1, -0.3, 0.3, 1])
+
+    def run(module: Any) -> Run:
+        return Run(
+            lambda model: model.fit(X, y).predict_proba(X),
+            getattr(module, kind),
+            lambda probabilities: np.mean(probabilities.argmax(axis=1) == y),
+        )
+
+    return Work(len(y), run(op), {"scikit-learn": partial(run, naive_bayes)}, "training accuracy")
+
+
+@case("ensembles/adwin/update_many")
+def adwin(small: bool) -> Work:
+    rates = np.repeat([0.1, 0.3, 0.2, 0.5], 50_000)
+    values = (np.random.default_rng(0).random(len(rates)) < rates).astype(float)
+
+    def river() -> Run:
+        from river.drift import ADWIN
+
+        numbers = values.tolist()
+        return Run(lambda detector: [detector.update(x) for x in numbers], ADWIN)
+
+    ours = Run(lambda detector: detector.update_many(values), op.ADWIN)
+    return Work(len(values), ours, {"River": river})
+
+
+@case("ensembles/elec2/accuracy")
+def elec2(small: bool) -> list[Figure]:
+    """The bound is the best that River publishes for an ensemble of trees on this set."""
+    X = pd.read_csv(data_file("streams/electricity.csv.gz"))
+    y = (X.pop("class") == "UP").to_numpy()
+
+    def figure(name: str, model: Any, at_least: float | None = None) -> Figure:
+        accuracy = np.mean(model.progressive(X, y).argmax(axis=1) == y)
+        return Figure(name, float(accuracy), at_least=at_least)
+
+    bagging = partial(op.OnlineBaggingClassifier, random_state=0)
+    return [
+        figure("Gaussian naive Bayes", op.GaussianNB()),
+        figure("tree", op.HoeffdingTreeClassifier()),
+        figure("bagging", bagging()),
+        figure("boosting", op.OnlineBoostingClassifier(random_state=0)),
+        figure("bagging with replacement", bagging(poisson_mean=6, replace_on_drift=True), 0.8806),
+    ]

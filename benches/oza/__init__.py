@@ -1,0 +1,1 @@
+"""The accuracy table of Oza and Russell, "Online Bagging and Boosting" (2001)."""
