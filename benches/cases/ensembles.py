@@ -50,7 +50,7 @@ def _events(model: Any, events: list[Any], labels: list[int]) -> float:
 
 
 def _river(kind: str, X: Any, y: Any) -> Run:
-    """It is slow, so it gets only the first rows, on which its tree is at its fastest."""
+    """A lone tree gets all the rows. The others are slow, and get only the first."""
     from river import ensemble, tree
     from river import naive_bayes as bayes
 
@@ -61,9 +61,11 @@ def _river(kind: str, X: Any, y: Any) -> Run:
             return ensemble.AdaBoostClassifier(model, 10, seed=0)
         return ensemble.BaggingClassifier(model, 10, seed=0) if method else model
 
-    rows = max(50, (8_000 if "-" in kind else 40_000) // X.shape[1] // len(np.unique(y)) * 2)
-    events = [dict(enumerate(x)) for x in X[:rows].tolist()]
-    return Run(lambda model: _events(model, events, y[:rows].tolist()), make, rows=len(events))
+    whole, cells = kind == "tree", X.shape[1] * len(np.unique(y))
+    rows = len(y) if whole else max(50, (10_000 if "nb" in kind else 500_000) // cells)
+    events, labels = [dict(enumerate(x)) for x in X[:rows].tolist()], y[:rows].tolist()
+    quality = float if whole else None
+    return Run(lambda model: _events(model, events, labels), make, quality, len(events))
 
 
 PROGRESSIVE = "ensembles/{kind}/progressive/{width}x{classes}"
@@ -116,8 +118,16 @@ def mlp(small: bool, solver: str, width: int, hidden: int) -> Work:
         return float(model.score(held_out, answers))
 
     def scikit_learn() -> Run:
-        make = partial(neural_network.MLPClassifier, batch_size=1, shuffle=False, **settings)
-        return Run(lambda model: model.partial_fit(X, y, classes=[0, 1]), make, quality)
+        def from_our_start() -> Any:
+            start = make().partial_fit(X[:0], y[:0], classes=[0, 1])
+            model = neural_network.MLPClassifier(batch_size=1, shuffle=False, **settings)
+            model.partial_fit(X[:1], y[:1], classes=[0, 1])
+            layers = model.coefs_ + model.intercepts_, start.coefs_ + start.intercepts_
+            for theirs, ours in zip(*layers, strict=True):
+                theirs[:] = ours
+            return model
+
+        return Run(lambda model: model.partial_fit(X, y), from_our_start, quality)
 
     make = partial(op.MLPClassifier, **settings)
     ours = Run(lambda model: (model.progressive(X, y), model)[1], make, quality)

@@ -1,6 +1,5 @@
 //! Naive Bayes. The statistics of numeric and categorical columns also serve the tree's leaves.
 
-mod absences;
 pub(crate) mod by_row;
 pub(crate) mod categories;
 mod column_bayes;

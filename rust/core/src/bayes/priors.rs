@@ -46,13 +46,28 @@ impl Priors {
 
     #[inline(always)]
     pub fn of(&self, class: usize) -> f64 {
-        match self.given.get(class) {
-            Some(&given) => given,
-            None if self.total == 0.0 || matches!(self.rule, PriorRule::Uniform) => {
-                1.0 / self.counts.len() as f64
-            }
-            None => self.counts[class] / self.total,
+        if self.are_counted() {
+            return self.counts[class] / self.total;
         }
+        self.given.get(class).copied().unwrap_or(1.0 / self.counts.len() as f64)
+    }
+
+    pub fn total(&self) -> f64 {
+        self.total
+    }
+
+    /// [`Self::of`] times [`Self::divisor`]. Past the first row, only the class's own rows move it.
+    pub fn unscaled(&self, class: usize) -> f64 {
+        if self.are_counted() { self.counts[class] } else { self.of(class) }
+    }
+
+    pub fn divisor(&self) -> f64 {
+        if self.are_counted() { self.total } else { 1.0 }
+    }
+
+    #[inline(always)]
+    fn are_counted(&self) -> bool {
+        self.given.is_empty() && self.total > 0.0 && !matches!(self.rule, PriorRule::Uniform)
     }
 
     pub fn check_classes(&self, count: usize, call: Call) -> Result<()> {

@@ -1,22 +1,23 @@
 //! Multinomial and Bernoulli naive Bayes. A step costs time for the stored entries only.
 
+mod absences;
+mod steps;
+
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::LogProduct;
-use super::absences::Absences;
 use super::by_row::normalise;
 use super::priors::{PriorRule, Priors};
 use crate::label::Label;
 use crate::learner::{Batch, Call, Example, Learner, Lesson, Output};
 use crate::merge::{self, Merge};
-use crate::rows::{MAX_MAGNITUDE, Row, Rows};
+use crate::rows::{MAX_MAGNITUDE, Real, Row, Rows};
 use crate::settings::Settings;
-use crate::simd::{ln, map_in_place};
 use crate::table::Table;
 use crate::value::Value;
 use crate::{Error, Result, dispatch};
+use absences::Absences;
 
 /// How a row's values are read.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -74,155 +75,12 @@ impl CountBayes {
         self.totals.len().next_power_of_two()
     }
 
-    fn logarithms(&self) -> &[f64] {
-        self.logarithms.get_or_init(|| {
-            let (mut table, pitch) = (Table::grown(self.counts.len()), self.pitch());
-            // A stretch without counts is skipped, so that its pages stay untouched.
-            let run = 64 * pitch;
-            for (at, (out, counts)) in
-                table.chunks_mut(run).zip(self.counts.chunks(run)).enumerate()
-            {
-                if counts.iter().any(|&count| count != 0.0) {
-                    let features = out.chunks_exact_mut(pitch).zip(counts.chunks_exact(pitch));
-                    for (feature, (out, counts)) in (64 * at..).zip(features) {
-                        let alpha = alpha_of(&self.alpha, feature);
-                        out.iter_mut()
-                            .zip(counts)
-                            .for_each(|(out, count)| *out = 1.0 + count / alpha);
-                    }
-                    take_logarithms(out);
-                }
-            }
-            table
-        })
-    }
-
-    fn learn(&mut self, row: Row, class: usize, weight: f64, spare: &mut Vec<f64>) {
-        let (pitch, old_weight) = (self.pitch(), self.priors.counts()[class]);
-        self.priors.learn(class, weight);
-        let counts = &mut self.counts[class..];
-        if let Events::Bernoulli(threshold) = self.events {
-            let (alpha, absences) = (self.alpha[0], &mut self.absences[class]);
-            let (threshold, new_weight) = (threshold.unwrap_or(0.0), old_weight + weight);
-            row.for_each(|feature, value| {
-                let old = counts[feature * pitch];
-                // Colliding hashes can repeat a feature within a row.
-                let new = (old + weight * f64::from(value > threshold)).min(new_weight);
-                counts[feature * pitch] = new;
-                absences.raise(feature, old, new, old_weight + alpha);
-            });
-            return absences
-                .settle(old_weight, new_weight, alpha, |feature| counts[feature * pitch]);
-        }
-        let mut total = 0.0;
-        row.for_each(|feature, value| {
-            counts[feature * pitch] += weight * value;
-            total += value;
-        });
-        self.totals[class] += weight * total;
-        if let Some(logarithms) = self.logarithms.get_mut() {
-            spare.clear();
-            row.for_each(|j, _| spare.push(1.0 + counts[j * pitch] / alpha_of(&self.alpha, j)));
-            take_logarithms(spare);
-            let (logarithms, mut fresh) = (&mut logarithms[class..], spare.iter());
-            row.for_each(|j, _| logarithms[j * pitch] = fresh.next().copied().unwrap_or_default());
-        }
-    }
-
-    /// For each class, what does not depend on the row, and what each unit of a count adds.
-    fn class_terms(&self, terms: &mut Vec<(f64, f64)>) {
-        terms.clear();
-        terms.extend((0..self.totals.len()).map(|class| self.class_term(class)));
-    }
-
-    fn class_term(&self, class: usize) -> (f64, f64) {
-        let prior = self.priors.of(class).ln();
-        if self.events == Events::Multinomial {
-            return (prior, -(self.totals[class] + self.alpha_sum).ln());
-        }
-        let absent = -self.alpha[0] / (self.priors.counts()[class] + 2.0 * self.alpha[0]);
-        (prior + self.absences[class].log_sum + self.width as f64 * absent.ln_1p(), 0.0)
-    }
-
-    /// Writes each class's `ln(prior × likelihood)`. For counts, it lacks [`Self::common_term`].
-    fn log_joint(&self, row: Row, terms: &[(f64, f64)], out: &mut [f64]) {
-        match (self.events, self.pitch()) {
-            (Events::Multinomial, 2) => self.multinomial::<2>(row, terms, out),
-            (Events::Multinomial, 4) => self.multinomial::<4>(row, terms, out),
-            (Events::Multinomial, _) => self.multinomial::<8>(row, terms, out),
-            (Events::Bernoulli(threshold), 2) => self.bernoulli::<2>(row, threshold, terms, out),
-            (Events::Bernoulli(threshold), _) => self.bernoulli::<4>(row, threshold, terms, out),
-        }
-    }
-
-    /// Works on `N` classes at a time.
-    fn multinomial<const N: usize>(&self, row: Row, terms: &[(f64, f64)], out: &mut [f64]) {
-        let (logarithms, groups) = (self.logarithms().as_chunks::<N>().0, self.pitch() / N);
-        for (group, (out, terms)) in out.chunks_mut(N).zip(terms.chunks(N)).enumerate() {
-            let (mut sums, mut total) = ([0.0; N], 0.0);
-            row.for_each(|feature, value| {
-                let logarithms = &logarithms[feature * groups + group];
-                (0..N).for_each(|lane| sums[lane] += value * logarithms[lane]);
-                total += value;
-            });
-            for ((out, (fixed, per_unit)), sum) in out.iter_mut().zip(terms).zip(sums) {
-                *out = fixed + (sum + total * per_unit);
-            }
-        }
-    }
-
-    fn common_term(&self, row: Row) -> f64 {
-        let mut sum = 0.0;
-        if self.events == Events::Multinomial && self.alpha != [1.0] {
-            row.for_each(|feature, value| sum += value * alpha_of(&self.alpha, feature).ln());
-        }
-        sum
-    }
-
-    fn bernoulli<const N: usize>(
-        &self,
-        row: Row,
-        threshold: Option<f64>,
-        terms: &[(f64, f64)],
-        out: &mut [f64],
-    ) {
-        let (counts, groups) = (self.counts.as_chunks::<N>().0, self.pitch() / N);
-        let (threshold, alpha) = (threshold.unwrap_or(0.0), self.alpha[0]);
-        for (group, (out, terms)) in out.chunks_mut(N).zip(terms.chunks(N)).enumerate() {
-            let weight = |lane| self.priors.counts().get(group * N + lane).copied().unwrap_or(0.0);
-            let weights: [f64; N] = std::array::from_fn(weight);
-            let (mut odds, mut pending, mut odd) = ([LogProduct::ONE; N], [1.0; N], false);
-            row.for_each(|feature, value| {
-                let counts = &counts[feature * groups + group];
-                let present = f64::from(value > threshold);
-                for lane in 0..N {
-                    let absent = (weights[lane] - counts[lane]).max(0.0);
-                    let ratio = (counts[lane] + alpha) / (absent + alpha);
-                    pending[lane] *= ratio * present + (1.0 - present);
-                }
-                // Two ratios stay within the range of a factor.
-                if odd {
-                    (0..N).for_each(|lane| odds[lane].times(pending[lane]));
-                    pending = [1.0; N];
-                }
-                odd = !odd;
-            });
-            for (lane, (out, (fixed, _))) in out.iter_mut().zip(terms).enumerate() {
-                odds[lane].times(pending[lane]);
-                *out = fixed + odds[lane].ln();
-            }
-        }
-    }
-
     /// Redoes what follows from the counts and the smoothing.
     fn refresh(&mut self) {
         self.logarithms.take();
         if self.events != Events::Multinomial {
-            let (counts, pitch) = (&*self.counts, self.pitch());
-            for (class, &weight) in self.priors.counts().iter().enumerate() {
-                let count = |feature: usize| counts[feature * pitch + class];
-                self.absences[class] = Absences::of(self.width, weight, self.alpha[0], count);
-            }
+            let classes = 0..self.totals.len();
+            self.absences = classes.map(|class| Absences::of(self.column(class))).collect();
         }
     }
 
@@ -251,10 +109,6 @@ fn alpha_sum(alpha: &[f64], width: usize) -> Result<f64> {
     }
 }
 
-fn take_logarithms(values: &mut [f64]) {
-    dispatch!(simd => map_in_place(simd, values, #[inline(always)] |x| ln(x)));
-}
-
 #[typetag::serde(name = "count_bayes")]
 impl Learner for CountBayes {
     fn columns(&self, _: Output) -> usize {
@@ -272,19 +126,26 @@ impl Learner for CountBayes {
 
     fn take_lesson(&mut self, Lesson { batch, repeats, before, after, .. }: Lesson) {
         let (classes, mut terms, mut spare) = (self.totals.len(), Vec::new(), Vec::new());
+        if !before.is_empty() || !after.is_empty() {
+            terms.extend((0..classes).map(|class| self.class_term(class)));
+        }
         for index in 0..batch.rows.len() {
             let Example { row, target, weight } = batch.example(index);
-            let columns = index * classes..(index + 1) * classes;
+            let (class, columns) = (target[0] as usize, index * classes..(index + 1) * classes);
             if let Some(before) = before.get_mut(columns.clone()) {
-                self.class_terms(&mut terms);
                 self.log_joint(row, &terms, before);
             }
             let weight = (weight * repeats.get(index).unwrap_or(&1.0)).min(MAX_MAGNITUDE);
             if weight > 0.0 {
-                self.learn(row, target[0] as usize, weight, &mut spare);
+                let first = self.priors.total() == 0.0;
+                self.learn(row, class, weight, &mut spare);
+                for (other, term) in terms.iter_mut().enumerate() {
+                    if first || other == class {
+                        *term = self.class_term(other);
+                    }
+                }
             }
             if let Some(after) = after.get_mut(columns) {
-                self.class_terms(&mut terms);
                 self.log_joint(row, &terms, after);
             }
         }
@@ -297,8 +158,7 @@ impl Learner for CountBayes {
     }
 
     fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
-        let mut terms = Vec::new();
-        self.class_terms(&mut terms);
+        let terms: Vec<_> = (0..self.totals.len()).map(|class| self.class_term(class)).collect();
         for (index, out) in out.chunks_exact_mut(terms.len()).enumerate() {
             self.log_joint(rows.row(index), &terms, out);
             if output == Output::Joint {
@@ -410,18 +270,26 @@ fn refuse(
     is_bad: impl Fn(f64) -> bool,
     message: impl Fn(String) -> String,
 ) -> Result<()> {
-    for index in 0..rows.len() {
-        let mut any = false;
-        rows.row(index).for_each(|_, value| any |= is_bad(value));
-        if any {
-            let (row, mut first) = (first_row + index, None);
-            rows.row(index)
-                .for_each(|j, value| first = first.or(is_bad(value).then_some((j, value))));
-            let (column, value) = first.unwrap_or_default();
+    let any = dispatch!(_ => match rows {
+        Rows::Dense32(rows) => any_of(rows.values, &is_bad),
+        Rows::Dense64(rows) => any_of(rows.values, &is_bad),
+        Rows::Sparse32(rows) => any_of(rows.values, &is_bad),
+        Rows::Sparse64(rows) => any_of(rows.values, &is_bad),
+    });
+    for index in (0..rows.len()).take_while(|_| any) {
+        let (row, mut first) = (first_row + index, None);
+        rows.row(index).for_each(|j, value| first = first.or(is_bad(value).then_some((j, value))));
+        if let Some((column, value)) = first {
             return Err(Error::Input(message(format!(
                 "X is {value} at row {row}, column {column}"
             ))));
         }
     }
     Ok(())
+}
+
+/// Like `any`, but without a branch, so that it vectorises.
+#[inline(always)]
+fn any_of<T: Real>(values: &[T], test: impl Fn(f64) -> bool) -> bool {
+    values.iter().fold(false, |any, &value| any | test(value.into()))
 }
