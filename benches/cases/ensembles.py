@@ -119,7 +119,7 @@ def mlp(small: bool, solver: str, width: int, hidden: int) -> Work:
 
     def scikit_learn() -> Run:
         def from_our_start() -> Any:
-            start = make().partial_fit(X[:0], y[:0], classes=[0, 1])
+            start = make()
             model = neural_network.MLPClassifier(batch_size=1, shuffle=False, **settings)
             model.partial_fit(X[:1], y[:1], classes=[0, 1])
             layers = model.coefs_ + model.intercepts_, start.coefs_ + start.intercepts_
@@ -129,7 +129,9 @@ def mlp(small: bool, solver: str, width: int, hidden: int) -> Work:
 
         return Run(lambda model: model.partial_fit(X, y), from_our_start, quality)
 
-    make = partial(op.MLPClassifier, **settings)
+    def make() -> Any:
+        return op.MLPClassifier(**settings).partial_fit(X[:0], y[:0], classes=[0, 1])
+
     ours = Run(lambda model: (model.progressive(X, y), model)[1], make, quality)
     return Work(len(y), ours, {"scikit-learn": scikit_learn}, "held-out accuracy")
 

@@ -131,10 +131,8 @@ class OnlineBaggingRegressor(Regressor, _Bagging):
         self.drift_delta = drift_delta
 
     def _targets(self, y: Any) -> Any:
-        several = self.estimator is not None and getattr(y, "ndim", 2) == 2
-        return _input.targets(
-            y, labels=False, several=several and get_tags(self).target_tags.multi_output
-        )
+        several = getattr(self.estimator, "_takes_several_targets", False)
+        return _input.targets(y, labels=False, several=several)
 
 
 class OnlineBoostingClassifier(Classifier, _Ensemble):

@@ -17,6 +17,10 @@ __all__ = ["MLPClassifier", "MLPRegressor"]
 
 
 class _MLP(Predictor):
+    max_iter: int
+    verbose: bool | int
+    warm_start: bool
+
     best_loss_ = Fitted()
     best_validation_score_ = Fitted()
     loss_ = Fitted()
@@ -55,30 +59,7 @@ class _MLP(Predictor):
         max_fun: int = 15000,
         updates_per_row: int = 1,
     ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.solver = solver
-        self.alpha = alpha
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.learning_rate_init = learning_rate_init
-        self.power_t = power_t
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.tol = tol
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.momentum = momentum
-        self.nesterovs_momentum = nesterovs_momentum
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.beta_1 = beta_1
-        self.beta_2 = beta_2
-        self.epsilon = epsilon
-        self.n_iter_no_change = n_iter_no_change
-        self.max_fun = max_fun
-        self.updates_per_row = updates_per_row
+        self._store(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Make up to `max_iter` passes over these rows; with `warm_start`, from the last model."""
@@ -149,6 +130,7 @@ class MLPRegressor(Regressor, _MLP):
     """
 
     _takes_several_targets = True
+    loss: str
 
     def __init__(
         self,
@@ -179,33 +161,7 @@ class MLPRegressor(Regressor, _MLP):
         max_fun: int = 15000,
         updates_per_row: int = 1,
     ) -> None:
-        super().__init__(
-            hidden_layer_sizes=hidden_layer_sizes,
-            activation=activation,
-            solver=solver,
-            alpha=alpha,
-            batch_size=batch_size,
-            learning_rate=learning_rate,
-            learning_rate_init=learning_rate_init,
-            power_t=power_t,
-            max_iter=max_iter,
-            shuffle=shuffle,
-            random_state=random_state,
-            tol=tol,
-            verbose=verbose,
-            warm_start=warm_start,
-            momentum=momentum,
-            nesterovs_momentum=nesterovs_momentum,
-            early_stopping=early_stopping,
-            validation_fraction=validation_fraction,
-            beta_1=beta_1,
-            beta_2=beta_2,
-            epsilon=epsilon,
-            n_iter_no_change=n_iter_no_change,
-            max_fun=max_fun,
-            updates_per_row=updates_per_row,
-        )
-        self.loss = loss
+        self._store(locals())
 
     @property
     def out_activation_(self) -> str:

@@ -192,6 +192,6 @@ impl CountPlan {
     }
 
     fn build(self, shape: &Shape) -> Result<Box<dyn Learner>> {
-        Ok(Box::new(CountBayes::new(self, shape.width)?))
+        Ok(Box::new(CountBayes::new(self, shape)?))
     }
 }

@@ -2,6 +2,7 @@
 
 mod absences;
 mod steps;
+mod vocabulary;
 
 use std::sync::OnceLock;
 
@@ -13,11 +14,12 @@ use crate::label::Label;
 use crate::learner::{Batch, Call, Example, Learner, Lesson, Output};
 use crate::merge::{self, Merge};
 use crate::rows::{MAX_MAGNITUDE, Real, Row, Rows};
-use crate::settings::Settings;
+use crate::settings::{Settings, Shape};
 use crate::table::Table;
 use crate::value::Value;
 use crate::{Error, Result, dispatch};
 use absences::Absences;
+use vocabulary::Vocabulary;
 
 /// How a row's values are read.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -42,6 +44,8 @@ pub struct CountBayes {
     alpha: Vec<f64>,
     alpha_sum: f64,
     width: usize,
+    /// Present if the rows come from an encoder.
+    vocabulary: Option<Vocabulary>,
     priors: Priors,
     /// By feature, then class, with the classes padded to a power of two.
     counts: Table<f64>,
@@ -56,12 +60,14 @@ pub struct CountBayes {
 }
 
 impl CountBayes {
-    pub fn new(plan: CountPlan, width: usize) -> Result<Self> {
+    pub fn new(plan: CountPlan, shape: &Shape) -> Result<Self> {
+        let width = shape.width;
         Ok(Self {
             alpha_sum: alpha_sum(&plan.alpha, width)?,
             events: plan.events,
             alpha: plan.alpha,
             width,
+            vocabulary: (shape.inputs != width).then(|| Vocabulary::new(width)),
             priors: Priors::new(plan.priors),
             counts: Table::zeros(&[width, 2])?,
             totals: vec![0.0; 2],
@@ -73,6 +79,21 @@ impl CountBayes {
     #[inline(always)]
     fn pitch(&self) -> usize {
         self.totals.len().next_power_of_two()
+    }
+
+    /// The number of features that are smoothed.
+    fn features(&self) -> usize {
+        self.vocabulary.as_ref().map_or(self.width, Vocabulary::size)
+    }
+
+    /// The divisor that turns a class's smoothed counts into probabilities.
+    fn whole(&self, class: usize) -> f64 {
+        match self.events {
+            Events::Multinomial => {
+                self.totals[class] + self.alpha_sum * (self.features() as f64 / self.width as f64)
+            }
+            Events::Bernoulli(_) => self.priors.counts()[class] + 2.0 * self.alpha[0],
+        }
     }
 
     /// Redoes what follows from the counts and the smoothing.
@@ -137,10 +158,10 @@ impl Learner for CountBayes {
             }
             let weight = (weight * repeats.get(index).unwrap_or(&1.0)).min(MAX_MAGNITUDE);
             if weight > 0.0 {
-                let first = self.priors.total() == 0.0;
+                let (first, features) = (self.priors.total() == 0.0, self.features());
                 self.learn(row, class, weight, &mut spare);
                 for (other, term) in terms.iter_mut().enumerate() {
-                    if first || other == class {
+                    if first || other == class || features != self.features() {
                         *term = self.class_term(other);
                     }
                 }
@@ -235,6 +256,9 @@ impl Learner for CountBayes {
         self.priors.merge(&merge.part(|bayes| &bayes.priors));
         merge.add_each(&mut self.counts, |bayes| &bayes.counts[..]);
         merge.add_each(&mut self.totals, |bayes| &bayes.totals);
+        if let (Some(own), Some(other)) = (&mut self.vocabulary, &merge.other.vocabulary) {
+            own.merge(other);
+        }
         self.refresh();
         Ok(())
     }
@@ -249,14 +273,10 @@ impl Learner for CountBayes {
     }
 
     fn attribute(&self, name: &str) -> Option<Value> {
-        let whole = |class: usize| match self.events {
-            Events::Multinomial => self.totals[class] + self.alpha_sum,
-            Events::Bernoulli(_) => self.priors.counts()[class] + 2.0 * self.alpha[0],
-        };
         match name {
             "feature_count_" => Some(self.table(|_, _, count| count)),
             "feature_log_prob_" => Some(self.table(|class, feature, count| {
-                ((count + alpha_of(&self.alpha, feature)) / whole(class)).ln()
+                ((count + alpha_of(&self.alpha, feature)) / self.whole(class)).ln()
             })),
             _ => self.priors.attribute(name),
         }

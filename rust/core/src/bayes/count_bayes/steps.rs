@@ -51,6 +51,9 @@ impl CountBayes {
 
     pub(super) fn learn(&mut self, row: Row, class: usize, weight: f64, spare: &mut Vec<f64>) {
         self.priors.learn(class, weight);
+        if let Some(vocabulary) = &mut self.vocabulary {
+            vocabulary.learn(row);
+        }
         let (pitch, class_weight) = (self.pitch(), self.priors.counts()[class]);
         let counts = &mut self.counts[class..];
         if let Events::Bernoulli(threshold) = self.events {
@@ -78,14 +81,11 @@ impl CountBayes {
     pub(super) fn class_term(&self, class: usize) -> ClassTerm {
         let prior = self.priors.unscaled(class).ln();
         if self.events == Events::Multinomial {
-            return ClassTerm {
-                fixed: prior,
-                per_unit: -(self.totals[class] + self.alpha_sum).ln(),
-            };
+            return ClassTerm { fixed: prior, per_unit: -self.whole(class).ln() };
         }
         let column = self.column(class);
-        let smoothing = (-column.alpha / (column.weight + 2.0 * column.alpha)).ln_1p();
-        let absent = self.width as f64 * smoothing + self.absences[class].log_sum(column);
+        let smoothing = (-column.alpha / self.whole(class)).ln_1p();
+        let absent = self.features() as f64 * smoothing + self.absences[class].log_sum(column);
         ClassTerm { fixed: prior + absent, per_unit: 0.0 }
     }
 
