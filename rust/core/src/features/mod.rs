@@ -163,7 +163,12 @@ impl Encoder {
         };
         let coded = if self.layout() == Layout::Coded { width } else { 0 };
         let categorical = (0..coded).map(|slot| geometry.holds_codes(slot)).collect();
-        Shape { width, inputs: geometry.inputs().unwrap_or(width), targets, precision, categorical }
+        let inputs = match self.layout() {
+            // Learners of counts tell hashed rows by their spare columns.
+            Layout::Counts => self.columns().len().min(width - 1),
+            _ => geometry.inputs().unwrap_or(width),
+        };
+        Shape { width, inputs, targets, precision, categorical }
     }
 
     /// Each column that has a type, by name.
