@@ -27,9 +27,10 @@ def clicks(rows: int) -> tuple[pd.DataFrame, list[dict[str, str]], Any]:
     return frame[IDS], dicts, frame["click"].to_numpy()
 
 
-def ours(**settings: Any) -> op.Pipeline:
-    """Plain logistic SGD, as the peers run it."""
-    return op.Pipeline(op.Encoder(numeric="raw", **settings), op.SGDClassifier(**SGD))
+def ours(decay: float = 0.01, **settings: Any) -> op.Pipeline:
+    """Plain logistic SGD. On sparse rows, scikit-learn slows the intercept by 0.01."""
+    learner = op.SGDClassifier(**SGD, intercept_decay=decay)
+    return op.Pipeline(op.Encoder(numeric="raw", **settings), learner)
 
 
 @case("pipeline/{method}/ids", method="learn_one", target=8)
@@ -58,7 +59,7 @@ def one_record(small: bool, method: str) -> Work:
         hot = [{f"{key}={value}": 1 for key, value in x.items()} for x in dicts]
         return run(lambda: linear_model.LogisticRegression(optim.SGD(0.02), intercept_lr=0.02), hot)
 
-    return Work(len(y), run(ours, dicts), {"River": river}, "log loss")
+    return Work(len(y), run(lambda: ours(decay=1), dicts), {"River": river}, "log loss")
 
 
 def hashed_race(model: Any, X: Any, hasher: Any, raw: Any, y: Any, size: int) -> Work:

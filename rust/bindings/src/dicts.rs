@@ -9,13 +9,15 @@ use pyo3::{ffi, intern};
 
 /// How deep dicts and lists may lie within each other.
 const MAX_DEPTH: usize = 64;
+/// A key out of its usual order is sought by identity among this many, before it is hashed.
+const SEARCHED_KEYS: usize = 48;
 
 /// Copies dicts into a list of records. Nested keys are joined by dots.
 #[derive(Default)]
 pub struct DictReader {
     pub list: RecordList,
-    /// The keys of the last dict in order, each with its field: most dicts repeat them.
-    keys: Vec<(Py<PyAny>, usize)>,
+    /// By field, the object that last named it. Most dicts repeat these, in much the same order.
+    keys: Vec<Option<Py<PyAny>>>,
 }
 
 impl DictReader {
@@ -44,7 +46,8 @@ impl DictReader {
     #[inline]
     fn read_dict(&mut self, dict: &Bound<PyDict>) -> PyResult<()> {
         let (mut cursor, mut key, mut value) = (0, std::ptr::null_mut(), std::ptr::null_mut());
-        for position in 0.. {
+        let mut expected = 0;
+        loop {
             // SAFETY: the GIL is held. The dict keeps both borrowed objects alive until Python
             // code runs, and every step below that may run any takes its own references first.
             // This saves four reference counts per item, a third of the time of a prediction.
@@ -54,32 +57,33 @@ impl DictReader {
                 }
                 (Borrowed::from_ptr(dict.py(), key), Borrowed::from_ptr(dict.py(), value))
             };
-            match self.keys.get(position) {
-                Some(&(ref known, field)) if known.is(&*key) => {
-                    self.read_value(field, &value, 0)?
-                }
-                _ => self.read_item(position, key.to_owned(), value.to_owned())?,
-            }
+            let names_it = |known: &Option<Py<PyAny>>| known.as_ref().is_some_and(|k| k.is(&*key));
+            let known = match self.keys.get(expected).is_some_and(names_it) {
+                true => Some(expected),
+                false => self.keys.iter().take(SEARCHED_KEYS).position(names_it),
+            };
+            expected = 1 + match known {
+                Some(field) => self.read_value(field, &value, 0).map(|()| field)?,
+                None => self.read_item(expected, key.to_owned(), value.to_owned())?,
+            };
         }
         Ok(())
     }
 
+    /// Reads an item whose key has to be looked up by its text, and returns its field.
     fn read_item(
         &mut self,
-        position: usize,
+        expected: usize,
         key: Bound<PyAny>,
         value: Bound<PyAny>,
-    ) -> PyResult<()> {
+    ) -> PyResult<usize> {
         let name = key_name(&key)?;
         let name = name.to_string_lossy();
-        let same = |&field: &usize| self.list.fields()[field] == name;
-        let known = self.keys.get(position).map(|&(_, field)| field).filter(same);
-        let field = known.unwrap_or_else(|| self.list.field(&name));
-        match self.keys.get_mut(position) {
-            Some(known) => *known = (key.unbind(), field),
-            None => self.keys.push((key.unbind(), field)),
-        }
-        self.read_value(field, &value, 0)
+        let as_expected = self.list.fields().get(expected).is_some_and(|known| *known == name);
+        let field = if as_expected { expected } else { self.list.field(&name) };
+        self.keys.resize_with(self.keys.len().max(field + 1), || None);
+        self.keys[field] = Some(key.unbind());
+        self.read_value(field, &value, 0).map(|()| field)
     }
 
     /// A mapping of another type, or a row whose columns are named by position.
