@@ -161,7 +161,7 @@ def _details(report: Report) -> list[str]:
         lines += facts([("Outliers", f"{report.assignments.get(-1, 0):,} of {report.rows:,} rows")])
     elif report.assignments:
         sizes = [f"{key}: {counted(rows, 'row')}" for key, rows in report.assignments.items()]
-        lines += facts([("Groups", listed(sizes))])
+        lines += facts([("Clusters", listed(sizes))])
     return lines
 
 

@@ -138,8 +138,7 @@ impl Evaluator {
         for start in (0..len).step_by(RUN_ROWS) {
             let rows = start..len.min(start + RUN_ROWS);
             let outcomes = &mut outcomes[..rows.len()];
-            let predictions = scored.predictions[start * columns..].chunks_exact(columns);
-            self.score(predictions, &scored.targets[start..], &scored.weights[start..], outcomes);
+            self.score(&scored, start, columns, outcomes);
             self.curve.add(outcomes);
             self.ranking.iter_mut().for_each(|ranking| ranking.add(outcomes));
             self.rises.iter_mut().for_each(|rises| rises.add(self.measure, outcomes, self.rows));
@@ -151,16 +150,12 @@ impl Evaluator {
         }
     }
 
-    fn score<'a>(
-        &mut self,
-        predictions: impl Iterator<Item = &'a [f64]>,
-        targets: &[f64],
-        weights: &[f64],
-        outcomes: &mut [Outcome],
-    ) {
-        let rows = predictions.zip(targets.iter().zip(weights)).zip(&mut *outcomes);
+    /// Finds the outcomes of the rows from `start` on.
+    fn score(&mut self, scored: &Scored, start: usize, columns: usize, outcomes: &mut [Outcome]) {
         let mut chances = [1.0; RUN_ROWS];
-        for (index, ((predicted, (&target, &weight)), outcome)) in rows.enumerate() {
+        for (index, outcome) in outcomes.iter_mut().enumerate() {
+            let (target, weight) = (scored.targets[start + index], scored.weights[start + index]);
+            let predicted = &scored.predictions[(start + index) * columns..][..columns];
             let class = target as u32 as usize;
             *outcome = match self.measure {
                 _ if weight == 0.0 => Outcome::default(),

@@ -248,8 +248,8 @@ impl Gate {
                 }
                 if (known.len(), column) == (2, 2) {
                     self.notes.push(format!(
-                        "A third class, {:?}, first appeared after {} rows. Predictions that were \
-                         written are still those of the class {:?}.",
+                        "a third class, {:?}, first appeared after {} rows; predictions that were \
+                         written are still those of the class {:?}",
                         label.to_string(),
                         rows + record as u64,
                         known[1].to_string(),

@@ -244,14 +244,14 @@ impl<'a> Running<'a> {
         let mut notes = std::mem::take(&mut gate.notes);
         if gate.queue.overtaken > 0 {
             notes.push(format!(
-                "The log is not in order of time: {} rows were scored after a label had been \
-                 learned that arrived later than they happened. Sort it for exact results.",
+                "the log is not in order of time: {} rows were scored after a label had been \
+                 learned that arrived later than they happened; sort it for exact results",
                 gate.queue.overtaken
             ));
         }
         if let waiting @ 1.. = gate.queue.len() {
             notes.push(format!(
-                "{waiting} labels arrived after the last row, and were learned then."
+                "{waiting} labels arrived after the last row, and were learned then"
             ));
         }
         let mut work = Prepared::default();

@@ -94,11 +94,11 @@ impl Setup {
         let mut notes = Vec::new();
         let offset = roles.initial.filter(|_| reading == Reading::Quantities).map(str::to_owned);
         if offset.is_none() && !values(sample, roles.initial).is_empty() {
-            notes.push("Initial predictions are learned from as a feature.".into());
+            notes.push("initial predictions are learned from as a feature".into());
         }
         if let Some(seconds) = options.delay_seconds.take() {
             let (per_second, unit) = time_unit(&values(sample, options.time.as_deref()));
-            notes.extend(unit.map(|unit| format!("The times were read as {unit}.")));
+            notes.extend(unit.map(|unit| format!("the times were read as {unit}")));
             options.delay = Some(seconds * per_second);
         }
         Ok(Self { options, reading, classes: ClassList::default(), optional_weight, offset, notes })

@@ -109,8 +109,7 @@ pub fn plan<'a>(
         Ok(())
     });
 
-    let scoring: Vec<_> =
-        lanes.iter().map(|lane| lane.model.settings().offers(Output::Score)).collect();
+    let outputs: Vec<_> = lanes.iter().map(|lane| Output::of_step(lane.model.settings())).collect();
     let mut learned = vec![admitted; lanes.len()];
     for Team { group, indices, models } in teams(lanes, around.threads) {
         let (mut sweep, members) = (Sweep::new(models), indices.clone());
@@ -122,9 +121,9 @@ pub fn plan<'a>(
         indices.into_iter().for_each(|index| learned[index] = stage);
     }
     for (index, score) in tally.scores.iter_mut().enumerate() {
-        let by_sign = scoring[index];
+        let output = outputs[index];
         plan.in_order(&[learned[index]], move |slot| {
-            evaluate(score, by_sign, &slot.prepared.read(), &slot.predicted[index].read());
+            evaluate(score, output, &slot.prepared.read(), &slot.predicted[index].read());
             Ok(())
         });
     }
@@ -231,14 +230,18 @@ fn grow(values: &mut Vec<f64>, len: usize) -> &mut [f64] {
     &mut values[start..]
 }
 
-fn evaluate(score: &mut Score, by_sign: bool, work: &Prepared, predicted: &Predicted) {
+fn evaluate(score: &mut Score, output: Output, work: &Prepared, predicted: &Predicted) {
     score.seconds += predicted.seconds;
-    for (run, predictions, columns) in predicted.by_run(&work.runs) {
+    for (run, predictions, _) in predicted.by_run(&work.runs) {
         match &mut score.evaluator {
             Some(evaluator) => evaluator.add(work.scored(run, predictions)),
-            None if columns > 1 => {}
+            None if output == Output::Transform => {}
             None => predictions.iter().for_each(|&value| {
-                let verdict = if by_sign { 1 - 2 * i64::from(value < 0.0) } else { value as i64 };
+                let verdict = if output == Output::Score {
+                    1 - 2 * i64::from(value < 0.0)
+                } else {
+                    value as i64
+                };
                 *score.verdicts.entry(verdict).or_default() += 1;
             }),
         }

@@ -15,7 +15,7 @@ use crate::source::Block;
 const DESCRIBED_ROWS: usize = 10;
 
 /// The note of a run whose classes include a guess.
-pub(super) const FEW_CLASSES: &str = "The labels show fewer than two classes.";
+pub(super) const FEW_CLASSES: &str = "the labels show fewer than two classes";
 
 /// How many rows met each fate.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
