@@ -80,7 +80,8 @@ def against_vw(small: bool, form: str) -> Work:
 
     def peer() -> Run:
         if form == "parquet":
-            return vw_run("--cache_file", _vw_cache(rows), *_vw_ftrl(ALPHA))
+            # VW's Python launcher reads nothing unless it is given --data or --passes.
+            return vw_run("--cache_file", _vw_cache(rows), "--passes", 1, *_vw_ftrl(ALPHA))
         return vw_run("-d", _log("vw.gz" if form == "csv.gz" else "vw", rows), *_vw_ftrl(ALPHA))
 
     ours = _replay(_log(form, rows), *([] if form == "vw" else ["--label", "click"]))
