@@ -20,6 +20,8 @@ use crate::{Result, dispatch, simd};
 use coding::{Coder, Method};
 use settings::DictionarySettings;
 
+type VisitCode<'a> = dyn FnMut(usize, &[f64], &[f64]) + 'a;
+
 /// An atom whose accumulated squared codes are at most this starts again from a row.
 const UNUSED: f64 = 1e-6;
 /// The first atoms come from about this many rows.
@@ -58,7 +60,7 @@ impl Dictionary {
     }
 
     /// Visits each row's position, values and code.
-    fn each_code(&self, method: Method, rows: Rows, visit: &mut dyn FnMut(usize, &[f64], &[f64])) {
+    fn each_code(&self, method: Method, rows: Rows, visit: &mut VisitCode) {
         let (count, width) = (self.count(), self.width);
         let (mut coder, zeros) = (Coder::new(self.gram(), count), vec![0.0; width]);
         let (mut dense, mut codes) = (Vec::new(), Vec::new());

@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::poll::Poll;
 use super::{class_of, poisson};
-use crate::dispatch;
 use crate::learner::{Batch, Learner, Lesson, Output};
 use crate::loss::sigmoid;
-use crate::simd::{ln, map_in_place};
+use crate::simd::take_logarithms;
 
 /// Oza's weight of a row stops here.
 const LARGEST_MEAN: f64 = 1e15;
@@ -111,7 +110,7 @@ impl Round<'_> {
             self.carried[row] = next.clamp(1e-100, LARGEST_MEAN);
         }
         *record = own;
-        dispatch!(simd => map_in_place(simd, votes, #[inline(always)] |odds| ln(odds)));
+        take_logarithms(votes);
         for (row, (before, &vote)) in before.chunks_exact(raw).zip(&*votes).enumerate() {
             self.poll.cast(row, class_of(before), vote);
         }

@@ -12,9 +12,9 @@ mod sums;
 
 use serde::{Deserialize, Serialize};
 
-use crate::simd::{ln, map_in_place};
+use crate::simd::take_logarithms;
 use crate::table::Table;
-use crate::{Error, Result, dispatch};
+use crate::{Error, Result};
 use curve::Curve;
 use outcome::Outcome;
 pub use outcome::{Measure, best_column};
@@ -172,7 +172,7 @@ impl Evaluator {
         }
         if self.measure == Measure::Probabilities {
             let chances = &mut chances[..outcomes.len()];
-            dispatch!(simd => map_in_place(simd, chances, #[inline(always)] |chance| ln(chance)));
+            take_logarithms(chances);
             outcomes.iter_mut().zip(chances).for_each(|(outcome, log)| outcome.loss = -*log);
         }
     }

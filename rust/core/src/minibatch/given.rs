@@ -39,7 +39,8 @@ impl TryFrom<Spelling> for GivenRows {
                 (doubles.as_bytes().chunks(16).map(value).collect(), *width)
             }
         };
-        let values = values.filter(|values: &Vec<f64>| width > 0 && values.len() % width == 0);
+        let values =
+            values.filter(|values: &Vec<f64>| width > 0 && values.len().is_multiple_of(width));
         values.map(|values| Self { values, width }).ok_or("expected rows of equal length")
     }
 }

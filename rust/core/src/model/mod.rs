@@ -18,8 +18,8 @@ use crate::value::Value;
 use crate::{Error, Result};
 pub use dataset::{Dataset, DatasetBlock, Interrupt, Targets, check_weights};
 pub use learn::{Predictions, Target};
-pub use sweep::Sweep;
 pub use picked::{Picked, Picker};
+pub use sweep::Sweep;
 
 /// The part of a model that exists once the first rows have given it a shape.
 #[derive(Clone, Serialize, Deserialize)]

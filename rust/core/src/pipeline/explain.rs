@@ -128,7 +128,9 @@ impl Pipeline {
                     let mut list = Default::default();
                     block.copy_to(&mut list, record..record + 1);
                     for feature in encoder.describe(&list, 0)?.0 {
-                        unnamed.remove(&feature.index).map(|found| found.name = feature.name);
+                        if let Some(found) = unnamed.remove(&feature.index) {
+                            found.name = feature.name;
+                        }
                     }
                 }
             }

@@ -117,6 +117,7 @@ impl<'a> Array<'a> {
     }
 
     /// Converts the given rows into `out`, whose rows start `pitch` values apart.
+    #[allow(clippy::unnecessary_cast, reason = "N stands for every number type")]
     pub fn copy_to<T: Real>(&self, rows: Range<usize>, out: &mut [T], pitch: usize) {
         with_type!(self.number_type, N => self.convert(rows, out, pitch, |x: N| T::of(x as f64)))
     }

@@ -159,8 +159,9 @@ pub trait Features<S: Simd, T: Weight>: Copy {
             }
             entry += 4;
         }
-        for entry in entry..len {
+        while entry < len {
             take!(entry, 0);
+            entry += 1;
         }
         for (out, sums) in out.iter_mut().zip(sums) {
             *out = (sums[0] + sums[1]) + (sums[2] + sums[3]);

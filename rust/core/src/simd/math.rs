@@ -104,6 +104,12 @@ pub fn map_in_place<S: Simd>(simd: S, values: &mut [f64], map: impl Fn(f64x8<S>)
     }
 }
 
+/// Replaces each value by its natural logarithm.
+#[allow(clippy::redundant_closure, reason = "a function passed by name is not inlined")]
+pub fn take_logarithms(values: &mut [f64]) {
+    crate::dispatch!(simd => map_in_place(simd, values, #[inline(always)] |x| ln(x)));
+}
+
 /// Turns each row of `columns` logarithms into probabilities. A row must have a finite entry.
 #[inline(always)]
 pub fn softmax_rows<S: Simd>(simd: S, values: &mut [f64], columns: usize) {

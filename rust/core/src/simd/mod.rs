@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 pub use fearless_simd::prelude::*;
 pub use fearless_simd::{self as vectors, Level};
-pub use math::{exp, ln, map_in_place, over_one_plus_exp2, sigmoid, softmax_rows};
+pub use math::{exp, ln, map_in_place, over_one_plus_exp2, sigmoid, softmax_rows, take_logarithms};
 pub use slices::{all_within, axpy, dot, scale};
 
 /// Runs an expression with `simd` bound to the token of the chosen level.

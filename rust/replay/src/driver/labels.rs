@@ -76,7 +76,7 @@ impl Reading {
         Ok(match asked {
             Some(TaskChoice::Unsupervised) => Self::Nothing,
             Some(TaskChoice::Regression) => Self::Quantities,
-            None if !worded && !(whole && few) => Self::Quantities,
+            None if !(worded || whole && few) => Self::Quantities,
             _ if worded || !whole && asked == Some(TaskChoice::Multiclass) => {
                 let words = || sample.iter().map(|&cell| word(cell));
                 refuse_identifiers(words(), sample.len(), asked, column)?;

@@ -186,11 +186,13 @@ impl Board {
     }
 }
 
+type Read<'r, B> = dyn FnMut(&B) -> Result<Step> + Send + 'r;
+
 struct Crew<'p, 'a, 'r, B> {
     plan: &'p Plan<'a, B>,
     blocks: &'p [B],
     caller_only: bool,
-    read: Mutex<&'r mut (dyn FnMut(&B) -> Result<Step> + Send)>,
+    read: Mutex<&'r mut Read<'r, B>>,
     board: Mutex<Board>,
     changed: Condvar,
 }

@@ -4,7 +4,7 @@ use super::absences::Column;
 use super::{CountBayes, Events, alpha_of};
 use crate::dispatch;
 use crate::rows::Row;
-use crate::simd::{ln, map_in_place};
+use crate::simd::take_logarithms;
 use crate::table::Table;
 
 /// The logarithms are first taken for this many features at a time.
@@ -16,10 +16,6 @@ pub struct ClassTerm {
     fixed: f64,
     /// What each unit of a count adds.
     per_unit: f64,
-}
-
-fn take_logarithms(values: &mut [f64]) {
-    dispatch!(simd => map_in_place(simd, values, #[inline(always)] |x| ln(x)));
 }
 
 impl CountBayes {

@@ -131,8 +131,9 @@ impl Style {
             return;
         }
         let end = cell.iter().position(|byte| matches!(byte, b'e' | b'E')).unwrap_or(cell.len());
-        let mut len = cell.len() - unsigned(cell).len();
-        for at in len..end {
+        let start = cell.len() - unsigned(cell).len();
+        let mut len = start;
+        for at in start..end {
             if cell[at].is_ascii_digit() || cell[at] == mark {
                 cell[len] = if cell[at] == mark { b'.' } else { cell[at] };
                 len += 1;
