@@ -24,7 +24,7 @@ from ..harness import (
 from ..peers.vw import average_loss, vw, vw_run
 
 # Raw counts reach millions, so only a small rate keeps either side's loss sensible.
-ALPHA = 0.005
+ALPHA = 0.001
 FTRL = ("--model", "ftrl", "--numeric", "raw", "--set", "beta=1")
 VW_LOGISTIC = ("--loss_function", "logistic", "-b", 22)
 
