@@ -10,8 +10,8 @@ from typing import Any
 
 from ..clicklog import COUNTS, IDS, click_log
 from ..harness import Run, Work, cached, case, onepass_command
-from ..peers.vw import vw, vw_run
-from .replay import ALPHA, FTRL, _log_loss, _vw_ftrl
+from ..peers.vw import vw_run
+from .replay import ALPHA, FTRL, _log_loss, _vw_cache, _vw_ftrl
 
 BITS = 22
 
@@ -61,13 +61,6 @@ def _replay(log: Path, *options: str) -> Run:
     return Run(
         lambda: onepass_command("replay", log, *model, "--json", *options), quality=_log_loss
     )
-
-
-def _vw_cache(rows: int) -> Path:
-    def write(path: Path) -> None:
-        vw("-d", click_log(rows, "vw"), "--cache_file", path, *_vw_ftrl(ALPHA))
-
-    return cached(f"clicks-{rows}-0.{BITS}.vwcache", write)
 
 
 @case("formats/{form}", form="vw", target=6, threads=2, quick=True)

@@ -57,6 +57,12 @@ def _vw_ftrl(alpha: float, bits: int = 22) -> tuple[object, ...]:
     )
 
 
+def _vw_cache(rows: int) -> Path:
+    """Written by a run that learns: one with --noop leaves a cache that VW finds no rows in."""
+    learn = ("-d", click_log(rows, "vw"), *_vw_ftrl(ALPHA), "--cache_file")
+    return cached(f"clicks-{rows}-0.22.vwcache", lambda path: vw(*learn, path))
+
+
 def _replay(logs: list[Path], *options: object, bits: int = 22) -> Timed:
     return onepass_command(
         "replay", *logs, "--label", "click", "--bits", bits, "--threads", 2, "--json", *options
@@ -145,8 +151,7 @@ def sweep(small: bool) -> Work:
     rows = _rows(small)
 
     def peer() -> Run:
-        read = ("-d", click_log(rows, "vw"), *VW_LOGISTIC, "--noop", "--cache_file")
-        cache = cached(f"sweep-{rows}.vwcache", lambda path: vw(*read, path))
+        cache = _vw_cache(rows)
 
         def each() -> Timed:
             runs = [vw("--cache_file", cache, *_vw_ftrl(alpha)) for alpha in _alphas()]
