@@ -58,7 +58,7 @@ def _vw_ftrl(alpha: float, bits: int = 22) -> tuple[object, ...]:
 
 
 def _vw_cache(rows: int) -> Path:
-    """Written by a run that learns: one with --noop leaves a cache that VW finds no rows in."""
+    """To read it without `-d`, VW also needs `--passes 1`."""
     learn = ("-d", click_log(rows, "vw"), *_vw_ftrl(ALPHA), "--cache_file")
     return cached(f"clicks-{rows}-0.22.vwcache", lambda path: vw(*learn, path))
 
@@ -151,10 +151,10 @@ def sweep(small: bool) -> Work:
     rows = _rows(small)
 
     def peer() -> Run:
-        cache = _vw_cache(rows)
+        read = ("--cache_file", _vw_cache(rows), "--passes", 1)
 
         def each() -> Timed:
-            runs = [vw("--cache_file", cache, *_vw_ftrl(alpha)) for alpha in _alphas()]
+            runs = [vw(*read, *_vw_ftrl(alpha)) for alpha in _alphas()]
             return Timed(sum(run.seconds for run in runs), [run.result for run in runs])
 
         return Run(each, quality=lambda runs: min(map(average_loss, runs)))
