@@ -37,6 +37,12 @@ impl Output {
         let preferred = [Self::Probability, Self::Score, Self::Value];
         preferred.into_iter().find(|&output| settings.offers(output)).unwrap_or(Self::Transform)
     }
+
+    /// The columns of this output for a learner that keeps so many `scores` per row.
+    #[inline]
+    pub fn columns_for(self, scores: usize) -> usize {
+        scores.max(if self == Self::Probability { 2 } else { 1 })
+    }
 }
 
 /// One row to learn from. Its values are finite, within the magnitude limit and of the right width.

@@ -4,6 +4,8 @@
 //! two classes and the logarithm for more. Since `Σ aₖ(pₖ - p) = 0`, it is also the average of
 //! the rates' own `g(pₖ)` under the shares `aₖ(pₖ - p) / (g(pₖ) - g(p))`.
 
+use crate::loss::sigmoid;
+
 /// Scores past this give probabilities too near 0 or 1 to tell apart.
 const LIMIT: f64 = 300.0;
 
@@ -18,7 +20,7 @@ pub fn shares_in_score(shares: &[f64], scores: &[f64]) -> Vec<f64> {
     };
     let normalisers: Vec<f64> =
         (0..rates).map(|rate| if binary { 0.0 } else { normaliser(rate) }).collect();
-    let probability = |link: f64| if binary { 1.0 / (1.0 + (-link).exp()) } else { link.exp() };
+    let probability = |link: f64| if binary { sigmoid(link) } else { link.exp() };
     let mut all = Vec::new();
     for head in scores.chunks(rates) {
         let link = |(score, normaliser): (&f64, &f64)| (score - normaliser).clamp(-LIMIT, LIMIT);

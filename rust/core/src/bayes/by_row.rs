@@ -1,10 +1,10 @@
 //! The loops over a batch, for classifiers that count padded rows: naive Bayes and the tree.
 
-use super::schema::{LANES, Lanes, padded};
+use super::schema::padded;
 use crate::dispatch;
 use crate::learner::{Batch, Lesson, Output};
 use crate::rows::{MAX_MAGNITUDE, Rows};
-use crate::simd::{Simd, softmax_rows};
+use crate::simd::{LANES, Lanes, Simd, softmax_rows};
 
 /// Rows are padded about this many vectors at a time.
 const VECTORS_AT_ONCE: usize = 256;

@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use super::by_row::{ByRow, learner_by_row};
 use super::priors::{PriorRule, Priors};
-use super::schema::{Lanes, Schema};
+use super::schema::Schema;
 use super::statistics::{Smoothing, Statistics};
 use crate::label::Label;
 use crate::learner::{Call, Learner, Output};
 use crate::merge::Merge;
 use crate::rows::Rows;
 use crate::settings::{Settings, Shape};
-use crate::simd::Simd;
+use crate::simd::{Lanes, Simd};
 use crate::value::Value;
 use crate::{Error, Result};
 

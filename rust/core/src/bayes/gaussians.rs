@@ -4,10 +4,9 @@ use std::f64::consts::TAU;
 
 use serde::{Deserialize, Serialize};
 
-use super::schema::{LANES, Lanes};
 use crate::merge::Merge;
 use crate::simd::vectors::f64x8;
-use crate::simd::{Select, Simd, SimdBase, SimdFloat, ln};
+use crate::simd::{LANES, Lanes, Select, Simd, SimdBase, SimdFloat, ln};
 
 /// The smallest variance and prior. Three variances and a squared prior multiply to a normal number.
 const LEAST_VARIANCE: f64 = 1e-70;

@@ -4,12 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::rows::{Row, Rows};
 use crate::settings::Shape;
+use crate::simd::{LANES, Lanes};
 use crate::{Error, Result};
-
-/// Columns per vector.
-pub const LANES: usize = 8;
-/// The values of eight neighbouring columns.
-pub type Lanes = [f64; LANES];
 
 /// Category codes are below this.
 pub const CODE_LIMIT: u32 = 1 << 24;

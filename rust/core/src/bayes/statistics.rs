@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::categories::Categories;
 use super::gaussians::{Floor, Gaussians};
-use super::schema::{Lanes, Schema};
-use crate::simd::Simd;
+use super::schema::Schema;
+use crate::simd::{Lanes, Simd};
 
 /// What keeps a likelihood above zero.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::centers::{Centers, Room};
 use super::function::Kernel;
-use crate::rls::triangle::{LANES, Lanes, SMALLEST_PIVOT, Triangle, tame};
+use crate::rls::triangle::{SMALLEST_PIVOT, Triangle, tame};
 use crate::rows::{MAX_MAGNITUDE, Rows};
+use crate::simd::{LANES, Lanes};
 use crate::{Result, dispatch, simd};
 
 /// Centres with the factor of their Gram matrix.

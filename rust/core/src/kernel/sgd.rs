@@ -188,7 +188,7 @@ impl Rule {
 #[typetag::serde(name = "kernel_sgd")]
 impl Learner for KernelSgd {
     fn columns(&self, output: Output) -> usize {
-        self.columns.len().max(if output == Output::Probability { 2 } else { 1 })
+        output.columns_for(self.columns.len())
     }
 
     fn step(&mut self, example: Example, before: &mut [f64]) {

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::tensor::{LANES, Step, Tensor, Vector, bounded, flat, flat_mut, zeros};
+use super::tensor::{Step, Tensor, Vector, bounded, flat, flat_mut, zeros};
 use crate::loss;
 use crate::random::Random;
 use crate::rows::{MAX_MAGNITUDE, Row};
 use crate::simd::vectors::f64x8;
-use crate::simd::{Select, Simd, SimdBase, sigmoid};
+use crate::simd::{LANES, Select, Simd, SimdBase, sigmoid};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::rows::MAX_MAGNITUDE;
 use crate::simd::vectors::f64x8;
-use crate::simd::{Simd, SimdBase, SimdFloat};
+use crate::simd::{LANES, Simd, SimdBase, SimdFloat};
 
-pub const LANES: usize = 8;
 /// Added to every gradient, so that the averages of an idle unit never turn subnormal and slow.
 const TRICKLE: f64 = 1e-100;
 

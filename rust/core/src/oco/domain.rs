@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::rls::triangle::{LANES, Lanes, padded};
+use crate::rls::triangle::padded;
 use crate::rows::{MAX_MAGNITUDE, check_values};
 use crate::settings::require;
 use crate::simd::vectors::f64x8;
-use crate::simd::{self, Select, Simd, SimdBase};
+use crate::simd::{self, LANES, Lanes, Select, Simd, SimdBase};
 use crate::{Error, Result, dispatch};
 
 /// A closed convex set.

@@ -1,7 +1,8 @@
 //! The least point of a convex quadratic in a domain.
 
 use super::domain::Domain;
-use crate::rls::triangle::{LANES, Lanes, Triangle};
+use crate::rls::triangle::Triangle;
+use crate::simd::{LANES, Lanes};
 use crate::{Result, dispatch, simd};
 
 /// `slope · (u - origin) + (u - origin)' curvature (u - origin) / 2`, as a function of `u`.

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::queue::{QUEUE_ROWS, Queue, Strips, Ticket};
-use super::triangle::{LANES, Lanes, Triangle, padded, tame};
+use super::triangle::{Triangle, padded, tame};
 use crate::simd::vectors::f64x8;
-use crate::simd::{Simd, SimdBase, SimdFloat};
+use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat};
 use crate::{Result, dispatch};
 
 /// Where the predictions made before each row go, in order. It may be empty.

@@ -5,10 +5,10 @@
 //! panel as a wavefront, like in a systolic array: lane `j` rotates row `t - j` on pivot `j`, and
 //! one vector division serves eight rows. The bits do not depend on how many rows go together.
 
-use super::triangle::{LANES, Lanes, SMALLEST_PIVOT, Tile, Triangle};
+use super::triangle::{SMALLEST_PIVOT, Tile, Triangle};
 use crate::dispatch;
 use crate::simd::vectors::f64x8;
-use crate::simd::{Select, Simd, SimdBase, SimdFloat};
+use crate::simd::{LANES, Lanes, Select, Simd, SimdBase, SimdFloat};
 use crate::table::Table;
 
 /// The most rows that wait.

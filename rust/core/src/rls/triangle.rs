@@ -3,15 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::simd::vectors::f64x8;
-use crate::simd::{Simd, SimdBase, SimdFloat};
+use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat};
 use crate::table::Table;
 use crate::{Result, dispatch};
 
-/// Columns are handled in groups of this many.
-pub const LANES: usize = 8;
-/// One group of columns of one row.
-pub type Lanes = [f64; LANES];
-/// Eight rows of one group.
+/// Eight rows of one group of eight columns.
 pub type Tile = [Lanes; LANES];
 
 /// So many rows' sums fill the registers of AVX2.

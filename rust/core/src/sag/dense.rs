@@ -4,10 +4,8 @@ use super::solve::Weights;
 use crate::Result;
 use crate::rows::{Real, Row};
 use crate::simd::vectors::f64x8;
-use crate::simd::{Simd, SimdBase, SimdFloat};
+use crate::simd::{Lanes, Simd, SimdBase, SimdFloat};
 use crate::table::Table;
-
-type Lanes = [f64; 8];
 
 /// A row is cut into runs of eight columns. The last run ends with the row, and its lanes that
 /// overlap the run before are masked to zero, so no loop has a scalar tail.

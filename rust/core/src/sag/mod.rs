@@ -134,7 +134,7 @@ impl Sag {
 #[typetag::serde(name = "Sag")]
 impl Learner for Sag {
     fn columns(&self, output: Output) -> usize {
-        self.intercepts.len().max(if output == Output::Probability { 2 } else { 1 })
+        output.columns_for(self.intercepts.len())
     }
 
     /// Never reached: the settings say that this learner takes no stream.

@@ -134,7 +134,7 @@ impl Sgd {
 impl Learner for Sgd {
     #[inline]
     fn columns(&self, output: Output) -> usize {
-        self.dimensions().0.max(if output == Output::Probability { 2 } else { 1 })
+        output.columns_for(self.dimensions().0)
     }
 
     fn step(&mut self, example: Example, before: &mut [f64]) {

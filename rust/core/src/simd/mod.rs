@@ -13,6 +13,11 @@ pub use fearless_simd::{self as vectors, Level};
 pub use math::{exp, ln, map_in_place, over_one_plus_exp2, sigmoid, softmax_rows, take_logarithms};
 pub use slices::{all_within, axpy, dot, scale};
 
+/// The number of values in a vector of doubles, at every level.
+pub const LANES: usize = 8;
+/// The values of one such vector, in memory.
+pub type Lanes = [f64; LANES];
+
 /// Runs an expression with `simd` bound to the token of the chosen level.
 #[macro_export]
 macro_rules! dispatch {

@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::LeafPrediction;
 use crate::bayes::gaussians::Floor;
-use crate::bayes::schema::{LANES, Lanes, Schema};
+use crate::bayes::schema::Schema;
 use crate::bayes::statistics::{Smoothing, Statistics};
 use crate::metrics::best_column;
 use crate::simd::vectors::f64x8;
-use crate::simd::{Select, Simd, SimdBase};
+use crate::simd::{LANES, Lanes, Select, Simd, SimdBase};
 
 /// A leaf sees few rows, so its variances need a higher floor than plain naive Bayes has.
 const SMOOTHING: Smoothing = Smoothing { alpha: 1.0, floor: Floor::OfOwn(1e-3) };

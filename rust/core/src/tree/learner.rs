@@ -6,13 +6,13 @@ use super::leaf::{Leaf, Observer};
 use super::settings::{HoeffdingTreeClassifier, LeafPrediction};
 use super::split::{Split, Test, best_split};
 use crate::bayes::by_row::{ByRow, learner_by_row};
-use crate::bayes::schema::{Lanes, Schema};
+use crate::bayes::schema::Schema;
 use crate::label::Label;
 use crate::learner::{Call, Learner, Output};
 use crate::merge::Merge;
 use crate::rows::Rows;
 use crate::settings::{Settings, Shape};
-use crate::simd::Simd;
+use crate::simd::{Lanes, Simd};
 use crate::value::Value;
 use crate::{Error, Result};
 

@@ -5,10 +5,10 @@ use std::f64::consts::LN_2;
 use serde::{Deserialize, Serialize};
 
 use super::leaf::Observer;
-use crate::bayes::schema::{LANES, Lanes, Schema};
+use crate::bayes::schema::Schema;
 use crate::dispatch;
 use crate::simd::vectors::f64x8;
-use crate::simd::{Select, Simd, SimdBase, ln, sigmoid};
+use crate::simd::{LANES, Lanes, Select, Simd, SimdBase, ln, sigmoid};
 
 /// A numeric column tries this many evenly spaced thresholds.
 const THRESHOLDS: usize = 16;
