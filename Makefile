@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+FUZZ := --manifest-path rust/replay/fuzz/Cargo.toml
 export PATH := $(BIN):$(PATH)
 export PYO3_PYTHON := $(BIN)/python
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
@@ -21,7 +22,9 @@ test: build .venv/.dev
 
 lint: build .venv/.dev
 	cargo fmt --all --check
+	cargo fmt --check $(FUZZ)
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy $(FUZZ) --no-default-features --target-dir target -- -D warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
