@@ -100,7 +100,7 @@ def main(
         click.echo(output.lines(results[-1]))
     if out:
         output.write(out, output.environment(), results)
-        click.echo(f"Wrote results.json, results.md and chart.png to {out}")
+        click.echo(f"Wrote results.json, results.md and the charts to {out}")
     sys.exit(any("failed" in result for result in results))
 
 

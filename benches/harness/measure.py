@@ -22,7 +22,7 @@ Result = dict[str, Any]
 
 def measure(case: Case, small: bool, rounds: int, budget: float) -> Result:
     """Up to `rounds` turns each; a contender that has used `budget` seconds sits the rest out."""
-    result: Result = {"name": case.name, "threads": case.threads}
+    result: Result = {"name": case.name, "threads": case.threads, "headline": case.quick}
     op.set_threads(case.threads)
     try:
         work = case.build(small)

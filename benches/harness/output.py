@@ -139,7 +139,7 @@ def chart(races: list[Result], path: Path) -> None:
 
 
 def write(folder: Path, machine: Result, results: list[Result]) -> None:
-    """results.json, results.md and chart.png."""
+    """results.json, results.md, chart.png, and headline.png for the main cases."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_text(
         json.dumps({"machine": machine, "results": results}, indent=1)
@@ -147,3 +147,5 @@ def write(folder: Path, machine: Result, results: list[Result]) -> None:
     (folder / "results.md").write_text(markdown(machine, results), encoding="utf-8")
     if races := [result for result in results if "ratio" in result]:
         chart(races, folder / "chart.png")
+    if headline := [race for race in races if race["headline"]]:
+        chart(headline, folder / "headline.png")
