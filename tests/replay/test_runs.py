@@ -172,3 +172,10 @@ def test_initial_predictions_and_tags_of_vw_text(tmp_path):
     rows = [list(row.values()) for row in logs.read(tmp_path / "p.csv")]
     assert rows[0] == ["r0", "100.0"]
     assert float(rows[-1][1]) == pytest.approx(101, abs=0.2)
+
+
+def test_a_tag_is_no_feature(tmp_path):
+    labels = [record["click"] for record in RECORDS[:300]]
+    (tmp_path / "tagged.vw").write_text("".join(f"{y} 'was{y}|n x\n" for y in labels))
+    (tmp_path / "plain.vw").write_text("".join(f"{y} |n x\n" for y in labels))
+    assert op.replay(tmp_path / "tagged.vw").metrics == op.replay(tmp_path / "plain.vw").metrics

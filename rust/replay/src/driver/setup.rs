@@ -28,6 +28,8 @@ pub struct Setup {
     pub(super) optional_weight: bool,
     /// The column of initial predictions, to which a regressor's are added.
     pub(super) offset: Option<String>,
+    /// The column with which the format names a row.
+    tag: Option<String>,
     pub(super) notes: Vec<String>,
 }
 
@@ -101,7 +103,8 @@ impl Setup {
             notes.extend(unit.map(|unit| format!("the times were read as {unit}")));
             options.delay = Some(seconds * per_second);
         }
-        Ok(Self { options, reading, classes: ClassList::default(), optional_weight, offset, notes })
+        let (classes, tag) = (ClassList::default(), roles.tag.map(str::to_owned));
+        Ok(Self { options, reading, classes, optional_weight, offset, tag, notes })
     }
 
     /// Lists the classes of the sample and of the `models`, which may have learned before.
@@ -156,7 +159,7 @@ impl Setup {
     /// The columns that must not become features.
     pub(super) fn withheld(&self) -> impl Iterator<Item = &String> {
         let Options { label, weight, label_time, .. } = &self.options;
-        [label, weight, label_time, &self.offset].into_iter().flatten()
+        [label, weight, label_time, &self.offset, &self.tag].into_iter().flatten()
     }
 
     /// The columns that the driver itself reads.
