@@ -49,11 +49,24 @@ class Candidate:
     seed: int = 0
     # A pipeline that has learned before, which the run may use up.
     started: Core | None = None
+    # Whether `encoder` holds only what was set for this model, and so outranks the run's options.
+    chosen: bool = False
 
     @property
     def tasks(self) -> list[str]:
         """The tasks that it can learn."""
         return [task for task, spec in self.specs.items() if not isinstance(spec, str)]
+
+    def settings(self, shared: Mapping[str, Any]) -> dict[str, Any]:
+        """Its encoder's settings under the run's `shared` ones, whose lists add to its own."""
+        settings = dict(self.encoder)
+        for key, value in shared.items():
+            if isinstance(value, list):
+                own = settings.get(key, [])
+                settings[key] = own + [item for item in value if item not in own]
+            elif not (self.chosen and key in settings):
+                settings[key] = value
+        return settings
 
     def core(self, task: str, encoder: Mapping[str, Any]) -> Core:
         """The pipeline for `task`, with the `encoder` settings that the whole run was given."""
@@ -68,7 +81,7 @@ class Candidate:
         spec = self.specs.get(task) or self.specs[self.tasks[0]]
         if isinstance(spec, str):
             raise ValueError(spec)
-        return Core.pipeline(json.dumps({**self.encoder, **encoder}), json.dumps(spec), self.seed)
+        return Core.pipeline(json.dumps(self.settings(encoder)), json.dumps(spec), self.seed)
 
 
 def _stem(name: str) -> str:
@@ -119,7 +132,7 @@ def named(name: str, params: Mapping[str, Any] | None = None) -> Candidate:
             specs.setdefault(Core(json.dumps(spec), 0).task, spec)
         except ValueError as error:
             specs.setdefault(task, str(error))
-    candidate = Candidate(specs, encoder)
+    candidate = Candidate(specs, encoder, chosen=True)
     if not candidate.tasks:
         raise ValueError(specs["classification"])
     return candidate
@@ -138,6 +151,8 @@ def of_model(model: Any) -> Candidate:
     """What a user gave as a model. It is left as it is."""
     if model is None or isinstance(model, str):
         return named(model or DEFAULT_MODEL)
+    if isinstance(model, type):
+        raise TypeError(f"a model must be an instance, such as {model.__name__}(), not a class")
     if not hasattr(model, "_new_core"):
         raise TypeError(
             "a model must be a onepass learner, a Pipeline or a name such as 'ftrl'; "

@@ -129,9 +129,11 @@ def settle(
         if candidate.started is not None and candidate.started.label is not None:
             driver.setdefault("label", candidate.started.label)
     encoder = _request.pick(request, _request.ENCODER_KEYS)
-    ignored = [set({**c.encoder, **encoder}.get("ignore", ())) for c in candidates.values()]
-    if by_all := set.intersection(*ignored):
+    settings = [candidate.settings(encoder) for candidate in candidates.values()]
+    if by_all := set.intersection(*(set(own.get("ignore", ())) for own in settings)):
         driver["ignored"] = sorted(by_all)
+    if len(orders := {own.get("day_first") for own in settings} - {None}) == 1:
+        driver["day_first"] = orders.pop()
     return driver, lambda task: [(name, c.core(task, encoder)) for name, c in candidates.items()]
 
 

@@ -53,6 +53,7 @@ class Options(ReadingOptions, total=False):
     categorical: Columns
     numbers: Columns
     times: Columns
+    day_first: bool | None
     text: Columns
     ignore: Columns
     interactions: str | Sequence[str | Sequence[str]]
@@ -69,7 +70,7 @@ class Options(ReadingOptions, total=False):
 SOURCE_KEYS = ("format", "header", "separator", "quotes", "decimal", "skip_lines")
 _COLUMN_KEYS = ("label", "weight", "segment", "time", "label_time")
 _LIST_KEYS = ("categorical", "numbers", "times", "text", "ignore")
-ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", *_LIST_KEYS)
+ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", "day_first", *_LIST_KEYS)
 DRIVER_KEYS = (*_COLUMN_KEYS, "task", "positive", "window", "delay", "delay_seconds", "ids")
 
 _UNITS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}

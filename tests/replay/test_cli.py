@@ -158,3 +158,10 @@ def test_a_terminal_gets_a_bar_and_none_of_the_logs_escapes():
     assert b"[bold]x" in shown
     assert rb"\x1b]0;title\x07" in shown
     assert b"\x07" not in shown
+
+
+def test_a_swept_setting_outranks_the_option(folder):
+    words = "replay log.csv --label click --bits 12 --set bits=8,14 --json"
+    board = json.loads(onepass(*words.split(), cwd=folder).stdout)["leaderboard"]
+    sizes = {entry["name"]: entry["nbytes"] for entry in board}
+    assert sizes["adagrad bits=14"] > 10 * sizes["adagrad bits=8"]

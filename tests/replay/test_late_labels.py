@@ -90,3 +90,18 @@ def test_a_log_out_of_order_is_pointed_out():
 def test_a_delay_that_makes_no_sense_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         op.replay(RECORDS, label="click", **options)
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y %H:%M:%S", "%m/%d/%Y %H:%M:%S"])
+def test_the_order_of_day_and_month_is_shown_or_given(tmp_path, spelling):
+    def dated(start):
+        stamps = (start + timedelta(seconds=record["second"]) for record in RECORDS)
+        return [r | {"second": f"{at:{spelling}}"} for r, at in zip(RECORDS, stamps, strict=True)]
+
+    late = {"delay": "1m", "time": "second"}
+    expected = replayed(tmp_path, **late)
+    assert replayed(tmp_path, dated(datetime(2024, 5, 12, 23, 50)), **late) == expected
+    unclear = dated(datetime(2024, 5, 1, 23, 50))
+    assert replayed(tmp_path, unclear, day_first=spelling[1] == "d", **late) == expected
+    with pytest.raises(ValueError, match="--day-first or --month-first"):
+        replayed(tmp_path, unclear, **late)

@@ -179,3 +179,14 @@ def test_a_tag_is_no_feature(tmp_path):
     (tmp_path / "tagged.vw").write_text("".join(f"{y} 'was{y}|n x\n" for y in labels))
     (tmp_path / "plain.vw").write_text("".join(f"{y} |n x\n" for y in labels))
     assert op.replay(tmp_path / "tagged.vw").metrics == op.replay(tmp_path / "plain.vw").metrics
+
+
+def test_the_columns_of_a_run_add_to_those_of_its_pipeline():
+    model = op.Pipeline(op.Encoder(12, ignore=["price"]), op.FTRLClassifier())
+    report = op.replay(RECORDS[:100], model, label="click", ignore=["second"])
+    assert [c["name"] for c in report.columns if c["kind"] != "ignored"] == ["site"]
+
+
+def test_a_class_is_no_model():
+    with pytest.raises(TypeError, match=r"FTRLClassifier\(\), not a class"):
+        op.replay(RECORDS[:100], op.FTRLClassifier, label="click")

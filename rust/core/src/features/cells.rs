@@ -136,13 +136,14 @@ fn spelled_number(text: &[u8]) -> f64 {
         .unwrap_or_else(|_| boolean(Cell::Text(text)).map_or(f64::NAN, f64::from))
 }
 
-/// A timestamp as seconds since 1970, or a number as it is. A date whose day and month could be
-/// swapped gives nothing.
-pub fn seconds(cell: Cell) -> Option<f64> {
+/// A timestamp as seconds since 1970, or a number as it is. Without `day_first`, a date whose day
+/// and month could be swapped gives nothing.
+pub fn seconds(cell: Cell, day_first: Option<bool>) -> Option<f64> {
     match cell {
         Cell::Time(seconds) => Some(seconds as f64),
         Cell::Text(text) => number(cell).or_else(|| {
-            let [a, b] = [true, false].map(|order| time::parse(text, order).map(|t| t.instant()));
+            let orders = [day_first.unwrap_or(true), day_first.unwrap_or(false)];
+            let [a, b] = orders.map(|order| time::parse(text, order).map(|t| t.instant()));
             if a == b { a } else { a.xor(b) }
         }),
         _ => number(cell),

@@ -133,7 +133,8 @@ impl Evidence {
             (None, Some(example)) => {
                 return Err(format!(
                     "column {:?} has dates such as {example:?}, where the day or the month could \
-                     come first; set day_first to true or false, or list the column as categorical",
+                     come first; set day_first to true or false (--day-first, --month-first), or \
+                     list the column as categorical",
                     column.name
                 ));
             }

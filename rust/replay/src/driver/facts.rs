@@ -200,7 +200,7 @@ impl Facts {
         }
         let cells = column(block, &options.time).zip(column(block, &options.label_time));
         for (record, (time, arrival)) in cells.enumerate() {
-            let now = self.accept(record, instant("time", time));
+            let now = self.accept(record, instant("time", time, options.day_first));
             let due = match (arrival, options.delay) {
                 (Cell::Missing, Some(delay)) => Ok(now + delay),
                 _ if self.weights[record] == 0.0 => Ok(now),
@@ -208,7 +208,7 @@ impl Facts {
                     Err("the label's time is empty; add --delay to say when such labels arrive"
                         .into())
                 }
-                _ => instant("label's time", arrival),
+                _ => instant("label's time", arrival, options.day_first),
             };
             let due = self.accept(record, due);
             self.times.push(Times { now, due });
@@ -227,11 +227,15 @@ impl Facts {
     }
 }
 
-fn instant(what: &str, cell: Cell) -> Result<f64, String> {
-    cells::seconds(cell).ok_or_else(|| {
-        format!(
-            "the {what} {} is neither a number nor an unambiguous date such as 2024-05-31 14:00",
-            quoted(cell)
-        )
+fn instant(what: &str, cell: Cell, day_first: Option<bool>) -> Result<f64, String> {
+    cells::seconds(cell, day_first).ok_or_else(|| {
+        let cause = if day_first.is_some() && cells::seconds(cell, None).is_some() {
+            "has its day and month in the other order"
+        } else if cells::seconds(cell, Some(true)).is_some() {
+            "could start with the day or the month; say which with --day-first or --month-first"
+        } else {
+            "is neither a number nor a date such as 2024-05-31 14:00"
+        };
+        format!("the {what} {} {cause}", quoted(cell))
     })
 }

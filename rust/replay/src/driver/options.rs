@@ -44,6 +44,8 @@ pub struct Options {
     pub time: Option<String>,
     /// When each row's label arrived.
     pub label_time: Option<String>,
+    /// Whether 01/04/2016 is in April in those two columns, unless the sample is to show it.
+    pub day_first: Option<bool>,
     /// How late a label is: in the unit of `time`, or else in rows.
     pub delay: Option<f64>,
     /// The same in seconds, whatever the unit of `time`.
@@ -66,6 +68,7 @@ impl Default for Options {
             segment: None,
             time: None,
             label_time: None,
+            day_first: None,
             delay: None,
             delay_seconds: None,
             window: 10_000,

@@ -250,8 +250,9 @@ impl<'a> Running<'a> {
             ));
         }
         if let waiting @ 1.. = gate.queue.len() {
+            let (noun, verb) = if waiting == 1 { ("label", "was") } else { ("labels", "were") };
             notes.push(format!(
-                "{waiting} labels arrived after the last row, and were learned then"
+                "{waiting} {noun} arrived after the last row, and {verb} learned then"
             ));
         }
         let mut work = Prepared::default();

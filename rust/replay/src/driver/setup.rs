@@ -98,8 +98,10 @@ impl Setup {
         if offset.is_none() && !values(sample, roles.initial).is_empty() {
             notes.push("initial predictions are learned from as a feature".into());
         }
+        let times = values(sample, options.time.as_deref());
+        options.day_first = options.day_first.or(shown_day_first(&times));
         if let Some(seconds) = options.delay_seconds.take() {
-            let (per_second, unit) = time_unit(&values(sample, options.time.as_deref()));
+            let (per_second, unit) = time_unit(&times);
             notes.extend(unit.map(|unit| format!("the times were read as {unit}")));
             options.delay = Some(seconds * per_second);
         }
@@ -166,6 +168,13 @@ impl Setup {
     pub(super) fn columns(&self) -> impl Iterator<Item = &String> {
         self.options.columns().chain(&self.offset)
     }
+}
+
+/// Whether the day comes before the month, if one order makes dates of more `times`.
+fn shown_day_first(times: &[Cell]) -> Option<bool> {
+    let [by_day, by_month] = [true, false]
+        .map(|order| times.iter().filter_map(|&time| cells::seconds(time, Some(order))).count());
+    (by_day != by_month).then_some(by_day > by_month)
 }
 
 /// Numeric times since 1970 tell their unit by their size: its count per second, and its name.
