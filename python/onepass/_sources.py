@@ -38,9 +38,9 @@ def resolve(source: object) -> list[Input]:
     if _is_pandas(source):
         return [_pandas_input(source)]
     if hasattr(source, "__arrow_c_stream__"):
-        return [Input("arrow", iter([source]))]
+        return [Input("arrow", iter([_exportable(source)]))]
     if hasattr(source, "collect_batches"):  # A lazy polars frame.
-        return resolve(source.collect_batches())
+        return resolve(_exportable(source).collect_batches())
     if hasattr(source, "to_batches") and hasattr(source, "scanner"):  # A pyarrow data set.
         return resolve(source.scanner().to_reader())
     if isinstance(source, list | tuple) and source and not isinstance(source[0], Mapping):
@@ -55,7 +55,7 @@ def resolve(source: object) -> list[Input]:
 
 
 def _is_not_records(source: object) -> bool:
-    return isinstance(source, Mapping) or hasattr(source, "read") or hasattr(source, "shape")
+    return isinstance(source, Mapping) or hasattr(source, "readline") or hasattr(source, "shape")
 
 
 def _iterated(items: Iterable[Any]) -> list[Input]:
@@ -70,7 +70,7 @@ def _iterated(items: Iterable[Any]) -> list[Input]:
         if isinstance(first, str | os.PathLike):
             return resolve(list(whole()))
         if hasattr(first, "__arrow_c_stream__"):
-            return [Input("arrow", map(_without_index, whole()))]
+            return [Input("arrow", map(_exportable, whole()))]
         return [Input("dicts", whole())]
     return []
 
@@ -79,9 +79,15 @@ def _is_pandas(source: object) -> bool:
     return hasattr(source, "iloc") and hasattr(source, "columns")
 
 
-def _without_index(frame: Any) -> Any:
-    """pandas would export its index as one more column."""
-    return frame.reset_index(drop=True) if _is_pandas(frame) else frame
+def _exportable(frame: Any) -> Any:
+    """pandas would export its index as a column, and polars its long ids in a type of its own."""
+    if _is_pandas(frame):
+        return frame.reset_index(drop=True)
+    if hasattr(frame, "collect_schema"):
+        kinds = frame.collect_schema().items()
+        if long := {name: str for name, kind in kinds if str(kind) in ("Int128", "UInt128")}:
+            return frame.cast(long)
+    return frame
 
 
 def _pandas_input(frame: Any) -> Input:
@@ -89,7 +95,7 @@ def _pandas_input(frame: Any) -> Input:
         name = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"the frame has two columns named {name!r}; rename one")
     try:
-        return Input("arrow", iter([_without_index(frame).__arrow_c_stream__()]))
+        return Input("arrow", iter([_exportable(frame).__arrow_c_stream__()]))
     except (ImportError, AttributeError, TypeError, ValueError, OverflowError):
         # Without pyarrow, or with a column of mixed types, pandas has no Arrow form.
         names, rows = list(frame.columns), frame.itertuples(index=False, name=None)

@@ -118,3 +118,12 @@ def test_every_container_gives_the_same_predictions(tmp_path):
     for source in sources:
         same = predictions(source) == expected
         assert same, source if isinstance(source, type(tmp_path)) else type(source)
+
+
+def test_long_ids_in_polars_and_chunks_of_pandas(tmp_path):
+    path = saved(tmp_path, "id,y\n" + "".join(f"{2**64 + n % 3},{n % 2}\n" for n in range(30)))
+    expected = op.replay(path, label="y").metrics
+    frame = pl.read_csv(path, schema_overrides={"id": pl.Int128})
+    with pd.read_csv(path, chunksize=7, dtype={"id": str}) as chunks:
+        for source in (frame, frame.lazy(), iter([frame]), chunks):
+            assert op.replay(source, label="y").metrics == expected
