@@ -102,7 +102,7 @@ def _pandas_input(frame: Any) -> Input:
         return Input("dicts", (dict(zip(names, row, strict=True)) for row in rows))
 
 
-def _natural(path: str) -> tuple[list[tuple[int, str]], str]:
+def natural(path: str) -> tuple[list[tuple[int, str]], str]:
     """A key that sorts day-2 before day-10."""
     runs = re.findall(r"[0-9]+|[^0-9]", path)
     return [(int(run), "") if run.isdecimal() else (2**63, run) for run in runs], path
@@ -112,7 +112,7 @@ def _files(name: str) -> list[str]:
     """The files that a path, a folder or a glob stands for, in natural order."""
     name = os.path.expanduser(name)
     if os.path.isdir(name):
-        files = sorted(_walk(name), key=_natural)
+        files = sorted(_walk(name), key=natural)
         if not files:
             raise FileNotFoundError(errno.ENOENT, "The folder holds no logs", name)
         return files
@@ -124,7 +124,7 @@ def _files(name: str) -> list[str]:
             files.extend(_walk(match) if os.path.isdir(match) else [match])
     if not files:
         raise FileNotFoundError(errno.ENOENT, "No file matches the pattern", name)
-    return sorted({os.path.normpath(file) for file in files}, key=_natural)
+    return sorted({os.path.normpath(file) for file in files}, key=natural)
 
 
 def _walk(folder: str) -> Iterator[str]:

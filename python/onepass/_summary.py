@@ -6,6 +6,8 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ._sources import natural
+
 if TYPE_CHECKING:
     from ._report import Leaderboard, Report
 
@@ -101,9 +103,11 @@ def skipped(count: int, first: Sequence[str]) -> list[tuple[str, str]]:
 def _columns(columns: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
     kinds: dict[str, list[str]] = {}
     for column in columns:
-        kinds.setdefault(column["kind"], []).append(column["name"])
+        kinds.setdefault(column["kind"], []).append(column["name"] or "(unnamed)")
     strays = [f"{column['name']} ({column['strays']:,})" for column in columns if column["strays"]]
-    lines = [f"{kind}: {listed(names)}" for kind, names in sorted(kinds.items())]
+    lines = [
+        f"{kind}: {listed(sorted(names, key=natural))}" for kind, names in sorted(kinds.items())
+    ]
     lines += [f"values of another kind, kept as categories: {listed(strays)}"] if strays else []
     return [("Columns", line) for line in lines]
 

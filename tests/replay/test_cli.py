@@ -165,3 +165,10 @@ def test_a_swept_setting_outranks_the_option(folder):
     board = json.loads(onepass(*words.split(), cwd=folder).stdout)["leaderboard"]
     sizes = {entry["name"]: entry["nbytes"] for entry in board}
     assert sizes["adagrad bits=14"] > 10 * sizes["adagrad bits=8"]
+
+
+def test_columns_are_listed_in_natural_order(tmp_path):
+    records = [{"y": row % 2, "c10": row, "c2": row} for row in range(4)]
+    assert "number: c2, c10" in repr(op.replay(records, label="y"))
+    (tmp_path / "a.libsvm").write_text("1 3:1\n0 4:1\n")
+    assert "features: (unnamed)" in repr(op.replay(tmp_path / "a.libsvm"))
