@@ -109,6 +109,27 @@ def test_tracks_again_after_a_million_uninformative_rows(alpha, quiet):
     assert_allclose(model.partial_fit(X, X @ [4, -1, 2]).coef_, [4, -1, 2], atol=0.01)
 
 
+@pytest.mark.parametrize("quiet", ["constant", "collinear"])
+def test_without_a_ridge_unexcited_weights_do_not_fit_rounding_errors(quiet):
+    rng = np.random.default_rng(0)
+    level = rng.normal(size=5000) if quiet == "collinear" else np.ones(5000)
+    X = np.r_[rng.normal(size=(200, 3)), np.outer(level, [0.1, 0.3, 0.7])]
+    y = X @ [1, -2, 0.5] + 4 + 0.1 * rng.normal(size=len(X))
+    model = op.RLSRegressor(alpha=0, forgetting=0.95).fit(X, y)
+    assert_allclose(model.coef_, [1, -2, 0.5], atol=1)
+
+
+@pytest.mark.parametrize("forgetting", [1.0, 0.99])
+def test_a_pipeline_is_exact_on_a_wandering_feature_with_gaps(forgetting):
+    price = 100 + np.cumsum(np.random.default_rng(0).normal(size=500))
+    known = np.arange(500) % 50 != 7
+    records = [{"price": p if k else None} for p, k in zip(price.tolist(), known, strict=True)]
+    filled = np.where(known, price, np.cumsum(price * known) / np.cumsum(known))
+    bare = op.RLSRegressor(forgetting=forgetting).progressive(filled[:, None], 1.5 * price)
+    piped = op.Pipeline(op.Encoder(), op.RLSRegressor(forgetting=forgetting))
+    assert_allclose(piped.progressive(records, 1.5 * price), bare, rtol=1e-6)
+
+
 @pytest.mark.parametrize("spoiled", ["X", "y", "weight"])
 def test_an_outlier_leaves_no_trace_once_out_of_the_window(spoiled):
     X, y, weights = problem(95, 4)

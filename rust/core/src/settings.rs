@@ -32,6 +32,9 @@ pub enum Layout {
     Counts,
     /// Compact dense rows: scaled numbers, and an indicator per category.
     OneHot,
+    /// Like `OneHot`, for a learner that needs no scaling and would take a moving scale for
+    /// drift. By default a number stays as it is, and a missing one is its column's mean so far.
+    Unscaled,
     /// Dense rows with one value per column: a number as it is, or a category's code from 0.
     /// NaN marks a missing value.
     Coded,

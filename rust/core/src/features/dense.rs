@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::moments::Moments;
 use super::schema::{Column, Schema};
 use super::terms::{Role, Term};
 use super::{Kind, SAMPLE_ROWS, keys};
@@ -189,6 +190,9 @@ pub(super) struct Slots {
     pool_taken: u32,
     /// For each place in a row, how many codes it has given out.
     codes_taken: Vec<u32>,
+    /// For each place of a number, its values so far, if their mean stands in for a missing one.
+    #[serde(default)]
+    numbers: Vec<Moments>,
 }
 
 fn in_order<S: Serializer>(map: &FxHashMap<u64, u32>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -213,6 +217,16 @@ impl Slots {
         let (fixed, pool) = row.split_at_mut((geometry.numbers + geometry.codes) as usize);
         let coded = schema.declared.layout == Layout::Coded;
         fixed.fill(if coded { f64::NAN } else { 0.0 });
+        if !self.numbers.is_empty() {
+            for (place, known) in fixed.iter_mut().zip(&self.numbers) {
+                *place = known.mean();
+            }
+            for entry in entries {
+                if let Place::Number(slot) = entry.place {
+                    fixed[slot as usize] = 0.0;
+                }
+            }
+        }
         pool.fill(0.0);
         claims.clear();
         for &entry in entries {
@@ -273,6 +287,19 @@ impl Slots {
                 self.codes_taken[slot as usize] = given + 1;
             } else {
                 self.pool_taken = given + 1;
+            }
+        }
+    }
+
+    /// Counts the numbers of a learned row into the means that stand in for missing ones.
+    pub fn learn_means(&mut self, entries: &[Entry]) {
+        for entry in entries {
+            if let Place::Number(slot) = entry.place {
+                let slot = slot as usize;
+                if self.numbers.len() <= slot {
+                    self.numbers.resize(slot + 1, Moments::default());
+                }
+                self.numbers[slot].add(entry.value);
             }
         }
     }

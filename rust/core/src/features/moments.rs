@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 const CLIP: f64 = 5.0;
 
 /// Sums about the first value, which keeps their digits without a division per row.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Moments {
     count: f64,
     origin: f64,
@@ -45,10 +45,15 @@ impl Moments {
         if spread > 0.0 { clipped.copysign(distance) } else { 0.0 }
     }
 
+    /// The mean; 0 before the first value.
+    #[inline(always)]
+    pub fn mean(&self) -> f64 {
+        self.origin + self.sum / self.count.max(1.0)
+    }
+
     /// The mean and the standard deviation, if there has been a value.
     pub fn summary(&self) -> Option<(f64, f64)> {
-        let mean = self.origin + self.sum / self.count;
-        (self.count > 0.0).then(|| (mean, self.spread().max(0.0).sqrt() / self.count))
+        (self.count > 0.0).then(|| (self.mean(), self.spread().max(0.0).sqrt() / self.count))
     }
 
     /// Adds the values of `other`, or with a `sign` of -1 takes them away.

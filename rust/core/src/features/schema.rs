@@ -144,14 +144,20 @@ impl Schema {
 
     #[inline]
     pub(super) fn is_dense(&self) -> bool {
-        matches!(self.declared.layout, Layout::OneHot | Layout::Coded)
+        matches!(self.declared.layout, Layout::OneHot | Layout::Unscaled | Layout::Coded)
+    }
+
+    /// Whether a missing number stands at its column's mean, though numbers are not scaled.
+    #[inline]
+    pub(super) fn fills_with_means(&self) -> bool {
+        self.declared.layout == Layout::Unscaled && self.settings().numeric == Numeric::Auto
     }
 
     /// What becomes of a number in this layout.
     #[inline]
     pub(super) fn numeric(&self) -> Numeric {
         match (self.declared.layout, self.settings().numeric) {
-            (Layout::Counts | Layout::Coded, _) => Numeric::Raw,
+            (Layout::Counts | Layout::Coded, _) | (Layout::Unscaled, Numeric::Auto) => Numeric::Raw,
             (Layout::OneHot, Numeric::Auto) => Numeric::Standardize,
             (_, numeric) => numeric,
         }

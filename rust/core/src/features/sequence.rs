@@ -23,6 +23,10 @@ impl Encoder {
             self.write_dense(block, record);
             if counts(record) {
                 self.slots.grant(&block.claims);
+                if self.schema.fills_with_means() {
+                    let entries = block.starts[record] as usize..block.starts[record + 1] as usize;
+                    self.slots.learn_means(&block.entries[entries]);
+                }
             }
         }
         self.learn_names(records, block, counts);

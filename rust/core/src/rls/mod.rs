@@ -42,7 +42,7 @@ impl Settings for RlsSettings {
     }
 
     fn layout(&self) -> Layout {
-        Layout::OneHot
+        Layout::Unscaled
     }
 
     fn offers(&self, output: Output) -> bool {

@@ -19,6 +19,11 @@ const STEPS: usize = QUEUE_ROWS + LANES - 1;
 const LARGEST_ENTRY: f64 = 1e80;
 /// A column whose own part has less than this share of its energy is rounding noise.
 const DEPENDENT: f64 = 1e-24;
+/// Below this share, forgetting has faded a column's own part so far that fitting the rows'
+/// rounding errors would move its weight.
+const FADED: f64 = 1e-12;
+/// An entry with less than this share of its column's energy is such a rounding error.
+const ROUNDING: f64 = 1e-28;
 
 /// One group of columns for every waiting row. The spare rows stagger the groups in the cache.
 type Strip = [Lanes; STEPS];
@@ -168,9 +173,12 @@ impl Wavefront<'_> {
             inverse = (inverse * growth).min(1.0 / SMALLEST_PIVOT);
             if let Some(energy) = self.energy {
                 let own = |j: usize| energy[step.saturating_sub(j)][j];
-                let noise = f64x8::from_fn(simd, own) * DEPENDENT;
-                let small = (weight.abs() * entry * entry).simd_le(noise);
-                entry = (small & (noise * inverse).simd_gt(1.0)).select(zero, entry);
+                let whole = f64x8::from_fn(simd, own);
+                let (added, ratio) = (weight.abs() * entry * entry, whole * inverse);
+                let small = added.simd_le(whole * DEPENDENT);
+                entry = (small & ratio.simd_gt(1.0 / DEPENDENT)).select(zero, entry);
+                let rounding = added.simd_le(whole * ROUNDING);
+                entry = (rounding & ratio.simd_gt(1.0 / FADED)).select(zero, entry);
             }
             let pull = weight * entry * inverse;
             total = pull.mul_add(entry, before);
