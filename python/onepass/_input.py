@@ -70,10 +70,17 @@ def _needs_pipeline(cause: str) -> ValueError:
     )
 
 
-def one_row(x: Any) -> Any:
-    """One event that is neither a numeric vector nor a list of numbers, as a matrix."""
+def one_row(x: Any, known: list[str] | None = None) -> Any:
+    """One event that is neither a numeric vector nor a list of numbers, as a matrix.
+
+    The names of a frame or a pandas series must be the `known` ones.
+    """
     if isinstance(x, Mapping):
         raise _needs_pipeline("x is a dict")
+    if known is not None:
+        is_series = hasattr(x, "iloc") and x.ndim == 1
+        if (names := _all_strings(x.index) if is_series else column_names(x)) is not None:
+            check_names(names, known)
     if not hasattr(x, "shape"):
         x = np.asarray(x)
     if len(x.shape) == 1:
@@ -86,9 +93,11 @@ def one_row(x: Any) -> Any:
 def column_names(X: Any) -> list[str] | None:
     """A frame's column names, if they are all strings."""
     columns = getattr(X, "columns", None)
-    if columns is None:
-        return None
-    names = list(columns)
+    return None if columns is None else _all_strings(columns)
+
+
+def _all_strings(labels: Any) -> list[str] | None:
+    names = list(labels)
     return names if all(isinstance(name, str) for name in names) else None
 
 

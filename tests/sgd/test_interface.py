@@ -223,3 +223,14 @@ def test_in_a_grid_search_over_a_pipeline():
     steps = make_pipeline(StandardScaler(), op.SGDClassifier("log_loss", random_state=0))
     search = GridSearchCV(steps, {"sgdclassifier__alpha": [1e-2, 10.0]}, scoring="neg_log_loss")
     assert search.fit(X, y).best_params_ == {"sgdclassifier__alpha": 1e-2}
+
+
+def test_the_names_of_one_event_are_checked():
+    frame = pd.DataFrame({"a": [1.0, -1.0], "b": [0.5, 2.0]})
+    model = op.SGDRegressor(tol=None, max_iter=5).fit(frame, [1, 2])
+    assert model.predict_one(frame.iloc[0]) == pytest.approx(model.predict(frame)[0])
+    for swapped in (frame.iloc[0][["b", "a"]], frame[["b", "a"]][:1]):
+        with pytest.raises(ValueError, match="same order"):
+            model.predict_one(swapped)
+        with pytest.raises(ValueError, match="same order"):
+            model.learn_one(swapped, 1.0)

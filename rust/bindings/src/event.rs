@@ -16,7 +16,11 @@ use crate::values;
 
 /// Hands `work` the event `x` as a matrix of one row.
 #[inline]
-fn with_matrix<T>(x: &Bound<PyAny>, work: impl FnOnce(&Matrix) -> PyResult<T>) -> PyResult<T> {
+fn with_matrix<T>(
+    core: &Core,
+    x: &Bound<PyAny>,
+    work: impl FnOnce(&Matrix) -> PyResult<T>,
+) -> PyResult<T> {
     if let Ok(array) = x.cast_exact::<PyUntypedArray>()
         && array.ndim() == 1
         && let Some(column) = arrays::try_view(array)
@@ -29,7 +33,8 @@ fn with_matrix<T>(x: &Bound<PyAny>, work: impl FnOnce(&Matrix) -> PyResult<T>) -
     {
         return work(&Matrix::Array(Array::of(&numbers, numbers.len())));
     }
-    let converted = x.py().import("onepass._input")?.call_method1("one_row", (x,))?;
+    let known: Option<Vec<String>> = core.state.read(x.py())?.model.feature_names.clone();
+    let converted = x.py().import("onepass._input")?.call_method1("one_row", (x, known))?;
     work(&converted.extract::<MatrixArgument>()?.matrix()?)
 }
 
@@ -117,7 +122,7 @@ impl Core {
         x: &Bound<'py, PyAny>,
         answer: impl FnOnce(Python<'py>, &Model, Row) -> PyResult<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        with_matrix(x, |matrix| {
+        with_matrix(self, x, |matrix| {
             let (state, mut room) = (self.state.read(x.py())?, Block::default());
             let (mut model, mut blank) = (&state.model, None);
             if model.shape().is_none() {
@@ -133,7 +138,7 @@ impl Core {
 impl Core {
     #[pyo3(signature = (x, y, weight, /))]
     fn learn_one(&self, x: &Bound<PyAny>, y: Option<&Bound<PyAny>>, weight: f64) -> PyResult<()> {
-        with_matrix(x, |matrix| {
+        with_matrix(self, x, |matrix| {
             let model = &mut self.state.write(x.py())?.model;
             with_target(model.task(), y, |target| {
                 let learn = |model: &mut Model| {
