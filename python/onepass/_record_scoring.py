@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _records
 from ._core import Core, RecordEvents
-from ._scoring import ClassScoring, Frozen
+from ._scoring import AnomalyScoring, ClassScoring, Frozen
 
 _ITSELF: Any = object()
 
@@ -38,7 +38,7 @@ def columns(core: Core) -> dict[str, Column]:
     return {found.pop("name"): Column(**found) for found in json.loads(core.encoder_columns)}
 
 
-class RecordScoring(RecordEvents, ClassScoring):
+class RecordScoring(RecordEvents, ClassScoring, AnomalyScoring):
     """Scoring of raw records."""
 
     def _output(self, output: str, X: Any) -> NDArray[np.float64]:
@@ -46,6 +46,9 @@ class RecordScoring(RecordEvents, ClassScoring):
 
     def _classify(self, X: Any) -> tuple[list[Any], NDArray[np.int64]]:
         return self._fitted().classify_records(_records.stream(X))
+
+    def _score_event(self, core: Core, x: Any) -> Any:
+        return core.output_record("score", x)
 
     @property
     def columns_(self) -> dict[str, Column]:

@@ -105,13 +105,35 @@ class ClassScoring(Scoring):
         return flat(self._output("score", X))
 
 
-class Frozen(ClassScoring):
+class AnomalyScoring(Scoring):
+    """The one-event score of a model that may be an anomaly detector."""
+
+    def _scoring(self) -> Core:
+        """A core that answers, even if nothing has been learned."""
+        raise NotImplementedError
+
+    def _score_event(self, core: Core, x: Any) -> Any:
+        return core.output_one("score", x)
+
+    @if_offered("score")
+    def score_one(self, x: Any) -> Any:
+        """An anomaly detector's `decision_function` for one event: negative for an outlier."""
+        core = self._scoring()
+        if core.task == "classification":
+            raise ValueError("score_one is for anomaly detectors; use predict_proba_one")
+        return self._score_event(core, x)
+
+
+class Frozen(ClassScoring, AnomalyScoring):
     """An immutable scorer, made by `freeze()`. It never waits for a learner."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
 
     def _fitted(self) -> Core:
+        return self._core
+
+    def _scoring(self) -> Core:
         return self._core
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

@@ -14,7 +14,8 @@ from sklearn.utils.metaestimators import available_if
 
 from . import _input
 from ._base import Fitted, Learner, Predictor
-from ._scoring import ClassScoring, Method, flat, if_offered
+from ._core import Core
+from ._scoring import AnomalyScoring, ClassScoring, Method, flat, if_offered
 
 __all__ = ["KernelApproximation", "Nystroem", "RandomFourierFeatures"]
 
@@ -163,7 +164,7 @@ class Nystroem(_FeatureMap):
         return self._fit(core, X, None, sampled)
 
 
-class KernelApproximation(ClassScoring, Predictor):
+class KernelApproximation(ClassScoring, AnomalyScoring, Predictor):
     """A learner behind a feature map, learned, scored and saved as one model.
 
     It classifies, regresses or finds outliers as `estimator` does. `fit` makes one pass, in order.
@@ -209,6 +210,9 @@ class KernelApproximation(ClassScoring, Predictor):
 
     def _seed(self) -> int:
         return self.features._seed() if isinstance(self.features, Learner) else 0
+
+    def _scoring(self) -> Core:
+        return self._core or self._blank()
 
     def _targets(self, y: Any) -> Any:
         return self.estimator._targets(y)

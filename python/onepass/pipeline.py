@@ -296,14 +296,6 @@ class Pipeline(RecordScoring, Predictor):
         """The class or value of each record; with `return_std`, also its uncertainty."""
         return self._predict(_repeatable(X) if return_std else X, return_std)
 
-    @if_offered("score")
-    def score_one(self, x: Any) -> Any:
-        """An anomaly detector's `decision_function` for one record: negative for an outlier."""
-        core = self._scoring()
-        if core.task == "classification":
-            raise ValueError("score_one is for anomaly detectors; use predict_proba_one")
-        return core.output_record("score", x)
-
     @if_offered("transform")
     def transform(self, X: Any) -> NDArray[np.float64]:
         """The learner's new features for each record."""

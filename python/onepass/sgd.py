@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 
 from ._base import Classifier, Regressor
-from ._scoring import flat
+from ._core import Core
+from ._scoring import AnomalyScoring, flat
 from ._sgd_base import Assignable, BaseSGD
 
 __all__ = ["Perceptron", "SGDClassifier", "SGDOneClassSVM", "SGDRegressor"]
@@ -209,7 +210,7 @@ class SGDRegressor(Regressor, _Supervised):
         self._store(locals())
 
 
-class SGDOneClassSVM(OutlierMixin, BaseSGD):
+class SGDOneClassSVM(OutlierMixin, AnomalyScoring, BaseSGD):
     """A linear one-class SVM. `predict` gives 1 for inliers and -1 for outliers.
 
     Parameters
@@ -256,6 +257,9 @@ class SGDOneClassSVM(OutlierMixin, BaseSGD):
     ) -> Self:
         """Learn over several epochs, from zero, the given values or a `warm_start`."""
         return self._fit_epochs(X, None, coef_init, offset_init, sample_weight)
+
+    def _scoring(self) -> Core:
+        return self._core or self._blank()
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Each row's signed distance from the boundary, negative for outliers."""

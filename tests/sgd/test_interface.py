@@ -234,3 +234,14 @@ def test_the_names_of_one_event_are_checked():
             model.predict_one(swapped)
         with pytest.raises(ValueError, match="same order"):
             model.learn_one(swapped, 1.0)
+
+
+def test_every_form_of_an_anomaly_detector_scores_one_event():
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    mapped = op.KernelApproximation(op.Nystroem(n_components=9), op.SGDOneClassSVM())
+    piped = op.Pipeline(op.Encoder(bits=8), op.SGDOneClassSVM())
+    records = [{"a": a, "b": b} for a, b in X.tolist()]
+    for model, rows in [(op.SGDOneClassSVM(), X), (mapped, X), (piped, records)]:
+        expected = pytest.approx(model.partial_fit(rows).decision_function(rows)[0], abs=1e-6)
+        assert model.score_one(rows[0]) == expected
+        assert model.freeze().score_one(rows[0]) == expected
