@@ -190,3 +190,14 @@ def test_the_columns_of_a_run_add_to_those_of_its_pipeline():
 def test_a_class_is_no_model():
     with pytest.raises(TypeError, match=r"FTRLClassifier\(\), not a class"):
         op.replay(RECORDS[:100], op.FTRLClassifier, label="click")
+
+
+def test_columns_without_names_do_not_shift_into_the_place_of_the_label(tmp_path):
+    log, out = tmp_path / "log.csv", tmp_path / "p.csv"
+    log.write_text("".join(f"{row % 2},{row % 5},{row}\n" for row in range(50)))
+    model = op.replay(log, label=0, ignore=2, bits=8).model
+    log.write_text(",1,50\n,2,51\n")
+    assert op.predict(model, log, out, header=False)["rows"] == 2
+    log.write_text("1,50\n2,51\n")
+    with pytest.raises(ValueError, match="add an empty column 0"):
+        op.predict(model, log, out, header=False)

@@ -88,6 +88,22 @@ fn labels_of(model: &Model) -> Result<Vec<Label>> {
     Ok(ClassList::new(known.to_vec(), &reading, positive)?.labels().to_vec())
 }
 
+/// Columns that are named by their position would shift if the label before them were left out.
+fn require_label_place(encoder: &Encoder, fields: &[String]) -> Result<()> {
+    let place = |name: &str| name.parse::<usize>().ok();
+    let numbered = fields.iter().enumerate().all(|(at, field)| place(field) == Some(at));
+    let last = encoder.columns().iter().filter_map(|column| place(&column.name)).max();
+    match encoder.label().and_then(place) {
+        Some(label) if numbered && last == Some(fields.len()) && label < fields.len() => {
+            Err(Error::Input(format!(
+                "the log has no header, and one column fewer than the model learned from; if it \
+                 lacks the label, add an empty column {label} in its place"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Writes a prediction for each row of `source`, beside its `ids`, to [`Controls::predictions`].
 pub fn predict(
     pipeline: &Pipeline,
@@ -141,6 +157,7 @@ fn score(
             sample.fields().first().map_or("", String::as_str)
         )));
     }
+    require_label_place(encoder, sample.fields())?;
 
     let labels = labels_of(model)?;
     let (columns, mut sheet) = (step_columns(model, labels.len())?, Sheet::new(&ids));
