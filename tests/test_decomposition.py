@@ -171,3 +171,10 @@ def test_extreme_values_leave_the_state_finite(name):
     model.partial_fit(X[:100], sample_weight=weights[:100])
     assert np.isfinite(model.progressive(X, sample_weight=weights)).all()
     assert np.isfinite(model.partial_fit(sparse.csr_array(X)).transform(X)).all()
+
+
+@pytest.mark.parametrize("total", [0.5, 1 + 1e-12, 1.5])
+def test_pca_of_weights_that_sum_to_about_one_keeps_the_scale_of_the_data(total):
+    X = correlated(200, 4)
+    pca = op.IncrementalPCA().partial_fit(X, sample_weight=np.full(200, total / 200))
+    assert pca.explained_variance_.sum() == pytest.approx(X.var(axis=0).sum() * max(total, 1))

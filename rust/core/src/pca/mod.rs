@@ -138,8 +138,8 @@ impl Pca {
     }
 
     fn variance(&self, singular_value: f64) -> f64 {
-        // Weights that sum to 1 or less leave no degree of freedom to take away.
-        let freedom = if self.weight > 1.0 { self.weight - 1.0 } else { self.weight };
+        // Weights that sum to less than 2 have no whole degree of freedom to spare.
+        let freedom = (self.weight - 1.0).max(self.weight.min(1.0));
         singular_value * singular_value / freedom
     }
 
