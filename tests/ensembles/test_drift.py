@@ -43,3 +43,8 @@ def test_a_bad_value_is_refused_and_changes_nothing():
     with pytest.raises(ValueError, match="infinity"):
         detector.update(np.inf)
     assert detector.width == 0
+
+
+def test_a_refused_delta_is_told_its_range_in_few_digits():
+    with pytest.raises(ValueError, match=r"range \[1e-300, 1\); got 1e200$"):
+        op.ADWIN(1e200)

@@ -184,6 +184,15 @@ impl<T> std::ops::Deref for OneOrMany<T> {
 /// The range of numbers above zero, for [`require`].
 pub const POSITIVE: (Bound<f64>, Bound<f64>) = (Bound::Excluded(0.0), Bound::Unbounded);
 
+/// A number as text, with an exponent in place of a long run of zeros.
+fn briefly(number: &impl Display) -> String {
+    let text = number.to_string();
+    match text.parse::<f64>() {
+        Ok(parsed) if text.len() > 24 => format!("{parsed:e}"),
+        _ => text,
+    }
+}
+
 /// Refuses a parameter outside `range`, naming the range and the value.
 pub fn require<T: PartialOrd + Display>(
     name: &str,
@@ -193,14 +202,15 @@ pub fn require<T: PartialOrd + Display>(
     if range.contains(&value) {
         return Ok(());
     }
+    let value = briefly(&value);
     let low = match range.start_bound() {
-        Bound::Included(low) => format!("[{low}"),
-        Bound::Excluded(low) => format!("({low}"),
+        Bound::Included(low) => format!("[{}", briefly(low)),
+        Bound::Excluded(low) => format!("({}", briefly(low)),
         Bound::Unbounded => "(-inf".into(),
     };
     let high = match range.end_bound() {
-        Bound::Included(high) => format!("{high}]"),
-        Bound::Excluded(high) => format!("{high})"),
+        Bound::Included(high) => format!("{}]", briefly(high)),
+        Bound::Excluded(high) => format!("{})", briefly(high)),
         Bound::Unbounded => "inf)".into(),
     };
     Err(Error::Parameter(format!("{name} must be in the range {low}, {high}; got {value}")))
