@@ -6,6 +6,29 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
+__all__ = [
+    "Checkpoint",
+    "Core",
+    "Detector",
+    "Player",
+    "RecordEvents",
+    "Tally",
+    "__version__",
+    "get_threads",
+    "list_shards",
+    "predict_log",
+    "predict_part",
+    "prepare_shards",
+    "read_blocks",
+    "replay",
+    "replay_shard",
+    "set_threads",
+    "simd_level",
+    "simd_levels",
+    "write_file",
+    "write_parts",
+]
+
 __version__: str
 
 def read_blocks(inputs: Any, options: str, start: str | None = None) -> list[Any]: ...

@@ -31,7 +31,7 @@ def _converted(X: Any) -> NDArray[Any]:
     from sklearn.utils import check_array
 
     if np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     return _numbers(check_array(X, ensure_all_finite=False, ensure_min_samples=0, input_name="X"))
 
 
