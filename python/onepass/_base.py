@@ -9,7 +9,13 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
@@ -64,12 +70,13 @@ class Learner(Scoring, BaseEstimator):
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        if self._core is not None and name in _parameter_names(self.__class__):
+        kind: type = type(self)
+        if self._core is not None and name in _parameter_names(kind):
             self._retuned = True
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as the parameters."""
-        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
     def _parameters(self, kind: type) -> dict[str, Any]:
         """What the core is told, when this is an instance of the registered class `kind`."""
@@ -177,6 +184,12 @@ class Learner(Scoring, BaseEstimator):
 class Predictor(Learner):
     """A learner with one answer per row."""
 
+    def _ahead(self, X: Any, y: Any, sample_weight: Any) -> NDArray[np.float64]:
+        """`progressive`, for a learner that may give probabilities."""
+        core = self._learning()
+        before: NDArray[np.float64] = self._feed(core, "progressive", X, y, sample_weight)
+        return before if core.offers("probability") else flat(before)
+
     def predict(self, X: Any) -> Any:
         """The class or value of each row."""
         return self._predict(X)
@@ -204,9 +217,7 @@ class Classifier(ClassifierMixin, ClassScoring, Predictor):
 
         Returns `predict_proba`'s columns, or scores if there are no probabilities.
         """
-        core = self._learning()
-        before: NDArray[np.float64] = self._feed(core, "progressive", X, y, sample_weight)
-        return before if core.offers("probability") else flat(before)
+        return self._ahead(X, y, sample_weight)
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
         """The probability of each class, for one row. Works before anything is learned."""
@@ -218,3 +229,48 @@ class Regressor(RegressorMixin, Predictor):
 
     def _targets(self, y: Any) -> NDArray[Any]:
         return _input.targets(y, labels=False, several=self._takes_several_targets)
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
+    """A learner of new features."""
+
+    def transform(self, X: Any) -> NDArray[Any]:
+        """The new features of each row: float32 if `X` is, otherwise float64."""
+        core = self._fitted()
+        return core.transform(self._rows(core, X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class Composite(Predictor):
+    """A learner with other estimators among its parameters."""
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, those of a part as ``part__name``."""
+        try:
+            super().set_params(**params)
+        finally:
+            # Setting one of a part's does not pass through this object's attributes.
+            self._retuned = self._core is not None
+        return self
+
+
+class Wrapper(Composite):
+    """A composite that has the task of the learner inside it, whichever that is."""
+
+    def partial_fit(  # type: ignore[override]
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Go on learning from these rows, in order. `classes` may announce labels early."""
+        self._feed(self._learning(), "partial_fit", X, y, sample_weight, classes)
+        return self
+
+    def progressive(self, X: Any, y: Any = None, sample_weight: Any = None) -> NDArray[np.float64]:
+        """Predict each row, then learn from it.
+
+        Returns values, `predict_proba`'s columns, or scores if there are no probabilities.
+        """
+        return self._ahead(X, y, sample_weight)

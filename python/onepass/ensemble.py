@@ -7,13 +7,13 @@ from typing import Any
 from sklearn.utils import Tags, get_tags
 
 from . import _input
-from ._base import Classifier, Fitted, Learner, Predictor, Regressor
+from ._base import Classifier, Composite, Fitted, Learner, Regressor
 from ._load import wrap
 
 __all__ = ["OnlineBaggingClassifier", "OnlineBaggingRegressor", "OnlineBoostingClassifier"]
 
 
-class _Ensemble(Predictor):
+class _Ensemble(Composite):
     estimator: Learner | None
     estimator_errors_ = Fitted()
     estimator_weights_ = Fitted()
@@ -22,13 +22,6 @@ class _Ensemble(Predictor):
     def estimators_(self) -> list[Any]:
         """A copy of each member, as an estimator of its own."""
         return [wrap(member) for member in self._fitted().members()]
-
-    def set_params(self, **params: Any) -> Any:
-        """Set parameters, the member's too, as ``estimator__name``."""
-        super().set_params(**params)
-        # Setting one of the member's does not pass through this object's attributes.
-        self._retuned = self._core is not None
-        return self
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

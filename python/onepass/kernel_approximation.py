@@ -7,15 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from . import _input
-from ._base import Fitted, Learner, Predictor
+from ._base import Fitted, Learner, Transformer, Wrapper
 from ._core import Core
-from ._scoring import AnomalyScoring, ClassScoring, Method, flat, if_offered
+from ._scoring import AnomalyScoring, ClassScoring, Method, if_offered
 
 __all__ = ["KernelApproximation", "Nystroem", "RandomFourierFeatures"]
 
@@ -25,18 +25,13 @@ def _if_estimator_has(name: str) -> Callable[[Method], Method]:
     return decorator
 
 
-class _FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
+class _FeatureMap(Transformer):
     n_components: int
     components_ = Fitted()
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """Start afresh with rows like these."""
         return super().fit(X)
-
-    def transform(self, X: Any) -> NDArray[Any]:
-        """The `n_components` new features of each row: float32 if `X` is, otherwise float64."""
-        core = self._fitted()
-        return core.transform(self._rows(core, X))
 
     def transform_one(self, x: Any) -> NDArray[np.float64]:
         """The new features of one row. Works before anything is learned."""
@@ -47,11 +42,6 @@ class _FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
     def _n_features_out(self) -> int:
         self._fitted()
         return self.n_components
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 class RandomFourierFeatures(_FeatureMap):
@@ -164,7 +154,7 @@ class Nystroem(_FeatureMap):
         return self._fit(core, X, None, sampled)
 
 
-class KernelApproximation(ClassScoring, AnomalyScoring, Predictor):
+class KernelApproximation(ClassScoring, AnomalyScoring, Wrapper):
     """A learner behind a feature map, learned, scored and saved as one model.
 
     It classifies, regresses or finds outliers as `estimator` does. `fit` makes one pass, in order.
@@ -195,12 +185,6 @@ class KernelApproximation(ClassScoring, AnomalyScoring, Predictor):
         self.features = features
         self.estimator = estimator
 
-    def set_params(self, **params: Any) -> Self:
-        """Change parameters, those of the two parts included."""
-        self._retuned = self._core is not None
-        super().set_params(**params)
-        return self
-
     def _parameters(self, kind: type) -> dict[str, Any]:
         given = super()._parameters(kind)
         for name, part in given.items():
@@ -217,22 +201,9 @@ class KernelApproximation(ClassScoring, AnomalyScoring, Predictor):
     def _targets(self, y: Any) -> Any:
         return self.estimator._targets(y)
 
-    def partial_fit(  # type: ignore[override]
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
-    ) -> Self:
-        """Go on learning from these rows, in order. `classes` may announce labels early."""
-        self._feed(self._learning(), "partial_fit", X, y, sample_weight, classes)
-        return self
-
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The class or value of each row; with `return_std`, also its uncertainty."""
         return self._predict(X, return_std)
-
-    def progressive(self, X: Any, y: Any = None, sample_weight: Any = None) -> NDArray[np.float64]:
-        """Predict each row, then learn from it, and return what `estimator` would."""
-        core = self._learning()
-        before: NDArray[np.float64] = self._feed(core, "progressive", X, y, sample_weight)
-        return before if core.offers("probability") else flat(before)
 
     @if_offered("probability")
     def predict_proba_one(self, x: Any) -> dict[Any, float]:

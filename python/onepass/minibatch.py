@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.base import ClusterMixin
+from sklearn.utils import check_array, check_random_state
 
 from . import _input, _spec
-from ._base import Fitted, Learner, Predictor
+from ._base import Fitted, Predictor, Transformer
 
 __all__ = ["IncrementalPCA", "MiniBatchDictionaryLearning", "MiniBatchKMeans"]
 
@@ -21,15 +21,10 @@ def _packed(rows: Any, name: str) -> _spec.Packed:
     return _spec.Packed(check_array(rows, dtype=np.float64, input_name=name))
 
 
-class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
+class _Transformer(Transformer):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Go on learning from these rows, as one batch."""
         return super().partial_fit(X, y, sample_weight)
-
-    def transform(self, X: Any) -> NDArray[Any]:
-        """The new features of each row: float32 if `X` is, otherwise float64."""
-        core = self._fitted()
-        return core.transform(self._rows(core, X))
 
     def transform_one(self, x: Any) -> Any:
         """The new features of one row."""
@@ -39,11 +34,6 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
     def _n_features_out(self) -> int:
         no_rows = np.empty((0, self.n_features_in_))
         return int(self._fitted().predict("transform", no_rows).shape[1])
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def _check_transformed(self, X: Any) -> Array:
         rows: Array = check_array(X, input_name="X", dtype=np.float64)

@@ -13,10 +13,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 
 from . import _input, _records, _spec
-from ._base import Learner, Predictor, _parameter_names
+from ._base import Learner, Wrapper, _parameter_names
 from ._core import Core
 from ._record_scoring import Column, FrozenPipeline, RecordScoring, columns
-from ._scoring import flat, if_offered
+from ._scoring import if_offered
 
 __all__ = ["Encoder", "Pipeline"]
 
@@ -170,11 +170,12 @@ class Encoder(TransformerMixin, BaseEstimator):
         return _taking_records(super().__sklearn_tags__())
 
 
-class Pipeline(RecordScoring, Predictor):
+class Pipeline(RecordScoring, Wrapper):
     """An encoder and a learner that learn, score and are saved as one.
 
     `X` is a list or other iterable of dicts, a data frame or a 2d array, and `x` is one dict.
     The pipeline reads the parameters of its two parts and leaves the objects as they are.
+    `set_params` takes those as ``learner__alpha`` or ``encoder__bits``.
 
     Parameters
     ----------
@@ -207,12 +208,6 @@ class Pipeline(RecordScoring, Predictor):
         pipeline = cls(Encoder._from_settings(core.encoder or "{}"), _spec.loads(core.spec))
         pipeline._core = core
         return pipeline
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, those of the parts as ``learner__alpha`` or ``encoder__bits``."""
-        super().set_params(**params)
-        self._retuned = self._core is not None
-        return self
 
     def _core_with(self, seed: int | None) -> Core:
         if not isinstance(self.encoder, Encoder):
@@ -275,22 +270,6 @@ class Pipeline(RecordScoring, Predictor):
             raise ValueError("fit needs at least one record whose weight is above zero")
         self._core, self._retuned = core, False
         return self
-
-    def partial_fit(  # type: ignore[override]
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
-    ) -> Self:
-        """Go on learning from these records, in order. `classes` may announce labels early."""
-        self._feed(self._learning(), "partial_fit", X, y, sample_weight, classes)
-        return self
-
-    def progressive(self, X: Any, y: Any = None, sample_weight: Any = None) -> NDArray[np.float64]:
-        """Predict each record, then learn from it.
-
-        Returns values, `predict_proba`'s columns, or scores if there are no probabilities.
-        """
-        core = self._learning()
-        before: NDArray[np.float64] = self._feed(core, "progressive", X, y, sample_weight)
-        return before if core.offers("probability") else flat(before)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The class or value of each record; with `return_std`, also its uncertainty."""
