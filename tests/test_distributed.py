@@ -265,3 +265,13 @@ def test_killing_a_worker_changes_nothing(log, client, many_copies):
     while victim in client.nthreads():
         time.sleep(0.01)
     client.wait_for_workers(2)
+
+
+def test_copies_that_meet_different_second_classes_make_no_binary_model_of_three(threads, tmp_path):
+    labels = np.repeat(["cat", "cat", "dog", "eel"], 7000)
+    folder = shards(pl.DataFrame({"x": np.arange(len(labels)) % 7, "y": labels}), 4, tmp_path)
+    with pytest.raises(ValueError, match="line 2: the label .* is neither of the classes"):
+        op.replay(folder, label="y", task="binary", bits=10, executor=threads)
+    report = op.replay(folder, label="y", bits=10, executor=threads)
+    assert (report.rows, report.task) == (28_000, "multiclass")
+    assert "auc" not in report.metrics

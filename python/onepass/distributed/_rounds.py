@@ -132,6 +132,9 @@ def _join(start: _Turn, first: _Turn, second: _Turn) -> _Turn:
         # The learner merges, so the encoders have put new columns or categories in different
         # places. The second's rows are left to a later round, which starts from the first's places.
         return first
+    if max(len(first.model.classes), len(second.model.classes)) <= 2 < len(model.classes):
+        # Each took the task for binary. In a later round the second meets a third class as such.
+        return first
     copies = first.account.copies + second.account.copies
     return _Turn(model, first.account.plus(second.account, copies))
 
