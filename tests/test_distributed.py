@@ -270,8 +270,16 @@ def test_killing_a_worker_changes_nothing(log, client, many_copies):
 def test_copies_that_meet_different_second_classes_make_no_binary_model_of_three(threads, tmp_path):
     labels = np.repeat(["cat", "cat", "dog", "eel"], 7000)
     folder = shards(pl.DataFrame({"x": np.arange(len(labels)) % 7, "y": labels}), 4, tmp_path)
-    with pytest.raises(ValueError, match="line 2: the label .* is neither of the classes"):
+    with pytest.raises(ValueError, match=r"line 2: the label .* is neither of the classes"):
         op.replay(folder, label="y", task="binary", bits=10, executor=threads)
     report = op.replay(folder, label="y", bits=10, executor=threads)
     assert (report.rows, report.task) == (28_000, "multiclass")
     assert "auc" not in report.metrics
+
+
+def test_the_report_says_when_new_categories_kept_copies_from_merging(threads, tmp_path):
+    row = np.arange(28_000)
+    frame = pl.DataFrame({"site": np.char.add("s", (row // 500).astype(str)), "y": row % 2})
+    report = op.replay(shards(frame, 4, tmp_path), "nb", label="y", executor=threads)
+    assert report.rows == len(frame)
+    assert "different new categories" in report.notes[-1]

@@ -172,7 +172,7 @@ def replay(
     model.merged([model], model)  # refuses now what could not be merged later
     shards = _shards(sources)
     merged, total, copies_by_round = workers.hold(_Turn(model)), None, []
-    allowed = MOST_COPIES
+    allowed, dropped = MOST_COPIES, 0
     while shards:
         copies, rows = plan(total.rows if total else 0, len(shards))
         copies = min(copies, allowed)
@@ -181,6 +181,7 @@ def replay(
         done: _Account = workers.fetch(workers.here(_account, merged))
         # Turns that had to be dropped were wasted, so then try fewer at once.
         allowed = min(2 * allowed, MOST_COPIES) if done.copies == copies else done.copies
+        dropped += copies - done.copies
         copies_by_round.append(done.copies)
         total = total.plus(done, 1) if total else done
         places = ((shard, done.positions.get(shard.number, shard.position)) for shard in shards)
@@ -188,13 +189,19 @@ def replay(
         if progress:
             progress(total.rows, 1 - len(shards) / len(sources))
     assert total
-    return workers.fetch(merged).model, total.tally, _note(len(sources), copies_by_round)
+    note = _note(len(sources), copies_by_round, dropped)
+    return workers.fetch(merged).model, total.tally, note
 
 
-def _note(shards: int, copies_by_round: Sequence[int]) -> str:
+def _note(shards: int, copies_by_round: Sequence[int], dropped: int) -> str:
     start, merges = "These are the metrics of a sharded run", sum(n > 1 for n in copies_by_round)
     if shards == 1:
         return f"{start}, but the log is one shard. Split it into files to use more workers."
+    if not merges and dropped:
+        return (
+            f"{start}: {shards} shards were read by one copy at a time, because copies met "
+            "different new categories or classes and could not be merged."
+        )
     if not merges:
         return f"{start}: {shards} shards were read in order, with too few rows to share out."
     return (
