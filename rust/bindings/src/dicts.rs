@@ -2,13 +2,12 @@
 
 use onepass_core::features::RecordList;
 use onepass_core::records::{Cell, Records};
+use onepass_replay::source::MAX_DEPTH;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use pyo3::{ffi, intern};
 
-/// How deep dicts and lists may lie within each other.
-const MAX_DEPTH: usize = 64;
 /// A key out of its usual order is sought by identity among this many, before it is hashed.
 const SEARCHED_KEYS: usize = 48;
 
