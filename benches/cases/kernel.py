@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 import onepass as op
 
 from ..harness import Run, Work, case
+from .rls import event_by_event
 
 CENTERS, RATE, ALPHA, NU, FORGETTING = 200, 0.3, 1e-4, 1e-3, 0.999
 LOOP_ROWS = 4000
@@ -72,14 +73,6 @@ LEARNERS = {
 }
 
 
-def _events(model: Any, X: Any, y: Any) -> Any:
-    ahead = []
-    for x, target in zip(X, y.tolist(), strict=True):
-        ahead.append(model.predict_one(x))
-        model.learn_one(x, target)
-    return np.array(ahead)
-
-
 @case("kernel/{kind}/progressive/{width}", kind="sgd", width=10, target=10, quick=True)
 @case("kernel/{kind}/progressive/{width}", kind="krls", width=10, target=4)
 @case("kernel/{kind}/progressive/{width}", kind="sgd", width=37)
@@ -95,7 +88,7 @@ def learner(small: bool, kind: str, width: int, events: bool = False) -> Work:
         return float(np.sqrt(np.mean((ahead - y)[1000:] ** 2)))
 
     ours = Run(
-        lambda model: _events(model, X, y) if events else model.progressive(X, y),
+        lambda model: event_by_event(model, X, y.tolist()) if events else model.progressive(X, y),
         lambda: model(budget=CENTERS, fit_intercept=False, **settings),
         error,
     )

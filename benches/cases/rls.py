@@ -29,7 +29,8 @@ def _model() -> Any:
     return op.RLSRegressor(forgetting=FORGETTING, fit_intercept=False)
 
 
-def _events(model: Any, rows: Any, targets: list[float]) -> list[float]:
+def event_by_event(model: Any, rows: Any, targets: list[float]) -> list[float]:
+    """Predict each row, then learn it, through the one-event methods."""
     ahead = []
     for x, y in zip(rows, targets, strict=False):
         ahead.append(model.predict_one(x))
@@ -64,7 +65,7 @@ def _river(X: Any, y: Any) -> Run:
 
     events, targets = [dict(enumerate(x)) for x in X.tolist()], y.tolist()
     return Run(
-        lambda model: _events(model, events, targets),
+        lambda model: event_by_event(model, events, targets),
         lambda: BayesianLinearRegression(smoothing=FORGETTING),
         lambda ahead: _error(ahead, y),
         len(y),
@@ -130,5 +131,7 @@ def batches(small: bool, size: int) -> Work:
 def one_event(small: bool, width: int) -> Work:
     X, y = _data(5000, width)
     rows, targets = list(X), y.tolist()
-    ours = Run(lambda model: _events(model, rows, targets), _model, lambda ahead: _error(ahead, y))
+    ours = Run(
+        lambda model: event_by_event(model, rows, targets), _model, lambda ahead: _error(ahead, y)
+    )
     return Work(len(y), ours, _streaming_peers(X, y), "RMSE")

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn import linear_model
 
 import onepass as op
 
 from ..harness import Figure, Missing, Run, Work, cached, case, command
-from .sgd import LOGISTIC, dense, hashed, libsvm, widened
+from .sgd import LOGISTIC, by_column, dense, hashed, libsvm, widened
 
 EVENTS = 100_000
 
@@ -57,10 +56,7 @@ def dense_rows(small: bool, width: int, classes: int = 2, dtype: str = "f64", **
 @case("scoring/predict_proba/{layout}", layout="fortran")
 @case("scoring/predict_proba/{layout}", layout="pandas")
 def columns(small: bool, layout: str) -> Work:
-    """Rows that lie column by column."""
-    X, y = dense(small, 37)
-    X = np.asfortranarray(X)
-    return batch_race(pd.DataFrame(X).add_prefix("x") if layout == "pandas" else X, y)
+    return batch_race(*by_column(small, layout))
 
 
 @case("scoring/predict_proba/csr/{form}", form="sorted")

@@ -47,6 +47,13 @@ def dense(small: bool, width: int, classes: int = 2, dtype: str = "f64") -> tupl
     return X, labels(X, classes)
 
 
+def by_column(small: bool, layout: str) -> tuple[Any, Any]:
+    """Dense rows that lie column by column, and their classes."""
+    X, y = dense(small, 37)
+    X = np.asfortranarray(X)
+    return pd.DataFrame(X).add_prefix("x") if layout == "pandas" else X, y
+
+
 def hashed(small: bool, form: str = "sorted") -> tuple[Any, Any]:
     """40 values a row, spread evenly over 2^20 columns."""
     rows, rng, band = 100_000 if small else 400_000, np.random.default_rng(0), (1 << 20) // 40
@@ -137,10 +144,7 @@ def partial_fit_csr(small: bool, form: str) -> Work:
 @case("sgd/partial_fit/{layout}", layout="fortran")
 @case("sgd/partial_fit/{layout}", layout="pandas")
 def partial_fit_columns(small: bool, layout: str) -> Work:
-    """Rows that lie column by column."""
-    X, y = dense(small, 37)
-    X = np.asfortranarray(X)
-    return one_pass(pd.DataFrame(X).add_prefix("x") if layout == "pandas" else X, y, **LOGISTIC)
+    return one_pass(*by_column(small, layout), **LOGISTIC)
 
 
 @case("sgd/partial_fit/batches-of-{size}", size=1)

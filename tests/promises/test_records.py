@@ -1,6 +1,5 @@
 """The promises for raw records: every streaming learner in a pipeline, in replay and by command."""
 
-import csv
 import json
 import pickle
 
@@ -9,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from logs import write
 from numpy.testing import assert_allclose, assert_array_equal
 from registry import STREAMING, answers, part
 from sklearn.base import is_classifier
@@ -38,14 +38,6 @@ def records(case, rows=400):
 
 def labelled(events, y):
     return events if y is None else [e | {"y": v} for e, v in zip(events, y.tolist(), strict=True)]
-
-
-def write(path, rows):
-    with path.open("w", newline="") as out:
-        writer = csv.DictWriter(out, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-    return path
 
 
 def pipeline(case):
