@@ -4,6 +4,7 @@ mod arrays;
 mod batch;
 mod blocks;
 mod dicts;
+mod drift;
 mod ensemble;
 mod errors;
 mod event;
@@ -52,7 +53,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<model::Core>()?;
     module.add_class::<record_event::RecordEvents>()?;
-    module.add_class::<ensemble::Detector>()?;
+    module.add_class::<drift::Detector>()?;
     module.add_class::<oco::Player>()?;
     module.add_function(wrap_pyfunction!(blocks::read_blocks, module)?)?;
     module.add_function(wrap_pyfunction!(get_threads, module)?)?;

@@ -1,7 +1,7 @@
 //! Pipelines: their parts, and calls on many raw records.
 
 use numpy::{PyArray1, PyUntypedArrayMethods};
-use onepass_core::features::{EncoderSettings, cells};
+use onepass_core::features::{self, EncoderSettings};
 use onepass_core::learner::Call;
 use onepass_core::model::{Dataset, Interrupt, Model, Predictions, Targets};
 use onepass_core::pipeline::{Pipeline, Stream};
@@ -57,7 +57,7 @@ impl Core {
     /// The message for a column that is not among `columns`.
     #[staticmethod]
     fn unknown_column(name: &str, columns: Vec<String>) -> String {
-        cells::unknown_column(name, &columns)
+        features::unknown_column(name, &columns)
     }
 
     /// The encoder's parameters as JSON, or `None` for a bare learner.

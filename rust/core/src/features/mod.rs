@@ -13,6 +13,7 @@ mod infer;
 mod keys;
 mod list;
 mod merge;
+mod misspelt;
 mod moments;
 mod names;
 mod plan;
@@ -34,6 +35,7 @@ pub use cross::MAX_CROSSED;
 pub use describe::Feature;
 pub use encoded::{Encoded, Refusal};
 pub use list::RecordList;
+pub use misspelt::unknown_column;
 pub use schema::{Kind, MAX_COLUMNS, Schema};
 pub use settings::{EncoderSettings, Numeric, interaction};
 
@@ -133,7 +135,7 @@ impl Encoder {
         match typed.filter(|(_, name)| !fields.contains(name)).chain(crossed).next() {
             None => Ok(()),
             Some((option, name)) => {
-                Err(Error::Parameter(format!("{option}: {}", cells::unknown_column(name, header))))
+                Err(Error::Parameter(format!("{option}: {}", unknown_column(name, header))))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use onepass_core::features::cells;
+use onepass_core::features::{cells, unknown_column};
 use onepass_core::label::{Label, MAX_CLASSES};
 use onepass_core::model::Model;
 use onepass_core::records::{Cell, Records};
@@ -45,7 +45,7 @@ pub fn require_column(option: &str, column: &str, fields: &[String]) -> Result<(
     if fields.iter().any(|field| field == column) {
         return Ok(());
     }
-    Err(Error::Input(format!("{option}: {}", cells::unknown_column(column, fields))))
+    Err(Error::Input(format!("{option}: {}", unknown_column(column, fields))))
 }
 
 /// The id columns: those asked for, or else the tags of a format that has them.
