@@ -26,8 +26,14 @@ pub enum Cell<'a> {
     },
 }
 
+/// The number of records that [`Records::visit_tile`] covers.
+pub const TILE: usize = 64;
+
 /// A block of records. The encoder is generic over this, so cells are hashed where they lie.
 pub trait Records {
+    /// Whether the cells lie column by column, so that [`Self::visit_tile`] is the quick way.
+    const BY_COLUMN: bool = false;
+
     /// The names of the fields that occur in this block.
     fn fields(&self) -> &[String];
 
@@ -48,6 +54,17 @@ pub trait Records {
     /// Visits the cells of one record as `(index into fields, cell)`. A field may be left out,
     /// and a list gives several cells of one field in a run.
     fn visit<'a>(&'a self, record: usize, visit: impl FnMut(usize, Cell<'a>));
+
+    /// Visits one field of the [`TILE`] records from `first`, a multiple of that, as
+    /// `(offset from first, cell)`. Returns false instead if a record may have several cells there.
+    fn visit_tile<'a>(
+        &'a self,
+        _field: usize,
+        _first: usize,
+        _visit: impl FnMut(usize, Cell<'a>),
+    ) -> bool {
+        false
+    }
 
     /// A record of text cells that lie in a line, as `(text, starts)`: field `i` is
     /// `text[starts[i]..starts[i + 1] - 1]`. The encoder reads those eight bytes at a time.

@@ -9,8 +9,9 @@ use super::keys::{self, Tag};
 use super::plan::{Action, Field};
 use super::schema::Schema;
 use super::terms::quantity;
+use super::tile::Strip;
 use super::{Numeric, time};
-use crate::records::{Cell, Records};
+use crate::records::{Cell, Records, TILE};
 use crate::rows::MAX_MAGNITUDE;
 
 /// The longest row that takes the shortcut. Writes wrap around within it, so none is checked.
@@ -142,6 +143,19 @@ impl<const RAW: bool> Writer<'_, RAW> {
         fields.len()
     }
 
+    /// Takes the record at `offset` of a tile.
+    #[inline(always)]
+    fn strips(&mut self, fields: &[Field], strips: &[Strip], offset: usize) {
+        for (field, strip) in fields.iter().zip(strips) {
+            let (word, present) = (strip.words[offset], strip.present >> offset & 1 != 0);
+            match field.action {
+                Action::Number => self.number(field, f64::from_bits(word), present, keys::fine),
+                _ => self.put(word, 1.0, present),
+            }
+            self.mark(field, present);
+        }
+    }
+
     #[inline(always)]
     fn line(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> u8 {
         let (mut at, mut needs) = (0, 0);
@@ -169,9 +183,9 @@ const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
 impl Schema {
     /// Appends the row of a record and says whether it is novel, unless the record is a rare one.
     #[inline(never)]
-    pub(super) fn write_direct<const RAW: bool>(
+    pub(super) fn write_direct<const RAW: bool, R: Records>(
         &self,
-        records: &impl Records,
+        records: &R,
         record: usize,
         out: &mut Encoded,
     ) -> Option<bool> {
@@ -189,6 +203,9 @@ impl Schema {
         };
         let (fields, mut previous, mut needs) = (&out.plan.fields[..], usize::MAX, 0);
         match records.line(record) {
+            _ if R::BY_COLUMN && out.tile.ready >> (record % TILE) & 1 != 0 => {
+                row.strips(fields, &out.tile.strips, record % TILE)
+            }
             Some((text, starts)) => needs = row.line(fields, text, starts),
             None => records.visit(
                 record,

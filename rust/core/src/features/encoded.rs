@@ -7,7 +7,8 @@ use super::describe::Described;
 use super::plan::Plan;
 use super::schema::Schema;
 use super::terms::{Role, Terms};
-use crate::records::Records;
+use super::tile::Tile;
+use crate::records::{Records, TILE};
 use crate::rows::{Dense, MAX_MAGNITUDE, Rows, Sparse};
 use crate::settings::Layout;
 
@@ -54,6 +55,7 @@ pub struct Encoded {
     pub(super) novel: bool,
     pub(super) claims: Claims,
     pub(super) terms: Terms,
+    pub(super) tile: Tile,
     pub(super) sides: Sides,
     /// The first entry of each of `terms`, and then that of the interactions.
     pub(super) placed: Vec<u32>,
@@ -135,11 +137,15 @@ impl Encoded {
 impl Schema {
     /// Encodes a block, apart from what depends on the records before it.
     #[inline]
-    pub fn encode(&self, records: &impl Records, out: &mut Encoded) {
+    pub fn encode<R: Records>(&self, records: &R, out: &mut Encoded) {
         out.begin(self, records);
         for record in 0..records.len() {
+            if R::BY_COLUMN && out.plan.direct && record.is_multiple_of(TILE) {
+                out.tile.load(&out.plan.fields, records, record);
+            }
             out.novel |= self.write(records, record, out);
         }
+        out.tile.ready = 0;
     }
 
     /// Appends the row of a record, and says whether learning it would change the schema.
@@ -152,8 +158,8 @@ impl Schema {
         }
         let novel = match self.settings().numeric {
             _ if !out.plan.direct => None,
-            Numeric::Raw => self.write_direct::<true>(records, record, out),
-            _ => self.write_direct::<false>(records, record, out),
+            Numeric::Raw => self.write_direct::<true, _>(records, record, out),
+            _ => self.write_direct::<false, _>(records, record, out),
         };
         novel.unwrap_or_else(|| self.write_general(records, record, out))
     }

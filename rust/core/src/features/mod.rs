@@ -21,6 +21,7 @@ mod schema;
 mod sequence;
 mod settings;
 mod terms;
+mod tile;
 mod time;
 
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, OffsetSizeTrait, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
 use arrow_select::nullif::nullif;
 use arrow_select::take::take;
-use onepass_core::records::{Cell, Records};
+use onepass_core::records::{Cell, Records, TILE};
 use onepass_core::{Error, Result};
 use rustc_hash::FxHashSet;
 
@@ -198,11 +198,16 @@ impl Frame {
         self.flatten(&items, if starts.is_empty() { &bounds } else { &nested }, field, columns)
     }
 
+    #[inline]
+    fn leaf(&self, field: usize) -> Option<&Leaf> {
+        let index = self.leaves.binary_search_by_key(&field, |leaf| leaf.field).ok()?;
+        Some(&self.leaves[index])
+    }
+
     /// The first cell of one field of a record.
     #[inline]
     pub fn cell(&self, record: usize, field: usize) -> Cell<'_> {
-        let leaf = self.leaves.binary_search_by_key(&field, |leaf| leaf.field);
-        let Ok(leaf) = leaf.map(|index| &self.leaves[index]) else { return Cell::Missing };
+        let Some(leaf) = self.leaf(field) else { return Cell::Missing };
         let item = leaf.items(record).find(|&item| leaf.is_valid(item));
         item.map_or(Cell::Missing, |item| leaf.values.cell(item))
     }
@@ -233,12 +238,35 @@ fn masked(
 }
 
 impl Records for Frame {
+    const BY_COLUMN: bool = true;
+
     fn fields(&self) -> &[String] {
         self.columns.as_ref().map_or(&[], |columns| &columns.names)
     }
 
     fn len(&self) -> usize {
         self.len
+    }
+
+    #[inline(always)]
+    fn visit_tile<'a>(
+        &'a self,
+        field: usize,
+        first: usize,
+        mut visit: impl FnMut(usize, Cell<'a>),
+    ) -> bool {
+        let Some(leaf) = self.leaf(field) else { return true };
+        if !leaf.starts.is_empty() {
+            return false;
+        }
+        let within = u64::MAX >> (first + TILE).saturating_sub(self.len);
+        let mut valid = leaf.valid.get(first / TILE).map_or(within, |bits| bits & within);
+        while valid != 0 {
+            let offset = valid.trailing_zeros() as usize;
+            visit(offset, leaf.values.cell(first + offset));
+            valid &= valid - 1;
+        }
+        true
     }
 
     #[inline(always)]
