@@ -66,6 +66,51 @@ def test_a_stray_word_is_a_bad_row_and_leaves_no_trace(tmp_path):
     assert (report.rows, report.skipped, len(report.skipped_rows)) == (298, 2, 2)
 
 
+@pytest.mark.parametrize(
+    ("pair", "slip", "task"),
+    [
+        (["no", "yes"], "yse", "multiclass"),
+        (["Ham", "Spam"], "Spma", "multiclass"),
+        ([0, 1], 0.5, "regression"),
+        ([-1, 1], 0.5, "regression"),
+    ],
+)
+def test_one_slip_does_not_change_the_task(tmp_path, pair, slip, task):
+    log = relabelled(tmp_path, lambda click, row: slip if row == 7 else pair[click])
+    with pytest.raises(ValueError, match=f'log.csv, line 9: the label "{slip}" .*--task {task}'):
+        op.replay(log, label="click")
+    report = op.replay(log, label="click", on_error="skip")
+    assert (report.task, report.classes, report.skipped) == ("binary", pair, 1)
+    assert op.replay(log, label="click", task=task).task == task
+
+
+@pytest.mark.parametrize(
+    ("pair", "rare", "rows"), [(["cat", "dog"], "fox", [7]), (["no", "yes"], "maybe", [7, 8, 9])]
+)
+def test_a_rare_class_is_no_slip(tmp_path, pair, rare, rows):
+    log = relabelled(tmp_path, lambda click, row: rare if row in rows else pair[click])
+    assert sorted(op.replay(log, label="click").classes) == sorted([*pair, rare])
+
+
+def test_letter_case_makes_no_new_class():
+    words = ["Clicked", "Écarté", "clicked", "écarté"] * 2_525 + ["CLICKED", "Late", "LATE"]
+    report = op.replay([{"site": "a", "y": word} for word in words], label="y")
+    assert report.classes == ["Clicked", "Écarté", "Late"]
+    records = [{"site": "a", "y": word} for word in words[:40]]
+    assert op.replay(records, label="y", positive="CLICKED").positive == "Clicked"
+    letters = [{"site": "a", "y": letter} for letter in "aAb" * 10]
+    assert op.replay(letters, label="y").classes == ["A", "a", "b"]
+
+
+def test_a_list_of_labels_is_a_bad_row(tmp_path):
+    log = tmp_path / "log.jsonl"
+    log.write_text('{"x":1,"y":1}\n{"x":2,"y":[1,0]}\n{"x":3,"y":0}\n')
+    with pytest.raises(ValueError, match="line 2: the label has several values"):
+        op.replay(log, label="y")
+    report = op.replay(log, label="y", on_error="skip")
+    assert (report.rows, report.skipped) == (2, 1)
+
+
 def test_empty_labels_are_scored_counted_and_not_learned(tmp_path):
     log = relabelled(tmp_path, lambda click, row: ["", "NA", click][row % 3])
     report = op.replay(log, label="click", predictions=tmp_path / "p.csv")

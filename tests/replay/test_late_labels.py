@@ -72,9 +72,16 @@ def test_the_trivial_predictor_and_dense_learners_wait_too():
         assert (report.model.predict_proba(records) == at_once.predict_proba(records)).all()
 
 
-def test_a_log_out_of_order_is_pointed_out():
-    report = op.replay(RECORDS[200:] + RECORDS[:200], label="click", time="second", delay=60)
-    assert any("not in order of time: 200 rows" in note for note in report.notes)
+@pytest.mark.parametrize("delay", [0, 60])
+def test_no_row_is_predicted_with_a_label_from_its_future(tmp_path, delay):
+    log = logs.write(tmp_path / "log.csv", RECORDS[200:] + RECORDS[:200])
+    with pytest.raises(ValueError, match=r'log.csv, line 202: .* sort the log by "second"'):
+        op.replay(log, label="click", time="second", delay=delay)
+
+
+def test_disorder_that_leaks_no_label_is_accepted():
+    swapped = [RECORDS[1], RECORDS[0], *RECORDS[2:]]
+    assert op.replay(swapped, label="click", time="second", delay=60).rows == 400
 
 
 @pytest.mark.parametrize(

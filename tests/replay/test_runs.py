@@ -198,6 +198,9 @@ def test_columns_without_names_do_not_shift_into_the_place_of_the_label(tmp_path
     model = op.replay(log, label=0, ignore=2, bits=8).model
     log.write_text(",1,50\n,2,51\n")
     assert op.predict(model, log, out, header=False)["rows"] == 2
+    expected = out.read_text()
     log.write_text("1,50\n2,51\n")
+    assert op.predict(model, log, out, header=False)["rows"] == 2
+    assert out.read_text() == expected
     with pytest.raises(ValueError, match="add an empty column 0"):
-        op.predict(model, log, out, header=False)
+        op.predict(model, [{"0": 1, "1": 50}], out)

@@ -1,5 +1,6 @@
 //! The classes of a run, in the order of its prediction columns.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use onepass_core::label::{Label, MAX_CLASSES};
@@ -63,7 +64,13 @@ impl ClassList {
 
     /// The column of `label`, which is added if it is new and there are fewer than `most`.
     pub fn column(&mut self, label: &Label, most: usize) -> Option<usize> {
-        if let Some(column) = self.labels.iter().position(|known| known == label) {
+        let exact = self.labels.iter().position(|known| known == label);
+        let respelled = || {
+            let word = caseless(label)?;
+            let same = |known: &str| lowered(known).eq(lowered(word));
+            self.labels.iter().position(|known| caseless(known).is_some_and(same))
+        };
+        if let Some(column) = exact.or_else(respelled) {
             self.vacant.retain(|&vacant| vacant != column);
             return Some(column);
         }
@@ -76,6 +83,40 @@ impl ClassList {
         labels.splice(column..labels.len().min(column + 1), [label.clone()]);
         self.labels = labels.into();
         Some(column)
+    }
+}
+
+/// The text of a label whose letter case does not matter. That of a single letter does.
+fn caseless(label: &Label) -> Option<&str> {
+    match label {
+        Label::Text(word) if word.chars().nth(1).is_some() => Some(word),
+        _ => None,
+    }
+}
+
+fn lowered(word: &str) -> impl Iterator<Item = char> {
+    word.chars().flat_map(char::to_lowercase)
+}
+
+/// The first spelling of each class, among those that differ only in letter case.
+pub struct Spellings {
+    /// Classes that a model tells apart already stay apart.
+    learned: BTreeSet<Label>,
+    by_lowered: BTreeMap<String, Label>,
+}
+
+impl Spellings {
+    pub fn of(learned: &[Label]) -> Self {
+        let keyed = |label: &Label| Some((lowered(caseless(label)?).collect(), label.clone()));
+        let by_lowered = learned.iter().rev().filter_map(keyed).collect();
+        Self { learned: learned.iter().cloned().collect(), by_lowered }
+    }
+
+    pub fn first(&mut self, label: Label) -> Label {
+        match caseless(&label).filter(|_| !self.learned.contains(&label)) {
+            Some(word) => self.by_lowered.entry(lowered(word).collect()).or_insert(label).clone(),
+            None => label,
+        }
     }
 }
 

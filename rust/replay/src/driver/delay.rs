@@ -99,13 +99,16 @@ pub struct Queue {
     free: Vec<Ticket>,
     /// When the latest label that was let through arrived.
     latest: Option<f64>,
-    /// Rows with a time before that, which the log should have listed earlier.
-    pub overtaken: u64,
 }
 
 impl Queue {
     pub fn len(&self) -> usize {
         self.waiting.len()
+    }
+
+    /// Whether a label that arrives after `now` has been let through.
+    pub fn is_past(&self, now: f64) -> bool {
+        self.latest.is_some_and(|latest| now < latest)
     }
 
     /// Adds the steps up to and including the scoring of the log's row number `row`.
@@ -116,7 +119,6 @@ impl Queue {
         (target, weight): (f64, f64),
         steps: &mut Steps,
     ) -> Result<()> {
-        self.overtaken += u64::from(self.latest.is_some_and(|latest| times.now < latest));
         self.release(times.now, usize::MAX, steps);
         if weight == 0.0 {
             steps.pass(0.0, 0.0);

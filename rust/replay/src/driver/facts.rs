@@ -102,6 +102,12 @@ impl Facts {
         self.targets.clear();
         self.weights.clear();
         self.weights.resize(block.len(), 1.0);
+        let label = setup.options.label.as_ref().filter(|_| setup.task() != Task::Unsupervised);
+        if let Some(field) = label.and_then(|name| field_of(block, name)) {
+            for record in block.lists(field) {
+                self.reject(record, "the label has several values; a row takes one".into());
+            }
+        }
         match setup.task() {
             Task::Classification => self.read_classes(setup, block),
             Task::Regression => self.read_quantities(setup, block),

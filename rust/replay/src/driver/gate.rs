@@ -185,7 +185,7 @@ impl Gate {
         records: Range<usize>,
         work: &mut Prepared,
     ) -> Result<()> {
-        let Prepared { facts, steps, kept, .. } = work;
+        let Prepared { block, facts, steps, kept, .. } = work;
         let (late, delay) = (setup.has_late_labels(), setup.options.delay.unwrap_or(0.0));
         let mut faults = facts
             .faults
@@ -203,6 +203,15 @@ impl Gate {
                 let row = first_row + kept.len() as u64;
                 let by_rows = Times { now: row as f64, due: row as f64 + 1.0 + delay };
                 let times = facts.times.get(record).copied().unwrap_or(by_rows);
+                if let Some(time) = &setup.options.time
+                    && self.queue.is_past(times.now)
+                {
+                    return Err(Error::Input(format!(
+                        "{}: the log is not in order of time, so this row would be predicted \
+                         with a label that arrived after it; sort the log by {time:?}",
+                        block.place(record)
+                    )));
+                }
                 self.queue.admit(row, times, (target, weight), steps)?;
             } else {
                 steps.pass(target, weight);
@@ -267,7 +276,11 @@ fn one_too_many(setup: &Setup, label: &Label, known: &[Label]) -> String {
     let (label, most) = (label.to_string(), setup.most_classes());
     match setup.options.task {
         Some(TaskChoice::Binary) => {
-            format!("the label {label:?} is neither of the classes {}", classes::list(known))
+            format!(
+                "the label {label:?} is neither of the classes {}; if it is a class too, use \
+                 --task multiclass",
+                classes::list(known)
+            )
         }
         _ => format!(
             "the label {label:?} makes more than {most} classes; for a quantity, use --task \

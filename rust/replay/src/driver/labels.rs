@@ -1,6 +1,6 @@
 //! What a label column means: inferred from a leading sample, then read cell by cell.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use onepass_core::features::cells;
 use onepass_core::label::Label;
@@ -76,7 +76,7 @@ impl Reading {
         Ok(match asked {
             Some(TaskChoice::Unsupervised) => Self::Nothing,
             Some(TaskChoice::Regression) => Self::Quantities,
-            None if !(worded || whole && few) => Self::Quantities,
+            None if !(worded || whole && few || are_bits(sample)) => Self::Quantities,
             _ if worded || !whole && asked == Some(TaskChoice::Multiclass) => {
                 let words = || sample.iter().map(|&cell| word(cell));
                 refuse_identifiers(words(), sample.len(), asked, column)?;
@@ -167,6 +167,24 @@ pub fn quoted(cell: Cell) -> String {
     let word = word(cell);
     let shown: String = word.chars().take(60).collect();
     format!("{shown:?}{}", if shown.len() < word.len() { "…" } else { "" })
+}
+
+/// Whether `labels` are both of a `pair` and at most a few slips: one label in a hundred, none of
+/// them more than twice, and fewer than the rarer of the pair.
+pub fn are_pair<T: Ord>(labels: impl Iterator<Item = T>, pair: [T; 2]) -> bool {
+    let mut counts = BTreeMap::<T, usize>::new();
+    labels.for_each(|label| *counts.entry(label).or_default() += 1);
+    let [first, second] = pair.map(|label| counts.remove(&label).unwrap_or(0));
+    let slips: usize = counts.values().sum();
+    slips < first.min(second)
+        && slips * 100 <= first + second + slips
+        && counts.values().all(|&count| count <= 2)
+}
+
+/// Whether the numbers are 0 and 1, or -1 and 1, but for slips.
+fn are_bits(sample: &[Cell]) -> bool {
+    let numbers = || sample.iter().filter_map(|&cell| cells::number(cell)).map(f64::to_bits);
+    [0.0, -1.0].into_iter().any(|negative| are_pair(numbers(), [negative, 1.0].map(f64::to_bits)))
 }
 
 fn in_case_of(example: &str, plain: &str) -> String {

@@ -88,18 +88,22 @@ fn labels_of(model: &Model) -> Result<Vec<Label>> {
     Ok(ClassList::new(known.to_vec(), &reading, positive)?.labels().to_vec())
 }
 
-/// Columns that are named by their position would shift if the label before them were left out.
-fn require_label_place(encoder: &Encoder, fields: &[String]) -> Result<()> {
+/// If the model's columns are named by position and some follow the label: the label's place, and
+/// the width of a table that lacks it.
+fn label_gap(encoder: &Encoder) -> Option<(usize, usize)> {
     let place = |name: &str| name.parse::<usize>().ok();
-    let numbered = fields.iter().enumerate().all(|(at, field)| place(field) == Some(at));
-    let last = encoder.columns().iter().filter_map(|column| place(&column.name)).max();
-    match encoder.label().and_then(place) {
-        Some(label) if numbered && last == Some(fields.len()) && label < fields.len() => {
-            Err(Error::Input(format!(
-                "the log has no header, and one column fewer than the model learned from; if it \
-                 lacks the label, add an empty column {label} in its place"
-            )))
-        }
+    let last = encoder.columns().iter().filter_map(|column| place(&column.name)).max()?;
+    Some((place(encoder.label()?)?, last)).filter(|&(label, width)| label < width)
+}
+
+/// Refuses columns that bring their own numbers as names, if these have shifted into the `gap`.
+fn require_label_place(gap: Option<(usize, usize)>, fields: &[String]) -> Result<()> {
+    let numbered = fields.iter().enumerate().all(|(at, field)| field.parse() == Ok(at));
+    match gap {
+        Some((label, width)) if numbered && width == fields.len() => Err(Error::Input(format!(
+            "the log's columns are numbered, and one fewer than the model learned from; if it \
+             lacks the label, add an empty column {label} in its place"
+        ))),
         _ => Ok(()),
     }
 }
@@ -143,6 +147,10 @@ fn score(
     }
     let (reader, own) = (encoder.clone(), ids.to_vec());
     source.select(move |name| reader.reads(name) || own.iter().any(|id| id == name));
+    let gap = label_gap(encoder);
+    if let Some((label, width)) = gap {
+        source.allow_without(label, width);
+    }
     // A live pipe is answered from its first row.
     let rows = if source.is_live() { 1 } else { SAMPLE_ROWS };
     let (sample, roles) = (take_sample(&mut source, rows, watch)?, source.roles()?);
@@ -157,7 +165,7 @@ fn score(
             sample.fields().first().map_or("", String::as_str)
         )));
     }
-    require_label_place(encoder, sample.fields())?;
+    require_label_place(gap, sample.fields())?;
 
     let labels = labels_of(model)?;
     let (columns, mut sheet) = (step_columns(model, labels.len())?, Sheet::new(&ids));

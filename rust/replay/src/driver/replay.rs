@@ -242,13 +242,6 @@ impl<'a> Running<'a> {
     fn finish(self, watch: &mut Watch) -> Result<Outcome> {
         let Checkpoint { mut gate, mut lanes, mut tally, finished, .. } = self.state;
         let mut notes = std::mem::take(&mut gate.notes);
-        if gate.queue.overtaken > 0 {
-            notes.push(format!(
-                "the log is not in order of time: {} rows were scored after a label had been \
-                 learned that arrived later than they happened; sort it for exact results",
-                gate.queue.overtaken
-            ));
-        }
         if let waiting @ 1.. = gate.queue.len() {
             let (noun, verb) = if waiting == 1 { ("label", "was") } else { ("labels", "were") };
             notes.push(format!(

@@ -10,8 +10,8 @@ use onepass_core::settings::Task;
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::classes::ClassList;
-use super::labels::Reading;
+use super::classes::{ClassList, Spellings};
+use super::labels::{Reading, are_pair};
 use super::options::{Options, TaskChoice};
 use crate::source::{Roles, Spans};
 
@@ -122,7 +122,20 @@ impl Setup {
             (Some(reading), _) => self.reading = reading,
             (None, _) => {}
         }
-        known.extend(labels.iter().filter_map(|&cell| self.reading.class(cell).ok()));
+        let (mut spellings, learned) = (Spellings::of(&known), known.len());
+        let sampled = labels.iter().filter_map(|&cell| self.reading.class(cell).ok());
+        known.extend(sampled.map(|label| spellings.first(label)));
+        if let (None | Some(TaskChoice::Classification), Reading::Words(words)) =
+            (self.options.task, &self.reading)
+            && let [negative, positive] = &words[..]
+        {
+            let pair = [negative, positive].map(|word| Label::Text(word.clone()));
+            if known[..learned].iter().all(|label| pair.contains(label))
+                && are_pair(known.iter(), pair.each_ref())
+            {
+                self.options.task = Some(TaskChoice::Binary);
+            }
+        }
         let mut classes = BTreeSet::from_iter(known.iter().cloned());
         if self.options.task == Some(TaskChoice::Binary) && classes.len() > 2 {
             let mut ranked = Vec::from_iter(classes);
@@ -132,6 +145,7 @@ impl Setup {
         }
         let asked = self.options.positive.as_ref().map(|text| {
             let label = self.reading.class(Cell::Text(text.as_bytes()));
+            let label = label.map(|label| spellings.first(label));
             label.map_err(|cause| Error::Parameter(format!("positive: {cause}")))
         });
         let earlier = || models.iter().find_map(|model| model.positive.clone());
@@ -154,8 +168,7 @@ impl Setup {
     }
 
     pub(super) fn has_late_labels(&self) -> bool {
-        let delayed = self.options.delay.is_some_and(|delay| delay > 0.0);
-        delayed || self.options.label_time.is_some()
+        self.options.time.is_some() || self.options.delay.is_some_and(|delay| delay > 0.0)
     }
 
     /// The columns that must not become features.

@@ -234,6 +234,15 @@ impl Block {
         with_records!(self, records => records.cell(record, field))
     }
 
+    /// The records that have several cells of one field.
+    pub fn lists(&self, field: usize) -> Vec<usize> {
+        match &self.parsed {
+            Parsed::Table(_) => Vec::new(),
+            Parsed::Spans(spans) => spans.lists(field),
+            Parsed::Frame(frame) => frame.lists(field),
+        }
+    }
+
     /// Where a record starts.
     pub fn place(&self, record: usize) -> Place {
         let offset = self.ledger.lines.get(record).map_or(record as u64, |&line| line.into());

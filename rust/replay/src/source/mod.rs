@@ -82,6 +82,8 @@ struct Context {
     roles: Option<Roles>,
     /// Whether the tables so far had a header.
     headed: Option<bool>,
+    /// A column that a table without a header may lack, and the width of one that does.
+    optional: Option<(usize, usize)>,
     notes: Vec<String>,
 }
 
@@ -131,6 +133,12 @@ impl Source {
             }
         }
         self.context.selection = Some(Arc::new(needed));
+    }
+
+    /// Has a table of `width` columns and no header pass over the number `column` in naming them.
+    /// Call it before anything is read.
+    pub fn allow_without(&mut self, column: usize, width: usize) {
+        self.context.optional = Some((column, width));
     }
 
     /// Gives positions a fingerprint. Call it before anything is read.

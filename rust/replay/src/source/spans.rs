@@ -64,6 +64,16 @@ impl Spans {
         span.map_or(Cell::Missing, |span| self.cell_at(span))
     }
 
+    /// The records that have several cells of one field.
+    pub(super) fn lists(&self, field: usize) -> Vec<usize> {
+        if field < self.list.fixed {
+            return Vec::new();
+        }
+        let of_field = |span: &&Span| span.field as usize == field;
+        let is_list = |&record: &usize| self.spans_of(record).iter().filter(of_field).count() > 1;
+        (0..self.len()).filter(is_list).collect()
+    }
+
     #[inline(always)]
     fn spans_of(&self, record: usize) -> &[Span] {
         let List { spans, ends, .. } = &self.list;

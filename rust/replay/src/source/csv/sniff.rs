@@ -148,7 +148,9 @@ pub fn sniff(head: &[u8], newline: u8, context: &mut Context) -> Result<(Dialect
         }
         rows[at].end
     } else {
-        dialect.names = (0..reading.width).map(|column| column.to_string()).collect();
+        let absent = context.optional.filter(|&(_, width)| width == reading.width);
+        let numbers = (0..).filter(|&number| absent.is_none_or(|(column, _)| number != column));
+        dialect.names = numbers.take(reading.width).map(|number| number.to_string()).collect();
         if options.header.is_none() {
             notes.push("there is no header, so the columns are named 0, 1, …".to_owned());
         }

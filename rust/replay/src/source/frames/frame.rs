@@ -237,6 +237,16 @@ fn masked(
     nullif(&items, &BooleanArray::from(hidden)).map_err(|error| error.to_string())
 }
 
+impl Frame {
+    /// The records that have several cells of one field.
+    pub(in crate::source) fn lists(&self, field: usize) -> Vec<usize> {
+        let Some(leaf) = self.leaves.iter().find(|leaf| leaf.field == field) else {
+            return Vec::new();
+        };
+        (0..self.len()).filter(|&record| leaf.items(record).len() > 1).collect()
+    }
+}
+
 impl Records for Frame {
     const BY_COLUMN: bool = true;
 
