@@ -193,7 +193,8 @@ def test_dense_rows_take_a_few_late_columns_and_then_say_so():
     wide = op.Pipeline(op.Encoder(width=16), op.RLSRegressor())
     wide.learn_one({"a": 1.0}, 1.0)
     cities = [{"city": f"c{city}"} for city in range(40)]
-    assert (wide.partial_fit(cities, np.ones(40)).encode(cities).sum(axis=1) == 1).all()
+    places = wide.partial_fit(cities, np.ones(40)).encode(cities)[:, 1:]  # the first is a's
+    assert (places.sum(axis=1) == 1).all()
 
 
 def test_fit_with_several_passes_equals_scaling_first():
