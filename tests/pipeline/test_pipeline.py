@@ -191,7 +191,7 @@ def test_dense_rows_take_a_few_late_columns_and_then_say_so():
     with pytest.raises(ValueError, match=r"column \"city\" came too late.*width"):
         model.learn_one({"city": "x"}, 1.0)
     wide = op.Pipeline(op.Encoder(width=16), op.RLSRegressor())
-    wide.learn_one({"a": 1.0}, 1.0)
+    wide.learn_one({"a": 0.0}, 1.0)
     cities = [{"city": f"c{city}"} for city in range(40)]
     places = wide.partial_fit(cities, np.ones(40)).encode(cities)[:, 1:]  # the first is a's
     assert (places.sum(axis=1) == 1).all()
