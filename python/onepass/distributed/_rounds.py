@@ -101,7 +101,7 @@ def plan(rows: int, shards: int) -> tuple[int, int | None]:
     pairs = max(1, math.isqrt(rows // ROWS_PER_SQUARED_COPY) // 2)
     copies = min(shards, MOST_COPIES, 2 * pairs)
     # A few copies lose little by a merge, so they can go on for longer.
-    return copies, int(rows * max(1, 8 / copies) / copies)
+    return copies, int(rows * max(2, 16 / copies) / copies)
 
 
 def _take_turn(job: Job, name: str, start: _Turn, queue: _Queue) -> _Turn:
