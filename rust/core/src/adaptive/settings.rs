@@ -9,7 +9,7 @@ use super::link::{Goal, Link, MAX_RATES, TargetScale};
 use super::rule::Rule;
 use crate::Result;
 use crate::learner::{Learner, Output};
-use crate::settings::{Layout, Settings, Shape, Task, require};
+use crate::settings::{Layout, OneOrMany, Settings, Shape, Task, require};
 
 /// A learner before it has a width.
 pub struct Plan {
@@ -19,42 +19,28 @@ pub struct Plan {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a number or a list of numbers")]
-enum Rates {
-    One(f64),
-    Several(Vec<f64>),
-}
-
-#[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct AdaGradParameters {
-    eta0: Rates,
+    eta0: OneOrMany<f64>,
     fit_intercept: bool,
 }
 
 impl Default for AdaGradParameters {
     fn default() -> Self {
-        Self { eta0: Rates::Several(vec![0.03, 0.1, 0.3, 1.0]), fit_intercept: true }
+        Self { eta0: OneOrMany::Many(vec![0.03, 0.1, 0.3, 1.0]), fit_intercept: true }
     }
 }
 
 impl AdaGradParameters {
-    fn rates(&self) -> &[f64] {
-        match &self.eta0 {
-            Rates::One(rate) => std::slice::from_ref(rate),
-            Rates::Several(rates) => rates,
-        }
-    }
-
     fn check(&self) -> Result<()> {
-        require("the number of rates in eta0", self.rates().len(), 1..=MAX_RATES)?;
-        self.rates().iter().try_for_each(|&rate| require("eta0", rate, 1e-9..=1e9))
+        require("the number of rates in eta0", self.eta0.len(), 1..=MAX_RATES)?;
+        self.eta0.iter().try_for_each(|&rate| require("eta0", rate, 1e-9..=1e9))
     }
 
     fn plan(&self, goal: Goal) -> Plan {
         let bank = |rates: &[f64]| std::array::from_fn(|k| rates.get(k).map_or(0.0, |&r| r as f32));
-        let rule = Rule::AdaGrad(self.rates().chunks(LANES).map(bank).collect());
-        Plan { rule, link: Link::new(goal, self.rates().len()), fit_intercept: self.fit_intercept }
+        let rule = Rule::AdaGrad(self.eta0.chunks(LANES).map(bank).collect());
+        Plan { rule, link: Link::new(goal, self.eta0.len()), fit_intercept: self.fit_intercept }
     }
 }
 
