@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas
 from sklearn.kernel_approximation import Nystroem, RBFSampler
 from sklearn.linear_model import SGDRegressor
 from sklearn.metrics.pairwise import rbf_kernel
@@ -13,9 +12,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 import onepass as op
 
 from ..harness import Run, Work, case
+from ..peers.loops import ALPHA, CENTERS, FORGETTING, NU, RATE, kernel_rls, kernel_sgd
 from .rls import event_by_event
 
-CENTERS, RATE, ALPHA, NU, FORGETTING = 200, 0.3, 1e-4, 1e-3, 0.999
 LOOP_ROWS = 4000
 
 
@@ -25,51 +24,9 @@ def _data(rows: int, width: int) -> tuple[Any, Any]:
     return X, np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * rng.normal(size=rows)
 
 
-def _augmented(X: Any, gamma: float) -> tuple[Any, Any]:
-    """Rows and centres whose inner product is the RBF kernel's exponent."""
-    squares, ones = -gamma * (X**2).sum(axis=1), np.ones(len(X))
-    return np.c_[X, squares, ones], np.c_[2 * gamma * X, ones, squares]
-
-
-def numpy_sgd(X: Any, y: Any, gamma: float) -> Any:
-    rows, as_centers = _augmented(X, gamma)
-    centers, coefficients = np.zeros((CENTERS, rows.shape[1])), np.zeros(CENTERS)
-    ahead = np.empty(len(y))
-    for t, (x, target) in enumerate(zip(rows, y.tolist(), strict=True)):
-        ahead[t] = score = np.exp(centers.dot(x)).dot(coefficients)
-        coefficients *= 1 - RATE * ALPHA
-        coefficients[t % CENTERS] = RATE * (target - score)
-        centers[t % CENTERS] = as_centers[t]
-    return ahead
-
-
-def numpy_krls(X: Any, y: Any, gamma: float) -> Any:
-    """Engel's recursion with forgetting, in place on one triangle through BLAS."""
-    rows, as_centers = _augmented(X, gamma)
-    centers, coefficients = np.zeros((CENTERS, rows.shape[1])), np.zeros(CENTERS)
-    Q, P = np.zeros((CENTERS, CENTERS), order="F"), np.zeros((CENTERS, CENTERS), order="F")
-    ahead, count, weight = np.empty(len(y)), 0, 1.0
-    for t, (x, target) in enumerate(zip(rows, y.tolist(), strict=True)):
-        k = np.exp(centers.dot(x))
-        a = blas.dsymv(1.0, Q, k)
-        ahead[t] = score = k.dot(coefficients)
-        weight /= FORGETTING  # a growing weight saves rescaling P
-        if count < CENTERS and (novelty := 1 - k.dot(a)) > NU:
-            a[count], centers[count], P[count, count] = -1, as_centers[t], 1 / weight
-            blas.dsyr(1 / novelty, a, a=Q, overwrite_a=True)
-            coefficients -= a * ((target - score) / novelty)
-            count += 1
-        else:
-            gain = blas.dsymv(1.0, P, a)
-            share = 1 / (1 / weight + a.dot(gain))
-            blas.dsyr(-share, gain, a=P, overwrite_a=True)
-            coefficients += blas.dsymv(share * (target - score), Q, gain)
-    return ahead
-
-
 LEARNERS = {
-    "sgd": (op.KernelSGDRegressor, {"eta0": RATE, "alpha": ALPHA}, numpy_sgd),
-    "krls": (op.KernelRLSRegressor, {"nu": NU, "alpha": 0, "forgetting": FORGETTING}, numpy_krls),
+    "sgd": (op.KernelSGDRegressor, {"eta0": RATE, "alpha": ALPHA}, kernel_sgd),
+    "krls": (op.KernelRLSRegressor, {"nu": NU, "alpha": 0, "forgetting": FORGETTING}, kernel_rls),
 }
 
 
@@ -82,7 +39,7 @@ LEARNERS = {
 @case("kernel/{kind}/one_event/{width}", kind="krls", width=10, events=True)
 def learner(small: bool, kind: str, width: int, events: bool = False) -> Work:
     X, y = _data(LOOP_ROWS, width)
-    (model, settings, loop), gamma = LEARNERS[kind], 1 / width
+    model, settings, loop = LEARNERS[kind]
 
     def error(ahead: Any) -> float:
         return float(np.sqrt(np.mean((ahead - y)[1000:] ** 2)))
@@ -92,7 +49,7 @@ def learner(small: bool, kind: str, width: int, events: bool = False) -> Work:
         lambda: model(budget=CENTERS, fit_intercept=False, **settings),
         error,
     )
-    peers = {"NumPy": lambda: Run(lambda: loop(X, y, gamma), quality=error)}
+    peers = {"NumPy": lambda: Run(lambda: loop(X, y), quality=error)}
     return Work(len(y), ours, peers, "RMSE")
 
 
