@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::learner::{Learner, Output};
-use crate::rows::Precision;
+use crate::rows::{MAX_MAGNITUDE, Precision};
 use crate::{Error, Result};
 
 /// What a learner learns from.
@@ -87,6 +87,24 @@ pub trait Settings: Any + Send + Sync {
     /// A learner that has learned nothing. `seed` stands in for a `random_state` of `None`.
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>>;
 }
+
+/// The first three methods of [`Settings`], for a learner that only turns rows into new features.
+macro_rules! transformer_methods {
+    () => {
+        fn task(&self) -> $crate::settings::Task {
+            $crate::settings::Task::Unsupervised
+        }
+
+        fn layout(&self) -> $crate::settings::Layout {
+            $crate::settings::Layout::OneHot
+        }
+
+        fn offers(&self, output: $crate::learner::Output) -> bool {
+            output == $crate::learner::Output::Transform
+        }
+    };
+}
+pub(crate) use transformer_methods;
 
 impl dyn Settings {
     /// These settings as their own type.
@@ -183,6 +201,14 @@ impl<T> std::ops::Deref for OneOrMany<T> {
 
 /// The range of numbers above zero, for [`require`].
 pub const POSITIVE: (Bound<f64>, Bound<f64>) = (Bound::Excluded(0.0), Bound::Unbounded);
+
+/// Refuses a parameter past the limit that holds for data.
+pub fn require_moderate(name: &str, value: f64) -> Result<()> {
+    if value <= MAX_MAGNITUDE {
+        return Ok(());
+    }
+    Err(Error::Parameter(format!("{name} must be at most {MAX_MAGNITUDE:e}; got {value:e}")))
+}
 
 /// A number as text, with an exponent in place of a long run of zeros.
 fn briefly(number: &impl Display) -> String {

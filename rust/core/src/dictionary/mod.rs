@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::learner::{Call, Example, Learner, Output};
 use crate::linalg::{self, view};
-use crate::minibatch::{self, Feed, Moments, Patience, Sample, Stack};
+use crate::minibatch::{self, Centroid, Feed, Patience, Sample, Stack};
 use crate::model::Dataset;
 use crate::random::Random;
 use crate::rows::{Row, Rows};
@@ -89,7 +89,7 @@ impl Dictionary {
         };
         let stack = Stack { head: &[], feed, centre: &vec![0.0; width] };
         let (axes, _) = minibatch::principal_axes(&stack, self.count().min(size).min(width))?;
-        let mean = Moments::of(feed, width)?.mean;
+        let mean = Centroid::of(feed, width)?.mean;
         let pairs = self.atoms.chunks_exact_mut(width).zip(axes.vectors.chunks_exact(width));
         for ((atom, axis), value) in pairs.zip(axes.values) {
             // Pointing along the data, so that positive codes can use it.

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Dictionary;
 use super::coding::Method;
-use crate::learner::{Learner, Output};
+use crate::learner::Learner;
 use crate::minibatch::GivenRows;
-use crate::settings::{Layout, Settings, Shape, Task, require};
+use crate::settings::{Settings, Shape, require, transformer_methods};
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -120,17 +120,7 @@ impl DictionarySettings {
 
 #[typetag::deserialize(name = "MiniBatchDictionaryLearning")]
 impl Settings for DictionarySettings {
-    fn task(&self) -> Task {
-        Task::Unsupervised
-    }
-
-    fn layout(&self) -> Layout {
-        Layout::OneHot
-    }
-
-    fn offers(&self, output: Output) -> bool {
-        output == Output::Transform
-    }
+    transformer_methods!();
 
     fn check(&self) -> Result<()> {
         require("n_components", self.n_components.unwrap_or(1), 1..)?;

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::centers::{Centers, Room};
 use super::function::Kernel;
-use crate::rls::triangle::{SMALLEST_PIVOT, Triangle, tame};
+use crate::linalg::{SMALLEST_PIVOT, Triangle};
 use crate::rows::{MAX_MAGNITUDE, Rows};
-use crate::simd::{LANES, Lanes};
+use crate::simd::{LANES, Lanes, tame};
 use crate::{Result, dispatch, simd};
 
 /// Centres with the factor of their Gram matrix.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rows::{Dense, Real, Row, Rows};
+use crate::rows::{Real, Rows};
 use crate::simd::{self, Simd, SimdBase, SimdFloat};
 use crate::table::Table;
 use crate::value::Value;
@@ -178,22 +178,7 @@ impl<T: Real> Centers<T> {
     /// The rows as dense values, and room for their sums.
     #[inline]
     fn prepare<'a: 'b, 'b>(&self, rows: Rows<'b>, room: &'a mut Room<T>) -> (&'b [T], &'a mut [T]) {
-        let dense = match rows {
-            Rows::Dense64(Dense { values, .. }) => {
-                Row::Dense64(values).to_dense(0, &mut room.dense)
-            }
-            Rows::Dense32(Dense { values, .. }) => {
-                Row::Dense32(values).to_dense(0, &mut room.dense)
-            }
-            _ => {
-                room.dense.clear();
-                room.dense.resize(rows.len() * self.width, T::default());
-                for (index, dense) in room.dense.chunks_exact_mut(self.width).enumerate() {
-                    rows.row(index).for_each(|feature, value| dense[feature] += T::of(value));
-                }
-                &room.dense
-            }
-        };
+        let dense = rows.to_dense(self.width, &mut room.dense).values;
         (dense, aligned(&mut room.sums, rows.len() * self.pitch()))
     }
 

@@ -11,7 +11,7 @@ use crate::learner::{Batch, Example, Learner, Output};
 use crate::merge::Merge;
 use crate::random::Random;
 use crate::rows::{Real, Row, Rows};
-use crate::settings::{Layout, Settings, Shape, Task, require};
+use crate::settings::{Settings, Shape, require, transformer_methods};
 use crate::simd::{Simd, SimdBase, SimdFloat};
 use crate::table::Table;
 use crate::value::Value;
@@ -41,17 +41,7 @@ impl FourierSettings {
 
 #[typetag::deserialize(name = "RandomFourierFeatures")]
 impl Settings for FourierSettings {
-    fn task(&self) -> Task {
-        Task::Unsupervised
-    }
-
-    fn layout(&self) -> Layout {
-        Layout::OneHot
-    }
-
-    fn offers(&self, output: Output) -> bool {
-        output == Output::Transform
-    }
+    transformer_methods!();
 
     fn check(&self) -> Result<()> {
         if !matches!(self.kernel, KernelName::Rbf | KernelName::Laplacian) {

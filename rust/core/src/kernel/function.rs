@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::centers::{Centers, Room, Sum};
-use crate::rls::require_moderate;
 use crate::rows::Rows;
-use crate::settings::{POSITIVE, require};
+use crate::settings::{POSITIVE, require, require_moderate};
 use crate::simd::vectors::f64x8;
 use crate::simd::{self, Select, SimdBase};
 use crate::{Result, dispatch};

@@ -13,8 +13,8 @@ use super::centers::{Room, check_fits};
 use super::function::{KernelName, kernel_of};
 use crate::Result;
 use crate::learner::{Batch, Example, Learner, Output};
-use crate::rls::queue::QUEUE_ROWS;
-use crate::rls::{Filter, Moments, Solution, intercepts_value, weights_value};
+use crate::linalg::QUEUE_ROWS;
+use crate::rls::{Filter, Problem, Solution, intercepts_value, weights_value};
 use crate::rows::{Dense, Row, Rows};
 use crate::settings::{Layout, Settings, Shape, Task, require};
 use crate::value::Value;
@@ -80,11 +80,11 @@ impl Settings for KernelRlsSettings {
     fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
         let budget = self.budget.unwrap_or(0) as usize;
         check_fits("budget", budget, budget + shape.width + shape.targets)?;
-        let moments = Moments::new(0, shape.targets, self.alpha, self.fit_intercept)?;
+        let problem = Problem::new(0, shape.targets, self.alpha, self.fit_intercept)?;
         Ok(Box::new(KernelRls {
             settings: *self,
             basis: Basis::new(kernel_of!(self).build(shape.inputs)?, shape.width)?,
-            filter: Filter::new(moments, self.alpha, self.forgetting, None)?,
+            filter: Filter::new(problem, self.alpha, self.forgetting, None)?,
             expansions: OnceLock::new(),
             room: Room::default(),
             spare: Default::default(),
@@ -109,7 +109,7 @@ struct KernelRls {
 impl KernelRls {
     fn expansions(&self) -> &[Solution] {
         self.expansions.get_or_init(|| {
-            let mut solutions = self.filter.moments().solve();
+            let mut solutions = self.filter.problem().solve();
             solutions.iter_mut().for_each(|one| self.basis.to_coefficients(&mut one.weights));
             solutions
         })
@@ -119,7 +119,7 @@ impl KernelRls {
 #[typetag::serde(name = "kernel_rls")]
 impl Learner for KernelRls {
     fn columns(&self, _output: Output) -> usize {
-        self.filter.moments().targets()
+        self.filter.problem().targets()
     }
 
     fn step(&mut self, example: Example, before: &mut [f64]) {

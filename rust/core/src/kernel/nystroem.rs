@@ -8,7 +8,7 @@ use super::function::{KernelName, kernel_of};
 use crate::learner::{Batch, Call, Example, Learner, Output};
 use crate::model::{Dataset, DatasetBlock};
 use crate::rows::{Row, Rows};
-use crate::settings::{Layout, Settings, Shape, Task, require};
+use crate::settings::{Settings, Shape, require, transformer_methods};
 use crate::value::Value;
 use crate::{Result, dispatch, simd};
 
@@ -38,17 +38,7 @@ impl Default for NystroemSettings {
 
 #[typetag::deserialize(name = "Nystroem")]
 impl Settings for NystroemSettings {
-    fn task(&self) -> Task {
-        Task::Unsupervised
-    }
-
-    fn layout(&self) -> Layout {
-        Layout::OneHot
-    }
-
-    fn offers(&self, output: Output) -> bool {
-        output == Output::Transform
-    }
+    transformer_methods!();
 
     fn check(&self) -> Result<()> {
         kernel_of!(self).build(1).and(require("n_components", self.n_components, 1..))

@@ -4,7 +4,7 @@ use super::centres::Centres;
 use super::settings::{Seeding, Tries};
 use super::{KMeans, seeding};
 use crate::learner::Batch;
-use crate::minibatch::{Feed, Moments, Patience, Sample};
+use crate::minibatch::{Centroid, Feed, Patience, Sample};
 use crate::model::Dataset;
 use crate::random::Random;
 use crate::table::Table;
@@ -182,9 +182,9 @@ fn label(centres: &Centres, feed: Feed, labels: &mut [u32], measured: bool) -> R
 
 /// The mean of the columns' variances.
 fn mean_variance(feed: Feed, width: usize) -> Result<f64> {
-    let (moments, mut middle) = (Moments::of(feed, width)?, Centres::zeros(1, width)?);
-    middle.place(0, crate::rows::Row::Dense64(&moments.mean));
-    Ok(label(&middle, feed, &mut vec![0; feed.len()], true)? / moments.weight / width as f64)
+    let (centroid, mut middle) = (Centroid::of(feed, width)?, Centres::zeros(1, width)?);
+    middle.place(0, crate::rows::Row::Dense64(&centroid.mean));
+    Ok(label(&middle, feed, &mut vec![0; feed.len()], true)? / centroid.weight / width as f64)
 }
 
 /// Draws rows with replacement, in proportion to their weights.

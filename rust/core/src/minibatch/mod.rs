@@ -160,14 +160,14 @@ impl Patience {
 }
 
 /// The weight of a batch and the weighted mean of each column.
-pub struct Moments {
+pub struct Centroid {
     /// The sum of the weights.
     pub weight: f64,
     /// The means; zeros without weight.
     pub mean: Vec<f64>,
 }
 
-impl Moments {
+impl Centroid {
     /// Measures `feed` in one pass.
     pub fn of(feed: Feed, width: usize) -> Result<Self> {
         let (mut weight, mut mean) = (0.0, vec![0.0; width]);

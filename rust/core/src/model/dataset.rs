@@ -115,7 +115,7 @@ impl<'a> Dataset<'a> {
     }
 
     /// [`Self::block`], which leaves the features unchecked unless `check`.
-    pub(super) fn read<'b>(
+    pub(crate) fn read<'b>(
         &'b self,
         rows: Range<usize>,
         room: &'b mut DatasetBlock,

@@ -2,11 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::rls::triangle::padded;
 use crate::rows::{MAX_MAGNITUDE, check_values};
 use crate::settings::require;
 use crate::simd::vectors::f64x8;
-use crate::simd::{self, LANES, Lanes, Select, Simd, SimdBase};
+use crate::simd::{self, LANES, Select, Simd, SimdBase, padded};
 use crate::{Error, Result, dispatch};
 
 /// A closed convex set.
@@ -103,35 +102,6 @@ impl Domain {
     }
 }
 
-#[inline(always)]
-fn largest<S: Simd>(simd: S, whole: &[Lanes], mut rest: f64x8<S>) -> f64 {
-    for group in whole {
-        rest = rest.max(f64x8::load_array(simd, *group));
-    }
-    rest.reduce_max()
-}
-
-/// Turns the logarithms of weights into a point of the simplex.
-#[inline(always)]
-pub fn normalize_exponentials<S: Simd>(simd: S, point: &mut [f64]) {
-    let (whole, rest) = point.as_chunks_mut::<LANES>();
-    let last = padded(simd, rest, f64::MIN);
-    let largest = largest(simd, whole, last);
-    // The floor keeps the weights clear of the slow subnormal numbers.
-    let last = simd::exp(simd, (last - largest).max(-600.0));
-    let mut sum = last;
-    for group in &mut *whole {
-        let weights = simd::exp(simd, (f64x8::load_array(simd, *group) - largest).max(-600.0));
-        sum += weights;
-        *group = *weights;
-    }
-    let factor = 1.0 / sum.reduce_sum();
-    for group in whole {
-        *group = *(f64x8::load_array(simd, *group) * factor);
-    }
-    rest.iter_mut().zip(*last).for_each(|(out, weight)| *out = weight * factor);
-}
-
 /// Michelot's method (1986): raise the threshold until the same entries stay above it.
 #[inline(always)]
 fn project_on_simplex<S: Simd>(simd: S, point: &mut [f64]) {
@@ -139,7 +109,7 @@ fn project_on_simplex<S: Simd>(simd: S, point: &mut [f64]) {
     let (whole, rest) = point.as_chunks::<LANES>();
     let rest = padded(simd, rest, f64::MIN);
     // Measured from the largest entry, so that huge entries do not swallow the 1.
-    let largest = largest(simd, whole, rest);
+    let largest = simd::largest(simd, point);
     let (mut threshold, mut above) = (-1.0, f64::INFINITY);
     loop {
         let (mut sum, mut count) = (zero, zero);

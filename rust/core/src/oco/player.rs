@@ -2,13 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::domain::{Domain, normalize_exponentials, require_scale};
+use super::domain::{Domain, require_scale};
 use super::quadratic::{Quadratic, axpy, divided, dot, grouped};
-use crate::rls::queue::Queue;
-use crate::rls::triangle::{Triangle, tame};
+use crate::linalg::{Queue, Triangle};
 use crate::rows::{MAX_MAGNITUDE, check_values};
 use crate::settings::require;
-use crate::simd::{self, Simd};
+use crate::simd::{self, Simd, tame};
 use crate::store::Stored;
 use crate::table::Table;
 use crate::{Error, Result, dispatch};
@@ -322,7 +321,7 @@ impl Player {
         }
         match geometry {
             Geometry::Euclidean => self.domain.project(simd, point),
-            Geometry::Entropic => normalize_exponentials(simd, point),
+            Geometry::Entropic => simd::softmax(simd, point),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The least point of a convex quadratic in a domain.
 
 use super::domain::Domain;
-use crate::rls::triangle::Triangle;
+use crate::linalg::Triangle;
 use crate::simd::{LANES, Lanes};
 use crate::{Result, dispatch, simd};
 

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::learner::{Call, Example, Learner, Output};
 use crate::linalg::{self, view};
-use crate::minibatch::{Feed, Moments, Stack, principal_axes, push_centred};
+use crate::minibatch::{Centroid, Feed, Stack, principal_axes, push_centred};
 use crate::model::Dataset;
 use crate::rows::{Row, Rows};
-use crate::settings::{Layout, Settings, Shape, Task, require};
+use crate::settings::{Settings, Shape, require, transformer_methods};
 use crate::table::Table;
 use crate::value::Value;
 use crate::{Error, Result, dispatch, simd};
@@ -26,17 +26,7 @@ struct PcaSettings {
 
 #[typetag::deserialize(name = "IncrementalPCA")]
 impl Settings for PcaSettings {
-    fn task(&self) -> Task {
-        Task::Unsupervised
-    }
-
-    fn layout(&self) -> Layout {
-        Layout::OneHot
-    }
-
-    fn offers(&self, output: Output) -> bool {
-        output == Output::Transform
-    }
+    transformer_methods!();
 
     fn check(&self) -> Result<()> {
         require("n_components", self.n_components.unwrap_or(1), 1..)?;
@@ -97,7 +87,7 @@ impl Pca {
     /// Learns one batch, or fails unchanged. A `whole` first batch decides the number of components.
     fn absorb(&mut self, feed: Feed, whole: bool) -> Result<()> {
         let width = self.mean.len();
-        let batch = Moments::of(feed, width)?;
+        let batch = Centroid::of(feed, width)?;
         if batch.weight == 0.0 {
             return Ok(());
         }

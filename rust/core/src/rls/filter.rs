@@ -2,26 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::moments::{Moments, Sink};
-use super::queue::Ticket;
+use super::problem::{Problem, Sink};
 use super::window::Window;
 use crate::learner::{Batch, Example};
-use crate::rows::MAX_MAGNITUDE;
-use crate::settings::require;
+use crate::linalg::Ticket;
+use crate::settings::{require, require_moderate};
 use crate::{Error, Result, dispatch};
 
-/// Refuses a parameter past the limit that holds for data.
-pub fn require_moderate(name: &str, value: f64) -> Result<()> {
-    if value <= MAX_MAGNITUDE {
-        return Ok(());
-    }
-    Err(Error::Parameter(format!("{name} must be at most {MAX_MAGNITUDE:e}; got {value:e}")))
-}
-
-/// [`Moments`] with the rules for what it forgets.
+/// [`Problem`] with the rules for what it forgets.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Filter {
-    moments: Moments,
+    #[serde(rename = "moments")]
+    problem: Problem,
     window: Option<Window>,
     alpha: f64,
     forgetting: f64,
@@ -39,20 +31,20 @@ impl Filter {
         require("forgetting", forgetting, (Excluded(0.0), Included(1.0)))
     }
 
-    /// A filter that has seen nothing, over `moments` whose ridge is `alpha`.
+    /// A filter that has seen nothing, over `problem` whose ridge is `alpha`.
     pub fn new(
-        moments: Moments,
+        problem: Problem,
         alpha: f64,
         forgetting: f64,
         window: Option<usize>,
     ) -> Result<Self> {
-        let window = window.map(|len| Window::new(len, &moments)).transpose()?;
-        Ok(Self { moments, window, alpha, forgetting, ridge: alpha, rows: 0 })
+        let window = window.map(|len| Window::new(len, &problem)).transpose()?;
+        Ok(Self { problem, window, alpha, forgetting, ridge: alpha, rows: 0 })
     }
 
     /// What has been learned.
-    pub fn moments(&self) -> &Moments {
-        &self.moments
+    pub fn problem(&self) -> &Problem {
+        &self.problem
     }
 
     /// The penalty on `|w|²` at this moment.
@@ -62,12 +54,12 @@ impl Filter {
 
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        self.moments.bytes() + self.window.as_ref().map_or(0, Window::bytes)
+        self.problem.bytes() + self.window.as_ref().map_or(0, Window::bytes)
     }
 
     /// Adds a feature that was zero so far. There must be no window.
     pub fn widen(&mut self) {
-        self.moments.widen(self.ridge);
+        self.problem.widen(self.ridge);
     }
 
     /// Changes the forgetting from here on. There must be no window.
@@ -77,7 +69,7 @@ impl Filter {
 
     /// A copy without the rows of the window.
     pub fn without_window(&self) -> Self {
-        Self { moments: self.moments.clone(), window: None, ..*self }
+        Self { problem: self.problem.clone(), window: None, ..*self }
     }
 
     /// Learns the rows in order. Unless it is empty, `before` receives each one's old predictions.
@@ -85,25 +77,25 @@ impl Filter {
         let (sink, mut spare, decay) = (&mut before.iter_mut(), Vec::new(), self.forgetting);
         dispatch!(simd => for index in 0..batch.rows.len() {
             let Example { row, target, weight } = batch.example(index);
-            let x = row.to_dense(self.moments.width(), &mut spare);
+            let x = row.to_dense(self.problem.width(), &mut spare);
             let ticket = Ticket { decay, predicted: true, ..Ticket::of(weight) };
-            self.moments.push(simd, x, target, ticket, sink);
+            self.problem.push(simd, x, target, ticket, sink);
             self.rows += 1;
             self.ridge *= decay;
             if self.ridge * decay < 0.5 * self.alpha {
                 self.set_ridge(self.alpha, sink);
             }
             if let Some(window) = &mut self.window
-                && !window.slide(&mut self.moments, (weight, x, target), decay, sink)
+                && !window.slide(&mut self.problem, (weight, x, target), decay, sink)
             {
-                window.rebuild(&mut self.moments, self.ridge, decay);
+                window.rebuild(&mut self.problem, self.ridge, decay);
             }
         });
-        self.moments.flush(sink);
+        self.problem.flush(sink);
     }
 
     fn set_ridge(&mut self, ridge: f64, sink: &mut Sink) {
-        self.moments.add_ridge(ridge - self.ridge, sink);
+        self.problem.add_ridge(ridge - self.ridge, sink);
         self.ridge = ridge;
     }
 
@@ -116,18 +108,18 @@ impl Filter {
         let ridge = self.alpha * self.forgetting.powf(self.rows as f64 % period);
         if let (Some(window), Some(theirs)) = (&mut self.window, &later.window) {
             window.extend(theirs, start.rows);
-            window.rebuild(&mut self.moments, ridge, self.forgetting);
+            window.rebuild(&mut self.problem, ridge, self.forgetting);
             self.ridge = ridge;
             return Ok(());
         }
-        let earlier = std::mem::replace(&mut self.moments, later.moments.clone());
-        self.moments.add_all(&earlier, fading);
+        let earlier = std::mem::replace(&mut self.problem, later.problem.clone());
+        self.problem.add_all(&earlier, fading);
         // The start is in the sum twice, so taking it out cancels at most one bit.
-        self.moments.add_all(&start.moments, -fading);
+        self.problem.add_all(&start.problem, -fading);
         self.ridge = later.ridge + fading * (self.ridge - start.ridge);
         self.set_ridge(ridge, &mut Sink::default());
-        self.moments.flush(&mut Sink::default());
-        if self.moments.is_sound() {
+        self.problem.flush(&mut Sink::default());
+        if self.problem.is_sound() {
             return Ok(());
         }
         Err(Error::Input("the models did not both go on from this start".into()))

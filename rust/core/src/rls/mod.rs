@@ -1,9 +1,7 @@
 //! Recursive least squares.
 
 mod filter;
-mod moments;
-pub(crate) mod queue;
-pub(crate) mod triangle;
+mod problem;
 mod window;
 
 use std::sync::OnceLock;
@@ -16,8 +14,8 @@ use crate::rows::{Row, Rows};
 use crate::settings::{Layout, Settings, Shape, Task, require};
 use crate::value::Value;
 use crate::{Result, dispatch, simd};
-pub(crate) use filter::{Filter, require_moderate};
-pub(crate) use moments::{Moments, Solution};
+pub(crate) use filter::Filter;
+pub(crate) use problem::{Problem, Solution};
 
 /// The parameters of `RLSRegressor`.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -59,9 +57,9 @@ impl Settings for RlsSettings {
     }
 
     fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
-        let moments = Moments::new(shape.width, shape.targets, self.alpha, self.fit_intercept)?;
+        let problem = Problem::new(shape.width, shape.targets, self.alpha, self.fit_intercept)?;
         let window = self.window.map(|len| len as usize);
-        let filter = Filter::new(moments, self.alpha, self.forgetting, window)?;
+        let filter = Filter::new(problem, self.alpha, self.forgetting, window)?;
         Ok(Box::new(Rls::around(*self, filter)))
     }
 }
@@ -81,14 +79,14 @@ impl Rls {
     }
 
     fn solutions(&self) -> &[Solution] {
-        self.solutions.get_or_init(|| self.filter.moments().solve())
+        self.solutions.get_or_init(|| self.filter.problem().solve())
     }
 }
 
 #[typetag::serde(name = "rls")]
 impl Learner for Rls {
     fn columns(&self, _output: Output) -> usize {
-        self.filter.moments().targets()
+        self.filter.problem().targets()
     }
 
     fn step(&mut self, example: Example, before: &mut [f64]) {
@@ -105,13 +103,13 @@ impl Learner for Rls {
     }
 
     fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
-        let (moments, mut dense) = (self.filter.moments(), Vec::new());
-        let outs = out.chunks_exact_mut(moments.targets()).enumerate();
+        let (problem, mut dense) = (self.filter.problem(), Vec::new());
+        let outs = out.chunks_exact_mut(problem.targets()).enumerate();
         if output == Output::Spread {
             let mut spare = Vec::new();
             for (index, out) in outs {
-                moments.spread(
-                    rows.row(index).to_dense(moments.width(), &mut dense),
+                problem.spread(
+                    rows.row(index).to_dense(problem.width(), &mut dense),
                     &mut spare,
                     out,
                 );
@@ -120,7 +118,7 @@ impl Learner for Rls {
         }
         let solutions = self.solutions();
         dispatch!(simd => for (index, out) in outs {
-            let x = rows.row(index).to_dense(moments.width(), &mut dense);
+            let x = rows.row(index).to_dense(problem.width(), &mut dense);
             for (out, solution) in out.iter_mut().zip(solutions) {
                 *out = simd::dot(simd, solution.weights.as_flattened(), x) + solution.intercept;
             }
@@ -154,7 +152,7 @@ impl Learner for Rls {
 
     fn attribute(&self, name: &str) -> Option<Value> {
         match name {
-            "coef_" => Some(weights_value(self.solutions(), self.filter.moments().width())),
+            "coef_" => Some(weights_value(self.solutions(), self.filter.problem().width())),
             "intercept_" => Some(intercepts_value(self.solutions())),
             "alpha_" => Some(Value::Float(self.filter.ridge())),
             _ => None,
@@ -163,7 +161,7 @@ impl Learner for Rls {
 
     fn feature_weights(&self, feature: usize, out: &mut [f64]) -> bool {
         for (out, solution) in out.iter_mut().zip(self.solutions()) {
-            let weights = &solution.weights.as_flattened()[..self.filter.moments().width()];
+            let weights = &solution.weights.as_flattened()[..self.filter.problem().width()];
             *out = weights.get(feature).copied().unwrap_or(solution.intercept);
         }
         true

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::moments::{Moments, Sink};
+use super::problem::{Problem, Sink};
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -21,11 +21,11 @@ pub struct Window {
 }
 
 impl Window {
-    /// Room for `len` rows of `moments`.
-    pub fn new(len: usize, moments: &Moments) -> Result<Self> {
-        let rows = Table::zeros(&[len, 1 + moments.width() + moments.targets()])
+    /// Room for `len` rows of `problem`.
+    pub fn new(len: usize, problem: &Problem) -> Result<Self> {
+        let rows = Table::zeros(&[len, 1 + problem.width() + problem.targets()])
             .map_err(|error| Error::TooLarge(format!("{error}, or a shorter window")))?;
-        Ok(Self { len, rows, entered: 0, peaks: vec![0.0; 1 + moments.energy().len()] })
+        Ok(Self { len, rows, entered: 0, peaks: vec![0.0; 1 + problem.energy().len()] })
     }
 
     /// The memory that it takes.
@@ -42,18 +42,18 @@ impl Window {
         self.entered.saturating_sub(self.len as u64)..self.entered
     }
 
-    /// Keeps the row that `moments` has just been given, and takes the oldest out of it.
-    /// Returns whether `moments` is still accurate; if not, call [`Self::rebuild`].
+    /// Keeps the row that `problem` has just been given, and takes the oldest out of it.
+    /// Returns whether `problem` is still accurate; if not, call [`Self::rebuild`].
     pub fn slide(
         &mut self,
-        moments: &mut Moments,
+        problem: &mut Problem,
         (weight, x, y): (f64, &[f64], &[f64]),
         decay: f64,
         sink: &mut Sink,
     ) -> bool {
         let place = self.place(self.entered);
-        self.peaks[0] = moments.total_weight().max(decay * self.peaks[0]);
-        for (peak, energy) in self.peaks[1..].iter_mut().zip(moments.energy()) {
+        self.peaks[0] = problem.total_weight().max(decay * self.peaks[0]);
+        for (peak, energy) in self.peaks[1..].iter_mut().zip(problem.energy()) {
             *peak = energy.max(decay * *peak);
         }
         let (old_weight, old) = self.rows[place.clone()].split_at_mut(1);
@@ -62,11 +62,11 @@ impl Window {
         if self.entered >= self.len as u64 {
             let leaving = old_weight[0] * decay.powi(self.len as i32);
             let fell = |(now, peak): (&f64, &f64)| *now < LEAST_LEFT * peak;
-            moments.push_weighted(old_x, old_y, -leaving, sink);
-            accurate = moments.flush(sink) > LEAST_LEFT
+            problem.push_weighted(old_x, old_y, -leaving, sink);
+            accurate = problem.flush(sink) > LEAST_LEFT
                 && place.start != 0
-                && moments.total_weight() > LEAST_LEFT * self.peaks[0]
-                && !moments.energy().iter().zip(&self.peaks[1..]).any(fell);
+                && problem.total_weight() > LEAST_LEFT * self.peaks[0]
+                && !problem.energy().iter().zip(&self.peaks[1..]).any(fell);
         }
         old_weight[0] = weight;
         old_x.copy_from_slice(x);
@@ -84,19 +84,19 @@ impl Window {
         self.entered += later.entered.saturating_sub(first);
     }
 
-    /// Makes `moments` anew from the kept rows.
-    pub fn rebuild(&mut self, moments: &mut Moments, ridge: f64, decay: f64) {
-        moments.reset(ridge);
+    /// Makes `problem` anew from the kept rows.
+    pub fn rebuild(&mut self, problem: &mut Problem, ridge: f64, decay: f64) {
+        problem.reset(ridge);
         self.peaks.fill(0.0);
         let mut fading = 1.0;
         for number in self.kept().rev() {
             let row = &self.rows[self.place(number)];
-            let (x, y) = row[1..].split_at(moments.width());
+            let (x, y) = row[1..].split_at(problem.width());
             if fading * row[0] > 0.0 {
-                moments.push_weighted(x, y, fading * row[0], &mut Sink::default());
+                problem.push_weighted(x, y, fading * row[0], &mut Sink::default());
             }
             fading *= decay;
         }
-        moments.flush(&mut Sink::default());
+        problem.flush(&mut Sink::default());
     }
 }

@@ -118,6 +118,25 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// The rows as values of type `T`: in place if they are stored so, otherwise in `spare`.
+    /// Sparse rows get `width` columns.
+    #[inline]
+    pub fn to_dense<T: Real>(&self, width: usize, spare: &'a mut Vec<T>) -> Dense<'a, T> {
+        let (all, width) = match *self {
+            Self::Dense32(rows) => (Row::Dense32(rows.values), rows.width),
+            Self::Dense64(rows) => (Row::Dense64(rows.values), rows.width),
+            _ => {
+                spare.clear();
+                spare.resize(self.len() * width, T::default());
+                for (index, dense) in spare.chunks_exact_mut(width).enumerate() {
+                    self.row(index).for_each(|column, value| dense[column] += T::of(value));
+                }
+                return Dense { values: spare, width };
+            }
+        };
+        Dense { values: all.to_dense(0, spare), width }
+    }
+
     /// A run of the rows.
     pub fn slice(&self, range: Range<usize>) -> Self {
         match self {

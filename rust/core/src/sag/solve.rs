@@ -6,7 +6,7 @@
 use super::Sag;
 use super::dense::DenseWeights;
 use super::sparse::SparseWeights;
-use crate::minibatch::{Feed, Moments};
+use crate::minibatch::{Centroid, Feed};
 use crate::model::{Dataset, DatasetBlock, Picked, Picker};
 use crate::random::Random;
 use crate::rows::{Block, Matrix, Row};
@@ -60,7 +60,7 @@ struct Solver {
 pub fn fit(sag: &mut Sag, data: &Dataset) -> Result<()> {
     let (feed, width, parameters) = (Feed::whole(data)?, sag.width(), sag.parameters);
     let (classifies, heads) = (sag.classes.is_some(), sag.classes.filter(|&n| n > 2).unwrap_or(1));
-    let (rows, Moments { weight, mut mean }) = (feed.weighted_rows(), Moments::of(feed, width)?);
+    let (rows, Centroid { weight, mut mean }) = (feed.weighted_rows(), Centroid::of(feed, width)?);
     if !parameters.fit_intercept {
         mean.fill(0.0);
     }

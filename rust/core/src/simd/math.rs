@@ -110,6 +110,31 @@ pub fn take_logarithms(values: &mut [f64]) {
     crate::dispatch!(simd => map_in_place(simd, values, #[inline(always)] |x| ln(x)));
 }
 
+/// [`exp`], but zero where it would be close to the slow subnormal numbers.
+#[inline(always)]
+fn exp_or_zero<S: Simd>(simd: S, x: f64x8<S>) -> f64x8<S> {
+    x.simd_lt(-700.0).select(f64x8::splat(simd, 0.0), exp(simd, x))
+}
+
+/// Turns logarithms, of which one must be finite, into probabilities.
+#[inline(always)]
+pub fn softmax<S: Simd>(simd: S, values: &mut [f64]) {
+    let largest = super::largest(simd, values);
+    let (whole, rest) = values.as_chunks_mut();
+    let last = exp_or_zero(simd, super::padded(simd, rest, f64::NEG_INFINITY) - largest);
+    let mut sum = last;
+    for group in &mut *whole {
+        let weights = exp_or_zero(simd, f64x8::load_array(simd, *group) - largest);
+        sum += weights;
+        *group = *weights;
+    }
+    let share = 1.0 / sum.reduce_sum();
+    for group in whole {
+        *group = *(f64x8::load_array(simd, *group) * share);
+    }
+    rest.iter_mut().zip(*last).for_each(|(out, weight)| *out = weight * share);
+}
+
 /// Turns each row of `columns` logarithms into probabilities. A row must have a finite entry.
 #[inline(always)]
 pub fn softmax_rows<S: Simd>(simd: S, values: &mut [f64], columns: usize) {
@@ -125,6 +150,13 @@ pub fn softmax_rows<S: Simd>(simd: S, values: &mut [f64], columns: usize) {
             },
         );
     }
+    if columns >= 2 * super::LANES {
+        for row in values.chunks_exact_mut(columns) {
+            softmax(simd, row);
+        }
+        return;
+    }
+    // Short rows share the vectors of one pass of exponentials.
     for row in values.chunks_exact_mut(columns) {
         let largest =
             row.iter().fold(f64::MIN, |largest, &x| if x > largest { x } else { largest });
@@ -134,7 +166,7 @@ pub fn softmax_rows<S: Simd>(simd: S, values: &mut [f64], columns: usize) {
         simd,
         values,
         #[inline(always)]
-        |x| x.simd_lt(-700.0).select(f64x8::splat(simd, 0.0), exp(simd, x)),
+        |x| exp_or_zero(simd, x),
     );
     for row in values.chunks_exact_mut(columns) {
         let share = 1.0 / row.iter().sum::<f64>();

@@ -10,8 +10,10 @@ use std::sync::LazyLock;
 
 pub use fearless_simd::prelude::*;
 pub use fearless_simd::{self as vectors, Level};
-pub use math::{exp, ln, map_in_place, over_one_plus_exp2, sigmoid, softmax_rows, take_logarithms};
-pub use slices::{all_within, axpy, dot, scale};
+pub use math::{
+    exp, ln, map_in_place, over_one_plus_exp2, sigmoid, softmax, softmax_rows, take_logarithms,
+};
+pub use slices::{all_within, axpy, dot, largest, padded, scale, tame};
 
 /// The number of values in a vector of doubles, at every level.
 pub const LANES: usize = 8;

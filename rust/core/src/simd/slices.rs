@@ -1,6 +1,7 @@
 //! Vector kernels behind plain slice signatures.
 
-use super::{Simd, SimdBase, SimdFloat};
+use super::vectors::f64x8;
+use super::{LANES, Simd, SimdBase, SimdFloat};
 use crate::rows::Real;
 
 /// `a · b`, over the shorter of the two.
@@ -62,6 +63,37 @@ pub fn all_within<S: Simd, T: Real>(_: S, values: &[T], limit: T) -> bool {
         largest = largest.max(value.magnitude_bits());
     }
     largest <= limit.magnitude_bits()
+}
+
+/// The largest of `values`, none of which is NaN.
+#[inline(always)]
+pub fn largest<S: Simd>(simd: S, values: &[f64]) -> f64 {
+    let (whole, rest) = values.as_chunks();
+    let mut largest = padded(simd, rest, f64::MIN);
+    for group in whole {
+        largest = largest.max(f64x8::load_array(simd, *group));
+    }
+    largest.reduce_max()
+}
+
+/// `value` within `±limit`, and 0 for NaN.
+#[inline(always)]
+pub fn tame(value: f64, limit: f64) -> f64 {
+    if value.is_nan() { 0.0 } else { value.clamp(-limit, limit) }
+}
+
+/// The first eight of `values`, or all of them and then `filling`.
+#[inline(always)]
+pub fn padded<S: Simd>(simd: S, values: &[f64], filling: f64) -> f64x8<S> {
+    match (values.first_chunk(), values) {
+        (Some(whole), _) => f64x8::load_array(simd, *whole),
+        (None, &[only]) => f64x8::splat(simd, only).slide::<{ LANES - 1 }>(filling),
+        _ => f64x8::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| *values.get(lane).unwrap_or(&filling),
+        ),
+    }
 }
 
 #[inline(always)]

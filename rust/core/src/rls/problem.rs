@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::queue::{QUEUE_ROWS, Queue, Strips, Ticket};
-use super::triangle::{Triangle, padded, tame};
+use crate::linalg::{QUEUE_ROWS, Queue, Strips, Ticket, Triangle};
 use crate::simd::vectors::f64x8;
-use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat};
+use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat, padded, tame};
 use crate::{Result, dispatch};
 
 /// Where the predictions made before each row go, in order. It may be empty.
@@ -15,7 +14,7 @@ pub type Sink<'a> = std::slice::IterMut<'a, f64>;
 ///
 /// Rows are queued, and count fully only after [`Self::flush`].
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Moments {
+pub struct Problem {
     triangle: Triangle,
     centered: bool,
     /// Whether dependent columns are passed over, as they must be without a ridge.
@@ -40,7 +39,7 @@ pub struct Solution {
     pub intercept: f64,
 }
 
-impl Moments {
+impl Problem {
     /// No rows, and a penalty of `ridge · |w|²`.
     pub fn new(width: usize, targets: usize, ridge: f64, centered: bool) -> Result<Self> {
         let triangle = Triangle::new(width, targets, ridge)?;

@@ -1,4 +1,4 @@
-//! Dense products and factorisations, on one thread. Stored matrices are in C order.
+//! Products and factorisations of whole matrices, by faer.
 //!
 //! faer's generic code is slow to compile, so it is called from here alone, and for `f64` only.
 

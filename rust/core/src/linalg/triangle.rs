@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::simd::vectors::f64x8;
-use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat};
+use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat, tame};
 use crate::table::Table;
 use crate::{Result, dispatch};
 
@@ -15,26 +15,6 @@ const ROWS_AT_ONCE: usize = 6;
 
 /// No entry of `D` falls below this, so that a singular problem still has a finite answer.
 pub const SMALLEST_PIVOT: f64 = 1e-100;
-
-/// `value` within `±limit`, and 0 for NaN.
-#[inline(always)]
-pub fn tame(value: f64, limit: f64) -> f64 {
-    if value.is_nan() { 0.0 } else { value.clamp(-limit, limit) }
-}
-
-/// The first eight of `values`, or all of them and then `filling`.
-#[inline(always)]
-pub fn padded<S: Simd>(simd: S, values: &[f64], filling: f64) -> f64x8<S> {
-    match (values.first_chunk(), values) {
-        (Some(whole), _) => f64x8::load_array(simd, *whole),
-        (None, &[only]) => f64x8::splat(simd, only).slide::<{ LANES - 1 }>(filling),
-        _ => f64x8::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| *values.get(lane).unwrap_or(&filling),
-        ),
-    }
-}
 
 #[inline(always)]
 fn forward_in_tile<S: Simd>(simd: S, diagonal: &Tile, mut x: f64x8<S>) -> f64x8<S> {
