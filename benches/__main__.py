@@ -49,6 +49,13 @@ def _run_at_its_level(case: Case, small: bool, rounds: int, budget: float) -> Re
     return result
 
 
+def load_cases() -> None:
+    """Register every case and added peer."""
+    for package in (cases, peers):
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+
+
 def _matches(name: str, pattern: str) -> bool:
     return fnmatch(name, pattern) or name.startswith(pattern.rstrip("/") + "/")
 
@@ -73,9 +80,7 @@ def main(
     label: str | None,
 ) -> None:
     """Time onepass beside its peers. PATTERNS are case names, their prefixes, or globs."""
-    for package in (cases, peers):
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+    load_cases()
     if log:
         if not label:
             raise click.UsageError("--log needs --label")

@@ -28,7 +28,7 @@ def measure(case: Case, small: bool, rounds: int, budget: float) -> Result:
         work = case.build(small)
         if isinstance(work, list):
             return result | {"figures": [_judge(figure) for figure in work]}
-        return result | _race(case, work, rounds, budget)
+        return result | _race(case, work, rounds, budget * case.share)
     except (Missing, ImportError) as cause:
         return result | {"skipped": str(cause)}
 

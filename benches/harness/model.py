@@ -67,10 +67,15 @@ class Case:
     threads: int
     quick: bool
     simd: str | None
+    share: float
 
 
 CASES: dict[str, Case] = {}
 ADDED_PEERS: list[tuple[str, str, Callable[[Work], Run]]] = []
+
+INTERFACES, SIZES = ("batch", "one_event", "replay", "command"), ("small", "large")
+# The name of the case for each learner, interface and size.
+GRID: dict[tuple[str, str, str], str] = {}
 
 
 def case(
@@ -80,19 +85,21 @@ def case(
     threads: int = 1,
     quick: bool = False,
     simd: str | None = None,
+    share: float = 1.0,
     **params: Any,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Register `function(small, **params)` as a case; `name` is formatted with `params`.
 
     `target` is the least ratio to the fastest peer. `quick` puts the case in the quick mode, where
-    `small` is true and asks for less data. `simd` sets `ONEPASS_SIMD`.
+    `small` is true and asks for less data. `simd` sets `ONEPASS_SIMD`. `share` scales the budget
+    of time.
     """
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         full = name.format(**params)
         if full in CASES:
             raise ValueError(f"there are two cases called {full}")
-        CASES[full] = Case(full, partial(function, **params), target, threads, quick, simd)
+        CASES[full] = Case(full, partial(function, **params), target, threads, quick, simd, share)
         return function
 
     return register

@@ -14,6 +14,7 @@ from pathlib import Path
 import onepass as op
 
 from .measure import Result
+from .model import GRID, INTERFACES, SIZES
 
 
 def environment() -> Result:
@@ -51,12 +52,17 @@ def _ratio(value: float) -> str:
     return f"{value:.1f}x" if value < 100 else f"{value:,.0f}x"
 
 
+def _quality(race: Result) -> str:
+    both = race["ours"]["quality"], race["peers"][race["fastest"]]["quality"]
+    values = " / ".join("–" if value is None else f"{value:.4g}" for value in both)
+    return f"{race['quality']} {values}" if race["quality"] else ""
+
+
 def _race_cells(result: Result) -> list[str]:
     ours, missing = result["ours"], [f"{name} missing" for name in result["missing"]]
     if "fastest" not in result:
         return [result["name"], _time(ours), ", ".join(missing), "", "", "", "", ""]
     best = result["peers"][result["fastest"]]
-    qualities = [f"{c['quality']:.4g}" if c["quality"] is not None else "–" for c in (ours, best)]
     others = [f"{n} {_ratio(c['ratio'])}" for n, c in result["peers"].items() if c is not best]
     return [
         result["name"],
@@ -64,8 +70,8 @@ def _race_cells(result: Result) -> list[str]:
         result["fastest"],
         _time(best),
         _ratio(result["ratio"]),
-        f"{result['target']:g}x" + ("" if result["ratio"] >= result["target"] else " **missed**"),
-        f"{result['quality']} {' / '.join(qualities)}" if result["quality"] else "",
+        f"{result['target']:g}x" + " **missed**" * _missed(result),
+        _quality(result),
         ", ".join(others + missing),
     ]
 
@@ -98,8 +104,49 @@ def _table(header: str, rows: list[list[str]]) -> list[str]:
     return ["\n".join(f"| {' | '.join(row)} |" for row in cells)] if rows else []
 
 
+def _only_in_grid(race: Result) -> bool:
+    return race["name"].startswith("learners/")
+
+
+def _missed(race: Result) -> bool:
+    return "ratio" in race and race["ratio"] < race["target"]
+
+
+def _grid_cell(races: list[Result | None]) -> str:
+    """The ratio on the small input and on the large one, then who was fastest."""
+    if not any(races):
+        return ""
+    ratios = [
+        "–"
+        if not race
+        else f"**{_ratio(race['ratio'])}**"
+        if _missed(race)
+        else _ratio(race["ratio"])
+        for race in races
+    ]
+    fastest = dict.fromkeys(race["fastest"] for race in races if race)
+    return f"{' / '.join(ratios)} {' / '.join(fastest)}"
+
+
+def _grid(races: list[Result]) -> list[str]:
+    """A row per learner and a column per interface, with the quality of the large replay."""
+    by_name = {race["name"]: race for race in races if "ratio" in race}
+    found = {cell: by_name[name] for cell, name in GRID.items() if name in by_name}
+    rows = []
+    for learner in dict.fromkeys(learner for learner, _, _ in found):
+        cells = [[found.get((learner, way, size)) for size in SIZES] for way in INTERFACES]
+        judged = found.get((learner, "replay", "large")) or found.get((learner, "batch", "large"))
+        rows.append([learner, *map(_grid_cell, cells), _quality(judged) if judged else ""])
+    header = ", ".join(["learner", *INTERFACES, "quality (ours / its)"]).replace("_", " ")
+    legend = (
+        "Times faster than the fastest peer, on a small / a large input; a miss is in bold. "
+        "The quality is that of the large replay. results.json has every time and quality."
+    )
+    return ["### Every learner", legend, *_table(header, rows)] if rows else []
+
+
 def markdown(machine: Result, results: list[Result]) -> str:
-    """The machine, then a table of races for each family, then the other figures."""
+    """The machine, the misses, the grid of learners, each family's races, and other figures."""
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
     parts = [
         f"Measured on {machine['date']}: {machine['cpu']}, {machine['cores']} cores, "
@@ -109,6 +156,11 @@ def markdown(machine: Result, results: list[Result]) -> str:
     header = (
         "case, onepass, fastest peer, its time, ratio, target, quality (ours / its), other peers"
     )
+    if misses := sorted(filter(_missed, races), key=lambda race: race["ratio"]):
+        parts += ["### Under target", *_table(header, [_race_cells(race) for race in misses])]
+    parts += _grid(races)
+    # Without a peer there is no ratio for the grid to show.
+    races = [race for race in races if "ratio" not in race or not _only_in_grid(race)]
     for family in dict.fromkeys(result["name"].split("/")[0] for result in races):
         rows = [_race_cells(result) for result in races if result["name"].split("/")[0] == family]
         parts += [f"### {family}", *_table(header, rows)]
@@ -127,7 +179,7 @@ def chart(races: list[Result], path: Path) -> None:
 
     figure = Figure(figsize=(8.5, 1 + 0.27 * len(races)), layout="constrained")
     axes = figure.subplots()
-    colours = ["#2a6fb0" if race["ratio"] >= race["target"] else "#d9822b" for race in races]
+    colours = ["#d9822b" if _missed(race) else "#2a6fb0" for race in races]
     bars = axes.barh([r["name"] for r in races], [r["ratio"] for r in races], color=colours)
     axes.bar_label(bars, [f"{_ratio(r['ratio'])} {r['fastest']}" for r in races], padding=4)
     ratios = [race["ratio"] for race in races]
@@ -145,7 +197,7 @@ def write(folder: Path, machine: Result, results: list[Result]) -> None:
         json.dumps({"machine": machine, "results": results}, indent=1)
     )
     (folder / "results.md").write_text(markdown(machine, results), encoding="utf-8")
-    if races := [result for result in results if "ratio" in result]:
+    if races := [result for result in results if "ratio" in result and not _only_in_grid(result)]:
         chart(races, folder / "chart.png")
     if headline := [race for race in races if race["headline"]]:
         chart(headline, folder / "headline.png")

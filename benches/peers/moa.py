@@ -40,23 +40,26 @@ def _arff(X: Any, y: Any) -> Path:
     return cached(f"moa-{hashlib.sha256(X.tobytes() + y.tobytes()).hexdigest()[:16]}.arff", write)
 
 
-def progressive(learner: str, X: Any, y: Any) -> Run:
+def progressive(learner: str, X: Any, y: Any, interface: str = "batch") -> Run:
     """Predict then learn, on rows that MOA has read into memory and shuffled beforehand.
 
     The time is MOA's own figure for its loop, so the JVM's start, parsing and other threads are
     left out. So is the first fifth, which warms the compiler, if that makes MOA faster.
+    For "replay" the loop reads the file as it goes, and "command" is that as a whole process.
     """
     if shutil.which("java") is None:
         raise Missing("java is not installed")
     jar = os.environ.get("MOA_JAR") or cached(f"moa-{CAPYMOA}.jar", _fetch_jar)
-    stream = f"(CacheShuffledStream -s (ArffFileStream -f {_arff(X, y)}))"
+    stream = f"(ArffFileStream -f {_arff(X, y)})"
+    stream = f"(CacheShuffledStream -s {stream})" if interface == "batch" else stream
     task = f"EvaluateInterleavedTestThenTrain -l ({learner}) -s {stream} -f {len(y) // REPORTS}"
 
     def run() -> Timed:
-        output = command("java", "-cp", jar, "moa.DoTask", task).result.stdout
-        reports = list(csv.DictReader(io.StringIO(output.strip())))
+        whole = command("java", "-cp", jar, "moa.DoTask", task)
+        reports = list(csv.DictReader(io.StringIO(whole.result.stdout.strip())))
         first, last = (float(reports[at]["evaluation time (cpu seconds)"]) for at in (0, -1))
         accuracy = float(reports[-1]["classifications correct (percent)"]) / 100
-        return Timed(min(last, (last - first) * REPORTS / (REPORTS - 1)), accuracy)
+        loop = min(last, (last - first) * REPORTS / (REPORTS - 1))
+        return Timed(whole.seconds if interface == "command" else loop, accuracy)
 
     return Run(run, quality=float, rows=len(y))

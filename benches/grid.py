@@ -1,0 +1,291 @@
+"""One race for each interface, given a learner and its peers. `cases/learners.py` is the table.
+
+Every contender predicts each row and learns it, on the same rows:
+
+| interface | onepass | a peer |
+|---|---|---|
+| batch | `progressive`; against scikit-learn, `partial_fit` and `predict` | from memory |
+| one_event | `predict_one` and `learn_one`, after some rows | on events in its own form |
+| replay | `op.replay` on a CSV | reads the log in this process |
+| command | `onepass replay` | the same as a whole process |
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from threadpoolctl import ThreadpoolController
+
+import onepass as op
+
+from .harness import Missing, Run, Work, cached, command, onepass_command
+from .peers import moa, streams, vw
+from .peers.streams import Spec
+
+SMALL_ROWS, WIDTHS = 1000, {"small": 5, "large": 37}
+# Before its events are timed, a model learns this many rows.
+WARM_ROWS = 128
+_LABELS = {"sklearn": "scikit-learn", "river": "River"}
+
+
+@dataclass
+class Entry:
+    """A learner's row of the table. A peer is a spec, or VW's or MOA's options behind its name."""
+
+    task: str
+    # The peers for logs and batches, and for single events.
+    peers: list[Spec | str]
+    event_peers: list[Spec | str]
+    params: dict[str, Any] = field(default_factory=dict)
+    # The length of the large input, and the number of single events: what the peers have time for.
+    rows: int = 200_000
+    events: int = 2000
+    # "real", "counts" or "codes".
+    values: str = "real"
+
+
+@dataclass(frozen=True)
+class Data:
+    """Rows and targets, in memory and as each contender's file."""
+
+    task: str
+    values: str
+    rows: int
+    width: int
+
+    @cached_property
+    def X(self) -> Any:
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(self.rows, self.width))
+        if self.task == "clusters":
+            X += rng.normal(size=(8, self.width))[rng.integers(8, size=self.rows)]
+        return X.round(4) if self.values == "real" else np.digitize(X, [0, 0.5, 1]).astype(float)
+
+    @cached_property
+    def y(self) -> Any:
+        X, noise = self.X, np.random.default_rng(1).normal(size=self.rows)
+        score = X @ (-0.7) ** np.arange(self.width) + 0.3 * X[:, 0] * X[:, 1] + 0.3 * noise
+        targets = {"classes": (score > np.median(score)).astype(int), "quantity": score.round(4)}
+        return targets.get(self.task)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"x{column}" for column in range(self.width)]
+
+    @property
+    def stem(self) -> str:
+        return f"grid-{self.task}-{self.values}-{self.rows}x{self.width}"
+
+    def frame(self) -> pl.DataFrame:
+        frame = pl.from_numpy(self.X if self.values == "real" else self.X.astype(int), self.names)
+        return frame if self.y is None else frame.with_columns(y=self.y)
+
+    def csv(self) -> Path:
+        return cached(f"{self.stem}.csv", lambda path: self.frame().write_csv(path))
+
+    def vw_text(self) -> Path:
+        """Numbers as names, which VW does not hash."""
+        label = pl.col("y") * 2 - 1 if self.task == "classes" else pl.col("y")
+        words = [pl.format(f"{column}:{{}}", name) for column, name in enumerate(self.names)]
+        lines = pl.concat_str([label, pl.lit("|"), *words], separator=" ")
+        return cached(
+            f"{self.stem}.vw",
+            lambda path: self.frame().select(lines).write_csv(path, include_header=False),
+        )
+
+    def quality(self, found: Any) -> float:
+        return streams.quality(self.task, found, self.X, self.y)
+
+
+_data = cache(Data)
+
+
+def race(name: str, entry: Entry, interface: str, size: str, small: bool) -> Work:
+    """The learner `name` against its peers."""
+    warnings.filterwarnings("ignore", module="sklearn")
+    rows = SMALL_ROWS if size == "small" else entry.rows // (4 if small else 1)
+    peers, timed_rows = entry.peers, rows
+    if interface == "one_event":
+        peers, timed_rows, rows = entry.event_peers, entry.events, entry.events + WARM_ROWS
+    data = _data(entry.task, entry.values, rows, WIDTHS[size])
+    learner = streams.spec(f"onepass.{name}", **entry.params)
+    if interface == "batch" and (fits := [p for p in peers if _label(p) == "scikit-learn"]):
+        ours, peers = _fit_and_predict(learner, data), fits
+    else:
+        ours = _ours(learner, interface, data)
+    makers = {_label(peer): partial(_theirs, peer, interface, data) for peer in peers}
+    return Work(timed_rows, ours, makers, streams.QUALITIES[data.task], {"X": data.X, "y": data.y})
+
+
+def _label(peer: Spec | str) -> str:
+    if isinstance(peer, str):
+        return peer.split()[0]
+    return peer.get("label") or _LABELS.get(peer["name"].split(".")[0], "NumPy")
+
+
+def _fit_and_predict(learner: Spec, data: Data) -> Run:
+    def run(model: Any) -> Any:
+        streams.learn(model, data.X, data.y)
+        return (getattr(model, "predict", None) or model.transform)(data.X)
+
+    return Run(run, partial(streams.make, learner), data.quality)
+
+
+def _events(learner: Spec, events: list[Any], data: Data) -> Run:
+    def feed(model: Any, rows: slice) -> Callable[[], Any]:
+        labels = None if data.y is None else data.y[rows].tolist()
+        return partial(streams.event_by_event, model, events[rows], labels)
+
+    def warmed() -> Callable[[], Any]:
+        feed(model := streams.make(learner), slice(WARM_ROWS))()
+        return feed(model, slice(WARM_ROWS, None))
+
+    return Run(lambda rest: rest(), warmed, data.quality)
+
+
+def _assignments(params: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in params.items():
+        if isinstance(value, dict):
+            yield f"--set={prefix}{key}={value['name'].removeprefix('onepass.')}"
+            yield from _assignments(value["params"], f"{prefix}{key}.")
+        else:
+            yield f"--set={prefix}{key}={value}"
+
+
+def _ours(learner: Spec, interface: str, data: Data) -> Run:
+    if interface == "one_event":
+        return _events(learner, list(data.X), data)
+    if interface == "batch":
+
+        def judge(ahead: Any) -> float:
+            return data.quality(ahead.argmax(axis=1) if ahead.ndim == 2 else ahead > 0)
+
+        quality = judge if data.task == "classes" else data.quality
+        return Run(lambda m: m.progressive(data.X, data.y), partial(streams.make, learner), quality)
+
+    log, options = data.csv(), {"numeric": "raw", "threads": "2"}
+    options |= {} if data.y is None else {"label": "y"}
+    categorical = data.names if data.values == "codes" else []
+
+    def replay(**more: Any) -> Any:
+        given = options | {"threads": 2, "categorical": categorical} | more
+        return op.replay(log, streams.make(learner), **given)
+
+    def reported(metrics: dict[str, float]) -> float:
+        """Without labels there are no metrics, so an untimed replay writes the predictions."""
+        if metrics:
+            return metrics["accuracy" if data.task == "classes" else "rmse"]
+        with tempfile.TemporaryDirectory() as folder:
+            replay(predictions=Path(folder, "found.parquet"))
+            found = pl.read_parquet(Path(folder, "found.parquet")).to_numpy()
+        return data.quality(found if data.task == "features" else found[:, -1])
+
+    if interface == "replay":
+        return Run(replay, quality=lambda report: reported(report.metrics))
+    words = [f"--{key}={value}" for key, value in options.items()]
+    words += [f"--categorical={name}" for name in categorical]
+    words += ["--model", learner["name"].removeprefix("onepass."), *_assignments(learner["params"])]
+    return Run(
+        lambda: onepass_command("replay", log, *words, "--json"),
+        quality=lambda done: reported(json.loads(done.stdout)["metrics"]),
+    )
+
+
+def _theirs(peer: Spec | str, interface: str, data: Data) -> Run:
+    if isinstance(peer, str):
+        program, options = peer.split(maxsplit=1)
+        if program == "MOA":
+            return moa.progressive(options, data.X, data.y, interface)
+        return _vowpal_wabbit(options.split(), interface, data)
+    library = peer["name"].split(".")[0]
+    if not all(map(importlib.util.find_spec, [library, *peer.get("needs", [])])):
+        raise Missing(f"{_label(peer)} is not installed")
+    # The products of a single row are too small to gain from a second thread.
+    blas = 1 if "kernel" in peer["name"] else 2
+    if interface == "command":
+        words = ("env", f"OPENBLAS_NUM_THREADS={blas}", sys.executable, "-m", streams.__name__)
+        words += (json.dumps(peer), data.task, data.csv())
+        return Run(lambda: command(*words), quality=lambda done: float(done.stdout))
+    if interface == "replay":
+        limited = ThreadpoolController().wrap(limits=blas, user_api="blas")(streams.replay)
+        run = partial(limited, peer, data.task, str(data.csv()))
+        return Run(run, quality=lambda found: data.quality(found[0]))
+    if library == "river":
+        events = streams.dicts(data.X)
+        if interface == "one_event":
+            return _events(peer, events, data)
+        run = partial(streams.event_by_event, events=events, labels=data.y.tolist())
+        return Run(run, partial(streams.make, peer), data.quality)
+    if library != "sklearn":
+        run = partial(streams.stream, peer, data.X, data.y)
+        return Run(run, quality=data.quality, rows=data.rows)
+    if interface == "batch":
+        return _fit_and_predict(peer, data)
+    X, y = (
+        np.split(data.X, [WARM_ROWS]),
+        np.split(data.y, [WARM_ROWS]) if data.y is not None else [None] * 2,
+    )
+    return Run(
+        lambda model: streams.chunked(model, X[1], y[1], size=1),
+        lambda: streams.learn(streams.make(peer), X[0], y[0]),
+        data.quality,
+    )
+
+
+def _vowpal_wabbit(options: list[str], interface: str, data: Data) -> Run:
+    """It is given its own text; for a batch, its binary cache, which a second thread reads."""
+    classifies, text = data.task == "classes", data.vw_text()
+    options = options + ["--loss_function", "logistic", "--binary"] * classifies
+
+    def quality(loss: float) -> float:
+        return 1 - loss if classifies else loss**0.5
+
+    if interface == "command":
+        return Run(
+            lambda: vw.vw("-d", text, *options), quality=lambda d: quality(vw.average_loss(d))
+        )
+    from vowpalwabbit import Workspace
+
+    def start(*source: object) -> Any:
+        return Workspace(arg_list=[*map(str, source), *options, "--quiet"])
+
+    def judge(model: Any) -> float:
+        return quality(model.get_sum_loss() / model.get_weighted_examples())
+
+    if interface == "replay":
+        return Run(partial(start, "-d", text), quality=judge)
+    if interface == "batch":
+        parsed = cached(
+            f"{data.stem}.vwcache", lambda path: vw.vw("-d", text, "--cache_file", path)
+        )
+        return Run(partial(start, "--cache_file", parsed, "--passes", 1), quality=judge)
+
+    def feed(model: Any, examples: list[Any]) -> list[float]:
+        ahead = []
+        for example in examples:
+            ahead.append(model.predict(example))
+            model.learn(example)
+        return ahead
+
+    def warmed() -> Callable[[], Any]:
+        model = start()
+        examples = [model.example(line) for line in text.read_text().splitlines()]
+        feed(model, examples[:WARM_ROWS])
+        return partial(feed, model, examples[WARM_ROWS:])
+
+    return Run(
+        lambda rest: rest(),
+        warmed,
+        lambda ahead: data.quality(np.greater(ahead, 0) if classifies else ahead),
+    )
