@@ -8,6 +8,8 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from numbers import Real
 from typing import Any, NamedTuple
 
 # What stands beside the logs in a folder and is no log.
@@ -70,7 +72,7 @@ def _iterated(items: Iterable[Any]) -> list[Input]:
         if isinstance(first, str | os.PathLike):
             return resolve(list(whole()))
         if hasattr(first, "__arrow_c_stream__"):
-            return [Input("arrow", map(_exportable, whole()))]
+            return [Input("arrow", map(_one_of_many, whole()))]
         return [Input("dicts", whole())]
     return []
 
@@ -90,16 +92,44 @@ def _exportable(frame: Any) -> Any:
     return frame
 
 
-def _pandas_input(frame: Any) -> Input:
+def _arrow_form(frame: Any) -> Any:
+    """The Arrow stream of a pandas frame, or None if a column has no Arrow type."""
     if not frame.columns.is_unique:
         name = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"the frame has two columns named {name!r}; rename one")
     try:
-        return Input("arrow", iter([_exportable(frame).__arrow_c_stream__()]))
-    except (ImportError, AttributeError, TypeError, ValueError, OverflowError):
-        # Without pyarrow, or with a column of mixed types, pandas has no Arrow form.
-        names, rows = list(frame.columns), frame.itertuples(index=False, name=None)
-        return Input("dicts", (dict(zip(names, row, strict=True)) for row in rows))
+        return _exportable(frame).__arrow_c_stream__()
+    except (TypeError, ValueError, OverflowError, NotImplementedError):
+        return None
+
+
+def _one_of_many(frame: Any) -> Any:
+    """A frame of an Arrow stream. Numbers mixed with strings become text, which reads the same."""
+    if not _is_pandas(frame):
+        return _exportable(frame)
+    if (stream := _arrow_form(frame)) is not None:
+        return stream
+    frame = frame.copy(deep=False)
+    for name in [name for name in frame.columns if _arrow_form(frame[[name]]) is None]:
+        values = frame[name].astype(object)
+        kinds = set(map(type, values.dropna()))
+        if not all(issubclass(kind, str | Real) for kind in kinds):
+            listed = ", ".join(sorted(kind.__name__ for kind in kinds))
+            raise ValueError(
+                f"column {name!r} of a frame holds {listed}, which cannot be read as one type; "
+                "convert it, or give the records as dicts"
+            )
+        frame[name] = values.map(str, na_action="ignore")
+    return _exportable(frame)
+
+
+def _pandas_input(frame: Any) -> Input:
+    with suppress(ImportError, AttributeError):
+        if (stream := _arrow_form(frame)) is not None:
+            return Input("arrow", iter([stream]))
+    # Without pyarrow, or with a column of mixed types, pandas has no Arrow form.
+    names, rows = list(frame.columns), frame.itertuples(index=False, name=None)
+    return Input("dicts", (dict(zip(names, row, strict=True)) for row in rows))
 
 
 def natural(path: str) -> tuple[list[tuple[int, str]], str]:

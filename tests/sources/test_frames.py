@@ -58,6 +58,14 @@ def test_pandas_index_and_mixed_columns(tmp_path):
     assert rows(pd.DataFrame({"x": [1, "a"]})) == [{"x": 1}, {"x": "a"}]
 
 
+def test_mixed_columns_in_an_iterator_of_frames():
+    mixed = pd.DataFrame({"x": [1, "a", None], "y": [0, 1, 0]})
+    assert rows(iter([mixed])) == [{"x": "1", "y": 0}, {"x": "a", "y": 1}, {"y": 0}]
+    assert mixed["x"][0] == 1
+    with pytest.raises(ValueError, match="column 'x' of a frame holds int, list"):
+        rows(iter([mixed, pd.DataFrame({"x": [1, [2]]})]))
+
+
 def test_an_error_of_the_iterable_comes_through():
     def records():
         yield {"x": 1}
