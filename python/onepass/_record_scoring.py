@@ -48,7 +48,7 @@ class RecordScoring(RecordEvents, ClassScoring, AnomalyScoring):
         return self._fitted().classify_records(_records.stream(X))
 
     def _score_event(self, core: Core, x: Any) -> Any:
-        return core.output_record("score", x)
+        return self._output_record("score", x)
 
     @property
     def columns_(self) -> dict[str, Column]:

@@ -4,7 +4,7 @@ use numpy::{PyArray1, PyUntypedArrayMethods};
 use onepass_core::features::{self, EncoderSettings};
 use onepass_core::learner::Call;
 use onepass_core::model::{Dataset, Interrupt, Model, Predictions, Targets};
-use onepass_core::pipeline::{Pipeline, Stream};
+use onepass_core::pipeline::Pipeline;
 use onepass_core::rows::{Array, Matrix, Precision, Rows};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -34,11 +34,11 @@ impl Core {
     fn read_records<T: Send>(
         &self,
         x: &Object,
-        work: impl FnOnce(&Pipeline, Stream, Interrupt) -> onepass_core::Result<T> + Send,
+        work: impl FnOnce(&Pipeline, &mut RecordStream, Interrupt) -> onepass_core::Result<T> + Send,
     ) -> PyResult<T> {
         let mut records = RecordStream::open(x)?;
         self.state.reading(x.py(), records.size(), |state, interrupt| {
-            records.run(|stream| work(state, stream, interrupt))
+            work(state, &mut records, interrupt)
         })
     }
 }
@@ -131,8 +131,8 @@ impl Core {
     /// The rows for prediction: an array, or a CSR matrix's `(data, indices, indptr, width)`.
     fn encode<'py>(&self, x: &Object<'py>) -> PyResult<Object<'py>> {
         let (mut dense, mut data, mut indices, mut starts) = (vec![], vec![], vec![], vec![0i64]);
-        let shape = self.read_records(x, |state, stream, interrupt| {
-            state.encoder()?.each_block(stream, |rows| {
+        let shape = self.read_records(x, |state, records, interrupt| {
+            let append = |rows: Rows| {
                 match rows {
                     Rows::Dense64(rows) => dense.extend_from_slice(rows.values),
                     Rows::Sparse32(rows) => {
@@ -144,7 +144,8 @@ impl Core {
                     _ => {}
                 }
                 interrupt()
-            })?;
+            };
+            records.run(|stream| state.encoder()?.each_block(stream, append))?;
             Ok(state.encoder()?.shape(0))
         })?;
         let py = x.py();
@@ -158,15 +159,11 @@ impl Core {
     /// As `predict`, for raw records.
     fn predict_records<'py>(&self, name: &str, x: &Object<'py>) -> PyResult<Object<'py>> {
         let output = output(name)?;
-        let predictions = self.read_records(x, |state, stream, interrupt| {
-            let (model, mut values) = (&state.model, Vec::new());
-            let labels = model.classes().labels();
+        let predictions = self.read_records(x, |state, records, interrupt| {
+            let (model, labels) = (&state.model, state.model.classes().labels());
             let columns = model.columns(output, labels.len())?;
-            state.encoder()?.each_block(stream, |rows| {
-                let first = values.len();
-                values.resize(first + rows.len() * columns, 0.0);
-                interrupt()
-                    .and_then(|()| model.predict_block(output, rows, labels, &mut values[first..]))
+            let values = records.predict(state.encoder()?, interrupt, |rows, out| {
+                model.predict_block(output, rows, labels, grow(out, rows.len() * columns))
             })?;
             Ok(Predictions { values, columns })
         })?;
@@ -175,14 +172,11 @@ impl Core {
 
     /// As `classify`, for raw records.
     fn classify_records<'py>(&self, x: &Object<'py>) -> PyResult<(Vec<Object<'py>>, Object<'py>)> {
-        let mut positions = Vec::new();
-        let labels = self.read_records(x, |state, stream, interrupt| {
-            state.encoder()?.each_block(stream, |rows| {
-                let first = positions.len();
-                positions.resize(first + rows.len(), 0);
-                interrupt().and_then(|()| state.model.classify_block(rows, &mut positions[first..]))
+        let (labels, positions) = self.read_records(x, |state, records, interrupt| {
+            let positions = records.predict(state.encoder()?, interrupt, |rows, out| {
+                state.model.classify_block(rows, grow(out, rows.len()))
             })?;
-            Ok(state.model.classes().labels().to_vec())
+            Ok((state.model.classes().labels().to_vec(), positions))
         })?;
         let labels = labels.iter().map(|label| values::label_object(x.py(), label));
         let shape = vec![positions.len(), 1];
@@ -194,7 +188,9 @@ impl Core {
     fn top_features(&self, py: Python, count: usize, records: Option<Object>) -> PyResult<String> {
         let mut found = self.state.reading(py, HEAVY, |state, _| state.top_features(count))?;
         if let Some(records) = records {
-            self.read_records(&records, |state, stream, _| state.find_names(&mut found, stream))?;
+            self.read_records(&records, |state, records, _| {
+                records.run(|stream| state.find_names(&mut found, stream))
+            })?;
         }
         values::to_json(&found)
     }
@@ -207,6 +203,13 @@ impl Core {
         let plain = features.map(|(f, weights)| (f.name, f.columns, f.is_number, f.value, weights));
         Ok((found.scores, plain.collect()))
     }
+}
+
+/// Appends room for `len` values.
+fn grow<T: Clone + Default>(values: &mut Vec<T>, len: usize) -> &mut [T] {
+    let start = values.len();
+    values.resize(start + len, T::default());
+    &mut values[start..]
 }
 
 fn table(py: Python<'_>, Predictions { values, columns }: Predictions) -> PyResult<Object<'_>> {

@@ -1,75 +1,151 @@
 //! One raw record at a time. These calls keep the GIL, and reuse their room.
 
-use std::cell::Cell;
-
 use onepass_core::features::Encoded;
-use onepass_core::model::Model;
+use onepass_core::model::{Model, Target};
 use onepass_core::pipeline::Pipeline;
+use onepass_core::records::Records;
 use onepass_core::rows::Row;
-use parking_lot::Mutex;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use crate::dicts::DictReader;
+use crate::dicts::{DictReader, InPlace, Items};
 use crate::errors::OrRaise;
 use crate::event::{numbers, prediction, probabilities, with_target};
 use crate::model::{Core, output};
+use crate::shared::UnderGil;
 
-#[derive(Default)]
-struct Room {
-    reader: DictReader,
-    block: Encoded,
-}
-
-// Taken out during a call, because reading a value can run code that makes another.
-thread_local!(static ROOM: Cell<Option<Box<Room>>> = const { Cell::new(None) });
-
-/// Hands `work` the record `x`, read before any lock is taken.
-#[inline(always)]
-fn with_record<T>(x: &Bound<PyAny>, work: impl FnOnce(&mut Room) -> PyResult<T>) -> PyResult<T> {
-    let mut room = ROOM.take().unwrap_or_default();
-    room.reader.clear();
-    let outcome = room.reader.push(x).and_then(|()| work(&mut room));
-    ROOM.set(Some(room));
-    outcome
-}
+type Object<'py> = Bound<'py, PyAny>;
 
 /// The record `x` with no fields but its own.
-pub fn alone(x: &Bound<PyAny>) -> PyResult<DictReader> {
+pub fn alone(x: &Object) -> PyResult<DictReader> {
     let mut reader = DictReader::default();
     reader.push(x).map(|()| reader)
 }
 
-impl Core {
-    /// Scores one record. A pipeline that has seen nothing answers through a blank copy.
-    #[inline]
-    fn score_record<'py>(
-        &self,
-        x: &Bound<'py, PyAny>,
-        answer: impl FnOnce(Python<'py>, &Model, Row) -> PyResult<Bound<'py, PyAny>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        with_record(x, |Room { reader, block }| {
-            let state = self.state.read(x.py())?;
-            if state.is_started() {
-                state.encode_one(&reader.list, block).or_raise()?;
-                return answer(x.py(), &state.model, block.rows().row(0));
-            }
-            let mut blank = Pipeline::clone(&state);
-            drop(state);
-            let sample = alone(x)?.list;
-            blank.start(&sample).or_raise()?;
-            blank.parts().or_raise()?.0.prime(&sample);
-            blank.encode_one(&sample, block).or_raise()?;
-            answer(x.py(), &blank.model, block.rows().row(0))
-        })
+/// A dict of plain values is encoded where it lies. Any other record is copied first, outside
+/// the model's lock, because reading it may run Python code.
+#[derive(Default)]
+struct Room {
+    reader: DictReader,
+    items: Items,
+    block: Encoded,
+}
+
+fn begin(state: &Pipeline, event: &impl Records, block: &mut Encoded) -> PyResult<()> {
+    state.encoder().map(|encoder| encoder.encode(event, block)).or_raise()
+}
+
+impl Room {
+    #[inline(always)]
+    fn likely_plain<'a, 'py>(&self, x: &'a Object<'py>) -> Option<&'a Bound<'py, PyDict>> {
+        x.cast_exact().ok().filter(|_| self.reader.expects_plain())
     }
 
-    #[cold]
-    fn learn_first(&self, x: &Bound<PyAny>, y: Option<&Bound<PyAny>>, weight: f64) -> PyResult<()> {
-        let (sample, mut state) = (alone(x)?.list, self.state.write(x.py())?);
+    /// Begins the row of `dict` and has `complete` finish it, unless the dict must be copied.
+    #[inline(always)]
+    fn in_place<S: std::ops::Deref<Target = Pipeline>>(
+        &mut self,
+        state: S,
+        dict: &Bound<PyDict>,
+        complete: impl FnOnce(S, &InPlace, &mut Encoded) -> onepass_core::Result<()>,
+    ) -> PyResult<bool> {
+        let Some(encoder) = state.encoder.as_ref().filter(|_| state.is_started()) else {
+            return Ok(false);
+        };
+        // SAFETY: this thread keeps the GIL, and `complete` calls only the core.
+        let Some(event) = (unsafe { self.reader.in_place(dict, &mut self.items) }) else {
+            return Ok(false);
+        };
+        encoder.encode(&event, &mut self.block);
+        Ok(event.is_whole()
+            && complete(state, &event, &mut self.block).map(|()| true).or_raise()?)
+    }
+
+    #[inline(always)]
+    fn score<'py>(
+        &mut self,
+        core: &Core,
+        x: &Object<'py>,
+        answer: impl Fn(Python<'py>, &Model, Row) -> PyResult<Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        if let Some(dict) = self.likely_plain(x) {
+            let state = core.state.read(x.py())?;
+            if self.in_place(&*state, dict, |state, _, block| state.fill_one(block))? {
+                return answer(x.py(), &state.model, self.block.rows().row(0));
+            }
+        }
+        self.score_copy(core, x, &answer)
+    }
+
+    /// A pipeline that has seen nothing answers through a blank copy.
+    #[inline(never)]
+    fn score_copy<'py>(
+        &mut self,
+        core: &Core,
+        x: &Object<'py>,
+        answer: &dyn Fn(Python<'py>, &Model, Row) -> PyResult<Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let Self { reader, block, .. } = self;
+        reader.clear();
+        reader.push(x)?;
+        let mut score = |state: &Pipeline, event| {
+            begin(state, event, block)?;
+            state.fill_one(block).or_raise()?;
+            answer(x.py(), &state.model, block.rows().row(0))
+        };
+        let state = core.state.read(x.py())?;
+        if state.is_started() {
+            return score(&state, &reader.list);
+        }
+        let mut blank = Pipeline::clone(&state);
+        drop(state);
+        let sample = alone(x)?.list;
+        blank.start(&sample).or_raise()?;
+        blank.parts().or_raise()?.0.prime(&sample);
+        score(&blank, &sample)
+    }
+
+    #[inline(always)]
+    fn learn(&mut self, core: &Core, x: &Object, y: Option<&Object>, weight: f64) -> PyResult<()> {
+        if let Some(dict) = self.likely_plain(x) {
+            let state = &mut *core.state.write(x.py())?;
+            let learned = with_target(state.model.task(), y, |target| {
+                self.in_place(state, dict, |state, event, block| {
+                    state.learn_one(event, target, weight, block)
+                })
+            })?;
+            if learned {
+                return Ok(());
+            }
+        }
+        self.learn_copy(core, x, y, weight)
+    }
+
+    #[inline(never)]
+    fn learn_copy(
+        &mut self,
+        core: &Core,
+        x: &Object,
+        y: Option<&Object>,
+        weight: f64,
+    ) -> PyResult<()> {
+        let Self { reader, block, .. } = self;
+        reader.clear();
+        reader.push(x)?;
+        let mut learn = |state: &mut Pipeline, event, target: Target| {
+            begin(state, event, block)?;
+            state.learn_one(event, target, weight, block).or_raise()
+        };
+        let mut state = core.state.write(x.py())?;
+        if state.is_started() {
+            return with_target(state.model.task(), y, |y| learn(&mut state, &reader.list, y));
+        }
+        drop(state);
+        let (sample, mut state) = (alone(x)?.list, core.state.write(x.py())?);
         with_target(state.model.task(), y, |target| {
             let mut first = state.clone();
             first.start_with_targets(&sample, target.columns()).or_raise()?;
-            first.learn_one(&sample, target, weight, &mut Encoded::default()).or_raise()?;
+            learn(&mut first, &sample, target)?;
             if weight > 0.0 {
                 *state = first;
             }
@@ -78,30 +154,37 @@ impl Core {
     }
 }
 
-#[pymethods]
-impl Core {
-    /// The output called `name` of a learner that has no classes.
-    #[pyo3(signature = (name, x, /))]
-    fn output_record<'py>(&self, name: &str, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let output = output(name)?;
-        self.score_record(x, |py, model, row| numbers(py, model, output, row))
-    }
-}
-
 /// The base of pipelines and their scorers. It has the methods for one record, because a Python
 /// method around them would add a fifth to their time.
 #[pyclass(frozen, subclass, module = "onepass._core")]
 pub struct RecordEvents {
     /// The subclass's core, while that is known to be current.
-    core: Mutex<Option<Py<Core>>>,
+    core: UnderGil<Py<Core>>,
+    /// Taken out during a call, because another may begin before that ends.
+    room: UnderGil<Box<Room>>,
 }
 
 impl RecordEvents {
-    /// The core, from the subclass's method `asked` unless it is remembered.
+    /// Hands `work` the core, from the subclass's method `asked` unless it is remembered.
     #[inline(always)]
-    fn core<'py>(this: &Bound<'py, Self>, asked: &str) -> PyResult<Bound<'py, Core>> {
-        let known = this.get().core.lock().as_ref().map(|core| core.bind(this.py()).clone());
-        known.map_or_else(|| Ok(this.call_method0(asked)?.cast_into()?), Ok)
+    fn call<T>(
+        this: &Bound<Self>,
+        asked: &str,
+        work: impl FnOnce(&mut Room, &Core) -> PyResult<T>,
+    ) -> PyResult<T> {
+        let (py, own) = (this.py(), this.get());
+        let core = match own.core.replace(py, None) {
+            Some(known) => {
+                let core = known.bind(py).clone();
+                own.core.replace(py, Some(known));
+                core
+            }
+            None => this.call_method0(asked)?.cast_into()?,
+        };
+        let mut room = own.room.replace(py, None).unwrap_or_default();
+        let outcome = work(&mut room, core.get());
+        own.room.replace(py, Some(room));
+        outcome
     }
 }
 
@@ -109,50 +192,41 @@ impl RecordEvents {
 impl RecordEvents {
     #[new]
     #[pyo3(signature = (*_args, **_kwargs))]
-    fn new(_args: &Bound<PyAny>, _kwargs: Option<&Bound<PyAny>>) -> Self {
-        Self { core: Mutex::new(None) }
+    fn new(_args: &Object, _kwargs: Option<&Object>) -> Self {
+        Self { core: UnderGil::empty(), room: UnderGil::empty() }
     }
 
     #[pyo3(signature = (core, /))]
-    fn _remember(&self, core: Option<Py<Core>>) {
-        // Dropped after the lock is free.
-        let _old = std::mem::replace(&mut *self.core.lock(), core);
+    fn _remember(&self, py: Python, core: Option<Py<Core>>) {
+        self.core.replace(py, core);
+    }
+
+    /// The output called `name` of a learner that has no classes.
+    #[pyo3(signature = (name, x, /))]
+    fn _output_record<'py>(
+        this: &Bound<'py, Self>,
+        name: &str,
+        x: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        let output = output(name)?;
+        Self::call(this, "_scoring", |room, core| {
+            room.score(core, x, |py, model, row| numbers(py, model, output, row))
+        })
     }
 
     /// Learn from one record with weight `w`.
     #[pyo3(signature = (x, y = None, w = 1.0))]
-    fn learn_one(
-        this: &Bound<Self>,
-        x: &Bound<PyAny>,
-        y: Option<&Bound<PyAny>>,
-        w: f64,
-    ) -> PyResult<()> {
-        let core = Self::core(this, "_learning")?;
-        with_record(x, |Room { reader, block }| {
-            let mut state = core.get().state.write(x.py())?;
-            if !state.is_started() {
-                drop(state);
-                return core.get().learn_first(x, y, w);
-            }
-            with_target(state.model.task(), y, |target| {
-                state.learn_one(&reader.list, target, w, block).or_raise()
-            })
-        })
+    fn learn_one(this: &Bound<Self>, x: &Object, y: Option<&Object>, w: f64) -> PyResult<()> {
+        Self::call(this, "_learning", |room, core| room.learn(core, x, y, w))
     }
 
     /// The class or value of one record. Works before anything is learned.
-    fn predict_one<'py>(
-        this: &Bound<'py, Self>,
-        x: &Bound<'py, PyAny>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        Self::core(this, "_scoring")?.get().score_record(x, prediction)
+    fn predict_one<'py>(this: &Bound<'py, Self>, x: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::call(this, "_scoring", |room, core| room.score(core, x, prediction))
     }
 
     /// The probability of each class, for one record. Works before anything is learned.
-    fn predict_proba_one<'py>(
-        this: &Bound<'py, Self>,
-        x: &Bound<'py, PyAny>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        Self::core(this, "_scoring")?.get().score_record(x, probabilities)
+    fn predict_proba_one<'py>(this: &Bound<'py, Self>, x: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::call(this, "_scoring", |room, core| room.score(core, x, probabilities))
     }
 }

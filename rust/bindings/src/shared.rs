@@ -72,6 +72,23 @@ impl<T: Send + Sync> Shared<T> {
     }
 }
 
+/// A value that only the holder of the GIL can reach, so it needs no lock of its own.
+pub struct UnderGil<T>(Cell<Option<T>>);
+
+// SAFETY: the module declares that it uses the GIL, and each method asks for proof of holding it.
+unsafe impl<T: Send> Sync for UnderGil<T> {}
+
+impl<T> UnderGil<T> {
+    pub fn empty() -> Self {
+        Self(Cell::new(None))
+    }
+
+    #[inline(always)]
+    pub fn replace(&self, _: Python, value: Option<T>) -> Option<T> {
+        self.0.replace(value)
+    }
+}
+
 /// Runs `work` on `size` values while this thread holds a shared lock.
 pub fn holding<R: Send>(
     py: Python,

@@ -35,6 +35,7 @@ impl Label {
         self.key().ok()
     }
 
+    #[inline]
     fn key(&self) -> Result<i64, &str> {
         match self {
             Self::Bool(value) => Ok((*value).into()),
@@ -60,6 +61,7 @@ impl Label {
 }
 
 impl Ord for Label {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         self.key().cmp(&other.key())
     }
@@ -109,6 +111,7 @@ impl Classes {
     }
 
     /// The slot of `label`, if it is known.
+    #[inline]
     pub fn slot(&self, label: &Label) -> Option<usize> {
         self.sorted.binary_search(label).ok().map(|position| self.slots[position])
     }

@@ -1,5 +1,7 @@
 //! Raw records: what a source hands to the encoder.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 /// One value of a record.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cell<'a> {
@@ -26,22 +28,38 @@ pub enum Cell<'a> {
     },
 }
 
-/// The number of records that [`Records::visit_tile`] covers.
+/// A number that this process has not used before; never 0.
+pub fn new_version() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// The number of records that [`Records::tile`] covers.
 pub const TILE: usize = 64;
+
+/// One field of a tile as it lies in memory. A record without a value may hold anything.
+pub enum Packed<'a> {
+    /// [`Cell::Integer`]s.
+    Integers(&'a [i64]),
+    /// [`Cell::Number`]s.
+    Numbers(&'a [f64]),
+    /// Positions in a dictionary, and its [`category_keys`](crate::features::category_keys).
+    Coded(&'a [i64], &'a [u64]),
+    /// Cells that have to be visited.
+    Other,
+}
 
 /// A block of records. The encoder is generic over this, so cells are hashed where they lie.
 pub trait Records {
-    /// Whether the cells lie column by column, so that [`Self::visit_tile`] is the quick way.
+    /// Whether the cells lie column by column, so that [`Self::tile`] is the quick way.
     const BY_COLUMN: bool = false;
 
     /// The names of the fields that occur in this block.
     fn fields(&self) -> &[String];
 
-    /// A number that is the same only for the same fields, or 0. It spares the encoder looking
-    /// them up again for each small block.
-    fn fields_version(&self) -> u64 {
-        0
-    }
+    /// A [`new_version`] for each set of fields, which spares the encoder looking them up again
+    /// for each block.
+    fn fields_version(&self) -> u64;
 
     /// The number of records.
     fn len(&self) -> usize;
@@ -55,15 +73,20 @@ pub trait Records {
     /// and a list gives several cells of one field in a run.
     fn visit<'a>(&'a self, record: usize, visit: impl FnMut(usize, Cell<'a>));
 
-    /// Visits one field of the [`TILE`] records from `first`, a multiple of that, as
-    /// `(offset from first, cell)`. Returns false instead if a record may have several cells there.
+    /// One field of the [`TILE`] records from `first`, a multiple of that, with a bit for each
+    /// record that has a value. Nothing if a record may have several cells there.
+    fn tile(&self, _field: usize, _first: usize) -> Option<(u64, Packed<'_>)> {
+        None
+    }
+
+    /// Visits the `chosen` values of a [`Self::tile`] as `(offset from first, cell)`.
     fn visit_tile<'a>(
         &'a self,
         _field: usize,
         _first: usize,
+        _chosen: u64,
         _visit: impl FnMut(usize, Cell<'a>),
-    ) -> bool {
-        false
+    ) {
     }
 
     /// A record of text cells that lie in a line, as `(text, starts)`: field `i` is

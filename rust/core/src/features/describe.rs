@@ -1,10 +1,13 @@
 //! The features of one record, with their names.
 
+use std::borrow::Cow;
+use std::fmt::{self, Display, Write};
+
 use super::encoded::Encoded;
 use super::keys::{COARSE_SHIFT, FINE_SHIFT};
 use super::schema::Schema;
 use super::terms::{self, Role, Term};
-use super::{Encoder, RecordList, cells, keys, time};
+use super::{Encoder, cells, keys, time};
 use crate::records::{Cell, Records};
 use crate::{Error, Result};
 
@@ -26,13 +29,6 @@ pub struct Feature {
     pub value: f64,
 }
 
-/// Reused room for one record on the general way through the encoder.
-#[derive(Default)]
-pub(super) struct Described {
-    pub record: RecordList,
-    pub block: Encoded,
-}
-
 /// A feature whose name is made only if it is wanted.
 pub(super) struct Unnamed<'a> {
     pub index: u32,
@@ -43,35 +39,40 @@ pub(super) struct Unnamed<'a> {
     fields: &'a [String],
 }
 
-impl Described {
-    /// Copies one record of a block.
-    pub fn load(&mut self, records: &impl Records, record: usize) {
-        self.record.recycle();
-        records.visit(record, |field, cell| {
-            let field = self.record.field(&records.fields()[field]);
-            self.record.push(field, cell);
-        });
-        self.record.end_record();
+impl Encoder {
+    /// Encodes one record for prediction in `block`, and visits each feature that has a place.
+    pub(super) fn each_feature(
+        &self,
+        records: &impl Records,
+        record: usize,
+        block: &mut Encoded,
+        visit: &mut dyn FnMut(Unnamed),
+    ) -> Result<(), String> {
+        block.begin(&self.schema, records);
+        block.terms.read(&self.schema, &block.plan.fields, records, record);
+        self.schema.write_terms(0, block)?;
+        self.fill(block);
+        let mut cells = Vec::with_capacity(block.terms.list.len());
+        records.visit(record, |field, cell| cells.push((field, cell)));
+        self.visit_placed(block, &cells, records.fields(), visit);
+        Ok(())
     }
 
-    /// Encodes the loaded record for prediction, and visits each feature that has a place.
-    pub fn each_feature(&mut self, encoder: &Encoder, mut visit: impl FnMut(Unnamed)) {
-        let (schema, block) = (&*encoder.schema, &mut self.block);
-        block.begin(schema, &self.record);
-        schema.write_general(&self.record, 0, block);
-        encoder.fill(block);
-        if !block.refused.is_empty() {
-            return;
-        }
-        let (mut cells, fields) = (Vec::new(), self.record.fields());
-        self.record.visit(0, |field, cell| cells.push((field, cell)));
+    fn visit_placed(
+        &self,
+        block: &Encoded,
+        cells: &[(usize, Cell)],
+        fields: &[String],
+        visit: &mut dyn FnMut(Unnamed),
+    ) {
+        let schema = &*self.schema;
         let mut report = |entry: usize, parts: &[Term]| {
             let (index, value) = match block.entries.get(entry) {
                 None => (Some(block.indices[entry]), block.values[entry].into()),
-                Some(entry) => (encoder.slots.slot(&schema.declared.geometry, entry), entry.value),
+                Some(entry) => (self.slots.slot(&schema.declared.geometry, entry), entry.value),
             };
             if let Some(index) = index {
-                visit(Unnamed { index, value, parts, schema, cells: &cells, fields });
+                visit(Unnamed { index, value, parts, schema, cells, fields });
             }
         };
         let terms = &block.terms.list;
@@ -93,13 +94,19 @@ impl Described {
 }
 
 impl Unnamed<'_> {
-    pub fn name(&self) -> String {
-        let mut names: Vec<_> = self.parts.iter().map(|term| self.part_name(term)).collect();
+    /// Appends the name to `out`.
+    pub fn write_name(&self, out: &mut String) {
+        let write = |term, out: &mut String| self.write_part(term, out).unwrap_or_default();
+        if let [only] = self.parts {
+            return write(only, out);
+        }
+        let mut names = vec![String::new(); self.parts.len()];
+        self.parts.iter().zip(&mut names).for_each(|(term, name)| write(term, name));
         names.sort();
-        if let [only] = &mut names[..] { std::mem::take(only) } else { names.join(" * ") }
+        out.push_str(&names.join(" * "));
     }
 
-    fn part_name(&self, term: &Term) -> String {
+    fn write_part(&self, term: &Term, out: &mut String) -> fmt::Result {
         let column = &self.schema.columns()[term.column as usize];
         let (name, value) = (&column.name, term.value);
         let (field, cell) =
@@ -109,49 +116,51 @@ impl Unnamed<'_> {
             let wall = time::wall_clock(cell, column.day_first.unwrap_or_default());
             time::hour_and_weekday(wall.unwrap_or_default())
         };
-        let category = |cell| [name, "=", &shortened(&cells::spell(cell))].concat();
+        let category = |cell, out: &mut String| {
+            out.extend([name, "=", &*shortened(&cells::spell(cell))]);
+            Ok(())
+        };
         match (term.role, cell) {
-            (Role::Value | Role::Scaled, _) => name.clone(),
-            (Role::Fine, _) if keys::is_whole(number()) => category(Cell::Number(number())),
-            (Role::Fine, _) => format!("{name} in {}", bucket(number(), FINE_SHIFT)),
-            (Role::Coarse, _) => format!("{name} in {}", bucket(number(), COARSE_SHIFT)),
-            (Role::Missing, _) => format!("{name} is missing"),
-            (Role::Hour, _) => format!("{name} at hour {}", clock()[0]),
-            (Role::Weekday, _) => format!("{name} on {}", time::WEEKDAYS[clock()[1] as usize]),
+            (Role::Value | Role::Scaled, _) => out.write_str(name),
+            (Role::Fine, _) if keys::is_whole(number()) => category(Cell::Number(number()), out),
+            (Role::Fine, _) => write!(out, "{name} in {}", bucket(number(), FINE_SHIFT)),
+            (Role::Coarse, _) => write!(out, "{name} in {}", bucket(number(), COARSE_SHIFT)),
+            (Role::Missing, _) => write!(out, "{name} is missing"),
+            (Role::Hour, _) => write!(out, "{name} at hour {}", clock()[0]),
+            (Role::Weekday, _) => write!(out, "{name} on {}", time::WEEKDAYS[clock()[1] as usize]),
             (Role::Words(start, end), Cell::Text(text)) => {
                 let mut words = Vec::new();
                 let span = text.get(start as usize..end as usize).unwrap_or(text);
                 terms::each_word(span, &mut Vec::new(), |_, _, word| words.push(word.to_vec()));
-                format!("{name} has {}", shortened(&words.join(&b' ')))
+                write!(out, "{name} has {}", shortened(&words.join(&b' ')))
             }
-            (Role::Feature, Cell::Feature { name: own, .. }) if name.is_empty() => shortened(own),
             (Role::Feature, Cell::Feature { name: own, .. }) => {
-                format!("{name}.{}", shortened(own))
+                write!(out, "{name}{}{}", if name.is_empty() { "" } else { "." }, shortened(own))
             }
-            (Role::Feature, _) => self.fields[field].clone(),
-            (Role::Stray, _) => category(terms::as_stray(cell)),
-            (Role::Category | Role::Words(..), _) => category(cell),
+            (Role::Feature, _) => out.write_str(&self.fields[field]),
+            (Role::Stray, _) => category(terms::as_stray(cell), out),
+            (Role::Category | Role::Words(..), _) => category(cell, out),
         }
     }
 }
 
-fn shortened(text: &[u8]) -> String {
+fn shortened(text: &[u8]) -> Cow<'_, str> {
     let text = String::from_utf8_lossy(&text[..text.len().min(4 * LONGEST_VALUE + 4)]);
-    match text.char_indices().nth(LONGEST_VALUE) {
-        None => text.into_owned(),
-        Some((end, _)) => format!("{}...", &text[..end]),
+    match (text.len() > LONGEST_VALUE).then(|| text.char_indices().nth(LONGEST_VALUE)).flatten() {
+        None => text,
+        Some((end, _)) => format!("{}...", &text[..end]).into(),
     }
 }
 
 /// The numbers whose bits above `shift` are those of `value`.
-fn bucket(value: f64, shift: u32) -> String {
+fn bucket(value: f64, shift: u32) -> impl Display {
     let bits = value.abs().to_bits() >> shift;
     let [low, high] = [bits, bits + 1].map(|bits| f64::from_bits(bits << shift) as f32);
-    match value {
-        0.0 => "[0, 0]".into(),
-        ..0.0 => format!("(-{high}, -{low}]"),
-        _ => format!("[{low}, {high})"),
-    }
+    fmt::from_fn(move |out| match value {
+        0.0 => write!(out, "[0, 0]"),
+        ..0.0 => write!(out, "(-{high}, -{low}]"),
+        _ => write!(out, "[{low}, {high})"),
+    })
 }
 
 impl Encoder {
@@ -161,12 +170,13 @@ impl Encoder {
         records: &impl Records,
         record: usize,
     ) -> Result<(Vec<Feature>, Encoded)> {
-        let (mut described, mut features) = (Described::default(), Vec::new());
-        described.load(records, record);
-        described.each_feature(self, |feature| {
+        let (mut block, mut features) = (Encoded::default(), Vec::new());
+        let mut describe = |feature: Unnamed| {
+            let mut name = String::new();
+            feature.write_name(&mut name);
             let column = |term: &Term| self.schema.columns()[term.column as usize].name.clone();
             features.push(Feature {
-                name: feature.name(),
+                name,
                 columns: feature.parts.iter().map(column).collect(),
                 is_number: feature
                     .parts
@@ -175,10 +185,8 @@ impl Encoder {
                 index: feature.index as usize,
                 value: feature.value,
             });
-        });
-        match described.block.refused.pop() {
-            None => Ok((features, described.block)),
-            Some(refusal) => Err(Error::Input(refusal.cause)),
-        }
+        };
+        self.each_feature(records, record, &mut block, &mut describe).map_err(Error::Input)?;
+        Ok((features, block))
     }
 }

@@ -14,13 +14,16 @@ use super::{Numeric, time};
 use crate::records::{Cell, Records, TILE};
 use crate::rows::MAX_MAGNITUDE;
 
-/// The longest row that takes the shortcut. Writes wrap around within it, so none is checked.
-const WINDOW: usize = 1 << 11;
+/// The least and the most room for a row that takes the shortcut. Writes wrap around within it,
+/// so none is checked.
+const WINDOW: (usize, usize) = (1 << 11, 1 << 16);
 
 /// Room for one row. Numbers are taken as they are if `RAW`.
 struct Writer<'a, const RAW: bool> {
-    indices: &'a mut [u32; WINDOW],
-    values: &'a mut [f32; WINDOW],
+    indices: &'a mut [u32],
+    values: &'a mut [f32],
+    /// One less than their length, a power of two.
+    last: usize,
     pending: &'a mut Vec<Pending>,
     first: u32,
     len: usize,
@@ -41,8 +44,8 @@ impl<const RAW: bool> Writer<'_, RAW> {
     /// Writes an entry, and keeps it if `kept`.
     #[inline(always)]
     fn put(&mut self, key: u64, value: f32, kept: bool) {
-        self.indices[self.len % WINDOW] = (key >> self.shift) as u32;
-        self.values[self.len % WINDOW] = value;
+        self.indices[self.len & self.last] = (key >> self.shift) as u32;
+        self.values[self.len & self.last] = value;
         self.len += usize::from(kept);
     }
 
@@ -56,7 +59,7 @@ impl<const RAW: bool> Writer<'_, RAW> {
     #[inline(always)]
     fn number(&mut self, field: &Field, value: f64, present: bool, fine: fn(u64, f64) -> u64) {
         if RAW {
-            return self.put(field.value_key, value as f32, value as f32 != 0.0);
+            return self.put(field.value_key, value as f32, present & (value as f32 != 0.0));
         }
         let (entry, waiting) = (self.first + self.len as u32, self.pending.len());
         self.pending.push(Pending { entry, column: field.column, value });
@@ -114,10 +117,12 @@ impl<const RAW: bool> Writer<'_, RAW> {
     fn ids(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> usize {
         for (taken, (field, bounds)) in fields.iter().zip(starts.windows(2)).enumerate() {
             let (start, len) = (bounds[0] as usize, bounds[1].wrapping_sub(bounds[0] + 1) as usize);
-            // With its length fixed, the hash of the usual id is a few inlined instructions.
-            let key = match text.get(start..).and_then(<[u8]>::first_chunk::<8>) {
-                Some(id) if len & !8 == 0 && id[6] != b'.' => keys::eight(field.seed, *id),
-                _ => match text.get(start..start + len) {
+            let Some(word) = word_at(text, start) else { return taken };
+            let tail = word.wrapping_shr((8 * len as u32).wrapping_sub(32)) as u32;
+            let is_short = cells::is_short_and_plain(word as u32, tail, len) | (len == 0);
+            let key = match is_short {
+                true => keys::short(field.seed, word as u32, tail, len),
+                false => match text.get(start..start + len) {
                     Some(id) if cells::is_plain(id) => keys::text(field.seed, id),
                     _ => return taken,
                 },
@@ -128,16 +133,26 @@ impl<const RAW: bool> Writer<'_, RAW> {
         fields.len()
     }
 
-    /// As [`Self::ids`], for cells that are empty or up to eight digits.
+    /// As [`Self::ids`], for cells that are empty or a sign and up to eight bytes of a number.
     #[inline(always)]
-    fn counts(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> usize {
+    fn numbers(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> usize {
         for (taken, (field, bounds)) in fields.iter().zip(starts.windows(2)).enumerate() {
             let (start, len) = (bounds[0] as usize, bounds[1].wrapping_sub(bounds[0] + 1) as usize);
-            let word = text.get(start..start + 8).and_then(|bytes| bytes.first_chunk());
-            let (Some(&word), ..=8) = (word, len) else { return taken };
-            let word = select_unpredictable(len == 0, ZEROS, u64::from_le_bytes(word));
-            let (value, true) = cells::packed_digits(word, len) else { return taken };
-            self.number(field, value.into(), len != 0, keys::whole);
+            let Some(word) = word_at(text, start) else { return taken };
+            let word = select_unpredictable(len == 0, ZEROS, word);
+            if let (value, true) = cells::packed_digits(word, len)
+                && len <= 8
+            {
+                self.number(field, value.into(), len != 0, keys::whole);
+            } else {
+                let minus = usize::from(word as u8 == b'-');
+                let (Some(word), len @ 1..=8) = (word_at(text, start + minus), len - minus) else {
+                    return taken;
+                };
+                let Some(size) = cells::packed_decimal(word, len) else { return taken };
+                let value = f64::from_bits(size.to_bits() | (minus as u64) << 63);
+                self.number(field, value, true, keys::fine);
+            }
             self.mark(field, len != 0);
         }
         fields.len()
@@ -163,7 +178,7 @@ impl<const RAW: bool> Writer<'_, RAW> {
             let run = &fields[at..field.run_end as usize];
             let taken = match field.action {
                 Action::Category => self.ids(run, text, &starts[at..]),
-                Action::Number => self.counts(run, text, &starts[at..]),
+                Action::Number => self.numbers(run, text, &starts[at..]),
                 Action::Skip => run.len(),
                 _ => 0,
             };
@@ -180,6 +195,11 @@ impl<const RAW: bool> Writer<'_, RAW> {
 
 const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
 
+#[inline(always)]
+fn word_at(text: &[u8], start: usize) -> Option<u64> {
+    text.get(start..start + 8)?.first_chunk().map(|&bytes| u64::from_le_bytes(bytes))
+}
+
 impl Schema {
     /// Appends the row of a record and says whether it is novel, unless the record is a rare one.
     #[inline(never)]
@@ -190,10 +210,12 @@ impl Schema {
         out: &mut Encoded,
     ) -> Option<bool> {
         let (first, pending) = (out.len(), out.pending.len());
-        out.reserve(WINDOW);
+        let last = (4 * out.plan.fields.len()).clamp(WINDOW.0, WINDOW.1).next_power_of_two() - 1;
+        out.reserve(last + 1);
         let mut row = Writer::<RAW> {
-            indices: out.indices[first..].first_chunk_mut()?,
-            values: out.values[first..].first_chunk_mut()?,
+            indices: &mut out.indices[first..][..=last],
+            values: &mut out.values[first..][..=last],
+            last,
             pending: &mut out.pending,
             first: first as u32,
             len: 0,
@@ -226,7 +248,7 @@ impl Schema {
             absent &= absent - 1;
         }
         let len = row.len;
-        if needs >= Needs::GeneralWay as u8 || len >= WINDOW {
+        if needs >= Needs::GeneralWay as u8 || len > last {
             out.pending.truncate(pending);
             return None;
         }

@@ -3,7 +3,7 @@
 use super::Numeric;
 use super::cross::Sides;
 use super::dense::{Claims, Entry, Place};
-use super::describe::Described;
+use super::names::Naming;
 use super::plan::Plan;
 use super::schema::Schema;
 use super::terms::{Role, Terms};
@@ -59,7 +59,7 @@ pub struct Encoded {
     pub(super) sides: Sides,
     /// The first entry of each of `terms`, and then that of the interactions.
     pub(super) placed: Vec<u32>,
-    pub(super) described: Option<Box<Described>>,
+    pub(super) naming: Option<Box<Naming>>,
 }
 
 impl Encoded {
@@ -79,6 +79,14 @@ impl Encoded {
     #[inline]
     pub fn refused(&self) -> &[Refusal] {
         &self.refused
+    }
+
+    /// Fails at the first refused record. `first` is the row at which the block begins.
+    #[inline]
+    pub fn check(&self, first: Option<usize>) -> crate::Result<()> {
+        let Some(refusal) = self.refused.first() else { return Ok(()) };
+        let place = first.map(|first| format!("row {}: ", first + refusal.record));
+        Err(crate::Error::Input(place.unwrap_or_default() + &refusal.cause))
     }
 
     /// The number of entries.
@@ -108,7 +116,11 @@ impl Encoded {
         self.starts.clear();
         self.starts.push(0);
         self.novel = false;
-        self.truncate(0);
+        self.entries.clear();
+        self.pending.clear();
+        self.factors.clear();
+        self.strays.clear();
+        self.refused.clear();
     }
 
     /// Takes back the rows from `record` on.
@@ -165,12 +177,7 @@ impl Schema {
     }
 
     #[inline(never)]
-    pub(super) fn write_general(
-        &self,
-        records: &impl Records,
-        record: usize,
-        out: &mut Encoded,
-    ) -> bool {
+    fn write_general(&self, records: &impl Records, record: usize, out: &mut Encoded) -> bool {
         out.terms.read(self, &out.plan.fields, records, record);
         if let Err(cause) = self.write_terms(record, out) {
             out.refuse(record, cause);
@@ -180,7 +187,7 @@ impl Schema {
     }
 
     /// Sums repeats and refuses what the layout cannot hold.
-    pub(super) fn tidy(&self, terms: &mut Terms) -> Result<(), String> {
+    fn tidy(&self, terms: &mut Terms) -> Result<(), String> {
         let name = |column: u32| &self.columns()[column as usize].name;
         match self.declared.layout {
             Layout::Coded if let Some(column) = terms.listed => {
@@ -207,7 +214,7 @@ impl Schema {
         Ok(())
     }
 
-    fn write_terms(&self, record: usize, out: &mut Encoded) -> Result<(), String> {
+    pub(super) fn write_terms(&self, record: usize, out: &mut Encoded) -> Result<(), String> {
         self.tidy(&mut out.terms)?;
         let crossed =
             if self.crosses.is_empty() { 0 } else { out.sides.gather(self, &out.terms.list)? };

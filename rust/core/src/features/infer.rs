@@ -1,5 +1,6 @@
 //! A column's type, from its values in the leading sample.
 
+use super::amounts::Amount;
 use super::cells::{self, LARGEST_EXACT};
 use super::schema::Column;
 use super::{Kind, time};
@@ -25,6 +26,38 @@ pub(super) struct Evidence {
     hex: usize,
     hex_len: usize,
     ragged: bool,
+    amounts: Amounts,
+}
+
+/// What the values with a currency or percent sign look like.
+#[derive(Clone, Default)]
+struct Amounts {
+    count: usize,
+    unit: Option<char>,
+    /// Whether they have several units, and so cannot be compared.
+    mixed: bool,
+    /// Whether one has a decimal comma beyond doubt.
+    has_comma: bool,
+    /// One whose value depends on the decimal mark, and one for which custom does not settle it.
+    twofold: Option<String>,
+    unsettled: Option<String>,
+}
+
+impl Amounts {
+    fn add(&mut self, amount: Amount, text: &[u8]) {
+        self.count += 1;
+        self.mixed |= *self.unit.get_or_insert(amount.unit) != amount.unit;
+        self.has_comma |= amount.with_point.is_none();
+        if amount.is_twofold() {
+            let example =
+                if amount.value().is_some() { &mut self.twofold } else { &mut self.unsettled };
+            example.get_or_insert_with(|| String::from_utf8_lossy(text).into());
+        }
+    }
+
+    fn doubtful(&self) -> Option<&String> {
+        self.unsettled.as_ref().or(self.twofold.as_ref().filter(|_| self.has_comma))
+    }
 }
 
 /// Whether a word in a column of digit strings shows that they were hex ids all along.
@@ -83,6 +116,9 @@ impl Evidence {
             self.ids += usize::from(is_id(text));
             return;
         }
+        if let Some(amount) = Amount::of(Cell::Text(text)) {
+            return self.amounts.add(amount, text);
+        }
         match [true, false].map(|day_first| time::parse(text, day_first)) {
             [None, None] => return,
             [Some(_), None] => self.day_first += 1,
@@ -101,11 +137,12 @@ impl Evidence {
 
     fn kind(&self) -> Kind {
         let hex_ids = self.is_all_hex() && self.numbers < self.values;
+        let numbers = self.numbers + if self.amounts.mixed { 0 } else { self.amounts.count };
         if self.features > 0 {
             Kind::Features
         } else if 2 * self.times > self.values {
             Kind::Time
-        } else if 2 * self.numbers > self.values && 100 * self.ids < self.numbers && !hex_ids {
+        } else if 2 * numbers > self.values && 100 * self.ids < numbers && !hex_ids {
             Kind::Number
         } else {
             Kind::Category
@@ -121,6 +158,14 @@ impl Evidence {
             column.kind = Some(self.kind());
             column.may_be_hex =
                 self.kind() == Kind::Number && self.is_all_hex() && self.hex_len >= HEX_ID;
+        }
+        if let (Some(Kind::Number), Some(example)) = (column.kind, self.amounts.doubtful()) {
+            return Err(format!(
+                "column {:?} has amounts such as {example:?}, which could have decimals or \
+                 thousands; name the decimal mark of a CSV file with --decimal (decimal), give \
+                 plain numbers, or list the column as categorical",
+                column.name
+            ));
         }
         if column.kind != Some(Kind::Time) || column.day_first.is_some() {
             return Ok(());

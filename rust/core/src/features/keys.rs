@@ -34,18 +34,36 @@ pub(super) fn seed(column: &str) -> u64 {
 
 #[inline(always)]
 pub(super) fn text(seed: u64, text: &[u8]) -> u64 {
-    xxh3_64_with_seed(text, seed)
+    match (text.first_chunk(), text.last_chunk()) {
+        (Some(&head), Some(&tail)) if text.len() <= 8 => {
+            short(seed, u32::from_le_bytes(head), u32::from_le_bytes(tail), text.len())
+        }
+        _ => xxh3_64_with_seed(text, seed),
+    }
 }
 
-/// [`text`] for eight bytes.
+/// XXH3 of four to eight bytes, from the first four and the last four. The library's function
+/// is too large to inline, and branches on the length.
 #[inline(always)]
-pub(super) fn eight(seed: u64, bytes: [u8; 8]) -> u64 {
-    xxh3_64_with_seed(&bytes, seed)
+pub(super) fn short(seed: u64, head: u32, tail: u32, len: usize) -> u64 {
+    const SECRET: u64 = 0xC73A_B174_C5EC_D5A2;
+    const PRIME: u64 = 0x9FB2_1C65_1E98_DF25;
+    let seed = seed ^ u64::from((seed as u32).swap_bytes()) << 32;
+    let keyed = (u64::from(head) << 32 | u64::from(tail)) ^ SECRET.wrapping_sub(seed);
+    let mixed = (keyed ^ keyed.rotate_left(49) ^ keyed.rotate_left(24)).wrapping_mul(PRIME);
+    let mixed = (mixed ^ (mixed >> 35).wrapping_add(len as u64)).wrapping_mul(PRIME);
+    mixed ^ mixed >> 28
 }
 
 #[inline(always)]
 pub(super) fn tagged(seed: u64, tag: Tag, number: u64) -> u64 {
-    eight(seed.wrapping_add(tag as u64), number.to_le_bytes())
+    short(seed.wrapping_add(tag as u64), number as u32, (number >> 32) as u32, 8)
+}
+
+/// The key that each of `values` has as a category of `column`, or 0 if it is missing.
+pub fn category_keys<'a>(column: &str, values: impl Iterator<Item = Cell<'a>>) -> Vec<u64> {
+    let seed = seed(column);
+    values.map(|cell| category(seed, cell).unwrap_or(0)).collect()
 }
 
 /// The key of a cell as a category, unless it is missing.
@@ -93,4 +111,20 @@ pub(super) fn gram(start: u64, word: u64) -> u64 {
 #[inline(always)]
 pub(super) fn share(key: u64) -> u64 {
     tagged(0, Tag::Cross, key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_has_the_librarys_hash_at_every_length() {
+        for round in 0..200u64 {
+            let seed = xxh3_64(&round.to_le_bytes());
+            let bytes = [seed.rotate_left(9).to_le_bytes(), seed.to_be_bytes()].concat();
+            for len in 0..=bytes.len() {
+                assert_eq!(text(seed, &bytes[..len]), xxh3_64_with_seed(&bytes[..len], seed));
+            }
+        }
+    }
 }

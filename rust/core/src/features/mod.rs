@@ -3,6 +3,7 @@
 //! Encoding has two stages. [`Schema::encode`] reads and hashes cells, and runs on many threads.
 //! [`Encoder::commit`] then does, in stream order, the little that depends on earlier records.
 
+pub mod amounts;
 pub mod cells;
 mod cross;
 mod dense;
@@ -35,6 +36,7 @@ use crate::{Error, Result};
 pub use cross::MAX_CROSSED;
 pub use describe::Feature;
 pub use encoded::{Encoded, Refusal};
+pub use keys::category_keys;
 pub use list::RecordList;
 pub use misspelt::unknown_column;
 pub use schema::{Kind, MAX_COLUMNS, Schema};

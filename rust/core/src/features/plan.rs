@@ -1,7 +1,7 @@
 //! What to do with each field of a block, worked out once for all its records.
 
 use super::schema::Schema;
-use super::{Kind, Numeric, keys};
+use super::{Kind, keys};
 use crate::records::Records;
 use crate::settings::Layout;
 
@@ -46,7 +46,7 @@ impl Plan {
     #[inline]
     pub fn refresh(&mut self, schema: &Schema, records: &impl Records) {
         let versions = (schema.version, records.fields_version());
-        if versions != (self.schema_version, self.fields_version) || versions.1 == 0 {
+        if versions != (self.schema_version, self.fields_version) {
             self.rebuild(schema, records.fields());
             self.fields_version = versions.1;
         }
@@ -114,13 +114,5 @@ fn field(schema: &Schema, name: &str) -> Field {
         run_end: 0,
         action,
         day_first: column.day_first.unwrap_or_default(),
-    }
-}
-
-impl Schema {
-    /// Whether a z-score is clipped only to what the count allows.
-    #[inline]
-    pub(super) fn clips_loosely(&self) -> bool {
-        self.settings().numeric == Numeric::Standardize
     }
 }

@@ -1,7 +1,5 @@
 //! The columns and their types: all that the parallel stage reads.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +7,7 @@ use super::cross::Crosses;
 use super::dense::Geometry;
 use super::infer::{self, Evidence};
 use super::{EncoderSettings, Numeric, SAMPLE_ROWS, cells, keys};
-use crate::records::{Cell, Records};
+use crate::records::{Cell, Records, new_version};
 use crate::settings::Layout;
 use crate::{Error, Result};
 
@@ -17,12 +15,6 @@ use crate::{Error, Result};
 pub const MAX_COLUMNS: usize = 1 << 18;
 /// Only this many columns have an indicator for a missing value, so sparse records stay short.
 pub(super) const MAX_WATCHED: usize = u64::BITS as usize;
-
-/// A number that this process has not used before; never 0.
-pub(super) fn new_version() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Ordering::Relaxed)
-}
 
 /// How a column is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,6 +143,12 @@ impl Schema {
     #[inline]
     pub(super) fn fills_with_means(&self) -> bool {
         self.declared.layout == Layout::Unscaled && self.settings().numeric == Numeric::Auto
+    }
+
+    /// Whether a z-score is clipped only to what the count allows.
+    #[inline]
+    pub(super) fn clips_loosely(&self) -> bool {
+        self.settings().numeric == Numeric::Standardize
     }
 
     /// What becomes of a number in this layout.

@@ -7,6 +7,12 @@ use super::{Encoder, Statistics};
 use crate::records::Records;
 
 impl Encoder {
+    /// The parallel stage, under the current schema.
+    #[inline]
+    pub fn encode(&self, records: &impl Records, block: &mut Encoded) {
+        self.schema.encode(records, block);
+    }
+
     /// Completes a block that [`super::Schema::encode`] began, and learns the encoder's own state
     /// from it. Each row depends only on the records before it; those of weight 0 leave no trace.
     #[inline]
@@ -15,7 +21,13 @@ impl Encoder {
         if block.novel || !block.plan.is_for(&self.schema) {
             self.encode_growing(records, block, &counts);
         }
-        self.learn_scores(block, weights.filter(|weights| weights.contains(&0.0)));
+        let columns = self.schema.columns().len();
+        if self.statistics.len() < columns {
+            self.statistics.resize(columns, Statistics::default());
+        }
+        if !block.pending.is_empty() {
+            self.learn_scores(block, weights.filter(|weights| weights.contains(&0.0)));
+        }
         for &(_, column) in block.strays.iter().filter(|&&(record, _)| counts(record)) {
             self.statistics[column as usize].strays += 1;
         }
@@ -100,10 +112,6 @@ impl Encoder {
 
     /// `weights` are given only if some are zero.
     fn learn_scores(&mut self, block: &mut Encoded, weights: Option<&[f64]>) {
-        let columns = self.schema.columns().len();
-        if self.statistics.len() < columns {
-            self.statistics.resize(columns, Statistics::default());
-        }
         let (statistics, loosely) = (&mut self.statistics[..], self.schema.clips_loosely());
         let mut score = |number: &Pending, counts: bool| {
             let moments = &mut statistics[number.column as usize].moments;

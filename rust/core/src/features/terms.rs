@@ -3,6 +3,7 @@
 //! This is the general way, which every layout, interactions and explanations take. Plain hashed
 //! rows have a shortcut in `direct`.
 
+use super::amounts::Amount;
 use super::cells::{self, LARGEST_EXACT};
 use super::keys::{self, Tag};
 use super::plan::{Action, Field};
@@ -52,11 +53,12 @@ pub(super) struct Terms {
     lowered: Vec<u8>,
 }
 
-/// The number in a cell of a numeric column, unless it is an id that would lose digits.
+/// The number or amount in a cell of a numeric column, unless it is an id that would lose digits.
 #[inline(always)]
 pub(super) fn quantity(cell: Cell) -> Option<f64> {
     cells::number(cell)
         .filter(|value| value.abs() < LARGEST_EXACT as f64 || !infer::is_long_integer(cell))
+        .or_else(|| Amount::of(cell)?.value())
 }
 
 impl Terms {

@@ -5,7 +5,7 @@ use super::cells::{self, LARGEST_EXACT};
 use super::keys;
 use super::plan::{Action, Field};
 use super::terms::quantity;
-use crate::records::{Cell, Records, TILE};
+use crate::records::{Cell, Packed, Records, TILE};
 
 /// Wider records are read one by one, because their tile would not stay in cache.
 const MOST_FIELDS: usize = 2048;
@@ -13,7 +13,7 @@ const MOST_FIELDS: usize = 2048;
 /// One field of a tile.
 #[derive(Clone)]
 pub(super) struct Strip {
-    /// By record, a category's key or a number's bits; 0 if there is none.
+    /// By record, a category's key or a number's bits.
     pub words: [u64; TILE],
     /// A bit for each record that has a value.
     pub present: u64,
@@ -33,51 +33,92 @@ impl Tile {
         if fields.len() > MOST_FIELDS || fields.iter().any(|field| field.action == Action::Time) {
             return;
         }
-        self.strips.clear();
         self.strips.resize(fields.len(), Strip { words: [0; TILE], present: 0 });
         let mut ready = u64::MAX;
         for (index, (field, strip)) in fields.iter().zip(&mut self.strips).enumerate() {
-            let mut present = 0;
-            let flat = field.action == Action::Skip
-                || records.visit_tile(
-                    index,
-                    first,
-                    #[inline(always)]
-                    |offset, cell| match word(field, cell) {
-                        Some(word) => {
-                            strip.words[offset % TILE] = word;
-                            present |= 1 << offset;
-                        }
-                        None => ready &= !(u64::from(!cells::is_missing(cell)) << offset),
-                    },
-                );
-            if !flat {
-                return;
+            strip.present = 0;
+            if field.action == Action::Skip {
+                continue;
             }
+            let Some((valid, packed)) = records.tile(index, first) else { return };
+            let mut present = valid & strip.unpack(field.action, packed);
+            records.visit_tile(
+                index,
+                first,
+                valid & !present,
+                #[inline(always)]
+                |offset, cell| match word(field, cell) {
+                    Some(word) => {
+                        strip.words[offset % TILE] = word;
+                        present |= 1 << offset;
+                    }
+                    None => ready &= !(u64::from(!cells::is_missing(cell)) << offset),
+                },
+            );
             strip.present = present;
         }
         self.ready = ready;
     }
 }
 
+impl Strip {
+    /// Takes the words that need no look at a cell, and returns a bit for each.
+    fn unpack(&mut self, action: Action, packed: Packed) -> u64 {
+        match (action, packed) {
+            (Action::Number, Packed::Integers(values)) => {
+                self.fill(values, |value| (value as f64).to_bits(), is_exact)
+            }
+            (Action::Number, Packed::Numbers(values)) => self.fill(values, f64::to_bits, is_exact),
+            (Action::Category, Packed::Coded(codes, keys)) => {
+                let last = keys.len().saturating_sub(1);
+                let key = |code| keys.get((code as usize).min(last)).copied().unwrap_or(0);
+                self.fill(codes, key, |key| key != 0)
+            }
+            _ => 0,
+        }
+    }
+
+    #[inline(always)]
+    fn fill<T: Copy>(
+        &mut self,
+        values: &[T],
+        word: impl Fn(T) -> u64,
+        is_good: impl Fn(u64) -> bool,
+    ) -> u64 {
+        let mut all_good = true;
+        for (out, &value) in self.words.iter_mut().zip(values) {
+            *out = word(value);
+            all_good &= is_good(*out);
+        }
+        match all_good {
+            true => u64::MAX,
+            false => self.words.iter().rfold(0, |bits, &word| bits << 1 | u64::from(is_good(word))),
+        }
+    }
+}
+
+#[inline(always)]
+fn is_exact(bits: u64) -> bool {
+    f64::from_bits(bits).abs() < LARGEST_EXACT as f64
+}
+
 #[inline(always)]
 fn word(field: &Field, cell: Cell) -> Option<u64> {
     match (field.action, cell) {
         (Action::Category, Cell::Text(text)) if cells::is_plain(text) => {
-            Some(match text.try_into() {
-                Ok(id) => keys::eight(field.seed, id),
-                Err(_) => keys::text(field.seed, text),
-            })
+            Some(keys::text(field.seed, text))
         }
-        (Action::Number, Cell::Integer(value)) if value.unsigned_abs() < LARGEST_EXACT => {
-            Some((value as f64).to_bits())
+        _ => rare_word(field, cell),
+    }
+}
+
+#[inline(never)]
+fn rare_word(field: &Field, cell: Cell) -> Option<u64> {
+    match field.action {
+        Action::Category if !matches!(cell, Cell::Feature { .. }) => {
+            keys::category(field.seed, cell)
         }
-        (Action::Number, Cell::Number(value)) if value.abs() < LARGEST_EXACT as f64 => {
-            Some(value.to_bits())
-        }
-        (_, Cell::Feature { .. }) => None,
-        (Action::Category, _) => keys::category(field.seed, cell),
-        (Action::Number, _) => quantity(cell).map(f64::to_bits),
+        Action::Number => quantity(cell).map(f64::to_bits),
         _ => None,
     }
 }

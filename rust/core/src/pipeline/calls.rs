@@ -38,7 +38,8 @@ impl<R: Records> AnyRecords for R {
     }
 
     fn copy_to(&self, list: &mut RecordList, records: Range<usize>) {
-        list.extend_from(self, records);
+        list.declare(self.fields());
+        list.extend_from(self, records, usize::MAX);
     }
 }
 
@@ -46,14 +47,6 @@ impl<R: Records> AnyRecords for R {
 pub type Visit<'a> = &'a mut dyn FnMut(&dyn AnyRecords) -> Result<()>;
 /// The records of a call: it hands each block to the visitor.
 pub type Stream<'a> = &'a mut dyn FnMut(Visit) -> Result<()>;
-
-/// Fails at the first refused record of a block that begins at row `first`.
-#[inline]
-fn check_block(block: &Encoded, first: Option<usize>) -> Result<()> {
-    let Some(refusal) = block.refused().first() else { return Ok(()) };
-    let place = first.map(|first| format!("row {}: ", first + refusal.record));
-    Err(Error::Input(place.unwrap_or_default() + &refusal.cause))
-}
 
 fn unequal_lengths(records: String, rows: usize) -> Error {
     Error::Input(format!(
@@ -75,7 +68,7 @@ impl Encoder {
         let mut learn = |encoder: &mut Self, block: &dyn AnyRecords, first: usize| {
             let rows = first..first + block.count();
             block.learn(encoder, &mut encoded, data.block(rows.clone(), &mut room)?.weights);
-            check_block(&encoded, Some(first))?;
+            encoded.check(Some(first))?;
             visit(encoder, &mut encoded, rows)
         };
         stream(&mut |block| {
@@ -92,7 +85,8 @@ impl Encoder {
             let mut room = DatasetBlock::default();
             let batch = data.block(rows.clone(), &mut room)?;
             let counted = rows.clone().filter(|row| batch.weight(row - rows.start) > 0.0);
-            sample.extend_from(&head, counted.take(SAMPLE_ROWS - sample.len()));
+            sample.declare(head.fields());
+            sample.extend_from(&head, counted.take(SAMPLE_ROWS - sample.len()), usize::MAX);
             if sample.len() < SAMPLE_ROWS {
                 return Ok(());
             }
@@ -118,7 +112,7 @@ impl Encoder {
         let (mut encoded, mut done) = (Encoded::default(), 0);
         stream(&mut |block| {
             block.transform(self, &mut encoded);
-            check_block(&encoded, Some(done))?;
+            encoded.check(Some(done))?;
             done += block.count();
             visit(encoded.rows())
         })
@@ -237,11 +231,12 @@ impl Pipeline {
         self.model.check_targets(targets)
     }
 
-    /// Learns the only record of a started pipeline's `event`, using the room of `block`.
+    /// Learns the only record of a started pipeline's `event`, which [`Encoder::encode`] has just
+    /// begun in `block`.
     #[inline]
     pub fn learn_one(
         &mut self,
-        event: &RecordList,
+        event: &impl Records,
         target: Target,
         weight: f64,
         block: &mut Encoded,
@@ -258,15 +253,15 @@ impl Pipeline {
             }
             _ => {}
         }
-        encoder.learn(event, block, Some(&[weight]));
-        check_block(block, None)?;
+        encoder.commit(event, block, (weight == 0.0).then_some(&[0.0]));
+        block.check(None)?;
         model.learn_one(block.rows().row(0), target, weight)
     }
 
-    /// Encodes the only record of `event` for prediction.
+    /// Completes for prediction the one row that [`Encoder::encode`] has just begun in `block`.
     #[inline]
-    pub fn encode_one(&self, event: &RecordList, block: &mut Encoded) -> Result<()> {
-        self.encoder()?.transform(event, block);
-        check_block(block, None)
+    pub fn fill_one(&self, block: &mut Encoded) -> Result<()> {
+        self.encoder()?.fill(block);
+        block.check(None)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use onepass_core::features::amounts::Amount;
 use onepass_core::features::cells;
 use onepass_core::label::Label;
 use onepass_core::records::Cell;
@@ -76,6 +77,7 @@ impl Reading {
         Ok(match asked {
             Some(TaskChoice::Unsupervised) => Self::Nothing,
             Some(TaskChoice::Regression) => Self::Quantities,
+            None if are_amounts(sample) => Self::Quantities,
             None if !(worded || whole && few || are_bits(sample)) => Self::Quantities,
             _ if worded || !whole && asked == Some(TaskChoice::Multiclass) => {
                 let words = || sample.iter().map(|&cell| word(cell));
@@ -149,7 +151,11 @@ impl Reading {
 /// The number in a cell that is not missing, or why there is none. `what` names the cell.
 #[inline]
 pub fn quantity(what: &str, cell: Cell) -> Result<f64, String> {
-    cells::number(cell).ok_or_else(|| {
+    cells::number(cell).or_else(|| Amount::of(cell)?.value()).ok_or_else(|| {
+        if Amount::of(cell).is_some() {
+            let doubt = "could have decimals or thousands; name the decimal mark with --decimal";
+            return format!("the {what} {} {doubt}", quoted(cell));
+        }
         format!("the {what} {} is not a number within ±{MAX_MAGNITUDE:e}", quoted(cell))
     })
 }
@@ -185,6 +191,14 @@ pub fn are_pair<T: Ord>(labels: impl Iterator<Item = T>, pair: [T; 2]) -> bool {
 fn are_bits(sample: &[Cell]) -> bool {
     let numbers = || sample.iter().filter_map(|&cell| cells::number(cell)).map(f64::to_bits);
     [0.0, -1.0].into_iter().any(|negative| are_pair(numbers(), [negative, 1.0].map(f64::to_bits)))
+}
+
+/// Whether most labels are like `$1,200.50` or `12%`, and too varied to be classes.
+fn are_amounts(sample: &[Cell]) -> bool {
+    let amounts = || sample.iter().filter(|&&cell| Amount::of(cell).is_some());
+    let distinct = BTreeSet::from_iter(amounts().map(|&cell| word(cell))).len();
+    2 * amounts().count() > sample.len()
+        && distinct > (sample.len() / 3).clamp(2, MOST_NUMBERED_CLASSES)
 }
 
 fn in_case_of(example: &str, plain: &str) -> String {

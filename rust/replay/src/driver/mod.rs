@@ -21,11 +21,12 @@ mod trivial;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use onepass_core::features::RecordList;
 use onepass_core::model::Interrupt;
 use onepass_core::{Error, Result};
 
 pub use crate::output::{Part, write_parts};
-use crate::source::{Block, Source, Spans, Step};
+use crate::source::{Block, Source, Step};
 pub use delay::{MAX_WAITING_BYTES, MAX_WAITING_LABELS};
 pub(crate) use labels::word;
 pub use options::{Controls, Options, TaskChoice};
@@ -97,7 +98,7 @@ impl Meter {
     }
 }
 
-fn take_sample(source: &mut Source, rows: usize, watch: &Watch) -> Result<Spans> {
+fn take_sample(source: &mut Source, rows: usize, watch: &Watch) -> Result<RecordList> {
     source.sample(rows, &mut || watch.is_interrupted())
 }
 

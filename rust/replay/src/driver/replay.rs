@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use onepass_core::features::Encoder;
+use onepass_core::features::{Encoder, RecordList};
 use onepass_core::pipeline::Pipeline;
 use onepass_core::records::Records;
 use onepass_core::settings::Task;
@@ -20,7 +20,7 @@ use super::state::{Checkpoint, Entrant, no_encoder};
 use super::tally::{FEW_CLASSES, Tally, extend_distinct};
 use super::{Meter, Watch, take_sample};
 use crate::output::{Spool, Writer};
-use crate::source::{Position, Source, Spans};
+use crate::source::{Position, Source};
 
 /// The task and the classes are inferred from this many leading rows.
 const SAMPLE_ROWS: usize = 10_000;
@@ -40,7 +40,7 @@ pub struct Outcome {
 /// A log whose leading rows have been looked at.
 pub struct Replay {
     source: Source,
-    sample: Spans,
+    sample: RecordList,
     setup: Setup,
 }
 

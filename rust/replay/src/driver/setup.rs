@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use onepass_core::features::{cells, unknown_column};
+use onepass_core::features::{RecordList, cells, unknown_column};
 use onepass_core::label::{Label, MAX_CLASSES};
 use onepass_core::model::Model;
 use onepass_core::records::{Cell, Records};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::classes::{ClassList, Spellings};
 use super::labels::{Reading, are_pair};
 use super::options::{Options, TaskChoice};
-use crate::source::{Roles, Spans};
+use crate::source::Roles;
 
 /// Whole numbers that were only inferred to be classes are a quantity if there are more.
 const MOST_INFERRED_CLASSES: usize = 100;
@@ -34,7 +34,7 @@ pub struct Setup {
 }
 
 /// The cells of `column` that hold a value.
-fn values<'a>(sample: &'a Spans, column: Option<&str>) -> Vec<Cell<'a>> {
+fn values<'a>(sample: &'a RecordList, column: Option<&str>) -> Vec<Cell<'a>> {
     let field = sample.fields().iter().position(|name| Some(name.as_str()) == column);
     let cells = (0..sample.len()).filter_map(|record| Some(sample.cell(record, field?)));
     cells.filter(|&cell| !cells::is_missing(cell)).collect()
@@ -49,7 +49,7 @@ pub fn require_column(option: &str, column: &str, fields: &[String]) -> Result<(
 }
 
 /// The id columns: those asked for, or else the tags of a format that has them.
-pub fn id_columns(asked: &[String], roles: Roles, sample: &Spans) -> Result<Vec<String>> {
+pub fn id_columns(asked: &[String], roles: Roles, sample: &RecordList) -> Result<Vec<String>> {
     asked.iter().try_for_each(|id| require_column("id", id, sample.fields()))?;
     let tag = roles.tag.filter(|_| asked.is_empty() && !values(sample, roles.tag).is_empty());
     Ok(asked.iter().cloned().chain(tag.map(str::to_owned)).collect())
@@ -57,7 +57,7 @@ pub fn id_columns(asked: &[String], roles: Roles, sample: &Spans) -> Result<Vec<
 
 impl Setup {
     /// Finds the columns and the task. [`Self::adopt`] then finds the classes.
-    pub(super) fn infer(mut options: Options, roles: Roles, sample: &Spans) -> Result<Self> {
+    pub(super) fn infer(mut options: Options, roles: Roles, sample: &RecordList) -> Result<Self> {
         let named = [
             ("label", &options.label),
             ("weight", &options.weight),
@@ -110,7 +110,7 @@ impl Setup {
     }
 
     /// Lists the classes of the sample and of the `models`, which may have learned before.
-    pub(super) fn adopt(&mut self, models: &[&Model], sample: &Spans) -> Result<()> {
+    pub(super) fn adopt(&mut self, models: &[&Model], sample: &RecordList) -> Result<()> {
         if self.task() != Task::Classification {
             return Ok(());
         }

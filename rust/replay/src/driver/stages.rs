@@ -150,7 +150,7 @@ pub fn require_columns<'a>(
     block: &Block,
     mut columns: impl Iterator<Item = &'a String>,
 ) -> Result<()> {
-    if matches!(block.records(), Parsed::Spans(_)) || block.is_empty() {
+    if matches!(block.records(), Parsed::List(_)) || block.is_empty() {
         return Ok(());
     }
     let (input, fields) = (block.place(0).input, block.fields());

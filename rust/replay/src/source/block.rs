@@ -4,13 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use onepass_core::features::RecordList;
 use onepass_core::records::{Cell, Records};
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::csv::Table;
 use super::frames::{Columns, Frame, Ticket};
-use super::spans::Spans;
+use super::positions::Positions;
 use super::text::Layout;
 
 /// Where a record stands in the input.
@@ -66,6 +67,21 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
+    /// Keeps the open record of `list`, or drops it as a bad row.
+    #[inline(always)]
+    pub fn close(&mut self, list: &mut RecordList, outcome: Result<(), String>, line: u32) {
+        match outcome {
+            Ok(()) => {
+                list.end_record();
+                self.lines.push(line);
+            }
+            Err(cause) => {
+                list.drop_open_record();
+                self.reject(line, cause);
+            }
+        }
+    }
+
     #[cold]
     pub fn reject(&mut self, line: u32, cause: String) {
         self.faults.push((self.lines.len(), line, cause));
@@ -88,7 +104,7 @@ pub enum Parsed {
     /// Separated values.
     Table(Table),
     /// JSON Lines, libsvm, Vowpal Wabbit text and dicts.
-    Spans(Spans),
+    List(RecordList),
     /// Arrow data and Parquet.
     Frame(Frame),
 }
@@ -99,7 +115,7 @@ macro_rules! with_records {
     ($block:expr, $records:pat => $body:expr) => {
         match $block.records() {
             $crate::source::Parsed::Table($records) => $body,
-            $crate::source::Parsed::Spans($records) => $body,
+            $crate::source::Parsed::List($records) => $body,
             $crate::source::Parsed::Frame($records) => $body,
         }
     };
@@ -115,6 +131,8 @@ pub struct Block {
     pub(super) done: u64,
     pub(super) bad_rows: Vec<BadRow>,
     ledger: Ledger,
+    /// Room for a parser of lines.
+    marks: Positions,
 }
 
 impl Default for Block {
@@ -122,12 +140,13 @@ impl Default for Block {
         Self {
             chunk: Vec::new(),
             work: Work::None,
-            parsed: Parsed::Spans(Spans::default()),
+            parsed: Parsed::List(RecordList::default()),
             start: Place { input: "".into(), unit: "line", number: 1 },
             end: Position::default(),
             done: 0,
             bad_rows: Vec::new(),
             ledger: Ledger::default(),
+            marks: Positions::default(),
         }
     }
 }
@@ -151,16 +170,14 @@ impl Block {
     }
 
     /// Takes a copy of records that need no parsing.
-    pub(super) fn copy(&mut self, records: &impl Records) {
-        let spans = reuse!(self.parsed, Spans);
-        spans.clear();
-        spans.extend(records, usize::MAX, usize::MAX);
+    pub(super) fn copy(&mut self, records: &RecordList) {
+        reuse!(self.parsed, List).copy_from(records);
     }
 
     /// The fields that the input declares, whether or not a record has a value for them.
     pub(super) fn declared_fields(&self) -> &[String] {
         match &self.parsed {
-            Parsed::Spans(spans) => spans.fixed_fields(),
+            Parsed::List(list) => list.fixed_fields(),
             _ => self.fields(),
         }
     }
@@ -189,8 +206,9 @@ impl Block {
                 reuse!(self.parsed, Table).parse(&self.chunk[..len], dialect, ledger);
             }
             Work::Text(Layout::Lines(parse), len) => {
-                reuse!(self.parsed, Spans)
-                    .parse(&mut self.chunk, len, |spans| parse(spans, ledger));
+                let marks = &mut self.marks;
+                reuse!(self.parsed, List)
+                    .parse(&mut self.chunk, len, |text, list| parse(text, marks, list, ledger));
             }
             Work::Batch(batch, columns) => {
                 reuse!(self.parsed, Frame).load_batch(&columns, &batch).map_err(refuse)?;
@@ -238,7 +256,7 @@ impl Block {
     pub fn lists(&self, field: usize) -> Vec<usize> {
         match &self.parsed {
             Parsed::Table(_) => Vec::new(),
-            Parsed::Spans(spans) => spans.lists(field),
+            Parsed::List(list) => list.lists(field),
             Parsed::Frame(frame) => frame.lists(field),
         }
     }

@@ -11,7 +11,6 @@ mod input;
 mod lines;
 mod options;
 mod positions;
-mod spans;
 mod stream;
 mod text;
 
@@ -20,6 +19,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use onepass_core::features::RecordList;
 use onepass_core::records::Records;
 use onepass_core::{Error, Result};
 
@@ -29,7 +29,6 @@ pub use frames::{Batches, Feed, Frame};
 use input::Reader;
 pub use input::{Input, Shard};
 pub use options::{Format, MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES, Options};
-pub use spans::Spans;
 
 use crate::with_records;
 
@@ -174,8 +173,12 @@ impl Source {
 
     /// A copy of the next `rows` good records, which [`Self::read`] will still hand out. There
     /// are fewer if they are huge, or if a live pipe is slow to bring them.
-    pub fn sample(&mut self, rows: usize, interrupted: &mut dyn FnMut() -> bool) -> Result<Spans> {
-        let (mut sample, mut since) = (Spans::default(), None);
+    pub fn sample(
+        &mut self,
+        rows: usize,
+        interrupted: &mut dyn FnMut() -> bool,
+    ) -> Result<RecordList> {
+        let (mut sample, mut since) = (RecordList::default(), None);
         let (mut blocks, mut bad_rows) = (0, 0);
         while sample.len() < rows && sample.size() < SAMPLE_SIZE && bad_rows < SAMPLE_BAD_ROWS {
             if interrupted() {
@@ -199,10 +202,9 @@ impl Source {
                 }
                 continue;
             };
-            for name in block.declared_fields() {
-                sample.list.field(name.as_bytes());
-            }
-            with_records!(block, records => sample.extend(records, rows, SAMPLE_SIZE));
+            sample.declare(block.declared_fields());
+            let chosen = 0..block.len().min(rows - sample.len());
+            with_records!(block, records => sample.extend_from(records, chosen, SAMPLE_SIZE));
             since.get_or_insert_with(Instant::now);
             blocks += 1;
             bad_rows += block.bad_rows.len();

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use memchr::{memchr, memchr_iter, memrchr};
+use onepass_core::features::RecordList;
 use onepass_core::{Error, Result};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::block::{BadRow, Block, Ledger, Place, Work};
 use super::csv::Dialect;
 use super::options::{Format, MAX_RECORD_BYTES};
-use super::spans::Spans;
+use super::positions::Positions;
 use super::stream::Stream;
 use super::{BLOCK_ROWS, Context, Step, detect};
 
@@ -30,7 +31,7 @@ const TELLING_LINES: usize = 200;
 #[derive(Clone)]
 pub(super) enum Layout {
     Table(Arc<Dialect>),
-    Lines(fn(&mut Spans, &mut Ledger)),
+    Lines(fn(&[u8], &mut Positions, &mut RecordList, &mut Ledger)),
 }
 
 impl Layout {
@@ -38,6 +39,13 @@ impl Layout {
         match self {
             Self::Table(dialect) => dialect.whole_records(lines, last),
             Self::Lines(_) => lines.len(),
+        }
+    }
+
+    fn totals(&self, records: &[u8]) -> Option<usize> {
+        match self {
+            Self::Table(dialect) => dialect.totals(records),
+            Self::Lines(_) => None,
         }
     }
 }
@@ -116,10 +124,16 @@ impl TextReader {
             if let Some(layout) = self.layout.clone() {
                 let room = until.saturating_sub(self.offset).try_into().unwrap_or(usize::MAX);
                 let last = self.ended && !self.truncated;
-                let len = layout.whole_records(self.whole_lines(), last).min(room);
+                let whole = layout.whole_records(self.whole_lines(), last);
+                // What may be totals is held back until more input shows that it is data.
+                let totals = layout.totals(&self.buffer[..whole]);
+                let len = totals.unwrap_or(whole).min(room);
                 if len > 0 {
                     self.hand_out(block, layout, len);
                     return Ok(Step::Chunk);
+                }
+                if totals.is_some() && last {
+                    context.note("a row of totals at the foot was left out".into());
                 }
             }
             match supply {
@@ -270,7 +284,7 @@ impl TextReader {
 
     /// Hands out a block whose one row is bad.
     fn reject(&mut self, block: &mut Block, cause: String) -> Result<Step> {
-        block.begin(self.place.clone(), Work::Text(Layout::Lines(|_, _| {}), 0));
+        block.begin(self.place.clone(), Work::Text(Layout::Lines(|_, _, _, _| {}), 0));
         block.bad_rows.push(BadRow { before: 0, place: self.place.clone(), cause });
         // Counting the fault as a byte keeps a resumed run from meeting it again.
         self.offset += 1;

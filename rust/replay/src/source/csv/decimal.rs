@@ -1,6 +1,7 @@
 //! Numbers with a decimal comma, or with marks between their thousands.
 
-use std::net::Ipv4Addr;
+use onepass_core::features::amounts::{Amount, Marks, digits, marks, unsigned};
+use onepass_core::records::Cell;
 
 use super::header::{is_missing, is_number};
 use super::sniff::Row;
@@ -15,50 +16,8 @@ pub enum Style {
     Comma,
     /// Only whole numbers have been seen, in a file of the kind that has decimal commas.
     LikelyComma,
-}
-
-/// Besides the comma or point that is not the decimal mark, these may stand between thousands.
-const GAPS: [&[u8]; 5] = [b" ", b"'", "\u{a0}".as_bytes(), "\u{202f}".as_bytes(), "’".as_bytes()];
-
-fn digits(text: &[u8]) -> usize {
-    text.iter().take_while(|byte| byte.is_ascii_digit()).count()
-}
-
-fn unsigned(text: &[u8]) -> &[u8] {
-    text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text)
-}
-
-/// What a number holds besides its digits.
-#[derive(Clone, Copy)]
-struct Marks {
-    thousands: bool,
-    decimal: bool,
-}
-
-/// The marks of `cell`, if it is a number whose decimal mark is `mark`.
-fn marks(cell: &[u8], mark: u8) -> Option<Marks> {
-    let other = [if mark == b',' { b'.' } else { b',' }];
-    let number = unsigned(cell);
-    let lead = digits(number);
-    let (mut rest, mut thousands) = (&number[lead..], false);
-    if (1..=3).contains(&lead) && number[0] != b'0' && rest.len() > 3 {
-        let gap = GAPS.into_iter().chain([&other[..]]).find(|gap| rest.starts_with(gap));
-        while let Some(group) =
-            gap.and_then(|gap| rest.strip_prefix(gap)).filter(|g| digits(g) == 3)
-        {
-            (rest, thousands) = (&group[3..], true);
-        }
-    }
-    let decimal = rest.first() == Some(&mark) && digits(&rest[1..]) > 0;
-    let whole = match if decimal { &rest[1 + digits(&rest[1..])..] } else { rest } {
-        [] => lead > 0 || decimal,
-        [b'e' | b'E', power @ ..] => {
-            decimal && !power.is_empty() && digits(unsigned(power)) == unsigned(power).len()
-        }
-        _ => false,
-    };
-    let is_address = || str::from_utf8(cell).is_ok_and(|text| text.parse::<Ipv4Addr>().is_ok());
-    (whole && !(thousands && is_address())).then_some(Marks { thousands, decimal })
+    /// This decimal mark was asked for.
+    Stated(u8),
 }
 
 /// Whether `cell` is a number in either style.
@@ -109,14 +68,13 @@ pub fn plan(
             excerpt(cell)
         ));
     }
-    let style = |(index, cells): &(usize, Vec<&[u8]>)| {
-        let mark = stated.map(|mark| mark as u8).or(proven_mark(cells.iter().copied())).or(usual);
-        match mark {
+    let style =
+        |(index, cells): &(usize, Vec<&[u8]>)| match proven_mark(cells.iter().copied()).or(usual) {
+            _ if let Some(mark) = stated => Some((*index, Style::Stated(mark as u8))),
             Some(b',') => Some((*index, Style::Comma)),
             None if separator == b';' => Some((*index, Style::LikelyComma)),
-            _ => (grouped || stated.is_some()).then_some((*index, Style::Point)),
-        }
-    };
+            _ => grouped.then_some((*index, Style::Point)),
+        };
     Ok(columns.iter().filter_map(style).collect())
 }
 
@@ -124,8 +82,17 @@ impl Style {
     /// Rewrites a number with a decimal point and no other marks, in as many bytes.
     #[inline]
     pub fn respell(self, cell: &mut [u8]) {
-        let mark = if self == Self::Point { b'.' } else { b',' };
-        let Some(Marks { thousands, decimal }) = marks(cell, mark) else { return };
+        let mark = match self {
+            Self::Point => b'.',
+            Self::Comma | Self::LikelyComma => b',',
+            Self::Stated(mark) => mark,
+        };
+        let Some(Marks { thousands, decimal }) = marks(cell, mark) else {
+            if self == Self::Stated(mark) {
+                settle_amount(cell, mark);
+            }
+            return;
+        };
         let doubtful = self == Self::LikelyComma && !decimal && cell.contains(&b'.');
         if doubtful || !(thousands || decimal) {
             return;
@@ -143,5 +110,16 @@ impl Style {
         if !decimal {
             cell[len] = b'.';
         }
+    }
+}
+
+/// Rewrites an amount whose value depends on the decimal mark as a plain number, which is shorter.
+/// The encoder reads the other amounts as they are.
+fn settle_amount(cell: &mut [u8], mark: u8) {
+    let amount = Amount::of(Cell::Text(cell)).filter(Amount::is_twofold);
+    let value = amount.and_then(|a| if mark == b',' { a.with_comma } else { a.with_point });
+    if let Some(value) = value {
+        let padded = format!("{value:<width$}", width = cell.len());
+        cell.iter_mut().zip(padded.bytes()).for_each(|(out, byte)| *out = byte);
     }
 }

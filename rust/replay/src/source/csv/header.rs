@@ -1,5 +1,6 @@
 //! Tells a line of names from a line of data.
 
+use onepass_core::features::amounts::Amount;
 use onepass_core::features::cells;
 use onepass_core::records::Cell;
 use rustc_hash::FxHashSet;
@@ -69,7 +70,9 @@ enum Verdict {
 }
 
 pub fn is_number(cell: &[u8]) -> bool {
-    cells::number(Cell::Text(cell)).is_some() || decimal::is_marked(cell)
+    cells::number(Cell::Text(cell)).is_some()
+        || decimal::is_marked(cell)
+        || Amount::of(Cell::Text(cell)).is_some()
 }
 
 pub fn is_missing(cell: &[u8]) -> bool {

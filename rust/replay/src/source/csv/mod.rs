@@ -1,6 +1,7 @@
 //! Separated values: CSV, TSV and their kin.
 
 mod decimal;
+mod footer;
 mod header;
 mod record;
 mod sniff;
@@ -24,6 +25,9 @@ use window::Scanner;
 pub(super) struct Dialect {
     syntax: Syntax,
     names: Vec<String>,
+    version: u64,
+    /// The columns in which the leading rows have a word such as "Total" as data.
+    totals_are_data: Vec<usize>,
     /// The header as `Table::text` would hold it. Joined files repeat it.
     header: Vec<u8>,
     /// The columns whose numbers are not written as Rust reads them.
@@ -226,6 +230,10 @@ fn wrong_width(count: usize, dialect: &Dialect) -> String {
 impl Records for Table {
     fn fields(&self) -> &[String] {
         self.dialect.as_ref().map_or(&[], |dialect| &dialect.names)
+    }
+
+    fn fields_version(&self) -> u64 {
+        self.dialect.as_ref().map_or(0, |dialect| dialect.version)
     }
 
     fn len(&self) -> usize {

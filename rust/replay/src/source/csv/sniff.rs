@@ -1,11 +1,12 @@
 //! Works out how a table is written from its first lines.
 
+use onepass_core::records::new_version;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Dialect;
 use super::decimal::{self, Style};
 use super::header::{self, is_expected, is_number};
 use super::record::{Ending, Quoting, Syntax, unescaped};
+use super::{Dialect, footer};
 use crate::source::{Context, MAX_COLUMNS, Options};
 
 /// In order of preference, where they fit equally well.
@@ -123,7 +124,7 @@ pub fn sniff(head: &[u8], newline: u8, context: &mut Context) -> Result<(Dialect
     let skipped = arff_header(head, newline);
     let head = &head[skipped..];
     let reading = Reading::best(head, newline, options, &expected);
-    let (syntax, rows) = (reading.syntax, &reading.rows);
+    let (syntax, rows) = (reading.syntax, footer::without_totals(&reading.rows));
     if rows.iter().take(TITLE_ROWS).any(|row| row.cells.len() > MAX_COLUMNS) {
         return Err(format!("there are more than {MAX_COLUMNS} columns, the limit"));
     }
@@ -139,7 +140,14 @@ pub fn sniff(head: &[u8], newline: u8, context: &mut Context) -> Result<(Dialect
     };
     let body = &rows[header.map_or(0, |at| at + 1)..];
     let respellings = decimal::plan(body, reading.width, syntax.separator, options.decimal)?;
-    let mut dialect = Dialect { syntax, names: Vec::new(), header: Vec::new(), respellings };
+    let mut dialect = Dialect {
+        syntax,
+        names: Vec::new(),
+        version: new_version(),
+        totals_are_data: footer::captioned_columns(body),
+        header: Vec::new(),
+        respellings,
+    };
     let mut notes = Vec::new();
     let start = if let Some(at) = header {
         dialect.name_columns(head, &rows[at], &rows[at + 1..])?;

@@ -1,91 +1,17 @@
-//! Arrow columns as records. Structs give dotted names, and lists several cells of one field.
+//! Arrow columns as records. Lists give several cells of one field.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, OffsetSizeTrait, RecordBatch};
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::DataType;
 use arrow_select::nullif::nullif;
 use arrow_select::take::take;
-use onepass_core::records::{Cell, Records, TILE};
-use onepass_core::{Error, Result};
-use rustc_hash::FxHashSet;
+use onepass_core::records::{Cell, Packed, Records, TILE};
 
+use super::Columns;
 use super::values::Values;
-use crate::source::{Context, MAX_COLUMNS, MAX_DEPTH, Selection};
-
-/// The fields of a schema, and which of them are read.
-pub struct Columns {
-    schema: SchemaRef,
-    selection: Option<Selection>,
-    names: Vec<String>,
-    needed: Vec<bool>,
-    /// The columns that hold a needed field, each with the first of its fields.
-    pub roots: Vec<(usize, usize)>,
-}
-
-impl Columns {
-    pub(in crate::source) fn new(
-        schema: SchemaRef,
-        selection: Option<Selection>,
-        input: &str,
-    ) -> Result<Arc<Self>> {
-        let refuse = |cause| Error::Input(format!("{input}: {cause}"));
-        let (mut names, mut needed, mut roots) = (Vec::new(), Vec::new(), Vec::new());
-        for (root, column) in schema.fields().iter().enumerate() {
-            // This is how pandas saves an index that has no name.
-            if column.name().starts_with("__index_level_") {
-                continue;
-            }
-            let first = names.len();
-            leaf_names(column.name(), column.data_type(), 1, &mut names).map_err(refuse)?;
-            let is_needed = |name: &String| selection.as_ref().is_none_or(|needed| needed(name));
-            needed.extend(names[first..].iter().map(is_needed));
-            if needed[first..].contains(&true) {
-                roots.push((root, first));
-            }
-        }
-        if names.len() > MAX_COLUMNS {
-            return Err(refuse(format!("there are more than {MAX_COLUMNS} columns, the limit")));
-        }
-        let mut seen = FxHashSet::default();
-        if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
-            return Err(refuse(format!("two columns are named {name:?}; rename one")));
-        }
-        Ok(Arc::new(Self { schema, selection, names, needed, roots }))
-    }
-
-    /// Whether these are still the columns to read.
-    pub(in crate::source) fn describes(&self, schema: &SchemaRef, context: &Context) -> bool {
-        let address =
-            |selection: &Option<Selection>| selection.as_ref().map(|s| Arc::as_ptr(s).addr());
-        address(&self.selection) == address(&context.selection)
-            && (Arc::ptr_eq(&self.schema, schema) || self.schema == *schema)
-    }
-}
-
-fn leaf_names(
-    name: &str,
-    kind: &DataType,
-    depth: usize,
-    names: &mut Vec<String>,
-) -> Result<(), String> {
-    match kind {
-        _ if depth > MAX_DEPTH => Err(format!("a column is nested more than {MAX_DEPTH} deep")),
-        DataType::Struct(members) => members.iter().try_for_each(|member| {
-            leaf_names(&format!("{name}.{}", member.name()), member.data_type(), depth + 1, names)
-        }),
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            leaf_names(name, item.data_type(), depth + 1, names)
-        }
-        DataType::Dictionary(_, values) => leaf_names(name, values, depth + 1, names),
-        _ => {
-            names.push(name.to_owned());
-            Ok(())
-        }
-    }
-}
 
 /// The values of one field.
 struct Leaf {
@@ -98,6 +24,12 @@ struct Leaf {
 }
 
 impl Leaf {
+    fn new(field: usize, values: Values, array: &dyn Array, starts: &[usize]) -> Self {
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
+        let valid = nulls.map(|nulls| nulls.inner().bit_chunks().iter_padded().collect());
+        Self { field, values, valid: valid.unwrap_or_default(), starts: starts.to_vec() }
+    }
+
     #[inline(always)]
     fn items(&self, record: usize) -> Range<usize> {
         match self.starts.get(record..record + 2) {
@@ -117,6 +49,8 @@ impl Leaf {
 pub struct Frame {
     columns: Option<Arc<Columns>>,
     leaves: Vec<Leaf>,
+    /// By field, the position of its leaf; past the last if it has none.
+    positions: Vec<usize>,
     /// Needed columns that have no values here, each with the cause.
     pub(in crate::source) unreadable: Vec<(String, String)>,
     len: usize,
@@ -140,10 +74,15 @@ impl Frame {
         len: usize,
     ) -> Result<(), String> {
         self.leaves.clear();
+        self.positions.clear();
         self.unreadable.clear();
         (self.columns, self.len) = (Some(columns.clone()), 0);
         for (array, &(_, mut field)) in arrays.zip(&columns.roots) {
             self.flatten(array, &[], &mut field, columns)?;
+        }
+        self.positions.resize(columns.names.len(), usize::MAX);
+        for (position, leaf) in self.leaves.iter().enumerate() {
+            self.positions[leaf.field] = position;
         }
         self.len = len;
         Ok(())
@@ -166,6 +105,14 @@ impl Frame {
             }
             DataType::Dictionary(..) => {
                 let coded = array.as_any_dictionary();
+                if columns.needed.get(*field) == Some(&true)
+                    && let Some(values) =
+                        columns.dictionaries[*field].coded(&columns.names[*field], coded)
+                {
+                    self.leaves.push(Leaf::new(*field, values, coded.keys(), starts));
+                    *field += 1;
+                    return Ok(());
+                }
                 let checked = arrow_select::take::TakeOptions { check_bounds: true };
                 let plain = take(coded.values(), coded.keys(), Some(checked));
                 return self.flatten(&plain.map_err(|e| e.to_string())?, starts, field, columns);
@@ -178,15 +125,9 @@ impl Frame {
             }
             kind => {
                 if columns.needed[*field] && *kind != DataType::Null {
-                    let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
-                    let valid =
-                        nulls.map(|nulls| nulls.inner().bit_chunks().iter_padded().collect());
-                    let (field, valid) = (*field, valid.unwrap_or_default());
                     match Values::new(array) {
-                        Ok(values) => {
-                            self.leaves.push(Leaf { field, values, valid, starts: starts.to_vec() })
-                        }
-                        Err(cause) => self.unreadable.push((columns.names[field].clone(), cause)),
+                        Ok(values) => self.leaves.push(Leaf::new(*field, values, array, starts)),
+                        Err(cause) => self.unreadable.push((columns.names[*field].clone(), cause)),
                     }
                 }
                 *field += 1;
@@ -200,8 +141,7 @@ impl Frame {
 
     #[inline]
     fn leaf(&self, field: usize) -> Option<&Leaf> {
-        let index = self.leaves.binary_search_by_key(&field, |leaf| leaf.field).ok()?;
-        Some(&self.leaves[index])
+        self.leaves.get(*self.positions.get(field)?)
     }
 
     /// The first cell of one field of a record.
@@ -210,6 +150,14 @@ impl Frame {
         let Some(leaf) = self.leaf(field) else { return Cell::Missing };
         let item = leaf.items(record).find(|&item| leaf.is_valid(item));
         item.map_or(Cell::Missing, |item| leaf.values.cell(item))
+    }
+
+    /// The records that have several cells of one field.
+    pub(in crate::source) fn lists(&self, field: usize) -> Vec<usize> {
+        let Some(leaf) = self.leaf(field).filter(|leaf| !leaf.starts.is_empty()) else {
+            return Vec::new();
+        };
+        (0..self.len()).filter(|&record| leaf.items(record).len() > 1).collect()
     }
 }
 
@@ -237,16 +185,6 @@ fn masked(
     nullif(&items, &BooleanArray::from(hidden)).map_err(|error| error.to_string())
 }
 
-impl Frame {
-    /// The records that have several cells of one field.
-    pub(in crate::source) fn lists(&self, field: usize) -> Vec<usize> {
-        let Some(leaf) = self.leaves.iter().find(|leaf| leaf.field == field) else {
-            return Vec::new();
-        };
-        (0..self.len()).filter(|&record| leaf.items(record).len() > 1).collect()
-    }
-}
-
 impl Records for Frame {
     const BY_COLUMN: bool = true;
 
@@ -258,25 +196,29 @@ impl Records for Frame {
         self.len
     }
 
+    fn fields_version(&self) -> u64 {
+        self.columns.as_ref().map_or(0, |columns| columns.version)
+    }
+
+    #[inline(always)]
+    fn tile(&self, field: usize, first: usize) -> Option<(u64, Packed<'_>)> {
+        let Some(leaf) = self.leaf(field) else { return Some((0, Packed::Other)) };
+        let within = u64::MAX >> (first + TILE).saturating_sub(self.len);
+        let valid = leaf.valid.get(first / TILE).map_or(within, |bits| bits & within);
+        leaf.starts.is_empty().then(|| (valid, leaf.values.packed(first)))
+    }
+
     #[inline(always)]
     fn visit_tile<'a>(
         &'a self,
         field: usize,
         first: usize,
-        mut visit: impl FnMut(usize, Cell<'a>),
-    ) -> bool {
-        let Some(leaf) = self.leaf(field) else { return true };
-        if !leaf.starts.is_empty() {
-            return false;
+        chosen: u64,
+        visit: impl FnMut(usize, Cell<'a>),
+    ) {
+        if let Some(leaf) = self.leaf(field) {
+            leaf.values.visit(first, chosen, visit);
         }
-        let within = u64::MAX >> (first + TILE).saturating_sub(self.len);
-        let mut valid = leaf.valid.get(first / TILE).map_or(within, |bits| bits & within);
-        while valid != 0 {
-            let offset = valid.trailing_zeros() as usize;
-            visit(offset, leaf.values.cell(first + offset));
-            valid &= valid - 1;
-        }
-        true
     }
 
     #[inline(always)]

@@ -1,5 +1,7 @@
 //! Inputs that come as rows and not as text: Arrow streams, Parquet files and records in memory.
 
+mod columns;
+mod dictionary;
 mod frame;
 mod parquet;
 mod values;
@@ -15,7 +17,7 @@ use xxhash_rust::xxh3::Xxh3;
 pub(super) use self::parquet::{ParquetReader, Ticket};
 use super::block::{Block, Place, Work};
 use super::{BLOCK_ROWS, Context, Step};
-pub(super) use frame::Columns;
+pub(super) use columns::Columns;
 pub use frame::Frame;
 
 /// The cells of a block of a frame.

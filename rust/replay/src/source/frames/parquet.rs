@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field, Schema};
 use onepass_core::{Error, Result};
 use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::{
@@ -18,6 +19,7 @@ use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReaderBuilder,
 };
 use parquet::arrow::{ArrowStringType, ProjectionMask};
+use parquet::basic::Encoding;
 use rustc_hash::FxHashMap;
 
 use super::{Columns, block_rows};
@@ -125,6 +127,24 @@ impl ParquetReader {
         Ok(Step::Chunk)
     }
 
+    /// The metadata for one row group, in which strings that are stored as codes stay codes.
+    fn with_dictionaries(&self, group: usize) -> Result<ArrowReaderMetadata, Failure> {
+        let (file, mut fields) =
+            (self.metadata.metadata(), self.metadata.schema().fields().to_vec());
+        for (leaf, chunk) in file.row_group(group).columns().iter().enumerate() {
+            let field = &mut fields[self.metadata.parquet_schema().get_column_root_idx(leaf)];
+            let is_coded = chunk.page_encoding_stats_mask().is_some_and(|pages| {
+                pages.is_only(Encoding::RLE_DICTIONARY) || pages.is_only(Encoding::PLAIN_DICTIONARY)
+            });
+            if is_coded && field.data_type().is_string() {
+                let coded = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+                *field = Arc::new(Field::clone(field).with_data_type(coded));
+            }
+        }
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+        Ok(ArrowReaderMetadata::try_new(file.clone(), options)?)
+    }
+
     fn open_group(&self, columns: Arc<Columns>) -> Group {
         let index = self.firsts.partition_point(|&first| first <= self.next) - 1;
         let roots: Vec<_> = columns.roots.iter().map(|&(root, _)| root).collect();
@@ -132,7 +152,7 @@ impl ParquetReader {
         let lane = |roots: &[usize]| Mutex::new(Lane { roots: roots.to_vec(), ..Lane::default() });
         Group {
             path: self.path.clone(),
-            metadata: self.metadata.clone(),
+            metadata: guarded(|| self.with_dictionaries(index)).unwrap_or(self.metadata.clone()),
             index,
             skipped: (self.next - self.firsts[index]) as usize,
             rows: self.next..self.firsts[index + 1],

@@ -1,5 +1,7 @@
 //! Arrow's many flat types, reduced to the few kinds of cell.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{
@@ -8,7 +10,9 @@ use arrow_array::{
 };
 use arrow_schema::{DataType, TimeUnit};
 use jiff::tz::{Offset, TimeZone};
-use onepass_core::records::Cell;
+use onepass_core::records::{Cell, Packed};
+
+use super::dictionary::Dictionary;
 
 /// A flat column. The common types share the buffers that they came in.
 pub enum Values {
@@ -19,6 +23,7 @@ pub enum Values {
     Views(BinaryViewArray),
     Bools(BooleanArray),
     Times(Int64Array),
+    Coded(Int64Array, Arc<Dictionary>),
 }
 
 impl Values {
@@ -81,6 +86,50 @@ impl Values {
             Self::Views(array) => Cell::Text(array.value(item)),
             Self::Bools(array) => Cell::Bool(array.value(item)),
             Self::Times(array) => Cell::Time(array.values()[item]),
+            Self::Coded(codes, dictionary) => dictionary.values.entry(codes.values()[item]),
+        }
+    }
+
+    #[inline(never)]
+    fn entry(&self, code: i64) -> Cell<'_> {
+        self.cell(code as usize)
+    }
+
+    /// The items from `first` on.
+    #[inline(always)]
+    pub fn packed(&self, first: usize) -> Packed<'_> {
+        match self {
+            Self::Integers(array) => Packed::Integers(&array.values()[first..]),
+            Self::Numbers(array) => Packed::Numbers(&array.values()[first..]),
+            Self::Coded(codes, dictionary) if let Some(keys) = dictionary.keys.get() => {
+                Packed::Coded(&codes.values()[first..], keys)
+            }
+            _ => Packed::Other,
+        }
+    }
+
+    /// Visits the item at each `chosen` offset from `first`. Strings get loops of their own.
+    #[inline(always)]
+    pub fn visit<'a>(
+        &'a self,
+        first: usize,
+        mut chosen: u64,
+        mut visit: impl FnMut(usize, Cell<'a>),
+    ) {
+        macro_rules! each {
+            ($item:ident => $cell:expr) => {
+                while chosen != 0 {
+                    let offset = chosen.trailing_zeros() as usize;
+                    let $item = first + offset;
+                    visit(offset, $cell);
+                    chosen &= chosen - 1;
+                }
+            };
+        }
+        match self {
+            Self::Views(array) => each!(item => Cell::Text(array.value(item))),
+            Self::LongText(array) => each!(item => Cell::Text(array.value(item))),
+            _ => each!(item => self.cell(item)),
         }
     }
 }

@@ -3,14 +3,13 @@
 
 use jiter::Jiter;
 use onepass_core::dispatch;
-use onepass_core::features::cells;
+use onepass_core::features::{RecordList, cells};
 use onepass_core::records::Cell;
 use onepass_core::simd::{Simd, SimdBase, SimdMask};
 
 use super::json::MAX_NAME_BYTES;
 use crate::source::MAX_COLUMNS;
 use crate::source::positions::{Positions, load};
-use crate::source::spans::List;
 
 /// Finds the quotes, backslashes and control characters of `text`.
 pub fn find_marks(text: &[u8], marks: &mut Positions) {
@@ -30,7 +29,7 @@ fn push_marks<S: Simd>(simd: S, text: &[u8], marks: &mut Positions) {
 /// Adds the cells of the UTF-8 line at `start`, whose marks come first in `marks`, and returns how
 /// many marks it has. If it gives up, some cells may have been added.
 #[inline(always)]
-pub fn record(text: &[u8], start: usize, marks: &[u32], list: &mut List) -> Option<usize> {
+pub fn record(text: &[u8], start: usize, marks: &[u32], list: &mut RecordList) -> Option<usize> {
     let mark = |index: usize| marks.get(index).map(|&at| at as usize);
     let quote = |index: usize| mark(index).filter(|&at| text[at] == b'"');
     let (mut next, mut open) = (1, quote(0)?);
@@ -68,7 +67,7 @@ pub fn record(text: &[u8], start: usize, marks: &[u32], list: &mut List) -> Opti
             _ => return None,
         };
         let field = list.field(&text[open + 1..close]);
-        list.push(field, cell, span);
+        list.push_span(field, cell, span);
         if last.is_some() {
             return last;
         }

@@ -3,32 +3,32 @@
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, Peek};
+use onepass_core::features::RecordList;
 use onepass_core::records::Cell;
 
 use super::flat;
 use crate::source::block::Ledger;
-use crate::source::spans::{List, Spans};
+use crate::source::positions::Positions;
 use crate::source::{MAX_COLUMNS, MAX_DEPTH};
 
 /// The longest dotted name. Without a limit, names could take far more room than their line.
 pub const MAX_NAME_BYTES: usize = 1024;
 
-pub fn parse(spans: &mut Spans, ledger: &mut Ledger) {
-    let Spans { text, list, marks } = spans;
+pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: &mut Ledger) {
     flat::find_marks(text, marks);
     let mut marks = if str::from_utf8(text).is_ok() { &marks[..] } else { &[] };
     let mut parser = Parser { text, list, path: Vec::new(), keys: 0 };
     let (mut start, mut line) = (0, 0);
     while start < text.len() {
         if let Some(used) = flat::record(text, start, marks, parser.list) {
-            parser.list.close_record(Ok(()), line, ledger);
+            ledger.close(parser.list, Ok(()), line);
             (start, marks) = (marks[used - 1] as usize + 1, &marks[used..]);
         } else {
-            parser.list.drop_record();
+            parser.list.drop_open_record();
             let end = memchr::memchr(b'\n', &text[start..]).map_or(text.len(), |len| start + len);
             if !text[start..end].trim_ascii_start().is_empty() {
                 let outcome = parser.record(&text[start..end]).map_err(|Fault(cause)| cause);
-                parser.list.close_record(outcome, line, ledger);
+                ledger.close(parser.list, outcome, line);
             }
             (start, marks) = (end + 1, &marks[marks.partition_point(|&at| at as usize <= end)..]);
         }
@@ -47,7 +47,7 @@ impl From<JiterError> for Fault {
 
 struct Parser<'a> {
     text: &'a [u8],
-    list: &'a mut List,
+    list: &'a mut RecordList,
     /// The name of the object being read, and a dot.
     path: Vec<u8>,
     /// How many keys the record has had so far.
@@ -97,7 +97,7 @@ impl Parser<'_> {
             _ => (Cell::Text(&[]), self.locate(json.known_number_bytes(peek)?)),
         };
         let field = self.list.field(&self.path);
-        self.list.push(field, cell, text);
+        self.list.push_span(field, cell, text);
         Ok(())
     }
 

@@ -1,17 +1,17 @@
 //! libsvm's format: `label [qid:n] index:value ... [# comment]`.
 
-use onepass_core::features::cells;
+use onepass_core::features::{RecordList, cells};
 use onepass_core::records::Cell;
 
 use super::words::{Word, Words};
 use super::{UNNAMED, is_pair, label, value, words_of};
 use crate::source::block::Ledger;
-use crate::source::spans::{List, Spans};
+use crate::source::positions::Positions;
 use crate::source::{Roles, excerpt};
 
 pub const ROLES: Roles = Roles { label: Some("label"), weight: None, initial: None, tag: None };
-const LABEL: u32 = 0;
-const FEATURES: u32 = 1;
+const LABEL: usize = 0;
+const FEATURES: usize = 1;
 
 /// Whether a line that is no comment looks like libsvm's, and has a feature.
 pub fn resembles(line: &[u8]) -> bool {
@@ -22,8 +22,7 @@ pub fn resembles(line: &[u8]) -> bool {
         && words.take(20).all(|word| is_pair(word) && numbered(word))
 }
 
-pub fn parse(spans: &mut Spans, ledger: &mut Ledger) {
-    let Spans { text, list, marks } = spans;
+pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: &mut Ledger) {
     list.fix_fields(&[b"label", UNNAMED]);
     let (mut words, mut line) = (Words::new(text, marks), 0);
     while !words.is_done() {
@@ -33,7 +32,7 @@ pub fn parse(spans: &mut Spans, ledger: &mut Ledger) {
         }
         if text.get(word.whole()).is_some_and(|first| !matches!(first, [] | [b'#', ..])) {
             let outcome = record(text, &mut words, &mut word, list);
-            list.close_record(outcome, line, ledger);
+            ledger.close(list, outcome, line);
         }
         words.finish_line(word.stop);
         line += 1;
@@ -41,14 +40,19 @@ pub fn parse(spans: &mut Spans, ledger: &mut Ledger) {
 }
 
 #[inline(always)]
-fn record(text: &[u8], words: &mut Words, word: &mut Word, list: &mut List) -> Result<(), String> {
+fn record(
+    text: &[u8],
+    words: &mut Words,
+    word: &mut Word,
+    list: &mut RecordList,
+) -> Result<(), String> {
     // A line that starts with a feature has no label.
     if word.value(text).is_none() {
         let first = &text[word.whole()];
         if first.contains(&b',') {
             return Err(format!("{} is several labels, and a row takes one", excerpt(first)));
         }
-        list.push(LABEL, label(first), word.whole());
+        list.push_span(LABEL, label(first), word.whole());
         word.name = word.end..word.end;
     }
     loop {
@@ -58,7 +62,7 @@ fn record(text: &[u8], words: &mut Words, word: &mut Word, list: &mut List) -> R
         let spelled = word.value(text);
         match if spelled == Some(b"1") { Some(1.0) } else { spelled.and_then(value) } {
             Some(value) if indexed && word.stop != b'|' => {
-                list.push(FEATURES, Cell::Feature { name, value }, word.name.clone());
+                list.push_span(FEATURES, Cell::Feature { name, value }, word.name.clone());
             }
             Some(_) if name == b"qid" => {}
             _ if name.starts_with(b"#") => return Ok(()),

@@ -3,12 +3,13 @@
 
 use std::ops::Range;
 
+use onepass_core::features::RecordList;
 use onepass_core::records::Cell;
 
 use super::words::{Word, Words};
 use super::{is_pair, label, value, words_of};
 use crate::source::block::Ledger;
-use crate::source::spans::{List, Spans};
+use crate::source::positions::Positions;
 use crate::source::{Roles, excerpt};
 
 pub const ROLES: Roles = Roles {
@@ -18,7 +19,7 @@ pub const ROLES: Roles = Roles {
     tag: Some("tag"),
 };
 const FIXED: [&[u8]; 4] = [b"label", b"weight", b"initial", b"tag"];
-const TAG: u32 = 3;
+const TAG: usize = 3;
 
 /// Whether a line looks like VW's, and not like a table with bars between its cells.
 pub fn resembles(line: &[u8]) -> bool {
@@ -31,14 +32,13 @@ pub fn resembles(line: &[u8]) -> bool {
     (labelled && spaced) || (count <= 4 && words_of(body).filter(|w| is_pair(w)).count() >= 2)
 }
 
-pub fn parse(spans: &mut Spans, ledger: &mut Ledger) {
-    let Spans { text, list, marks } = spans;
+pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: &mut Ledger) {
     list.fix_fields(&FIXED);
     let mut parser = Parser { text, words: Words::new(text, marks), stop: b'\n', list };
     let mut line = 0;
     while !parser.words.is_done() {
         if let Some(outcome) = parser.record() {
-            parser.list.close_record(outcome, line, ledger);
+            ledger.close(parser.list, outcome, line);
         }
         parser.words.finish_line(parser.stop);
         line += 1;
@@ -50,7 +50,7 @@ struct Parser<'a> {
     words: Words<'a>,
     /// The byte after the latest word.
     stop: u8,
-    list: &'a mut List,
+    list: &'a mut RecordList,
 }
 
 impl Parser<'_> {
@@ -88,7 +88,7 @@ impl Parser<'_> {
         if quoted || touching {
             count -= 1;
             let tag = last.start + usize::from(quoted)..last.end;
-            self.list.push(TAG, Cell::Text(&[]), tag);
+            self.list.push_span(TAG, Cell::Text(&[]), tag);
         }
         if count > 3 {
             return Some(Err(
@@ -105,7 +105,7 @@ impl Parser<'_> {
                     "{found} is not a plain label, which is all that is read"
                 )));
             }
-            self.list.push(field as u32, label(text), word);
+            self.list.push_span(field, label(text), word);
         }
         while self.stop == b'|' {
             if let Err(cause) = self.namespace() {
@@ -147,7 +147,7 @@ impl Parser<'_> {
                     None => (word.whole(), 1.0),
                 },
             };
-            self.list.push(field, Cell::Feature { name: &[], value }, name);
+            self.list.push_span(field, Cell::Feature { name: &[], value }, name);
         }
         Ok(())
     }

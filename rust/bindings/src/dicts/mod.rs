@@ -1,30 +1,34 @@
 //! Python's dicts as records.
 
+mod in_place;
+
 use onepass_core::features::RecordList;
 use onepass_core::records::{Cell, Records};
 use onepass_replay::source::MAX_DEPTH;
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use pyo3::{ffi, intern};
+use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
 
-/// A key out of its usual order is sought by identity among this many, before it is hashed.
-const SEARCHED_KEYS: usize = 48;
+pub use in_place::{InPlace, Items};
+use in_place::{Keys, each_item, plain_cell};
 
 /// Copies dicts into a list of records. Nested keys are joined by dots.
 #[derive(Default)]
 pub struct DictReader {
     pub list: RecordList,
-    /// By field, the object that last named it. Most dicts repeat these, in much the same order.
-    keys: Vec<Option<Py<PyAny>>>,
+    keys: Keys,
+    /// Whether a record since the last clearing held more than [`plain_cell`]s.
+    saw_rare: bool,
 }
 
 impl DictReader {
     /// Forgets the records, and the fields too if many have gone out of use.
     #[inline]
     pub fn clear(&mut self) {
+        self.saw_rare = false;
         if self.list.recycle() {
-            self.keys.clear();
+            self.keys = Keys::default();
         }
     }
 
@@ -44,44 +48,20 @@ impl DictReader {
 
     #[inline]
     fn read_dict(&mut self, dict: &Bound<PyDict>) -> PyResult<()> {
-        let (mut cursor, mut key, mut value) = (0, std::ptr::null_mut(), std::ptr::null_mut());
         let mut expected = 0;
-        loop {
-            // SAFETY: the GIL is held. The dict keeps both borrowed objects alive until Python
-            // code runs, and every step below that may run any takes its own references first.
-            // This saves four reference counts per item, a third of the time of a prediction.
-            let (key, value) = unsafe {
-                if ffi::PyDict_Next(dict.as_ptr(), &mut cursor, &mut key, &mut value) == 0 {
-                    break;
-                }
-                (Borrowed::from_ptr(dict.py(), key), Borrowed::from_ptr(dict.py(), value))
-            };
-            let names_it = |known: &Option<Py<PyAny>>| known.as_ref().is_some_and(|k| k.is(&*key));
-            let known = match self.keys.get(expected).is_some_and(names_it) {
-                true => Some(expected),
-                false => self.keys.iter().take(SEARCHED_KEYS).position(names_it),
-            };
-            expected = 1 + match known {
+        each_item(dict, |key, value| {
+            expected = 1 + match self.keys.find(&key, expected) {
                 Some(field) => self.read_value(field, &value, 0).map(|()| field)?,
-                None => self.read_item(expected, key.to_owned(), value.to_owned())?,
+                None => self.read_item(key.to_owned(), value.to_owned())?,
             };
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Reads an item whose key has to be looked up by its text, and returns its field.
-    fn read_item(
-        &mut self,
-        expected: usize,
-        key: Bound<PyAny>,
-        value: Bound<PyAny>,
-    ) -> PyResult<usize> {
-        let name = key_name(&key)?;
-        let name = name.to_string_lossy();
-        let as_expected = self.list.fields().get(expected).is_some_and(|known| *known == name);
-        let field = if as_expected { expected } else { self.list.field(&name) };
-        self.keys.resize_with(self.keys.len().max(field + 1), || None);
-        self.keys[field] = Some(key.unbind());
+    fn read_item(&mut self, key: Bound<PyAny>, value: Bound<PyAny>) -> PyResult<usize> {
+        let field = self.list.field(key_name(&key)?.to_string_lossy().as_bytes());
+        self.keys.remember(field, key);
         self.read_value(field, &value, 0).map(|()| field)
     }
 
@@ -92,33 +72,23 @@ impl DictReader {
             return self.read_dict(plain.cast()?);
         }
         record.try_iter()?.enumerate().try_for_each(|(position, value)| {
-            let field = self.list.field(&position.to_string());
+            let field = self.list.field(position.to_string().as_bytes());
             self.read_value(field, &value?, 0)
         })
     }
 
     #[inline(always)]
     fn read_value(&mut self, field: usize, value: &Bound<PyAny>, depth: usize) -> PyResult<()> {
-        if value.is_exact_instance_of::<PyFloat>() {
-            // SAFETY: the GIL is held and the object is a float, so this cannot fail.
-            self.list.push(field, Cell::Number(unsafe { ffi::PyFloat_AsDouble(value.as_ptr()) }));
-        } else if let Ok(text) = value.cast_exact::<PyString>() {
-            match text.to_str() {
-                Ok(text) => self.list.push(field, Cell::Text(text.as_bytes())),
-                Err(_) => return self.read_rare(field, value.clone(), depth),
-            }
-        } else if value.is_exact_instance_of::<PyInt>()
-            && let Ok(whole) = value.extract()
-        {
-            self.list.push(field, Cell::Integer(whole));
-        } else if !value.is_none() {
-            return self.read_rare(field, value.clone(), depth);
+        match plain_cell(value.as_borrowed()) {
+            Ok(cell) => self.list.push(field, cell),
+            Err(rare) => return self.read_rare(field, rare, depth),
         }
         Ok(())
     }
 
     #[inline(never)]
     fn read_rare(&mut self, field: usize, value: Bound<PyAny>, depth: usize) -> PyResult<()> {
+        self.saw_rare = true;
         let column = |list: &RecordList| list.fields()[field].clone();
         if depth == MAX_DEPTH {
             let top = column(&self.list);
@@ -127,17 +97,13 @@ impl DictReader {
                 top.split('.').next().unwrap_or_default()
             )));
         }
-        if let Ok(flag) = value.cast::<PyBool>() {
-            self.list.push(field, Cell::Bool(flag.is_true()));
-        } else if let Ok(float) = value.cast::<PyFloat>() {
-            self.list.push(field, Cell::Number(float.value()));
-        } else if let Ok(bytes) = value.cast::<PyBytes>() {
+        if let Ok(bytes) = value.cast::<PyBytes>() {
             self.list.push(field, Cell::Text(bytes.as_bytes()));
         } else if let Ok(dict) = value.cast::<PyDict>() {
             let parent = column(&self.list);
             for item in dict.items() {
                 let (key, value): (Bound<PyAny>, Bound<PyAny>) = item.extract()?;
-                let field = self.list.field(&format!("{parent}.{}", key_name(&key)?));
+                let field = self.list.field(format!("{parent}.{}", key_name(&key)?).as_bytes());
                 self.read_value(field, &value, depth + 1)?;
             }
         } else if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {

@@ -1,0 +1,64 @@
+//! Columns of codes into a dictionary of strings, which is hashed once for all its blocks.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::{AnyDictionaryArray, Array, ArrayRef, Int64Array};
+use onepass_core::features::category_keys;
+use parking_lot::Mutex;
+
+use super::values::Values;
+
+/// A dictionary is hashed once it has served one row for so many entries. A few rows of a frame
+/// with millions of categories are better hashed one by one.
+const ENTRIES_PER_ROW: usize = 8;
+
+pub struct Dictionary {
+    source: ArrayRef,
+    pub values: Values,
+    rows: AtomicUsize,
+    pub keys: OnceLock<Vec<u64>>,
+}
+
+/// The dictionary that a field had last.
+#[derive(Default)]
+pub struct Latest(Mutex<Option<Arc<Dictionary>>>);
+
+impl Latest {
+    /// The values of the field `name`, if they are strings whose codes are all in range.
+    pub fn coded(&self, name: &str, array: &dyn AnyDictionaryArray) -> Option<Values> {
+        let Ok(Values::Integers(codes)) = Values::new(array.keys()) else { return None };
+        let (dictionary, len) = (self.dictionary(array.values())?, array.values().len());
+        if !are_below(&codes, len as u64) {
+            return None;
+        }
+        if (dictionary.rows.fetch_add(codes.len(), Relaxed) + codes.len()) * ENTRIES_PER_ROW >= len
+        {
+            let entries = (0..len).map(|entry| dictionary.values.cell(entry));
+            dictionary.keys.get_or_init(|| category_keys(name, entries));
+        }
+        Some(Values::Coded(codes, dictionary))
+    }
+
+    fn dictionary(&self, source: &ArrayRef) -> Option<Arc<Dictionary>> {
+        if !source.data_type().is_string() || source.null_count() > 0 {
+            return None;
+        }
+        let is_same = |known: &Arc<Dictionary>| {
+            Arc::ptr_eq(&known.source, source) || known.source.to_data().ptr_eq(&source.to_data())
+        };
+        let mut latest = self.0.lock();
+        if !latest.as_ref().is_some_and(is_same) {
+            let (values, (rows, keys)) = (Values::new(source).ok()?, Default::default());
+            *latest = Some(Arc::new(Dictionary { source: source.clone(), values, rows, keys }));
+        }
+        latest.clone()
+    }
+}
+
+fn are_below(codes: &Int64Array, len: u64) -> bool {
+    // The top bit is set for a code out of range. A null may hold any, so it needs a closer look.
+    let outside = |code: i64| code as u64 | len.wrapping_sub(1).wrapping_sub(code as u64);
+    codes.values().iter().fold(0, |any, &code| any | outside(code)) >> 63 == 0
+        || codes.iter().flatten().all(|code| (code as u64) < len)
+}

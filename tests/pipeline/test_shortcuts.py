@@ -1,0 +1,85 @@
+"""Each container has its own quick way to a row, and all must give the same one."""
+
+import enum
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import onepass as op
+
+WORDS = ["a", "abc", "news", "NULL", "True", "false", "17.0", "1234.5", "68fd1e64", "longer text"]
+
+
+def pipeline():
+    return op.Pipeline(op.Encoder(16, numbers=["x"], categorical=["c"]), op.FTRLClassifier())
+
+
+@pytest.mark.parametrize("width", [1, 800])
+def test_a_table_reads_as_its_dicts(tmp_path, width):
+    rng = np.random.default_rng(0)
+    spellings = ["", "-", ".", "-0", "5.", "-.5", "1.2.3", "1e3", "+4", "-12345678", "123456789"]
+    spellings += [f"{rng.normal() * 10 ** (k % 6):.{k % 7}f}" for k in range(200)]
+    frame = pd.DataFrame(rng.choice(spellings, (300, width))).add_prefix("n")
+    frame = frame.assign(c=rng.choice(WORDS, 300), x=spellings[:150] * 2, y=[0, 1] * 150)
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    sources = (tmp_path / "log.csv", frame.to_dict("records"))
+    table, dicts = (op.replay(source, pipeline(), label="y") for source in sources)
+    assert table.metrics == dicts.metrics
+    assert table.model.columns_ == dicts.model.columns_
+
+
+def test_dictionaries_and_packed_numbers_read_as_dicts(tmp_path):
+    rng = np.random.default_rng(0)
+    words = [*WORDS, None, *(f"id{k}" for k in range(3000))]
+    picks = (rng.random(9000) ** 6 * len(words)).astype(int)
+    numbers = [[1, None, 2**60, -7][k] for k in rng.integers(4, size=9000)]
+    table = pa.table({"c": [words[k] for k in picks], "x": numbers, "y": picks % 2})
+    pq.write_table(table, tmp_path / "coded.parquet", row_group_size=5000)
+    pq.write_table(table, tmp_path / "mixed.parquet", dictionary_pagesize_limit=2000)
+    coded = table.set_column(0, "c", table["c"].dictionary_encode())
+    expected = op.replay(table.to_pylist(), pipeline(), label="y")
+    for source in (coded, tmp_path / "coded.parquet", tmp_path / "mixed.parquet"):
+        assert op.replay(source, pipeline(), label="y").metrics == expected.metrics
+    few = coded[:20]
+    assert (expected.model.encode(few) != expected.model.encode(few.to_pylist())).nnz == 0
+
+
+def test_single_dicts_read_as_a_list_of_them():
+    key = enum.Enum("Key", "K").K
+    values = [1.5, "a", None, 2**70, np.float64(2), True, ["p", "q"], "\udcff", {"in": 3}, 4, "b"]
+    records = []
+    for row in range(400):
+        record = {"x": row % 7 / 2, "c": values[row // 3 % len(values)], f"k{row // 50}": "v"}
+        if row % 5 == 0:
+            record = dict(reversed(record.items()))
+        records.append(json.loads(json.dumps(record)) if row % 4 == 0 else record)
+        if row % 9 == 0:
+            records[-1][key] = "u"
+    labels = [row % 3 % 2 for row in range(400)]
+    one, ahead = pipeline(), []
+    for record, label in zip(records, labels, strict=True):
+        ahead.append(one.predict_proba_one(record)[1])
+        one.learn_one(record, label)
+    expected = pipeline().partial_fit(records[:2], labels[:2]).progressive(records[2:], labels[2:])
+    assert ahead[2:] == pytest.approx(expected[:, 1])
+
+
+def test_predictions_and_refusals_do_not_depend_on_threads():
+    frame = pd.DataFrame({"x": np.arange(150_000) % 1000, "c": np.arange(150_000) % 7})
+    model = op.Pipeline(op.Encoder(), op.MultinomialNB()).fit(frame[:500], frame["c"][:500])
+    broken = frame.assign(x=frame["x"].mask(frame.index.isin([70_001, 90_000]), -1))
+    found = []
+    try:
+        for threads in (1, 3):
+            op.set_threads(threads)
+            found.append(model.predict_proba(frame))
+            with pytest.raises(ValueError, match="row 70001"):
+                model.predict(broken)
+    finally:
+        op.set_threads(0)
+    assert np.array_equal(*found)
+    assert np.array_equal(found[0][-100:], model.predict_proba(frame[-100:].to_dict("records")))
