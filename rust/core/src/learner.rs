@@ -117,6 +117,19 @@ pub struct Lesson<'a> {
     pub after: &'a mut [f64],
 }
 
+/// Turns the scores at the front of a slice into the output that fills it.
+pub type Link<'a> = Box<dyn Fn(Output, &mut [f64]) + Sync + 'a>;
+
+/// A learner's predictions, where they all follow from one score `weights · x + intercept`.
+pub struct LoneScore<'a> {
+    /// One per feature.
+    pub weights: Vec<f64>,
+    /// The score of a row of zeros.
+    pub intercept: f64,
+    /// From scores to predictions.
+    pub link: Link<'a>,
+}
+
 /// The most steps that one row of a [`Lesson`] takes, so that a huge weight costs bounded time.
 const MAX_REPEATS: usize = 100;
 
@@ -211,6 +224,12 @@ pub trait Learner: Any + Send + Sync + CloneLearner {
     /// Returns false if a row may not be valid.
     fn predict_unchecked(&self, _output: Output, _rows: Rows, _out: &mut [f64]) -> bool {
         false
+    }
+
+    /// Its one linear score, if it has just that and no [`Self::check_rows`]. Data frames are then
+    /// scored as they lie, without being turned into rows.
+    fn lone_score(&self) -> Option<LoneScore<'_>> {
+        None
     }
 
     /// Refuses to learn from a stream, under parameters that only suit `fit`.

@@ -211,22 +211,27 @@ impl LossName {
     /// Turns the scores at the front of `out`, `columns` per row, into rows of probabilities that
     /// fill it. One score stands for two classes; several are each a class's against the rest.
     pub fn probabilities(self, out: &mut [f64], columns: usize) {
+        if columns == 1 && self == Self::LogLoss {
+            return dispatch!(simd => simd::sigmoid_pairs(simd, out));
+        }
         if columns == 1 {
             for row in (0..out.len() / 2).rev() {
                 (out[2 * row], out[2 * row + 1]) = (-out[row], out[row]);
             }
         }
-        if self == Self::ModifiedHuber {
-            out.iter_mut().for_each(|score| *score = self.probability(*score));
-        } else {
-            dispatch!(simd => simd::map_in_place(simd, out, #[inline(always)] |p| simd::sigmoid(simd, p)));
-        }
-        for row in out.chunks_exact_mut(columns).filter(|_| columns > 1) {
-            let total: f64 = row.iter().sum();
-            let share = 1.0 / total;
-            row.iter_mut()
-                .for_each(|p| *p = if total > 0.0 { *p * share } else { 1.0 / columns as f64 });
-        }
+        dispatch!(simd => {
+            if self == Self::ModifiedHuber {
+                out.iter_mut().for_each(|score| *score = Self::ModifiedHuber.probability(*score));
+            } else {
+                simd::map_in_place(simd, out, #[inline(always)] |p| simd::sigmoid(simd, p));
+            }
+            for row in out.chunks_exact_mut(columns).filter(|_| columns > 1) {
+                match simd::sum(simd, row) {
+                    0.0 => row.fill(1.0 / columns as f64),
+                    total => simd::scale(simd, 1.0 / total, row),
+                }
+            }
+        })
     }
 }
 

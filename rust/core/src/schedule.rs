@@ -54,10 +54,8 @@ impl Schedule {
     pub fn rate(&self, t: f64) -> f64 {
         match self.name {
             ScheduleName::Optimal => 1.0 / (self.alpha * (self.t0 + (t - 1.0))),
-            // The usual powers are several times faster as roots.
-            ScheduleName::InvScaling if self.power_t == 0.25 => self.eta0 / t.sqrt().sqrt(),
-            ScheduleName::InvScaling if self.power_t == 0.5 => self.eta0 / t.sqrt(),
-            ScheduleName::InvScaling => self.eta0 / t.powf(self.power_t),
+            // Unless `t` is opaque, the compiler takes the roots for every schedule.
+            ScheduleName::InvScaling => self.eta0 / power(std::hint::black_box(t), self.power_t),
             _ => self.eta0,
         }
     }
@@ -66,6 +64,16 @@ impl Schedule {
     #[inline(always)]
     pub fn is_passive_aggressive(&self) -> bool {
         matches!(self.name, ScheduleName::Pa1 | ScheduleName::Pa2)
+    }
+}
+
+/// The usual powers are several times faster as roots.
+#[inline(always)]
+fn power(base: f64, exponent: f64) -> f64 {
+    match exponent {
+        0.25 => base.sqrt().sqrt(),
+        0.5 => base.sqrt(),
+        _ => base.powf(exponent),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 
 use bytemuck::{Pod, Zeroable};
 use memmap2::MmapMut;
@@ -30,10 +31,17 @@ enum Memory {
 
 /// A fixed number of values, starting on a cache line.
 pub struct Table<T> {
-    memory: Memory,
+    /// Owns the values, which are only ever reached through `start`: finding them in here on
+    /// every use costs a small step a tenth of its time.
+    _memory: Memory,
+    start: NonNull<T>,
     len: usize,
-    element: PhantomData<T>,
 }
+
+// SAFETY: a table owns its values as a `Vec` does.
+unsafe impl<T: Send> Send for Table<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Table<T> {}
 
 impl<T: Pod> Table<T> {
     /// A table of zeros with the product of `dimensions` as its length. One past
@@ -62,7 +70,17 @@ impl<T: Pod> Table<T> {
             let _ = map.advise(memmap2::Advice::HugePage);
             Memory::Mapped(map)
         };
-        Ok(Self { memory, len: bytes / size_of::<T>(), element: PhantomData })
+        Ok(Self::within(memory, bytes / size_of::<T>()))
+    }
+
+    fn within(mut memory: Memory, len: usize) -> Self {
+        const { assert!(align_of::<T>() <= align_of::<CacheLine>()) };
+        let lines: &mut [CacheLine] = match &mut memory {
+            Memory::Heap(lines) => lines,
+            Memory::Mapped(map) => bytemuck::cast_slice_mut(map),
+        };
+        assert!(len * size_of::<T>() <= size_of_val(lines));
+        Self { start: NonNull::from(lines).cast(), len, _memory: memory }
     }
 
     /// Like [`Self::zeros`] for growth that cannot be refused: like a `Vec`, it ends the process
@@ -70,7 +88,7 @@ impl<T: Pod> Table<T> {
     pub fn grown(len: usize) -> Self {
         Self::zeros(&[len]).unwrap_or_else(|_| {
             let lines = (len * size_of::<T>()).div_ceil(size_of::<CacheLine>());
-            Self { memory: Memory::Heap(bytemuck::zeroed_vec(lines)), len, element: PhantomData }
+            Self::within(Memory::Heap(bytemuck::zeroed_vec(lines)), len)
         })
     }
 
@@ -79,22 +97,15 @@ impl<T: Pod> Table<T> {
         self.len * size_of::<T>()
     }
 
-    #[inline(always)]
     fn words(&self) -> &[u64] {
-        let words = match &self.memory {
-            Memory::Heap(lines) => bytemuck::cast_slice(lines),
-            Memory::Mapped(map) => bytemuck::cast_slice(map),
-        };
-        &words[..self.bytes().div_ceil(8)]
+        // SAFETY: as in `deref`; the memory ends on a cache line, so it holds the last word whole.
+        unsafe { std::slice::from_raw_parts(self.start.cast().as_ptr(), self.bytes().div_ceil(8)) }
     }
 
-    #[inline(always)]
     fn words_mut(&mut self) -> &mut [u64] {
-        let len = self.bytes().div_ceil(8);
-        match &mut self.memory {
-            Memory::Heap(lines) => &mut bytemuck::cast_slice_mut(lines)[..len],
-            Memory::Mapped(map) => &mut bytemuck::cast_slice_mut(map)[..len],
-        }
+        let len = self.words().len();
+        // SAFETY: as in `words`, under an exclusive borrow.
+        unsafe { std::slice::from_raw_parts_mut(self.start.cast().as_ptr(), len) }
     }
 }
 
@@ -103,15 +114,17 @@ impl<T: Pod> Deref for Table<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        bytemuck::cast_slice(&bytemuck::cast_slice::<_, u8>(self.words())[..self.bytes()])
+        // SAFETY: `within` checked the size and alignment of memory that never moves and lives as
+        // long as the table, and any bits are a `Pod` value.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
 
 impl<T: Pod> DerefMut for Table<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        let bytes = self.bytes();
-        bytemuck::cast_slice_mut(&mut bytemuck::cast_slice_mut::<_, u8>(self.words_mut())[..bytes])
+        // SAFETY: as in `deref`, under an exclusive borrow.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
 }
 

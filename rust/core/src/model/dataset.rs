@@ -91,6 +91,12 @@ impl<'a> Dataset<'a> {
         self.weights.is_some()
     }
 
+    /// Whether some row has a weight other than 0.
+    pub fn has_a_weighted_row(&self) -> bool {
+        let mut blocks = self.matrix.blocks(0..self.matrix.len());
+        blocks.any(|rows| self.weights(rows).is_none_or(|all| all.iter().any(|&w| w != 0.0)))
+    }
+
     /// Visits the position, target and weight of each checked row, without reading its features.
     pub fn each_target(&self, mut visit: impl FnMut(u32, &[f64], f64)) {
         let (len, each) = (self.matrix.len() as u32, self.target_len());

@@ -93,8 +93,13 @@ impl Model {
         if call == Call::PartialFit && !matrix.is_empty() {
             self.check_stream()?;
         }
-        if whole || call == Call::Fit || !can_roll_back {
-            self.check_all(call, &data, &mut room)?;
+        if whole || !can_roll_back {
+            self.check_all(&data, &mut room)?;
+        }
+        if call == Call::Fit && !data.has_a_weighted_row() {
+            return Err(Error::Input(
+                "fit needs at least one row whose weight is above zero".into(),
+            ));
         }
         for label in labels {
             if call == Call::Fit || whole || declared.contains(label) {
@@ -134,20 +139,11 @@ impl Model {
         self.started()?.learner.check_stream()
     }
 
-    fn check_all(&self, call: Call, data: &Dataset, room: &mut DatasetBlock) -> Result<()> {
-        let mut has_weight = false;
-        for rows in data.matrix.blocks(0..data.matrix.len()) {
+    fn check_all(&self, data: &Dataset, room: &mut DatasetBlock) -> Result<()> {
+        data.matrix.blocks(0..data.matrix.len()).try_for_each(|rows| {
             (data.interrupt)()?;
-            let batch = data.block(rows.clone(), room)?;
-            self.started()?.learner.check_rows(batch.rows, rows.start)?;
-            has_weight |= (0..rows.len()).any(|index| batch.weight(index) > 0.0);
-        }
-        if call == Call::Fit && !has_weight {
-            return Err(Error::Input(
-                "fit needs at least one row whose weight is above zero".into(),
-            ));
-        }
-        Ok(())
+            self.started()?.learner.check_rows(data.block(rows.clone(), room)?.rows, rows.start)
+        })
     }
 
     /// Announces a class, if it is new, and returns its slot.

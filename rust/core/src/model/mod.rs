@@ -6,6 +6,7 @@ mod learn;
 mod merge;
 mod picked;
 mod predict;
+mod scorer;
 mod sweep;
 
 use serde::{Deserialize, Serialize};

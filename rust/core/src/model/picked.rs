@@ -2,12 +2,8 @@
 
 use super::{Dataset, DatasetBlock};
 use crate::learner::{Batch, Example};
-use crate::rows::{Block, Row, Rows};
+use crate::rows::{Block, PICKED_ENTRIES, Row, Rows};
 use crate::{Error, Result, simd};
-
-/// Rows that lie column by column are gathered in ascending order, this many values at a time,
-/// so that each column is swept and not searched.
-const SWEEP_ENTRIES: usize = 1 << 20;
 
 /// Hands out examples by position. Threads can share one, each with its own room.
 pub struct Picker<'a> {
@@ -43,7 +39,7 @@ impl<'a> Picker<'a> {
     pub fn block_len(&self) -> usize {
         match self.data.matrix {
             _ if self.whole.is_some() => 2048,
-            matrix if matrix.is_by_column() => SWEEP_ENTRIES.div_ceil(matrix.width()).min(1 << 16),
+            matrix if matrix.is_by_column() => PICKED_ENTRIES.div_ceil(matrix.width()).min(1 << 17),
             matrix => matrix.block_len(),
         }
     }
@@ -54,6 +50,7 @@ impl<'a> Picker<'a> {
         let (rows, positions) = match (self.whole, self.data.matrix) {
             (Some(whole), _) => (whole, Some(positions)),
             (None, matrix) if matrix.is_by_column() => {
+                // In ascending order, each column is swept and not searched.
                 sort(positions, &mut room.sorted, &mut room.ranks);
                 (matrix.gather(&room.sorted, &mut room.rows), Some(&room.ranks[..]))
             }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::columns::Columns;
+use super::scorer::Scorer;
 use super::{Interrupt, Model};
 use crate::label::Label;
 use crate::learner::Output;
@@ -69,10 +70,9 @@ impl Model {
     ) -> Result<()> {
         let width = self.started()?.learner.columns(output);
         let columns = self.reordering(output, self.classes.labels(), width);
-        self.each_block(matrix, interrupt, out, |rows, room, raw, out| {
-            show(columns.as_ref(), width, rows.len(), raw, out, |raw| {
-                self.check_and_predict(output, matrix, rows, room, raw)
-            })
+        let scorer = self.scorer(output, matrix)?;
+        self.each_block(matrix, scorer.block_len(), interrupt, out, |rows, room, raw, out| {
+            show(columns.as_ref(), width, rows.len(), raw, out, |raw| scorer.write(rows, room, raw))
         })
     }
 
@@ -84,7 +84,7 @@ impl Model {
         out: &mut [f32],
     ) -> Result<()> {
         let learner = &self.started()?.learner;
-        self.each_block(matrix, interrupt, out, |rows, room, _, out| {
+        self.each_block(matrix, matrix.block_len(), interrupt, out, |rows, room, _, out| {
             let block = matrix.block(rows.clone(), room)?;
             learner.check_rows(block, rows.start).map(|()| learner.transform_singles(block, out))
         })
@@ -94,9 +94,10 @@ impl Model {
     pub fn classify(&self, matrix: &Matrix, interrupt: Interrupt, out: &mut [i64]) -> Result<()> {
         let output = self.deciding_output();
         let width = self.started()?.learner.columns(output);
-        self.each_block(matrix, interrupt, out, |rows, room, raw, out| {
+        let scorer = self.scorer(output, matrix)?;
+        self.each_block(matrix, scorer.block_len(), interrupt, out, |rows, room, raw, out| {
             raw.resize(rows.len() * width, 0.0);
-            self.check_and_predict(output, matrix, rows, room, raw)?;
+            scorer.write(rows, room, raw)?;
             self.best_classes(raw, width, out);
             Ok(())
         })
@@ -118,31 +119,15 @@ impl Model {
         }
     }
 
-    /// Writes the learner's own columns for a block, in one pass over it if the learner can.
-    fn check_and_predict(
-        &self,
-        output: Output,
-        matrix: &Matrix,
-        rows: Range<usize>,
-        room: &mut Block,
-        raw: &mut [f64],
-    ) -> Result<()> {
-        let learner = &self.started()?.learner;
-        if learner.screens(matrix, false)
-            && learner.predict_unchecked(output, matrix.unchecked_block(rows.clone(), room)?, raw)
-        {
-            return Ok(());
-        }
-        let block = matrix.block(rows.clone(), room)?;
-        learner.check_rows(block, rows.start)?;
-        learner.predict_batch(output, block, raw);
-        Ok(())
+    fn scorer<'a>(&'a self, output: Output, matrix: &'a Matrix) -> Result<Scorer<'a>> {
+        Ok(Scorer::new(&*self.started()?.learner, output, matrix))
     }
 
     /// Hands `work` each block's rows, room for them and for raw predictions, and its part of `out`.
     fn each_block<T: Send>(
         &self,
         matrix: &Matrix,
+        block_len: usize,
         interrupt: Interrupt,
         out: &mut [T],
         work: impl Fn(Range<usize>, &mut Block, &mut Vec<f64>, &mut [T]) -> Result<()> + Sync,
@@ -155,12 +140,14 @@ impl Model {
         let effort = matrix.entries() + 8 * out.len();
         let threads = (effort / ENTRIES_PER_THREAD).clamp(1, parallel::threads());
         // Whole blocks, so that their bounds are the same at any thread count.
-        let share = matrix.len().div_ceil(threads).next_multiple_of(matrix.block_len());
+        let share = matrix.len().div_ceil(threads).next_multiple_of(block_len);
         parallel::each(out.chunks_mut(share * columns).enumerate(), |(part, out)| {
             let (first, mut room, mut raw) = (part * share, Block::default(), Vec::new());
-            for rows in matrix.blocks(first..first + out.len() / columns) {
+            for (start, out) in
+                (first..).step_by(block_len).zip(out.chunks_mut(block_len * columns))
+            {
                 interrupt()?;
-                let out = &mut out[(rows.start - first) * columns..][..rows.len() * columns];
+                let rows = start..start + out.len() / columns;
                 work(rows, &mut room, &mut raw, out)?;
             }
             Ok(())

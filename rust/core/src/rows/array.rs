@@ -131,12 +131,12 @@ impl<'a> Array<'a> {
             return;
         }
         with_type!(self.number_type, N => for column in 0..self.width {
-            // This tight loop keeps many more cache misses under way than the next one could.
-            positions.iter().for_each(|&row| simd::prefetch(self.bytes, self.offset(row as usize, column)));
-            for (index, &row) in positions.iter().enumerate() {
-                let at = self.offset(row as usize, column);
-                let value: N = bytemuck::pod_read_unaligned(&self.bytes[at..at + size_of::<N>()]);
-                out[index * pitch + column] = T::of(value as f64);
+            for (index, (&row, out)) in positions.iter().zip(out.chunks_mut(pitch)).enumerate() {
+                if let Some(&later) = positions.get(index + 64) {
+                    simd::prefetch(self.bytes, self.offset(later as usize, column));
+                }
+                let bytes = &self.bytes[self.offset(row as usize, column)..][..size_of::<N>()];
+                out[column] = T::of(bytemuck::pod_read_unaligned::<N>(bytes) as f64);
             }
         })
     }

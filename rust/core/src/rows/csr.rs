@@ -79,31 +79,22 @@ impl<'a> Csr<'a> {
 
     /// The entries of `rows`, after writing each row's start within them to `starts`.
     fn entries(&self, rows: Range<usize>, starts: &mut Vec<u32>) -> Result<Range<usize>> {
-        let first = self.starts.at(rows.start);
-        let mut end = first;
-        starts.clear();
-        if let Indices::Narrow(all) = self.starts {
-            let own = &all[rows.start..=rows.end];
-            let ascends =
-                own.iter().zip(&own[1..]).fold(true, |ascends, (a, b)| ascends & (a <= b));
-            let last = own[rows.len()] as usize;
-            if ascends && first >= 0 && last <= self.indices.len() {
-                starts.extend(own.iter().map(|&start| (start - own[0]) as u32));
-                return Ok(first as usize..last);
-            }
+        let ascends = match self.starts {
+            Indices::Narrow(all) => rebase(&all[rows.start..=rows.end], starts),
+            Indices::Wide(all) => rebase(&all[rows.start..=rows.end], starts),
+        };
+        let (first, count) = (self.starts.at(rows.start), self.indices.len() as i64);
+        let span = |row| (self.starts.at(row), self.starts.at(row + 1));
+        let fits = |(start, end)| {
+            0 <= start && start <= end && end <= count && end - first <= u32::MAX.into()
+        };
+        let last = self.starts.at(rows.end);
+        if ascends && fits((first, last)) {
+            return Ok(first as usize..last as usize);
         }
-        starts.push(0);
-        for row in rows {
-            let (start, count) = (end, self.indices.len());
-            end = self.starts.at(row + 1);
-            if start < 0 || end < start || end > count as i64 || end - first > u32::MAX.into() {
-                return Err(malformed(format!(
-                    "indptr gives row {row} the entries {start} to {end}, of {count}"
-                )));
-            }
-            starts.push((end - first) as u32);
-        }
-        Ok(first as usize..end as usize)
+        let row = rows.clone().find(|&row| !fits(span(row))).unwrap_or(rows.start);
+        let (start, end) = span(row);
+        Err(malformed(format!("indptr gives row {row} the entries {start} to {end}, of {count}")))
     }
 
     /// The given rows. If checked, the entries of any repeated column are summed.
@@ -224,6 +215,14 @@ impl<'a> Csr<'a> {
         }
         Sparse { starts: &room.starts, indices: &room.indices, values }
     }
+}
+
+/// Writes `offsets` less the first of them, and says whether they never fall.
+fn rebase<I: Copy + Ord + Into<i64>>(offsets: &[I], out: &mut Vec<u32>) -> bool {
+    let first = offsets[0].into() as u32;
+    out.clear();
+    out.extend(offsets.iter().map(|&offset| (offset.into() as u32).wrapping_sub(first)));
+    offsets.iter().zip(&offsets[1..]).fold(true, |ascends, (a, b)| ascends & (a <= b))
 }
 
 fn has_repeats<T>(block: &Sparse<T>, stamps: &mut Vec<u16>) -> bool {

@@ -109,6 +109,16 @@ impl<'a> Matrix<'a> {
         }
     }
 
+    /// Has `fill` write each array's part of the rows `out`, given from its first column on.
+    pub(super) fn side_by_side<T>(&self, out: &mut [T], fill: impl Fn(&Array, &mut [T])) {
+        let mut column = 0;
+        for array in self.arrays() {
+            let Some(out) = out.get_mut(column..).filter(|out| !out.is_empty()) else { return };
+            fill(array, out);
+            column += array.width;
+        }
+    }
+
     fn block_of<T: Real>(
         &self,
         rows: Range<usize>,
@@ -125,13 +135,9 @@ impl<'a> Matrix<'a> {
                 spare
             }
             Self::Array(array) => array.read(rows.clone(), spare),
-            Self::Columns(arrays) => {
+            Self::Columns(_) => {
                 spare.resize(rows.len() * width, T::default());
-                let mut column = 0;
-                for array in arrays.iter().filter(|_| !rows.is_empty()) {
-                    array.copy_to(rows.clone(), &mut spare[column..], width);
-                    column += array.width;
-                }
+                self.side_by_side(spare, |array, out| array.copy_to(rows.clone(), out, width));
                 spare
             }
         };

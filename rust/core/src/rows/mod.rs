@@ -1,17 +1,19 @@
 //! Rows of numbers, borrowed from wherever they lie.
 
 mod array;
+mod columns;
 mod csr;
 mod matrix;
 mod pick;
 mod real;
-mod transpose;
 
 use std::ops::Range;
 
+use crate::simd;
 pub use array::{Array, NumberType};
 pub use csr::{Csr, Indices};
 pub use matrix::{Block, MAX_MAGNITUDE, Matrix, check_values, describe_bad_value};
+pub use pick::PICKED_ENTRIES;
 pub use real::{Precision, Real};
 
 /// Consecutive dense rows in C order.
@@ -161,6 +163,26 @@ impl<'a> Row<'a> {
             Self::Sparse64(SparseRow { indices, values }) => {
                 work(Rows::Sparse64(Sparse { starts: &[0, values.len() as u32], indices, values }))
             }
+        }
+    }
+
+    /// The number of stored entries.
+    #[inline(always)]
+    pub fn entries(&self) -> usize {
+        match self {
+            Self::Dense32(values) | Self::Sparse32(SparseRow { values, .. }) => values.len(),
+            Self::Dense64(values) | Self::Sparse64(SparseRow { values, .. }) => values.len(),
+        }
+    }
+
+    /// Starts loading `table[column * pitch]` for each column of a sparse row, if that helps.
+    #[inline(always)]
+    pub fn prefetch_from<T>(&self, table: &[T], pitch: usize) {
+        if let Self::Sparse32(SparseRow { indices, .. }) | Self::Sparse64(SparseRow { indices, .. }) =
+            self
+            && simd::outgrows_cache(table)
+        {
+            simd::prefetch_each(table, indices, pitch);
         }
     }
 

@@ -3,10 +3,8 @@
 use super::{Block, Dense, Matrix, Precision, Real, Rows};
 use crate::Result;
 
-/// A matrix that cannot be read in place is converted once if it has no more values than this.
-const CONVERTED_ENTRIES: usize = 1 << 20;
-/// Gathering fills this many rows at a time, which stay in cache from one column to the next.
-const TILE_ROWS: usize = 256;
+/// The most values held at a time of a matrix that cannot be read in place.
+pub const PICKED_ENTRIES: usize = 1 << 21;
 
 impl<'a> Matrix<'a> {
     /// All the rows of a checked matrix at once, if they can be read in place or are few.
@@ -15,7 +13,7 @@ impl<'a> Matrix<'a> {
             Precision::Single => self.in_place::<f32>()?,
             Precision::Double => self.in_place::<f64>()?,
         };
-        if in_place.is_some() || self.entries().max(self.len()) > CONVERTED_ENTRIES {
+        if in_place.is_some() || self.entries().max(self.len()) > PICKED_ENTRIES {
             return Ok(in_place);
         }
         self.block(0..self.len(), room).map(Some)
@@ -51,14 +49,10 @@ impl<'a> Matrix<'a> {
         }
         let width = self.width();
         values.resize(positions.len() * width, T::default());
-        for (positions, values) in
-            positions.chunks(TILE_ROWS).zip(values.chunks_mut(TILE_ROWS * width))
-        {
-            let mut column = 0;
-            for array in self.arrays() {
-                array.gather_to(positions, &mut values[column..], width);
-                column += array.width;
-            }
+        if self.is_by_column() {
+            self.gather_columns(positions, values);
+        } else {
+            self.side_by_side(values, |array, out| array.gather_to(positions, out, width));
         }
         T::dense(Dense { values, width })
     }

@@ -1,10 +1,10 @@
 //! Weights for dense rows: every step rewrites all of them, as whole vectors.
 
-use super::solve::Weights;
+use super::weights::{Movement, Weights};
 use crate::Result;
 use crate::rows::{Real, Row};
 use crate::simd::vectors::f64x8;
-use crate::simd::{Lanes, Simd, SimdBase, SimdFloat};
+use crate::simd::{self, Lanes, Simd, SimdBase, SimdFloat};
 use crate::table::Table;
 
 /// A row is cut into runs of eight columns. The last run ends with the row, and its lanes that
@@ -17,6 +17,8 @@ pub struct DenseWeights {
     row: Table<Lanes>,
     /// For each score and run, the weights and the sums.
     state: Table<[Lanes; 2]>,
+    /// The weights at the end of the last pass.
+    previous: Table<Lanes>,
 }
 
 impl DenseWeights {
@@ -29,16 +31,23 @@ impl DenseWeights {
             last_mask[lane] = f64::from(run + 1 == runs);
         }
         let (row, state) = (Table::zeros(&[runs])?, Table::zeros(&[heads, runs])?);
-        Ok(Self { width, mean: cut, last_mask, row, state })
+        Ok(Self {
+            width,
+            mean: cut,
+            last_mask,
+            row,
+            state,
+            previous: Table::zeros(&[heads, runs])?,
+        })
     }
 
     #[inline(always)]
     fn centre<S: Simd, T: Real>(&mut self, simd: S, row: &[T]) {
-        let mut last = [T::default(); 8];
-        match row.last_chunk() {
-            Some(values) => last = *values,
-            None => last.iter_mut().zip(row).for_each(|(out, value)| *out = *value),
-        }
+        let last = if let Some(last) = row.last_chunk() {
+            *last
+        } else {
+            simd::first_eight(row, T::default())
+        };
         let (whole, out) = (row.as_chunks::<8>().0, &mut *self.row);
         for ((values, mean), out) in whole.iter().zip(&self.mean).zip(&mut *out) {
             (f64x8::load_array(simd, values.map(Into::into)) - f64x8::load_array_ref(simd, mean))
@@ -96,7 +105,16 @@ impl Weights for DenseWeights {
         }
     }
 
-    fn read(&mut self, out: &mut [f64]) {
+    #[inline(always)]
+    fn end_pass(&mut self) -> Movement<1> {
+        let mut movement = Movement::NONE;
+        for ([weights, _], previous) in self.state.iter().zip(self.previous.iter_mut()) {
+            movement.note(previous, *weights);
+        }
+        movement.overall()
+    }
+
+    fn read(&self, out: &mut [f64]) {
         for (out, state) in out.chunks_exact_mut(self.width).zip(self.state.chunks(self.row.len()))
         {
             for (column, out) in out.iter_mut().enumerate() {

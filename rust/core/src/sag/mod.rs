@@ -3,6 +3,7 @@
 mod dense;
 mod solve;
 mod sparse;
+mod weights;
 
 use serde::{Deserialize, Serialize};
 

@@ -6,6 +6,7 @@
 use super::Sag;
 use super::dense::DenseWeights;
 use super::sparse::SparseWeights;
+use super::weights::{Movement, Weights};
 use crate::minibatch::{Centroid, Feed};
 use crate::model::{Dataset, DatasetBlock, Picked, Picker};
 use crate::random::Random;
@@ -17,29 +18,6 @@ use crate::{Error, Result, dispatch};
 
 /// How many steps ahead a row is fetched.
 const LOOKAHEAD: usize = 8;
-
-/// The weights of each score, with the sum of the remembered gradients, for centred rows.
-pub trait Weights {
-    /// Starts loading what the row at `position` will need.
-    fn prefetch(&self, _position: usize) {}
-
-    /// Writes the scores of `row`, without intercepts.
-    fn score<S: Simd>(&mut self, simd: S, row: Row, position: usize, scores: &mut [f64]);
-
-    /// Adds `changes` times the row just scored to the sums, then takes the
-    /// `step` `[shrink, rate]`: `w = shrink·w - rate·sums`.
-    fn update<S: Simd>(
-        &mut self,
-        simd: S,
-        row: Row,
-        position: usize,
-        changes: &[f64],
-        step: [f64; 2],
-    );
-
-    /// Writes the weights, a row per score.
-    fn read(&mut self, out: &mut [f64]);
-}
 
 struct Solver {
     classifies: bool,
@@ -129,11 +107,10 @@ impl Solver {
     ) -> Result<()> {
         let (mut whole, mut room) = (Block::default(), DatasetBlock::default());
         let picker = Picker::new(data, &mut whole)?;
-        let (mut random, mut drawn, mut old) =
-            (Random::new(sag.seed, 0), vec![], sag.weights.clone());
+        let (mut random, mut drawn) = (Random::new(sag.seed, 0), vec![]);
+        let mut old_intercepts = self.intercepts.clone();
         let (tol, every_row) = (sag.parameters.tol, rows.len() == data.matrix.len());
         while sag.passes < sag.parameters.max_iter && !sag.converged {
-            let old_intercepts = self.intercepts.clone();
             // With replacement: in a shuffled order the method can diverge.
             for part in rows.chunks(picker.block_len()) {
                 (data.interrupt)()?;
@@ -146,15 +123,18 @@ impl Solver {
                     heads => self.steps(simd, &mut weights, picked, &drawn, &mut vec![0.0; heads]),
                 });
             }
-            std::mem::swap(&mut old, &mut sag.weights);
-            weights.read(&mut sag.weights);
-            if !dispatch!(simd => simd::all_within(simd, &sag.weights, 1e200)) {
+            let (of_weights, mut of_intercepts) =
+                (dispatch!(_ => weights.end_pass()), Movement::NONE);
+            if of_weights.overflowed() {
                 return Err(Error::Input("the weights overflowed; rescale X and y".into()));
             }
+            for (old, &new) in old_intercepts.iter_mut().zip(&self.intercepts) {
+                of_intercepts.note(std::array::from_mut(old), [new]);
+            }
             sag.passes += 1;
-            sag.converged = settled(&old, &sag.weights, tol, 0.0)
-                && settled(&old_intercepts, &self.intercepts, tol, 1.0);
+            sag.converged = of_weights.is_within(tol, 0.0) && of_intercepts.is_within(tol, 1.0);
         }
+        weights.read(&mut sag.weights);
         Ok(())
     }
 
@@ -214,15 +194,4 @@ impl Solver {
 fn sigmoid<S: Simd>(simd: S, score: f64) -> f64 {
     let power = f64x2::splat(simd, score * -std::f64::consts::LOG2_E).max(-100.0).min(100.0);
     simd::over_one_plus_exp2(f64x2::splat(simd, 1.0), power)[0]
-}
-
-/// Whether no value moved by more than `tol` times the largest of them and `floor`.
-fn settled(old: &[f64], new: &[f64], tol: f64, floor: f64) -> bool {
-    let (mut largest, mut moved) = (floor.to_bits(), 0);
-    // Magnitudes order as their bits do, and an integer maximum vectorises.
-    dispatch!(_ => for (old, new) in old.iter().zip(new) {
-        largest = largest.max(new.abs().to_bits());
-        moved = (new - old).abs().to_bits().max(moved);
-    });
-    f64::from_bits(moved) <= tol * f64::from_bits(largest)
 }

@@ -5,7 +5,7 @@
 
 use std::array::from_fn;
 
-use super::solve::Weights;
+use super::weights::{Movement, Weights};
 use crate::Result;
 use crate::minibatch::Feed;
 use crate::rows::Row;
@@ -30,6 +30,8 @@ struct Centring {
 pub struct SparseWeights<'a, const N: usize> {
     /// For each column and run, the bases and the sums.
     columns: Table<[[f64; N]; 2]>,
+    /// The weights at the end of the last pass.
+    previous: Table<[f64; N]>,
     centring: Vec<Centring>,
     mean: &'a [f64],
     mean_norm: f64,
@@ -49,6 +51,7 @@ impl<'a, const N: usize> SparseWeights<'a, N> {
         })?;
         Ok(Self {
             columns: Table::zeros(&[mean.len(), heads.div_ceil(N)])?,
+            previous: Table::zeros(&[mean.len(), heads.div_ceil(N)])?,
             centring: vec![Centring::default(); heads],
             mean,
             mean_norm: mean.iter().map(|value| value * value).sum(),
@@ -63,17 +66,30 @@ impl<'a, const N: usize> SparseWeights<'a, N> {
         if N == 1 { 1 } else { self.centring.len().div_ceil(N) }
     }
 
-    /// Brings the scale back to 1 and the clock to 0. Visits each score's weight in each column.
-    fn settle(&mut self, mut visit: impl FnMut(usize, usize, f64)) {
+    /// Brings the scale back to 1 and the clock to 0. If that `ends_pass`, it notes the weights.
+    #[inline(always)]
+    fn settle(&mut self, ends_pass: bool) -> Movement<1> {
         let (runs, scale, clock) = (self.runs(), self.scale, self.clock);
-        let (columns, mut by_mean) = (self.columns.chunks_exact_mut(runs), vec![[0.0; N]; runs]);
-        for (index, (column, mean)) in columns.zip(self.mean).enumerate() {
-            for ([bases, sums], by_mean) in column.iter_mut().zip(&mut by_mean) {
-                *bases = from_fn(|lane| scale * (bases[lane] - clock * sums[lane]));
-                *by_mean = from_fn(|lane| by_mean[lane] + bases[lane] * mean);
-            }
-            for (head, centring) in self.centring.iter().enumerate() {
-                visit(head, index, column[head / N][0][head % N] + centring.along * mean);
+        let [mut by_mean, mut along] = [(); 2].map(|()| vec![[0.0; N]; runs]);
+        along
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(&self.centring)
+            .for_each(|(a, head)| *a = head.along);
+        let columns = self.columns.chunks_exact_mut(runs).zip(self.previous.chunks_exact_mut(runs));
+        let mut movement = Movement::NONE;
+        for ((column, previous), &mean) in columns.zip(self.mean) {
+            for run in 0..runs {
+                let [bases, sums] = column[run];
+                let bases: [f64; N] = from_fn(|lane| scale * (bases[lane] - clock * sums[lane]));
+                column[run][0] = bases;
+                by_mean[run] = from_fn(|lane| by_mean[run][lane] + bases[lane] * mean);
+                if ends_pass {
+                    movement.note(
+                        &mut previous[run],
+                        from_fn(|lane| bases[lane] + along[run][lane] * mean),
+                    );
+                }
             }
         }
         // Measured afresh, so that rounding does not build up.
@@ -81,6 +97,12 @@ impl<'a, const N: usize> SparseWeights<'a, N> {
             centring.weights_by_mean = by_mean;
         }
         (self.scale, self.clock) = (1.0, 0.0);
+        movement.overall()
+    }
+
+    #[cold]
+    fn rescale(&mut self) {
+        self.settle(false);
     }
 }
 
@@ -155,12 +177,21 @@ impl<const N: usize> Weights for SparseWeights<'_, N> {
         self.scale *= shrink;
         self.clock += rate / self.scale;
         if self.scale < LEAST_SCALE {
-            self.settle(|_, _, _| ());
+            self.rescale();
         }
     }
 
-    fn read(&mut self, out: &mut [f64]) {
-        let width = self.mean.len();
-        self.settle(|head, column, weight| out[head * width + column] = weight);
+    #[inline(always)]
+    fn end_pass(&mut self) -> Movement<1> {
+        self.settle(true)
+    }
+
+    fn read(&self, out: &mut [f64]) {
+        let (weights, pitch) = (self.previous.as_flattened(), N * self.runs());
+        for (head, out) in out.chunks_exact_mut(self.mean.len()).enumerate() {
+            out.iter_mut()
+                .zip(weights[head..].iter().step_by(pitch))
+                .for_each(|(out, w)| *out = *w);
+        }
     }
 }

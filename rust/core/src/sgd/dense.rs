@@ -48,9 +48,11 @@ impl<'a, T: Weight> Source<T> for Dense<'a, T> {
                 let own = lane.simd_lt(T::from(spare as u8));
                 own.select(T::Vector::from_slice(simd, line), tail)
             } else {
-                let mut line: T::Line = bytemuck::Zeroable::zeroed();
-                line.as_mut()[..spare].copy_from_slice(&rest[..spare]);
-                load::<S, T>(simd, &line)
+                T::Vector::from_fn(
+                    simd,
+                    #[inline(always)]
+                    |k| *rest[..spare].get(k).unwrap_or(&T::default()),
+                )
             };
         }
         DenseRow { values, tail, ahead, pace: T::LANES }
@@ -66,8 +68,8 @@ impl<S: Simd, T: Weight> Features<S, T> for DenseRow<'_, S, T> {
     }
 
     #[inline(always)]
-    fn feature(&self, entry: usize) -> usize {
-        entry
+    fn indices(&self) -> &[u32] {
+        &[]
     }
 
     #[inline(always)]

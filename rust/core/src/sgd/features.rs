@@ -100,8 +100,14 @@ pub trait Features<S: Simd, T: Weight>: Copy {
     /// The stored values.
     fn values(&self) -> &[T];
 
+    /// The feature of each stored value; empty if dense.
+    fn indices(&self) -> &[u32];
+
     /// The feature of stored value `entry`.
-    fn feature(&self, entry: usize) -> usize;
+    #[inline(always)]
+    fn feature(&self, entry: usize) -> usize {
+        if Self::DENSE { entry } else { self.indices()[entry] as usize }
+    }
 
     /// `table · x` and `x · x`. The latter is NaN if a feature is past `width`.
     fn dot(&self, simd: S, table: &[T], width: usize) -> (T, T);
@@ -124,46 +130,58 @@ pub trait Features<S: Simd, T: Weight>: Copy {
     /// `x · x`.
     fn squares(&self, simd: S) -> T;
 
-    /// `table · x` for each class of a line; NaN if a feature is past the table.
+    /// `table · x` for each of `rows`, which store the same features, and each class of `tables`.
+    /// NaN if a feature is past the tables.
     #[inline(always)]
-    fn dot_classes(&self, simd: S, table: &[T]) -> T::Vector<S> {
-        Self::dot_classes_of(simd, &[*self], table)[0]
-    }
-
-    /// [`Self::dot_classes`] for rows that store the same features, which share each load.
-    #[inline(always)]
-    fn dot_classes_of<const ROWS: usize>(
+    fn dot_classes<const ROWS: usize, const TABLES: usize>(
         simd: S,
         rows: &[Self; ROWS],
-        table: &[T],
-    ) -> [T::Vector<S>; ROWS] {
+        tables: [&[T]; TABLES],
+    ) -> [[T::Vector<S>; TABLES]; ROWS] {
+        // With all lengths seen to be equal, the loop needs one check per feature at most.
         let len = rows[0].values().len();
-        let table = if Self::DENSE { &lines(table)[..len] } else { lines(table) };
-        let mut values = [&[][..]; ROWS];
-        values.iter_mut().zip(rows).for_each(|(values, row)| *values = &row.values()[..len]);
-        let mut sums = [[splat::<S, T>(simd, 0.0); 4]; ROWS];
-        let mut out = [splat::<S, T>(simd, f64::NAN); ROWS];
+        let width = if Self::DENSE { len } else { tables[0].len() / T::LANES };
+        let indices = &rows[0].indices()[..if Self::DENSE { 0 } else { len }];
+        let (mut values, mut all_lines) = ([&[][..]; ROWS], [&[][..]; TABLES]);
+        for (values, row) in values.iter_mut().zip(rows) {
+            *values = &row.values()[..len];
+        }
+        for (own, table) in all_lines.iter_mut().zip(tables) {
+            *own = &lines(table)[..width];
+        }
+        let mut sums = [[[splat::<S, T>(simd, 0.0); 4]; TABLES]; ROWS];
+        let mut out = [[splat::<S, T>(simd, f64::NAN); TABLES]; ROWS];
         macro_rules! take {
-            ($entry:expr, $chain:expr) => {{
-                let Some(line) = table.get(rows[0].feature($entry)) else { return out };
-                let line = load::<S, T>(simd, line);
-                for row in 0..ROWS {
-                    sums[row][$chain] = line.mul_add(values[row][$entry], sums[row][$chain]);
+            ($first:expr, $count:literal) => {{
+                let entries = $first..$first + $count;
+                for chain in 0..$count {
+                    let feature =
+                        if Self::DENSE { 0 } else { indices[entries.clone()][chain] as usize };
+                    if feature >= width {
+                        return out;
+                    }
+                    for (table, lines) in all_lines.iter().enumerate() {
+                        let line = if Self::DENSE {
+                            &lines[entries.clone()][chain]
+                        } else {
+                            &lines[feature]
+                        };
+                        let line = load::<S, T>(simd, line);
+                        for (sums, values) in sums.iter_mut().zip(values) {
+                            sums[table][chain] =
+                                line.mul_add(values[entries.clone()][chain], sums[table][chain]);
+                        }
+                    }
                 }
             }};
         }
-        let mut entry = 0;
-        while entry + 3 < len {
-            for chain in 0..4 {
-                take!(entry + chain, chain);
-            }
-            entry += 4;
+        for four in 0..len / 4 {
+            take!(4 * four, 4);
         }
-        while entry < len {
-            take!(entry, 0);
-            entry += 1;
+        for entry in len / 4 * 4..len {
+            take!(entry, 1);
         }
-        for (out, sums) in out.iter_mut().zip(sums) {
+        for (out, sums) in out.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
             *out = (sums[0] + sums[1]) + (sums[2] + sums[3]);
         }
         out
@@ -174,7 +192,14 @@ pub trait Features<S: Simd, T: Weight>: Copy {
     fn add_classes(&self, simd: S, factors: T::Vector<S>, table: &mut [T]) {
         let (table, values) = (lines_mut(table), self.values());
         if Self::DENSE {
-            for (line, &value) in table.iter_mut().zip(values) {
+            let ((eights, lines), (value_eights, values)) =
+                (table.as_chunks_mut::<8>(), values.as_chunks::<8>());
+            for (lines, &values) in eights.iter_mut().zip(value_eights) {
+                for (line, value) in lines.iter_mut().zip(values) {
+                    add_to::<S, T>(simd, factors, SimdBase::splat(simd, value), line);
+                }
+            }
+            for (line, &value) in lines.iter_mut().zip(values) {
                 add_to::<S, T>(simd, factors, SimdBase::splat(simd, value), line);
             }
             return;
@@ -196,10 +221,16 @@ pub trait Features<S: Simd, T: Weight>: Copy {
     }
 
     /// `Σ x_j · factor(j, x_j)` in double precision, for rows whose products overflow a single.
-    #[cold]
+    #[inline(always)]
     fn wide_sum(self, factor: &dyn Fn(usize, T) -> T) -> f64 {
-        let term = |(entry, &x): (usize, &T)| x.into() * factor(self.feature(entry), x).into();
-        self.values().iter().enumerate().map(term).sum()
+        // The row goes in as slices, so that the caller need not keep it in memory.
+        #[cold]
+        fn sum<T: Weight>(indices: &[u32], values: &[T], factor: &dyn Fn(usize, T) -> T) -> f64 {
+            let feature = |entry| indices.get(entry).map_or(entry, |&feature| feature as usize);
+            let term = |(entry, &x): (usize, &T)| x.into() * factor(feature(entry), x).into();
+            values.iter().enumerate().map(term).sum()
+        }
+        sum(self.indices(), self.values(), factor)
     }
 }
 

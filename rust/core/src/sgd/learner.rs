@@ -8,7 +8,7 @@ use super::score::Trust;
 use super::settings::{ClassWeight, Plan};
 use super::steps::{Coding, Stretch, Watch};
 use crate::label::Label;
-use crate::learner::{Batch, Call, Example, Learner, Output};
+use crate::learner::{Batch, Call, Example, Learner, LoneScore, Output};
 use crate::merge::Merge;
 use crate::model::{Dataset, Picked};
 use crate::rows::{Matrix, Precision, Row, Rows, check_values};
@@ -170,6 +170,16 @@ impl Learner for Sgd {
 
     fn predict_unchecked(&self, output: Output, rows: Rows, out: &mut [f64]) -> bool {
         self.score(output, rows, Trust::Unchecked, out)
+    }
+
+    fn lone_score(&self) -> Option<LoneScore<'_>> {
+        let (1, width) = self.dimensions() else { return None };
+        let reported = |feature| with_linear!(&self.linear, linear => linear.reported(0, feature));
+        Some(LoneScore {
+            weights: (0..width).map(reported).collect(),
+            intercept: reported(width),
+            link: Box::new(|output, out| self.link(output, 1, out)),
+        })
     }
 
     fn add_class(&mut self, slot: usize, label: &Label) {

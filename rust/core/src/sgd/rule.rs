@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::loss::{AnyLoss, Loss};
+use crate::loss::{AnyLoss, Loss, LossName};
 use crate::penalty::Penalty;
 use crate::rows::MAX_MAGNITUDE;
 use crate::schedule::{Plateau, Schedule, ScheduleName, without_overshoot};
@@ -45,6 +45,12 @@ impl Rule {
             without_overshoot(rate, weight * curvature * (squares + self.intercept_decay))
         });
         -(rate * weight) * slope.clamp(-MAX_SLOPE, MAX_SLOPE)
+    }
+
+    /// Whether it has `loss` and none of L1, averaging and passive-aggressive steps.
+    pub fn is_plain(&self, loss: LossName) -> bool {
+        let extras = self.penalty.l1 > 0.0 || self.average > 0;
+        self.loss.name == loss && !extras && !self.schedule.is_passive_aggressive()
     }
 
     /// Whether the size of a step depends on the row's norm.

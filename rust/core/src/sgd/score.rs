@@ -82,8 +82,8 @@ pub fn safe_dot<S: Simd, T: Weight>(
     if squares <= T::SAFE_SQUARES && (size_of::<T>() == 8 || dot.is_finite()) {
         return Some((dot, squares));
     }
-    (trust == Trust::Checked)
-        .then(|| (row.wide_sum(&|feature, _| table[feature]), row.wide_sum(&|_, x| x)))
+    (trust == Trust::Checked).then_some(())?;
+    Some((row.wide_sum(&move |feature, _| table[feature]), row.wide_sum(&|_, x| x)))
 }
 
 /// `x · x`, unless an unchecked row may not be valid.
@@ -97,12 +97,13 @@ pub fn safe_squares<S: Simd, T: Weight>(
     if squares <= T::SAFE_SQUARES {
         return Some(squares);
     }
-    (trust == Trust::Checked).then(|| row.wide_sum(&|_, x| x))
+    (trust == Trust::Checked).then_some(())?;
+    Some(row.wide_sum(&|_, x| x))
 }
 
 /// Writes `dots`, a row's products with a line of classes, unless an unchecked row may not be valid.
 #[inline(always)]
-pub fn safe_dots<S: Simd, T: Weight>(
+fn safe_dots<S: Simd, T: Weight>(
     row: &impl Features<S, T>,
     dots: T::Vector<S>,
     table: &[T],
@@ -114,7 +115,7 @@ pub fn safe_dots<S: Simd, T: Weight>(
     if !dots.is_finite().all_true() {
         (trust == Trust::Checked).then_some(())?;
         for (lane, out) in out.iter_mut().enumerate() {
-            *out = row.wide_sum(&|feature, _| table[feature * T::LANES + lane]);
+            *out = row.wide_sum(&move |feature, _| table[feature * T::LANES + lane]);
         }
     }
     Some(())
@@ -161,16 +162,34 @@ impl<T: Weight> Linear<T> {
         trust: Trust,
         out: &mut [f64],
     ) -> Option<()> {
+        // The usual case has its own loop, in which the others fold away.
+        if examples.positions.is_none() && self.clock.averaged == 0.0 {
+            return dispatch!(simd => {
+                let (examples, clock) = (Picked { positions: None, ..*examples }, Clock { averaged: 0.0, ..self.clock });
+                self.lone_scores(simd, rows, examples, clock, trust, out)
+            });
+        }
+        dispatch!(simd => self.lone_scores(simd, rows, *examples, self.clock, trust, out))
+    }
+
+    #[inline(always)]
+    fn lone_scores<S: Simd>(
+        &self,
+        simd: S,
+        rows: impl Source<T>,
+        examples: Picked,
+        clock: Clock,
+        trust: Trust,
+        out: &mut [f64],
+    ) -> Option<()> {
         let (weights, sums) = (&*self.groups[0].weights, &*self.groups[0].sums);
-        let (clock, intercepts) = (self.clock, [self.intercepts[0], self.intercept_sums[0]]);
-        dispatch!(simd => {
-            for (index, out) in out.iter_mut().enumerate() {
-                let row = rows.example(simd, examples, index);
-                let (dot, _) = safe_dot(simd, &row, weights, self.width, trust)?;
-                *out = reported_score(simd, &row, dot, sums, intercepts, &clock);
-            }
-            Some(())
-        })
+        let (width, intercepts) = (self.width, [self.intercepts[0], self.intercept_sums[0]]);
+        for (index, out) in out.iter_mut().enumerate() {
+            let row = rows.example(simd, &examples, index);
+            let (dot, _) = safe_dot(simd, &row, weights, width, trust)?;
+            *out = reported_score(simd, &row, dot, sums, intercepts, &clock);
+        }
+        Some(())
     }
 
     fn score_classes(
@@ -183,7 +202,7 @@ impl<T: Weight> Linear<T> {
         dispatch!(simd => self.score_tiles(simd, rows, examples, trust, out))
     }
 
-    /// Takes four rows through each group together, so that its table is fetched once for them.
+    /// Takes four dense rows through each group together, so that its table is fetched once for them.
     #[inline(always)]
     fn score_tiles<S: Simd, R: Source<T>>(
         &self,
@@ -193,66 +212,104 @@ impl<T: Weight> Linear<T> {
         trust: Trust,
         out: &mut [f64],
     ) -> Option<()> {
-        let columns = self.columns();
-        // With narrower registers, the sums of four rows would not fit.
-        let shares_loads = R::Row::<S>::DENSE && T::Native::<S>::LEN == T::LANES;
-        for (tile, out) in out.chunks_mut(4 * columns).enumerate() {
-            let (mut four, len) =
-                ([rows.example(simd, examples, 4 * tile); 4], out.len() / columns);
-            for (index, row) in four.iter_mut().enumerate().take(len) {
-                if index > 0 {
-                    *row = rows.example(simd, examples, 4 * tile + index);
-                }
+        let (columns, padded) = (self.columns(), self.groups.len() * T::LANES);
+        let tiles = if R::Row::<S>::DENSE && has_line_registers::<S, T>() {
+            out.len() / columns / 4
+        } else {
+            0
+        };
+        let (tiled, rest) = out.split_at_mut(4 * tiles * columns);
+        let mut dots = vec![0.0; if tiles > 0 { 4 * padded } else { padded }];
+        for (tile, out) in tiled.chunks_exact_mut(4 * columns).enumerate() {
+            let mut four = [rows.example(simd, examples, 4 * tile); 4];
+            for (index, row) in four.iter_mut().enumerate() {
+                *row = rows.example(simd, examples, 4 * tile + index);
                 safe_squares(simd, row, trust)?;
             }
             for (number, group) in self.groups.iter().enumerate() {
-                let (table, mut dots) = (&*group.weights, [0.0; 16]);
-                let mut shared = None;
-                if shares_loads && len == 4 {
-                    shared = Some(Features::dot_classes_of(simd, &four, table));
-                }
-                for (index, row) in four.iter().enumerate().take(len) {
-                    let own = match shared {
-                        Some(shared) => shared[index],
-                        None => row.dot_classes(simd, table),
-                    };
-                    safe_dots(row, own, table, trust, &mut dots)?;
-                    self.report_line(
-                        simd,
-                        row,
-                        number,
-                        &dots,
-                        &mut out[index * columns..][..columns],
-                    );
+                let products = Features::dot_classes(simd, &four, [&*group.weights]);
+                for (index, [products]) in products.into_iter().enumerate() {
+                    let dots = &mut dots[index * padded + number * T::LANES..];
+                    safe_dots(&four[index], products, &group.weights, trust, dots)?;
                 }
             }
+            for (index, out) in out.chunks_exact_mut(columns).enumerate() {
+                self.report(simd, &four[index], &dots[index * padded..], out);
+            }
+        }
+        for (index, out) in (4 * tiles..).zip(rest.chunks_exact_mut(columns)) {
+            let row = rows.example(simd, examples, index);
+            safe_squares(simd, &row, trust)?;
+            self.class_dots(simd, &row, trust, &mut dots)?;
+            self.report(simd, &row, &dots, out);
         }
         Some(())
     }
 
-    /// [`reported_score`] for the classes of group `number`, into their places in a row `out`.
+    /// Writes a row's product with each class's stored weights, padded to whole lines.
     #[inline(always)]
-    pub fn report_line<S: Simd>(
+    pub fn class_dots<S: Simd, F: Features<S, T>>(
         &self,
         simd: S,
-        row: &impl Features<S, T>,
-        number: usize,
+        row: &F,
+        trust: Trust,
+        out: &mut [f64],
+    ) -> Option<()> {
+        let mut first = 0;
+        macro_rules! take {
+            ($count:literal) => {
+                while let Some(groups) = self.groups[first..].first_chunk::<$count>() {
+                    let mut tables = [&[][..]; $count];
+                    for (table, group) in tables.iter_mut().zip(groups) {
+                        *table = &*group.weights;
+                    }
+                    let [products] = F::dot_classes(simd, &[*row], tables);
+                    for (products, table) in products.into_iter().zip(tables) {
+                        safe_dots(row, products, table, trust, &mut out[first * T::LANES..])?;
+                        first += 1;
+                    }
+                }
+            };
+        }
+        // Groups that go together share the loads of the row, and wait for memory at once.
+        if has_line_registers::<S, T>() {
+            take!(3);
+            take!(2);
+        }
+        take!(1);
+        Some(())
+    }
+
+    /// [`reported_score`] for each class, given the row's [`Self::class_dots`].
+    #[inline(always)]
+    pub fn report<S: Simd, F: Features<S, T>>(
+        &self,
+        simd: S,
+        row: &F,
         dots: &[f64],
         out: &mut [f64],
     ) {
-        let (clock, first) = (&self.clock, number * T::LANES);
-        let line = out[first..].iter_mut().zip(&dots[..T::LANES]);
+        let clock = self.clock;
         if clock.averaged == 0.0 {
-            for ((out, dot), intercept) in line.zip(&self.intercepts[first..]) {
+            for ((out, dot), intercept) in out.iter_mut().zip(dots).zip(&self.intercepts) {
                 *out = dot * clock.scale + intercept;
             }
             return;
         }
-        let (mut sums, table) = ([0.0; 16], &*self.groups[number].sums);
-        safe_dots(row, row.dot_classes(simd, table), table, Trust::Checked, &mut sums);
-        for (((out, dot), sum), intercept_sum) in line.zip(sums).zip(&self.intercept_sums[first..])
-        {
-            *out = (sum + clock.scale_sum * dot + intercept_sum) / clock.averaged;
+        for (number, (out, group)) in out.chunks_mut(T::LANES).zip(&self.groups).enumerate() {
+            let ([[products]], mut sums) =
+                (F::dot_classes(simd, &[*row], [&*group.sums]), [0.0; 16]);
+            safe_dots(row, products, &group.sums, Trust::Checked, &mut sums);
+            for ((column, out), sum) in (number * T::LANES..).zip(out).zip(sums) {
+                *out = (sum + clock.scale_sum * dots[column] + self.intercept_sums[column])
+                    / clock.averaged;
+            }
         }
     }
+}
+
+/// Whether a register holds a line. With narrower ones, the sums of several lines would not fit.
+#[inline(always)]
+fn has_line_registers<S: Simd, T: Weight>() -> bool {
+    T::Native::<S>::LEN == T::LANES
 }

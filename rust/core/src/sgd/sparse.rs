@@ -7,9 +7,6 @@ use crate::model::Picked;
 use crate::rows::Sparse;
 use crate::simd::{self, Select, Simd, SimdBase, SimdFloat};
 
-/// A table up to this size stays in cache by itself.
-const CACHED_BYTES: usize = 600 << 10;
-
 /// A sparse row, and the entries from its start to the end of its batch. Reading on into those,
 /// under a mask, spares a loop of unpredictable length over a row's last few entries.
 #[derive(Clone, Copy)]
@@ -41,8 +38,10 @@ impl<'a, T: Weight> Source<T> for Sparse<'a, T> {
                 simd::prefetch(self.values, later + 16 * line + 8);
             }
         }
-        let (onward_indices, onward_values) = (&self.indices[start..], &self.values[start..]);
-        let (indices, values) = (&onward_indices[..end - start], &onward_values[..end - start]);
+        // With equal lengths, one check serves both slices.
+        let (indices, values) = (self.indices, &self.values[..self.indices.len()]);
+        let (onward_indices, onward_values) = (&indices[start..], &values[start..]);
+        let (indices, values) = (&indices[start..end], &values[start..end]);
         let ahead = if examples.positions.is_some() { 0 } else { AHEAD_BYTES / 8 };
         SparseRow { indices, values, onward_indices, onward_values, ahead }
     }
@@ -50,10 +49,8 @@ impl<'a, T: Weight> Source<T> for Sparse<'a, T> {
     #[inline(always)]
     fn prefetch_table(&self, examples: &Picked, index: usize, table: &[T], pitch: usize) {
         let len = examples.positions.map_or(self.starts.len() - 1, <[u32]>::len);
-        if size_of_val(table) > CACHED_BYTES && index + 2 < len {
-            for &feature in self.row(examples.position(index + 2)).indices {
-                simd::prefetch(table, feature as usize * pitch);
-            }
+        if simd::outgrows_cache(table) && index + 2 < len {
+            simd::prefetch_each(table, self.row(examples.position(index + 2)).indices, pitch);
         }
     }
 }
@@ -68,28 +65,26 @@ impl<T: Weight> SparseRow<'_, T> {
         mut visit: impl FnMut(&[u32; 8], T::Eight<S>) -> Option<()>,
     ) -> Option<()> {
         let (len, zero) = (self.indices.len(), T::Eight::splat(simd, T::default()));
-        let onward =
-            self.onward_indices.as_chunks().0.iter().zip(self.onward_values.as_chunks::<8>().0);
-        let (lanes, mut first) = (
-            T::Eight::from_fn(
+        let eights = len.div_ceil(8).min(self.onward_indices.len() / 8);
+        let (indices, values) =
+            (self.onward_indices.as_chunks().0, self.onward_values.as_chunks::<8>().0);
+        for (eight, (indices, values)) in
+            indices[..eights].iter().zip(&values[..eights]).enumerate()
+        {
+            simd::prefetch(indices, self.ahead);
+            simd::prefetch(values, self.ahead);
+            let lanes = T::Eight::from_fn(
                 simd,
                 #[inline(always)]
                 |k| T::of(k as f64),
-            ),
-            0,
-        );
-        let last_is_own = lanes.simd_lt(T::from((len % 8) as u8));
-        for (indices, values) in onward.take(len.div_ceil(8)) {
-            simd::prefetch(indices, self.ahead);
-            simd::prefetch(values, self.ahead);
-            first += 8;
-            let values = T::Eight::from_slice(simd, values);
-            visit(indices, if first <= len { values } else { last_is_own.select(values, zero) })?;
+            );
+            let is_own = lanes.simd_lt(T::of((len - 8 * eight) as i64 as f64));
+            visit(indices, is_own.select(T::Eight::from_slice(simd, values), zero))?;
         }
-        if first < len {
-            let (mut indices, mut values) = ([0; 8], [T::default(); 8]);
-            indices[..len - first].copy_from_slice(&self.indices[first..]);
-            values[..len - first].copy_from_slice(&self.values[first..]);
+        if 8 * eights < len {
+            std::hint::cold_path();
+            let indices = simd::first_eight(&self.indices[8 * eights..], 0);
+            let values = simd::first_eight(&self.values[8 * eights..], T::default());
             visit(&indices, T::Eight::from_slice(simd, &values))?;
         }
         Some(())
@@ -105,8 +100,8 @@ impl<S: Simd, T: Weight> Features<S, T> for SparseRow<'_, T> {
     }
 
     #[inline(always)]
-    fn feature(&self, entry: usize) -> usize {
-        self.indices[entry] as usize
+    fn indices(&self) -> &[u32] {
+        self.indices
     }
 
     #[inline(always)]
@@ -117,11 +112,7 @@ impl<S: Simd, T: Weight> Features<S, T> for SparseRow<'_, T> {
             simd,
             #[inline(always)]
             |features, values| {
-                let mut weights = [T::default(); 8];
-                for (weight, &feature) in weights.iter_mut().zip(features) {
-                    *weight = *table.get(feature as usize)?;
-                }
-                sum = values.mul_add(T::Eight::from_slice(simd, &weights), sum);
+                sum = values.mul_add(simd::gather(simd, table, features)?, sum);
                 squares = values.mul_add(values, squares);
                 Some(())
             },

@@ -3,7 +3,7 @@
 use super::features::{Features, Source};
 use super::linear::{Linear, Weight, fold};
 use super::rule::Rule;
-use super::score::{Native, Trust, converted, reported_score, safe_dot, safe_dots, safe_squares};
+use super::score::{Native, Trust, converted, reported_score, safe_dot, safe_squares};
 use crate::dispatch;
 use crate::loss::{Loss, LossName};
 use crate::model::Picked;
@@ -78,12 +78,8 @@ impl<T: Weight> Linear<T> {
             (Some(Native::Sparse(rows)), Coding::Each(class_weights)) => {
                 dispatch!(simd => self.learn_classes(simd, rows, stretch, class_weights, before))
             }
-            (Some(Native::Dense(rows)), _) => {
-                dispatch!(simd => self.learn_lone(simd, rows, stretch, watch, before))
-            }
-            (Some(Native::Sparse(rows)), _) => {
-                dispatch!(simd => self.learn_lone(simd, rows, stretch, watch, before))
-            }
+            (Some(Native::Dense(rows)), _) => self.learn_lone(rows, stretch, watch, before),
+            (Some(Native::Sparse(rows)), _) => self.learn_lone(rows, stretch, watch, before),
             (None, _) if stretch.trust == Trust::Unchecked => 0,
             (None, _) => converted::<T, _>(examples.rows, |rows: Rows| {
                 self.learn(
@@ -95,16 +91,46 @@ impl<T: Weight> Linear<T> {
         }
     }
 
-    #[inline(always)]
-    fn learn_lone<S: Simd, R: Source<T>>(
+    /// The two usual classifiers get loops of their own, in which the other options fold away.
+    fn learn_lone(
         &mut self,
-        simd: S,
-        rows: R,
-        &Stretch { ref examples, coding, rule, trust }: &Stretch,
+        rows: impl Source<T>,
+        stretch: &Stretch,
         watch: &mut Watch,
         before: &mut [f64],
     ) -> usize {
-        let (mut tables, mut clock) = (self.groups[0].tables(), self.clock);
+        let is_plain =
+            |loss| matches!(stretch.coding, Coding::Against(..)) && stretch.rule.is_plain(loss);
+        if is_plain(LossName::Hinge) {
+            dispatch!(simd => self.lone_steps(simd, Some(LossName::Hinge), rows, stretch, watch, before))
+        } else if is_plain(LossName::LogLoss) {
+            dispatch!(simd => self.lone_steps(simd, Some(LossName::LogLoss), rows, stretch, watch, before))
+        } else {
+            dispatch!(simd => self.lone_steps(simd, None, rows, stretch, watch, before))
+        }
+    }
+
+    #[inline(always)]
+    fn lone_steps<S: Simd, R: Source<T>>(
+        &mut self,
+        simd: S,
+        plain_loss: Option<LossName>,
+        rows: R,
+        &Stretch { examples, coding, rule, trust }: &Stretch,
+        watch: &mut Watch,
+        before: &mut [f64],
+    ) -> usize {
+        let (mut tables, mut clock, mut rule) = (self.groups[0].tables(), self.clock, *rule);
+        if let Some(loss) = plain_loss {
+            // All of this is so already. Saying it lets the compiler see it.
+            assert!(
+                matches!(coding, Coding::Against(..)) && !rule.schedule.is_passive_aggressive()
+            );
+            (rule.loss.name, rule.penalty.l1, rule.average) = (loss, 0.0, 0);
+            (tables.sums, tables.paid, clock.scale_sum, clock.averaged) =
+                (&mut [], &mut [], 0.0, 0.0);
+        }
+        let (rule, examples) = (&rule, &examples);
         let (mut intercept, mut intercept_sum) = (self.intercepts[0], self.intercept_sums[0]);
         let lowest_scale = T::LOWEST_SCALE[usize::from(rule.average > 0)];
         let (dense, truncates) = (R::Row::<S>::DENSE, rule.penalty.l1 > 0.0);
@@ -157,28 +183,28 @@ impl<T: Weight> Linear<T> {
                 }
                 _ => None,
             };
-            let (mut step, mut change) = if let Some(change) = quick {
-                (change.into() * clock.scale, change)
-            } else {
-                let step = rule.step(score, target, weight, squares, rate);
-                (step, T::of(step * inverse))
-            };
-            if (step * inverse).powi(2) * (squares + 1.0) > T::MAX_CHANGE * T::MAX_CHANGE {
-                change = T::of(largest_change::<T>(step, squares));
-                step = change.into() * clock.scale;
-            }
-            intercept += rule.intercept_decay * (step - rate * rule.intercept_cost);
-
             let mut old_norms = (0.0, 0.0);
             if truncates && !dense && matches!(watch, Watch::Objective(_)) {
                 old_norms = row.norms(simd, tables.weights);
             }
-            if step != 0.0 {
+            let mut step = 0.0;
+            // This branch is hard to predict, so it waits for as little as it can.
+            if quick.is_some() || rule.loss.slope(score, target) != 0.0 {
+                step = match quick {
+                    Some(change) => change.into() * clock.scale,
+                    None => rule.step(score, target, weight, squares, rate),
+                };
+                let mut change = quick.unwrap_or(T::of(step * inverse));
+                if (step * inverse).powi(2) * (squares + 1.0) > T::MAX_CHANGE * T::MAX_CHANGE {
+                    change = T::of(largest_change::<T>(step, squares));
+                    step = change.into() * clock.scale;
+                }
                 row.add(simd, change, tables.weights);
                 if clock.scale_sum != 0.0 {
                     row.add(simd, T::of(-clock.scale_sum * change.into()), tables.sums);
                 }
             }
+            intercept += rule.intercept_decay * (step - rate * rule.intercept_cost);
             if let Watch::Objective(tally) = watch {
                 tally.shrink(shrinkage);
                 if !truncates {
@@ -222,15 +248,14 @@ impl<T: Weight> Linear<T> {
         for index in 0..examples.len() {
             let row = rows.example(simd, examples, index);
             let Some(squares) = safe_squares(simd, &row, trust) else { return index };
-            for (number, dots) in numbers.chunks_exact_mut(T::LANES).enumerate() {
-                let weights = &*self.groups[number].weights;
-                if safe_dots(&row, row.dot_classes(simd, weights), weights, trust, dots).is_none() {
-                    return index;
-                }
-                rows.prefetch_table(examples, index, weights, T::LANES);
-                if let Some(out) = before.get_mut(index * columns..(index + 1) * columns) {
-                    self.report_line(simd, &row, number, dots, out);
-                }
+            if self.class_dots(simd, &row, trust, &mut numbers).is_none() {
+                return index;
+            }
+            for group in &self.groups {
+                rows.prefetch_table(examples, index, &group.weights, T::LANES);
+            }
+            if let Some(out) = before.get_mut(index * columns..(index + 1) * columns) {
+                self.report(simd, &row, &numbers, out);
             }
             if rule.skips(squares) {
                 self.clock.skipped += 1.0;

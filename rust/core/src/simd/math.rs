@@ -1,6 +1,6 @@
 //! Elementary functions on whole vectors.
 
-use super::vectors::f64x8;
+use super::vectors::{f64x2, f64x8};
 use super::{Select, Simd, SimdBase, SimdFloat};
 use crate::rows::Real;
 
@@ -98,8 +98,7 @@ pub fn map_in_place<S: Simd>(simd: S, values: &mut [f64], map: impl Fn(f64x8<S>)
         map(f64x8::load_array_ref(simd, values)).store_array(values);
     }
     if !rest.is_empty() {
-        let padded = std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(0.0));
-        let mapped = map(f64x8::load_array(simd, padded));
+        let mapped = map(super::padded(simd, rest, 0.0));
         rest.iter_mut().zip(mapped.to_array()).for_each(|(value, mapped)| *value = mapped);
     }
 }
@@ -178,6 +177,27 @@ pub fn softmax_rows<S: Simd>(simd: S, values: &mut [f64], columns: usize) {
 #[inline(always)]
 pub fn sigmoid<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(simd: S, x: V) -> V {
     V::splat(simd, T::of(1.0)) / (exp(simd, -x) + T::of(1.0))
+}
+
+/// Turns the scores in the first half of `out` into the pairs `sigmoid(-x), sigmoid(x)` that fill it.
+#[inline(always)]
+pub fn sigmoid_pairs<S: Simd>(simd: S, out: &mut [f64]) {
+    #[inline(always)]
+    fn pairs<S: Simd, V: SimdFloat<S, Element = f64>>(simd: S, x: V) -> (V, V) {
+        let odds = exp(simd, -x);
+        let positive = V::splat(simd, 1.0) / (odds + 1.0);
+        // The product can round past 1.
+        (odds * positive).min(1.0).interleave(positive)
+    }
+    let (len, whole) = (out.len() / 2, out.len() / 16);
+    for row in (8 * whole..len).rev() {
+        pairs(simd, f64x2::splat(simd, out[row])).0.store_slice(&mut out[2 * row..][..2]);
+    }
+    for first in (0..whole).rev().map(|eight| 8 * eight) {
+        let (low, high) = pairs(simd, f64x8::from_slice(simd, &out[first..first + 8]));
+        low.store_slice(&mut out[2 * first..][..8]);
+        high.store_slice(&mut out[2 * first + 8..][..8]);
+    }
 }
 
 #[cfg(test)]

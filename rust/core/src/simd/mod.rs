@@ -11,9 +11,10 @@ use std::sync::LazyLock;
 pub use fearless_simd::prelude::*;
 pub use fearless_simd::{self as vectors, Level};
 pub use math::{
-    exp, ln, map_in_place, over_one_plus_exp2, sigmoid, softmax, softmax_rows, take_logarithms,
+    exp, ln, map_in_place, over_one_plus_exp2, sigmoid, sigmoid_pairs, softmax, softmax_rows,
+    take_logarithms,
 };
-pub use slices::{all_within, axpy, dot, largest, padded, scale, tame};
+pub use slices::{all_within, axpy, dot, first_eight, gather, largest, padded, scale, sum, tame};
 
 /// The number of values in a vector of doubles, at every level.
 pub const LANES: usize = 8;
@@ -73,6 +74,21 @@ pub fn prefetch<T>(items: &[T], index: usize) {
     unsafe {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
     }
+}
+
+/// Whether `table` is too large to stay in cache by itself.
+#[inline(always)]
+pub fn outgrows_cache<T>(table: &[T]) -> bool {
+    size_of_val(table) > 600 << 10
+}
+
+/// Starts loading `table[column * pitch]` for each of `columns`.
+#[inline(always)]
+pub fn prefetch_each<T>(table: &[T], columns: &[u32], pitch: usize) {
+    let (eights, rest) = columns.as_chunks::<8>();
+    let fetch = |&column: &u32| prefetch(table, column as usize * pitch);
+    eights.iter().for_each(|eight| eight.iter().for_each(fetch));
+    rest.iter().for_each(fetch);
 }
 
 /// Runs a test body once for each level that this CPU has.

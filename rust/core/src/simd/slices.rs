@@ -1,7 +1,7 @@
 //! Vector kernels behind plain slice signatures.
 
-use super::vectors::f64x8;
-use super::{LANES, Simd, SimdBase, SimdFloat};
+use super::vectors::{f64x8, u32x8};
+use super::{LANES, Simd, SimdBase, SimdFloat, SimdMask};
 use crate::rows::Real;
 
 /// `a · b`, over the shorter of the two.
@@ -46,6 +46,34 @@ pub fn axpy<S: Simd, T: Real>(simd: S, factor: T, x: &[T], y: &mut [T]) {
     }
 }
 
+/// The sum of `values`.
+#[inline(always)]
+pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
+    let (whole, rest) = values.as_chunks();
+    let mut sums = f64x8::splat(simd, 0.0);
+    for values in whole {
+        sums += f64x8::load_array_ref(simd, values);
+    }
+    sums.reduce_sum() + rest.iter().sum::<f64>()
+}
+
+/// The values of `table` at `places`, unless one is outside it.
+#[inline(always)]
+pub fn gather<S: Simd, T: Real>(simd: S, table: &[T], places: &[u32; 8]) -> Option<T::Eight<S>> {
+    let (places, len) = (u32x8::load_array_ref(simd, places), table.len().min(1 << 31) as u32);
+    if places.simd_ge(len).any_true() {
+        return None;
+    }
+    let places = places.to_array();
+    Some(T::Eight::from_fn(
+        simd,
+        #[inline(always)]
+        // SAFETY: this copy of all eight places was checked above. A check each, or the extraction
+        // from the vector that the volatile read prevents, costs a third of a sparse dot product.
+        |lane| unsafe { *table.get_unchecked(std::ptr::read_volatile(&places[lane]) as usize) },
+    ))
+}
+
 /// `values *= factor`.
 #[inline(always)]
 pub fn scale<S: Simd, T: Real>(_: S, factor: T, values: &mut [T]) {
@@ -88,12 +116,18 @@ pub fn padded<S: Simd>(simd: S, values: &[f64], filling: f64) -> f64x8<S> {
     match (values.first_chunk(), values) {
         (Some(whole), _) => f64x8::load_array(simd, *whole),
         (None, &[only]) => f64x8::splat(simd, only).slide::<{ LANES - 1 }>(filling),
-        _ => f64x8::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| *values.get(lane).unwrap_or(&filling),
-        ),
+        _ => f64x8::load_array(simd, first_eight(values, filling)),
     }
+}
+
+/// [`padded`] for any type, without the call that copying a slice makes.
+#[inline(always)]
+pub fn first_eight<T: Copy>(values: &[T], filling: T) -> [T; 8] {
+    let mut eight = [filling; 8];
+    for (lane, out) in eight.iter_mut().enumerate() {
+        *out = *values.get(lane).unwrap_or(&filling);
+    }
+    eight
 }
 
 #[inline(always)]
@@ -126,6 +160,20 @@ mod tests {
                 let mut spoiled = a.clone();
                 spoiled[at] = T::of(bad);
                 assert!(!all_within(simd, &spoiled, T::of(8.0)));
+            }
+        });
+    }
+
+    #[test]
+    fn gathering_refuses_a_place_outside_the_table() {
+        let table = whole_numbers::<f64>(20, 5);
+        crate::at_each_level!(simd => for lane in 0..8 {
+            let mut places = [19, 0, 3, 3, 7, 1, 18, 2];
+            assert_eq!(gather(simd, &table, &places).unwrap()[lane], table[places[lane] as usize]);
+            assert_eq!(sum(simd, &table[lane..]), table[lane..].iter().sum::<f64>());
+            for outside in [20, 1 << 31, u32::MAX] {
+                places[lane] = outside;
+                assert!(gather(simd, &table, &places).is_none());
             }
         });
     }

@@ -42,23 +42,12 @@ pub struct Column<T> {
     pub alpha: f64,
 }
 
-fn scalar_powers(x: f64) -> [f64; TERMS] {
+fn powers(x: f64) -> [f64; TERMS] {
     let mut power = 1.0;
     [(); TERMS].map(|()| {
         power *= x;
         power
     })
-}
-
-/// `x` to the powers 1 to 8.
-#[inline(always)]
-fn powers<S: Simd>(simd: S, x: f64) -> f64x8<S> {
-    let (x, one) = (f64x8::splat(simd, x), f64x8::splat(simd, 1.0));
-    let square = x * x;
-    let odd = f64x8::load_array(simd, [0., 1., 0., 1., 0., 1., 0., 1.]).simd_gt(0.0);
-    let pair = f64x8::load_array(simd, [0., 0., 1., 1., 0., 0., 1., 1.]).simd_gt(0.0);
-    let half = f64x8::load_array(simd, [0., 0., 0., 0., 1., 1., 1., 1.]).simd_gt(0.0);
-    odd.select(square, x) * pair.select(square, one) * half.select(square * square, one)
 }
 
 impl Absences {
@@ -81,6 +70,7 @@ impl Absences {
         row: Row,
         threshold: f64,
         row_weight: f64,
+        spare: &mut Vec<f64>,
     ) {
         let Column { counts, pitch, weight, alpha } = column;
         self.log_sum.take();
@@ -88,45 +78,53 @@ impl Absences {
             self.rescale(Column { counts, pitch, weight, alpha });
         }
         let (limit, per_scale) = (FREQUENT * self.scale, 1.0 / self.scale);
-        let mut sums = f64x8::load_array(simd, self.power_sums);
+        let padded = row.entries().next_multiple_of(8);
+        spare.clear();
+        spare.resize(2 * padded, 0.0);
+        let (olds, news) = spare.split_at_mut(padded);
+        let mut changes = olds.iter_mut().zip(&mut *news);
         row.for_each(
             #[inline(always)]
             |feature, value| {
                 let old = counts[feature * pitch];
-                let raised = old + row_weight * f64::from(value > threshold);
+                let raised = old + if value > threshold { row_weight } else { 0.0 };
                 // Colliding hashes can repeat a feature within a row.
                 let new = if raised < weight { raised } else { weight };
                 counts[feature * pitch] = new;
-                let (was_rare, is_rare) = (old <= limit, new <= limit);
-                if was_rare != is_rare {
+                if (old <= limit) != (new <= limit) {
                     self.frequent.push(feature as u32);
                 }
-                let zero = f64x8::splat(simd, 0.0);
-                let gained = f64x8::splat(simd, new)
-                    .simd_le(limit)
-                    .select(powers(simd, new * per_scale), zero);
-                let lost = f64x8::splat(simd, old)
-                    .simd_le(limit)
-                    .select(powers(simd, old * per_scale), zero);
-                sums += gained - lost;
+                if let Some(change) = changes.next() {
+                    (*change.0, *change.1) = (old, new);
+                }
             },
         );
-        self.power_sums = sums.to_array();
+        let zero = f64x8::splat(simd, 0.0);
+        let mut sums = [zero; TERMS];
+        for (old, new) in olds.as_chunks().0.iter().zip(news.as_chunks().0) {
+            let (old, new) = (f64x8::load_array_ref(simd, old), f64x8::load_array_ref(simd, new));
+            let old = old.simd_le(limit).select(old * per_scale, zero);
+            let new = new.simd_le(limit).select(new * per_scale, zero);
+            let (mut lost, mut gained) = (old, new);
+            for sum in &mut sums {
+                *sum += gained - lost;
+                (lost, gained) = (lost * old, gained * new);
+            }
+        }
+        for (total, sum) in self.power_sums.iter_mut().zip(sums) {
+            *total += sum.reduce_sum();
+        }
     }
 
     #[cold]
     fn rescale(&mut self, Column { counts, pitch, weight, alpha }: Column<&[f64]>) {
         let (scale, sums) = (weight + alpha, &mut self.power_sums);
-        sums.iter_mut()
-            .zip(scalar_powers(self.scale / scale))
-            .for_each(|(sum, ratio)| *sum *= ratio);
+        sums.iter_mut().zip(powers(self.scale / scale)).for_each(|(sum, ratio)| *sum *= ratio);
         self.scale = scale;
         self.frequent.retain(|&feature| {
             let count = counts[feature as usize * pitch];
             if count <= FREQUENT * scale {
-                sums.iter_mut()
-                    .zip(scalar_powers(count / scale))
-                    .for_each(|(sum, power)| *sum += power);
+                sums.iter_mut().zip(powers(count / scale)).for_each(|(sum, power)| *sum += power);
             }
             count > FREQUENT * scale
         });
@@ -141,7 +139,7 @@ impl Absences {
                     ((weight - counts[feature as usize * pitch]).max(0.0) + alpha) * per_whole,
                 );
             }
-            let terms = self.power_sums.iter().zip(scalar_powers(self.scale * per_whole)).zip(1..);
+            let terms = self.power_sums.iter().zip(powers(self.scale * per_whole)).zip(1..);
             absent.ln() - terms.map(|((sum, ratio), k)| sum * ratio / f64::from(k)).sum::<f64>()
         })
     }

@@ -153,6 +153,12 @@ impl Learner for CountBayes {
         for index in 0..batch.rows.len() {
             let Example { row, target, weight } = batch.example(index);
             let (class, columns) = (target[0] as usize, index * classes..(index + 1) * classes);
+            if let Some(&later) = batch.targets.get(index + 2) {
+                batch
+                    .rows
+                    .row(index + 2)
+                    .prefetch_from(&self.counts[later as usize..], self.pitch());
+            }
             if let Some(before) = before.get_mut(columns.clone()) {
                 self.log_joint(row, &terms, before);
             }
@@ -209,6 +215,8 @@ impl Learner for CountBayes {
             let mut wider = Table::grown(self.width * self.pitch());
             let features =
                 wider.chunks_exact_mut(self.pitch()).zip(self.counts.chunks_exact(old_pitch));
+            // Zeros are not copied, nor read before the first row, so that their pages stay untouched.
+            let features = features.take_while(|_| self.priors.total() > 0.0);
             for (new, old) in features.filter(|(_, old)| old.iter().any(|&count| count != 0.0)) {
                 new[..old_pitch].copy_from_slice(old);
             }

@@ -55,7 +55,7 @@ impl CountBayes {
         if let Events::Bernoulli(threshold) = self.events {
             let column = Column { counts, pitch, weight: class_weight, alpha: self.alpha[0] };
             let (absences, threshold) = (&mut self.absences[class], threshold.unwrap_or(0.0));
-            return dispatch!(simd => absences.learn(simd, column, row, threshold, weight));
+            return dispatch!(simd => absences.learn(simd, column, row, threshold, weight, spare));
         }
         let mut total = 0.0;
         row.for_each(|feature, value| {
@@ -87,14 +87,33 @@ impl CountBayes {
 
     /// Writes each class's `ln(prior × likelihood)`, less [`Self::common_term`].
     pub(super) fn log_joint(&self, row: Row, terms: &[ClassTerm], out: &mut [f64]) {
-        match (self.events, self.pitch()) {
-            (Events::Multinomial, 2) => self.multinomial::<2>(row, terms, out),
-            (Events::Multinomial, 4) => self.multinomial::<4>(row, terms, out),
-            (Events::Multinomial, _) => dispatch!(_ => self.multinomial::<8>(row, terms, out)),
-            (Events::Bernoulli(above), 2) => self.bernoulli::<2>(row, above, terms, out),
-            (Events::Bernoulli(above), 4) => self.bernoulli::<4>(row, above, terms, out),
-            (Events::Bernoulli(above), _) => {
-                dispatch!(_ => self.bernoulli::<8>(row, above, terms, out))
+        for (first, (out, terms)) in (0..).step_by(32).zip(out.chunks_mut(32).zip(terms.chunks(32)))
+        {
+            match out.len() {
+                ..=2 => self.some_classes::<2>(row, first, terms, out),
+                3..=4 => self.some_classes::<4>(row, first, terms, out),
+                5..=8 => dispatch!(_ => self.some_classes::<8>(row, first, terms, out)),
+                9..=16 => dispatch!(_ => self.some_classes::<16>(row, first, terms, out)),
+                17..=24 => dispatch!(_ => self.some_classes::<24>(row, first, terms, out)),
+                _ => dispatch!(_ => self.some_classes::<32>(row, first, terms, out)),
+            }
+        }
+    }
+
+    /// [`Self::log_joint`] for up to `N` classes from `first` on, in one pass over the row.
+    #[inline(always)]
+    fn some_classes<const N: usize>(
+        &self,
+        row: Row,
+        first: usize,
+        terms: &[ClassTerm],
+        out: &mut [f64],
+    ) {
+        match self.events {
+            Events::Multinomial => self.multinomial::<N>(row, first, terms, out),
+            Events::Bernoulli(above) => {
+                out.iter_mut().zip(terms).for_each(|(out, term)| *out = term.fixed);
+                self.add_present::<N>(row, first, above.unwrap_or(0.0), out);
             }
         }
     }
@@ -107,72 +126,65 @@ impl CountBayes {
         sum
     }
 
-    /// Works on `N` classes at a time.
     #[inline(always)]
-    fn multinomial<const N: usize>(&self, row: Row, terms: &[ClassTerm], out: &mut [f64]) {
-        let (logarithms, groups) = (self.logarithms().as_chunks::<N>().0, self.pitch() / N);
-        for (group, (out, terms)) in out.chunks_mut(N).zip(terms.chunks(N)).enumerate() {
-            let (mut sums, mut total) = ([0.0; N], 0.0);
-            row.for_each(
-                #[inline(always)]
-                |feature, value| {
-                    let logarithms = &logarithms[feature * groups + group];
-                    for lane in 0..N {
-                        sums[lane] += value * logarithms[lane];
-                    }
-                    total += value;
-                },
-            );
-            for ((out, term), sum) in out.iter_mut().zip(terms).zip(sums) {
-                *out = term.fixed + (sum + total * term.per_unit);
-            }
-        }
-    }
-
-    /// Works on `N` classes at a time. The odds of the present features are multiplied up, with a
-    /// logarithm only as often as the range of an `f64` demands.
-    #[inline(always)]
-    fn bernoulli<const N: usize>(
+    fn multinomial<const N: usize>(
         &self,
         row: Row,
-        above: Option<f64>,
+        first: usize,
         terms: &[ClassTerm],
         out: &mut [f64],
     ) {
-        let (counts, groups) = (self.counts.as_chunks::<N>().0, self.pitch() / N);
-        let (threshold, alpha) = (above.unwrap_or(0.0), self.alpha[0]);
-        let span = (self.priors.total() + alpha).max(1.0) / alpha.min(1.0);
-        let factors = (1000 / ((span.to_bits() >> 52) - 1022)).max(1);
-        for (group, (out, terms)) in out.chunks_mut(N).zip(terms.chunks(N)).enumerate() {
-            let mut weights = [0.0; N];
-            weights[..out.len()].copy_from_slice(&self.priors.counts()[group * N..][..out.len()]);
-            out.iter_mut().zip(terms).for_each(|(out, term)| *out = term.fixed);
-            let (mut present, mut absent, mut room) = ([1.0; N], [1.0; N], factors);
-            row.for_each(
-                #[inline(always)]
-                |feature, value| {
-                    if value > threshold {
-                        let counts = &counts[feature * groups + group];
-                        for lane in 0..N {
-                            present[lane] *= counts[lane] + alpha;
-                            absent[lane] *= (weights[lane] - counts[lane]).abs() + alpha;
-                        }
-                        room -= 1;
-                        if room == 0 {
-                            add_log_odds(out, present, absent);
-                            (present, absent, room) = ([1.0; N], [1.0; N], factors);
-                        }
-                    }
-                },
-            );
-            add_log_odds(out, present, absent);
+        let (logarithms, pitch) = (&self.logarithms()[first..], self.pitch());
+        let (mut sums, mut total) = ([0.0; N], 0.0);
+        row.for_each(
+            #[inline(always)]
+            |feature, value| {
+                for (sum, logarithm) in sums.iter_mut().zip(&logarithms[feature * pitch..][..N]) {
+                    *sum += value * logarithm;
+                }
+                total += value;
+            },
+        );
+        for ((out, term), sum) in out.iter_mut().zip(terms).zip(sums) {
+            *out = term.fixed + (sum + total * term.per_unit);
         }
+    }
+
+    /// Adds the log odds of the features above `threshold`. The odds are multiplied up, with a
+    /// logarithm only as often as the range of an `f64` demands.
+    #[inline(always)]
+    fn add_present<const N: usize>(&self, row: Row, first: usize, threshold: f64, out: &mut [f64]) {
+        let (counts, pitch, alpha) = (&self.counts[first..], self.pitch(), self.alpha[0]);
+        let span = (self.priors.total() + alpha).max(1.0) / alpha.min(1.0);
+        let factors = (1000 / ((span.to_bits() >> 52) as u32 - 1022)).max(1);
+        let classes = &self.priors.counts()[first..];
+        let weights: [f64; N] =
+            std::array::from_fn(|lane| classes.get(lane).copied().unwrap_or(0.0));
+        let (mut present, mut absent, mut room) = ([1.0; N], [1.0; N], factors);
+        row.for_each(
+            #[inline(always)]
+            |feature, value| {
+                if value > threshold {
+                    let counts = &counts[feature * pitch..][..N];
+                    for lane in 0..N {
+                        present[lane] *= counts[lane] + alpha;
+                        absent[lane] *= (weights[lane] - counts[lane]).abs() + alpha;
+                    }
+                    room -= 1;
+                    if room == 0 {
+                        add_log_odds(out, present, absent);
+                        (present, absent, room) = ([1.0; N], [1.0; N], factors);
+                    }
+                }
+            },
+        );
+        add_log_odds(out, present, absent);
     }
 }
 
-#[inline(never)]
-fn add_log_odds<const N: usize>(out: &mut [f64], present: [f64; N], absent: [f64; N]) {
-    let mut odds: [f64; N] = std::array::from_fn(|lane| present[lane] / absent[lane]);
+#[inline(always)]
+fn add_log_odds<const N: usize>(out: &mut [f64], mut odds: [f64; N], absent: [f64; N]) {
+    odds.iter_mut().zip(absent).for_each(|(odds, absent)| *odds /= absent);
     take_logarithms(&mut odds);
     out.iter_mut().zip(odds).for_each(|(out, odds)| *out += odds);
 }

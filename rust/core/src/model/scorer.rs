@@ -1,0 +1,55 @@
+//! The quickest way from the unchecked rows of a matrix to a learner's own columns.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::learner::{Learner, LoneScore, Output};
+use crate::rows::{Block, Matrix};
+
+/// Columns are multiplied this many rows at a time. Shorter matrices are turned into rows.
+const COLUMN_RUNS: Range<usize> = 16..2048;
+
+pub struct Scorer<'a> {
+    learner: &'a dyn Learner,
+    output: Output,
+    matrix: &'a Matrix<'a>,
+    by_column: Option<LoneScore<'a>>,
+}
+
+impl<'a> Scorer<'a> {
+    pub fn new(learner: &'a dyn Learner, output: Output, matrix: &'a Matrix<'a>) -> Self {
+        let has_runs = matrix.is_by_column() && matrix.len() >= COLUMN_RUNS.start;
+        Self {
+            learner,
+            output,
+            matrix,
+            by_column: has_runs.then(|| learner.lone_score()).flatten(),
+        }
+    }
+
+    /// A good number of rows to write at a time.
+    pub fn block_len(&self) -> usize {
+        if self.by_column.is_some() { COLUMN_RUNS.end } else { self.matrix.block_len() }
+    }
+
+    /// Checks the given rows and predicts them, in one pass if the learner can.
+    pub fn write(&self, rows: Range<usize>, room: &mut Block, out: &mut [f64]) -> Result<()> {
+        let Self { learner, output, matrix, .. } = *self;
+        if let Some(score) = &self.by_column {
+            let scores = &mut out[..rows.len()];
+            scores.fill(score.intercept);
+            return matrix
+                .add_products(rows, &score.weights, scores)
+                .map(|()| (score.link)(output, out));
+        }
+        if learner.screens(matrix, false)
+            && learner.predict_unchecked(output, matrix.unchecked_block(rows.clone(), room)?, out)
+        {
+            return Ok(());
+        }
+        let block = matrix.block(rows.clone(), room)?;
+        learner.check_rows(block, rows.start)?;
+        learner.predict_batch(output, block, out);
+        Ok(())
+    }
+}
