@@ -2,7 +2,7 @@
 
 use super::{Dataset, DatasetBlock};
 use crate::learner::{Batch, Example};
-use crate::rows::{Block, PICKED_ENTRIES, Row, Rows};
+use crate::rows::{Block, PICKED_ENTRIES, Row, Rows, Sparse};
 use crate::{Error, Result, simd};
 
 /// Hands out examples by position. Threads can share one, each with its own room.
@@ -107,6 +107,17 @@ impl<'a> Picked<'a> {
     pub fn example(&self, index: usize) -> Example<'a> {
         let target = &self.targets[index * self.target_len..][..self.target_len];
         Example { row: self.rows.row(self.position(index)), target, weight: self.weight(index) }
+    }
+
+    /// Starts loading what [`Self::prefetch`] needs to find a sparse row. Call it further ahead.
+    #[inline(always)]
+    pub fn prefetch_start(&self, index: usize) {
+        if let Rows::Sparse32(Sparse { starts, .. }) | Rows::Sparse64(Sparse { starts, .. }) =
+            self.rows
+            && let Some(&position) = self.positions.and_then(|all| all.get(index))
+        {
+            simd::prefetch(starts, position as usize);
+        }
     }
 
     /// Starts loading the row of example `index`, if there is one. Call it a few examples ahead.

@@ -152,6 +152,7 @@ impl Solver {
         for (index, &position) in drawn.iter().enumerate() {
             if let Some(&ahead) = drawn.get(index + LOOKAHEAD) {
                 picked.prefetch(index + LOOKAHEAD);
+                picked.prefetch_start(index + 2 * LOOKAHEAD);
                 simd::prefetch(slopes, ahead as usize * heads);
                 simd::prefetch(slopes, ahead as usize * heads + heads - 1);
                 weights.prefetch(ahead as usize);
@@ -164,6 +165,10 @@ impl Solver {
                 (self.step / self.rows_seen, picked.weight(index) * self.weight_scale);
 
             weights.score(simd, row, position as usize, scores);
+            // These loads pass the time while the slopes are worked out.
+            if index + 1 < drawn.len() {
+                weights.prefetch_columns(picked.rows.row(picked.position(index + 1)));
+            }
             scores.iter_mut().zip(&*intercepts).for_each(|(score, intercept)| *score += intercept);
             match scores {
                 [score] if self.classifies => *score = sigmoid(simd, *score) - target,

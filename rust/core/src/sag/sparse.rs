@@ -15,6 +15,9 @@ use crate::table::Table;
 /// A scale below this is multiplied into the weights.
 const LEAST_SCALE: f64 = 1e-9;
 
+/// So many columns stay in cache while each run of scores goes through them.
+const PART: usize = 64;
+
 /// What one score needs for the centring.
 #[derive(Clone, Copy, Default)]
 struct Centring {
@@ -76,20 +79,25 @@ impl<'a, const N: usize> SparseWeights<'a, N> {
             .iter_mut()
             .zip(&self.centring)
             .for_each(|(a, head)| *a = head.along);
-        let columns = self.columns.chunks_exact_mut(runs).zip(self.previous.chunks_exact_mut(runs));
+        let parts = self.columns.chunks_mut(PART * runs).zip(self.previous.chunks_mut(PART * runs));
         let mut movement = Movement::NONE;
-        for ((column, previous), &mean) in columns.zip(self.mean) {
-            for run in 0..runs {
-                let [bases, sums] = column[run];
-                let bases: [f64; N] = from_fn(|lane| scale * (bases[lane] - clock * sums[lane]));
-                column[run][0] = bases;
-                by_mean[run] = from_fn(|lane| by_mean[run][lane] + bases[lane] * mean);
-                if ends_pass {
-                    movement.note(
-                        &mut previous[run],
-                        from_fn(|lane| bases[lane] + along[run][lane] * mean),
-                    );
+        for ((columns, previous), mean) in parts.zip(self.mean.chunks(PART)) {
+            for (run, (by_mean, &along)) in by_mean.iter_mut().zip(&along).enumerate() {
+                let mut sum = *by_mean;
+                for (at, &mean) in (run..).step_by(runs).zip(mean) {
+                    let [bases, sums] = columns[at];
+                    let bases: [f64; N] =
+                        from_fn(|lane| scale * (bases[lane] - clock * sums[lane]));
+                    columns[at][0] = bases;
+                    sum = from_fn(|lane| sum[lane] + bases[lane] * mean);
+                    if ends_pass {
+                        movement.note(
+                            &mut previous[at],
+                            from_fn(|lane| bases[lane] + along[lane] * mean),
+                        );
+                    }
                 }
+                *by_mean = sum;
             }
         }
         // Measured afresh, so that rounding does not build up.
@@ -107,6 +115,11 @@ impl<'a, const N: usize> SparseWeights<'a, N> {
 }
 
 impl<const N: usize> Weights for SparseWeights<'_, N> {
+    #[inline(always)]
+    fn prefetch_columns(&self, row: Row) {
+        row.prefetch_from(&self.columns, self.runs());
+    }
+
     #[inline(always)]
     fn prefetch(&self, position: usize) {
         simd::prefetch(&self.rows_by_mean, position);

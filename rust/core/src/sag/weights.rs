@@ -8,6 +8,9 @@ pub trait Weights {
     /// Starts loading what the row at `position` will need.
     fn prefetch(&self, _position: usize) {}
 
+    /// Starts loading the weights that the next `row` will need.
+    fn prefetch_columns(&self, _row: Row) {}
+
     /// Writes the scores of `row`, without intercepts.
     fn score<S: Simd>(&mut self, simd: S, row: Row, position: usize, scores: &mut [f64]);
 

@@ -1,7 +1,7 @@
 //! Dense rows, a cache line at a time.
 
 use super::features::{
-    AHEAD_BYTES, Features, Source, add_to, lines, lines_mut, load, splat, truncate_lines,
+    AHEAD_BYTES, Features, Source, add_to, lines, lines_mut, load, splat, totals, truncate_lines,
 };
 use super::linear::{Tables, Weight};
 use super::rule::Clock;
@@ -73,7 +73,7 @@ impl<S: Simd, T: Weight> Features<S, T> for DenseRow<'_, S, T> {
     }
 
     #[inline(always)]
-    fn dot(&self, simd: S, table: &[T], _: usize) -> (T, T) {
+    fn dot(&self, simd: S, table: &[T], _: usize) -> Option<(T, T)> {
         let (body, zero) = (lines(self.values), splat::<S, T>(simd, 0.0));
         let (weights, last) = lines(table).split_at(body.len());
         let ((pairs, odd), (weight_pairs, odd_weights)) =
@@ -97,7 +97,7 @@ impl<S: Simd, T: Weight> Features<S, T> for DenseRow<'_, S, T> {
             sums[1] = self.tail.mul_add(load::<S, T>(simd, w), sums[1]);
             squares[1] = self.tail.mul_add(self.tail, squares[1]);
         }
-        ((sums[0] + sums[1]).reduce_sum(), (squares[0] + squares[1]).reduce_sum())
+        totals(sums[0] + sums[1], squares[0] + squares[1])
     }
 
     #[inline(always)]

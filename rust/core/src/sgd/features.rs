@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Sub};
 use super::linear::{Tables, Weight};
 use super::rule::Clock;
 use crate::model::Picked;
-use crate::simd::{Simd, SimdBase, SimdFloat};
+use crate::simd::{Simd, SimdBase, SimdFloat, SimdMask};
 
 /// How far ahead of their use consecutive rows are asked for.
 pub const AHEAD_BYTES: usize = 4096;
@@ -29,6 +29,17 @@ pub fn load<S: Simd, T: Weight>(simd: S, line: &T::Line) -> T::Vector<S> {
 #[inline(always)]
 pub fn splat<S: Simd, T: Weight>(simd: S, value: f64) -> T::Vector<S> {
     SimdBase::splat(simd, T::of(value))
+}
+
+/// The totals of the lanes of `products` and of `squares`, if the latter show valid values. Where
+/// only the first is used, the second is then never added up.
+#[inline(always)]
+pub fn totals<S: Simd, T: Weight, V: SimdFloat<S, Element = T>>(
+    products: V,
+    squares: V,
+) -> Option<(T, T)> {
+    let are_valid = squares.simd_le(T::of(T::SAFE_SQUARES / 32.0)).all_true();
+    are_valid.then_some((products.reduce_sum(), squares.reduce_sum()))
 }
 
 /// `line += factor · x`.
@@ -109,8 +120,8 @@ pub trait Features<S: Simd, T: Weight>: Copy {
         if Self::DENSE { entry } else { self.indices()[entry] as usize }
     }
 
-    /// `table · x` and `x · x`. The latter is NaN if a feature is past `width`.
-    fn dot(&self, simd: S, table: &[T], width: usize) -> (T, T);
+    /// `table · x` and `x · x`, unless a feature is past `width` or a value may not be valid.
+    fn dot(&self, simd: S, table: &[T], width: usize) -> Option<(T, T)>;
 
     /// `table += factor · x`.
     fn add(&self, simd: S, factor: T, table: &mut [T]);

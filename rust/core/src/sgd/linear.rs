@@ -32,6 +32,8 @@ pub trait Weight: Real {
     /// The scale is folded into the weights below this: without averaging, and with it, where a
     /// small scale would cost the average its digits.
     const LOWEST_SCALE: [f64; 2];
+    /// A window on these masks the end of a row.
+    const EIGHT_ONES_THEN_ZEROS: &[Self; 16];
 }
 
 impl Weight for f32 {
@@ -41,6 +43,8 @@ impl Weight for f32 {
     const MAX_CHANGE: f64 = 1e18;
     const SAFE_SQUARES: f64 = f32::MAX as f64;
     const LOWEST_SCALE: [f64; 2] = [1e-6, 0.0625];
+    const EIGHT_ONES_THEN_ZEROS: &[Self; 16] =
+        &[1., 1., 1., 1., 1., 1., 1., 1., 0., 0., 0., 0., 0., 0., 0., 0.];
 }
 
 impl Weight for f64 {
@@ -50,6 +54,8 @@ impl Weight for f64 {
     const MAX_CHANGE: f64 = 1e80;
     const SAFE_SQUARES: f64 = 0.99 * MAX_MAGNITUDE * MAX_MAGNITUDE;
     const LOWEST_SCALE: [f64; 2] = [1e-9, 1e-3];
+    const EIGHT_ONES_THEN_ZEROS: &[Self; 16] =
+        &[1., 1., 1., 1., 1., 1., 1., 1., 0., 0., 0., 0., 0., 0., 0., 0.];
 }
 
 /// The per-weight state of a lone score, padded to whole lines, or of a line of classes per

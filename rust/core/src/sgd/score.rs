@@ -77,10 +77,10 @@ pub fn safe_dot<S: Simd, T: Weight>(
     width: usize,
     trust: Trust,
 ) -> Option<(f64, f64)> {
-    let (dot, squares) = row.dot(simd, table, width);
-    let (dot, squares): (f64, f64) = (dot.into(), squares.into());
-    if squares <= T::SAFE_SQUARES && (size_of::<T>() == 8 || dot.is_finite()) {
-        return Some((dot, squares));
+    if let Some((dot, squares)) = row.dot(simd, table, width)
+        && (size_of::<T>() == 8 || dot.into().is_finite())
+    {
+        return Some((dot.into(), squares.into()));
     }
     (trust == Trust::Checked).then_some(())?;
     Some((row.wide_sum(&move |feature, _| table[feature]), row.wide_sum(&|_, x| x)))

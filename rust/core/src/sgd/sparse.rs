@@ -1,6 +1,6 @@
 //! Sparse rows, eight entries at a time.
 
-use super::features::{AHEAD_BYTES, Features, Source, Truncation};
+use super::features::{AHEAD_BYTES, Features, Source, Truncation, totals};
 use super::linear::{Tables, Weight};
 use super::rule::Clock;
 use crate::model::Picked;
@@ -32,7 +32,7 @@ impl<'a, T: Weight> Source<T> for Sparse<'a, T> {
             let later = self.starts[position_at(4)] as usize;
             // A count that suits most rows and never changes keeps this loop predictable.
             let usual = (self.indices.len() as f32 / (self.starts.len() - 1) as f32) as u32;
-            for line in 0..(usual + usual / 2).min(512) as usize / 16 + 1 {
+            for line in 0..usual.min(512) as usize / 20 + 1 {
                 simd::prefetch(self.indices, later + 16 * line);
                 simd::prefetch(self.values, later + 16 * line);
                 simd::prefetch(self.values, later + 16 * line + 8);
@@ -73,12 +73,9 @@ impl<T: Weight> SparseRow<'_, T> {
         {
             simd::prefetch(indices, self.ahead);
             simd::prefetch(values, self.ahead);
-            let lanes = T::Eight::from_fn(
-                simd,
-                #[inline(always)]
-                |k| T::of(k as f64),
-            );
-            let is_own = lanes.simd_lt(T::of((len - 8 * eight) as i64 as f64));
+            let flags =
+                &T::EIGHT_ONES_THEN_ZEROS[(8 * eight + 8).saturating_sub(len).min(8)..][..8];
+            let is_own = T::Eight::from_slice(simd, flags).simd_gt(zero);
             visit(indices, is_own.select(T::Eight::from_slice(simd, values), zero))?;
         }
         if 8 * eights < len {
@@ -105,10 +102,10 @@ impl<S: Simd, T: Weight> Features<S, T> for SparseRow<'_, T> {
     }
 
     #[inline(always)]
-    fn dot(&self, simd: S, table: &[T], width: usize) -> (T, T) {
+    fn dot(&self, simd: S, table: &[T], width: usize) -> Option<(T, T)> {
         let table = &table[..width];
         let [mut sum, mut squares] = [T::Eight::splat(simd, T::default()); 2];
-        let inside = self.each_eight(
+        self.each_eight(
             simd,
             #[inline(always)]
             |features, values| {
@@ -116,8 +113,8 @@ impl<S: Simd, T: Weight> Features<S, T> for SparseRow<'_, T> {
                 squares = values.mul_add(values, squares);
                 Some(())
             },
-        );
-        (sum.reduce_sum(), if inside.is_some() { squares.reduce_sum() } else { T::of(f64::NAN) })
+        )?;
+        totals(sum, squares)
     }
 
     #[inline(always)]

@@ -60,16 +60,14 @@ pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
 /// The values of `table` at `places`, unless one is outside it.
 #[inline(always)]
 pub fn gather<S: Simd, T: Real>(simd: S, table: &[T], places: &[u32; 8]) -> Option<T::Eight<S>> {
-    let (places, len) = (u32x8::load_array_ref(simd, places), table.len().min(1 << 31) as u32);
-    if places.simd_ge(len).any_true() {
+    if u32x8::load_array_ref(simd, places).simd_ge(table.len().min(1 << 31) as u32).any_true() {
         return None;
     }
-    let places = places.to_array();
     Some(T::Eight::from_fn(
         simd,
         #[inline(always)]
-        // SAFETY: this copy of all eight places was checked above. A check each, or the extraction
-        // from the vector that the volatile read prevents, costs a third of a sparse dot product.
+        // SAFETY: all eight places were checked above. A check each, or the extraction from the
+        // vector that the volatile read prevents, costs a third of a sparse dot product.
         |lane| unsafe { *table.get_unchecked(std::ptr::read_volatile(&places[lane]) as usize) },
     ))
 }

@@ -4,11 +4,14 @@ use super::absences::Column;
 use super::{CountBayes, Events, alpha_of};
 use crate::dispatch;
 use crate::rows::Row;
-use crate::simd::take_logarithms;
+use crate::simd::vectors::{f64x2, f64x4, f64x8};
+use crate::simd::{self, Simd, SimdFloat, take_logarithms};
 use crate::table::Table;
 
 /// The logarithms are first taken for this many features at a time.
 const RUN: usize = 64;
+/// The most classes that one pass over a row scores.
+const AT_ONCE: usize = 32;
 
 /// The part of a class's score that does not depend on which features a row has.
 #[derive(Clone, Copy)]
@@ -16,6 +19,13 @@ pub struct ClassTerm {
     fixed: f64,
     /// What each unit of a count adds.
     per_unit: f64,
+}
+
+/// Consecutive classes, and where their scores go.
+struct Classes<'a> {
+    first: usize,
+    terms: &'a [ClassTerm],
+    out: &'a mut [f64],
 }
 
 impl CountBayes {
@@ -87,35 +97,17 @@ impl CountBayes {
 
     /// Writes each class's `ln(prior × likelihood)`, less [`Self::common_term`].
     pub(super) fn log_joint(&self, row: Row, terms: &[ClassTerm], out: &mut [f64]) {
-        for (first, (out, terms)) in (0..).step_by(32).zip(out.chunks_mut(32).zip(terms.chunks(32)))
-        {
-            match out.len() {
-                ..=2 => self.some_classes::<2>(row, first, terms, out),
-                3..=4 => self.some_classes::<4>(row, first, terms, out),
-                5..=8 => dispatch!(_ => self.some_classes::<8>(row, first, terms, out)),
-                9..=16 => dispatch!(_ => self.some_classes::<16>(row, first, terms, out)),
-                17..=24 => dispatch!(_ => self.some_classes::<24>(row, first, terms, out)),
-                _ => dispatch!(_ => self.some_classes::<32>(row, first, terms, out)),
+        dispatch!(simd => for (first, (out, terms)) in (0..).step_by(AT_ONCE).zip(out.chunks_mut(AT_ONCE).zip(terms.chunks(AT_ONCE))) {
+            let classes = Classes { first, terms, out };
+            match terms.len() {
+                ..=2 => self.some_classes::<_, f64x2<_>, 1>(simd, row, classes),
+                3..=4 => self.some_classes::<_, f64x4<_>, 1>(simd, row, classes),
+                5..=8 => self.some_classes::<_, f64x8<_>, 1>(simd, row, classes),
+                9..=16 => self.some_classes::<_, f64x8<_>, 2>(simd, row, classes),
+                17..=24 => self.some_classes::<_, f64x8<_>, 3>(simd, row, classes),
+                _ => self.some_classes::<_, f64x8<_>, 4>(simd, row, classes),
             }
-        }
-    }
-
-    /// [`Self::log_joint`] for up to `N` classes from `first` on, in one pass over the row.
-    #[inline(always)]
-    fn some_classes<const N: usize>(
-        &self,
-        row: Row,
-        first: usize,
-        terms: &[ClassTerm],
-        out: &mut [f64],
-    ) {
-        match self.events {
-            Events::Multinomial => self.multinomial::<N>(row, first, terms, out),
-            Events::Bernoulli(above) => {
-                out.iter_mut().zip(terms).for_each(|(out, term)| *out = term.fixed);
-                self.add_present::<N>(row, first, above.unwrap_or(0.0), out);
-            }
-        }
+        })
     }
 
     pub(super) fn common_term(&self, row: Row) -> f64 {
@@ -126,54 +118,70 @@ impl CountBayes {
         sum
     }
 
+    /// [`Self::log_joint`] for the classes that fit `N` vectors, in one pass over the row.
     #[inline(always)]
-    fn multinomial<const N: usize>(
+    fn some_classes<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(
         &self,
+        simd: S,
         row: Row,
-        first: usize,
-        terms: &[ClassTerm],
-        out: &mut [f64],
+        Classes { first, terms, out }: Classes,
     ) {
+        out.iter_mut().zip(terms).for_each(|(out, term)| *out = term.fixed);
+        if let Events::Bernoulli(above) = self.events {
+            return self.add_present::<S, V, N>(simd, row, first, above.unwrap_or(0.0), out);
+        }
         let (logarithms, pitch) = (&self.logarithms()[first..], self.pitch());
-        let (mut sums, mut total) = ([0.0; N], 0.0);
+        let (mut sums, mut total) = ([V::splat(simd, 0.0); N], 0.0);
         row.for_each(
             #[inline(always)]
             |feature, value| {
-                for (sum, logarithm) in sums.iter_mut().zip(&logarithms[feature * pitch..][..N]) {
-                    *sum += value * logarithm;
+                for (sum, logarithms) in
+                    sums.iter_mut().zip(load::<S, V, N>(simd, &logarithms[feature * pitch..]))
+                {
+                    *sum += logarithms * value;
                 }
                 total += value;
             },
         );
-        for ((out, term), sum) in out.iter_mut().zip(terms).zip(sums) {
-            *out = term.fixed + (sum + total * term.per_unit);
+        for ((out, term), sum) in out.iter_mut().zip(terms).zip(store(sums)) {
+            *out += sum + total * term.per_unit;
         }
     }
 
     /// Adds the log odds of the features above `threshold`. The odds are multiplied up, with a
     /// logarithm only as often as the range of an `f64` demands.
     #[inline(always)]
-    fn add_present<const N: usize>(&self, row: Row, first: usize, threshold: f64, out: &mut [f64]) {
+    fn add_present<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(
+        &self,
+        simd: S,
+        row: Row,
+        first: usize,
+        threshold: f64,
+        out: &mut [f64],
+    ) {
         let (counts, pitch, alpha) = (&self.counts[first..], self.pitch(), self.alpha[0]);
         let span = (self.priors.total() + alpha).max(1.0) / alpha.min(1.0);
         let factors = (1000 / ((span.to_bits() >> 52) as u32 - 1022)).max(1);
-        let classes = &self.priors.counts()[first..];
-        let weights: [f64; N] =
-            std::array::from_fn(|lane| classes.get(lane).copied().unwrap_or(0.0));
-        let (mut present, mut absent, mut room) = ([1.0; N], [1.0; N], factors);
+        let (classes, ones) = (&self.priors.counts()[first..], [V::splat(simd, 1.0); N]);
+        let mut weights = ones;
+        for (weights, classes) in weights.iter_mut().zip(classes.chunks(V::LEN)) {
+            *weights = V::from_slice(simd, &simd::first_eight(classes, 0.0)[..V::LEN]);
+        }
+        let (mut present, mut absent, mut room) = (ones, ones, factors);
         row.for_each(
             #[inline(always)]
             |feature, value| {
                 if value > threshold {
-                    let counts = &counts[feature * pitch..][..N];
-                    for lane in 0..N {
-                        present[lane] *= counts[lane] + alpha;
-                        absent[lane] *= (weights[lane] - counts[lane]).abs() + alpha;
+                    for (k, counts) in
+                        load::<S, V, N>(simd, &counts[feature * pitch..]).into_iter().enumerate()
+                    {
+                        present[k] *= counts + alpha;
+                        absent[k] *= (weights[k] - counts).abs() + alpha;
                     }
                     room -= 1;
                     if room == 0 {
                         add_log_odds(out, present, absent);
-                        (present, absent, room) = ([1.0; N], [1.0; N], factors);
+                        (present, absent, room) = (ones, ones, factors);
                     }
                 }
             },
@@ -183,8 +191,42 @@ impl CountBayes {
 }
 
 #[inline(always)]
-fn add_log_odds<const N: usize>(out: &mut [f64], mut odds: [f64; N], absent: [f64; N]) {
-    odds.iter_mut().zip(absent).for_each(|(odds, absent)| *odds /= absent);
-    take_logarithms(&mut odds);
-    out.iter_mut().zip(odds).for_each(|(out, odds)| *out += odds);
+fn load<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(
+    simd: S,
+    values: &[f64],
+) -> [V; N] {
+    let mut vectors = [V::splat(simd, 0.0); N];
+    for (vector, values) in vectors.iter_mut().zip(values[..N * V::LEN].chunks_exact(V::LEN)) {
+        *vector = V::from_slice(simd, values);
+    }
+    vectors
+}
+
+#[inline(always)]
+fn store<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(
+    vectors: [V; N],
+) -> [f64; AT_ONCE] {
+    let mut values = [1.0; AT_ONCE];
+    for (vector, values) in vectors.into_iter().zip(values.chunks_exact_mut(V::LEN)) {
+        vector.store_slice(values);
+    }
+    values
+}
+
+#[inline(always)]
+fn add_log_odds<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(
+    out: &mut [f64],
+    mut odds: [V; N],
+    absent: [V; N],
+) {
+    for (odds, absent) in odds.iter_mut().zip(absent) {
+        *odds /= absent;
+    }
+    add_logarithms(out, &mut store(odds));
+}
+
+#[inline(never)]
+fn add_logarithms(out: &mut [f64], values: &mut [f64; AT_ONCE]) {
+    take_logarithms(&mut values[..out.len().next_multiple_of(8)]);
+    out.iter_mut().zip(values).for_each(|(out, logarithm)| *out += *logarithm);
 }
