@@ -130,13 +130,16 @@ impl<'a> Array<'a> {
             }
             return;
         }
+        let is_far = simd::outgrows_cache(self.bytes);
         with_type!(self.number_type, N => for column in 0..self.width {
-            for (index, (&row, out)) in positions.iter().zip(out.chunks_mut(pitch)).enumerate() {
-                if let Some(&later) = positions.get(index + 64) {
-                    simd::prefetch(self.bytes, self.offset(later as usize, column));
+            let (bytes, first, stride) = (self.bytes, self.offset(0, column), self.strides[0]);
+            let offset = |row: u32| first.wrapping_add_signed(row as isize * stride);
+            for (index, &row) in positions.iter().enumerate() {
+                if is_far && let Some(&later) = positions.get(index + 64) {
+                    simd::prefetch(bytes, offset(later));
                 }
-                let bytes = &self.bytes[self.offset(row as usize, column)..][..size_of::<N>()];
-                out[column] = T::of(bytemuck::pod_read_unaligned::<N>(bytes) as f64);
+                let value: N = bytemuck::pod_read_unaligned(&bytes[offset(row)..][..size_of::<N>()]);
+                out[index * pitch + column] = T::of(value as f64);
             }
         })
     }

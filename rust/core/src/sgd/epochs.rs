@@ -162,13 +162,13 @@ impl<'a> Course<'a> {
         if self.rule.tol.is_none() || !self.held_out.is_empty() {
             return Watch::Nothing;
         }
-        let weights = || linear.groups[0].weights.iter().map(|&weight| weight.into());
-        let squares = weights().map(|weight: f64| weight * weight).sum();
-        Watch::Objective(Tally {
-            objective: 0.0,
-            squares,
-            magnitudes: weights().map(f64::abs).sum(),
-        })
+        let weights = linear.groups[0].weights.iter().map(|&weight| weight.into());
+        let mut tally = Tally::default();
+        for weight in weights.filter(|&weight: &f64| weight != 0.0) {
+            tally.squares += weight * weight;
+            tally.magnitudes += weight.abs();
+        }
+        Watch::Objective(tally)
     }
 
     /// The weighted accuracy or R² of the reported model.

@@ -3,6 +3,7 @@
 use super::features::{Features, Source};
 use super::linear::{Linear, Weight};
 use super::rule::Clock;
+use super::sparse::SparseRows;
 use crate::dispatch;
 use crate::model::Picked;
 use crate::rows::{Dense, Rows, Sparse};
@@ -19,7 +20,7 @@ pub enum Trust {
 /// Rows in a model's own precision.
 pub enum Native<'a, T> {
     Dense(Dense<'a, T>),
-    Sparse(Sparse<'a, T>),
+    Sparse(SparseRows<'a, T>),
 }
 
 impl<'a, T: Weight> Native<'a, T> {
@@ -35,10 +36,10 @@ impl<'a, T: Weight> Native<'a, T> {
                 Self::Dense(Dense { values: cast_slice(values), width })
             }
             (Rows::Sparse32(Sparse { starts, indices, values }), 4) => {
-                Self::Sparse(Sparse { starts, indices, values: cast_slice(values) })
+                Self::Sparse(Sparse { starts, indices, values: cast_slice(values) }.into())
             }
             (Rows::Sparse64(Sparse { starts, indices, values }), 8) => {
-                Self::Sparse(Sparse { starts, indices, values: cast_slice(values) })
+                Self::Sparse(Sparse { starts, indices, values: cast_slice(values) }.into())
             }
             _ => return None,
         })

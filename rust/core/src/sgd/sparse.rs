@@ -19,27 +19,46 @@ pub struct SparseRow<'a, T> {
     ahead: usize,
 }
 
-impl<'a, T: Weight> Source<T> for Sparse<'a, T> {
+/// Sparse rows, and how many entries of a coming shuffled row to ask for, in sixteens. A count that suits
+/// most rows and never changes keeps that loop predictable.
+#[derive(Clone, Copy)]
+pub struct SparseRows<'a, T> {
+    rows: Sparse<'a, T>,
+    sixteens: usize,
+}
+
+impl<'a, T> From<Sparse<'a, T>> for SparseRows<'a, T> {
+    #[inline(always)]
+    fn from(rows: Sparse<'a, T>) -> Self {
+        let len = rows.starts.len() - 1;
+        let usual = if len > 1 { (rows.starts[len] - rows.starts[0]) as usize / len } else { 0 };
+        Self { rows, sixteens: (usual + 8).div_ceil(20).min(32) }
+    }
+}
+
+impl<'a, T: Weight> Source<T> for SparseRows<'a, T> {
     type Row<S: Simd> = SparseRow<'a, T>;
 
     #[inline(always)]
     fn example<S: Simd>(&self, _: S, examples: &Picked, index: usize) -> Self::Row<S> {
+        let Sparse { starts, indices, values } = self.rows;
         let position = examples.position(index);
-        let (start, end) = (self.starts[position] as usize, self.starts[position + 1] as usize);
+        let (start, end) = (starts[position] as usize, starts[position + 1] as usize);
         if let Some(positions) = examples.positions {
             let position_at = |ahead| positions.get(index + ahead).map_or(0, |&row| row as usize);
-            simd::prefetch(self.starts, position_at(12));
-            let later = self.starts[position_at(4)] as usize;
-            // A count that suits most rows and never changes keeps this loop predictable.
-            let usual = (self.indices.len() as f32 / (self.starts.len() - 1) as f32) as u32;
-            for line in 0..usual.min(512) as usize / 20 + 1 {
-                simd::prefetch(self.indices, later + 16 * line);
-                simd::prefetch(self.values, later + 16 * line);
-                simd::prefetch(self.values, later + 16 * line + 8);
+            simd::prefetch(starts, position_at(12));
+            let mut later = starts[position_at(4)] as usize;
+            // The compiler unrolls a counted loop, which costs a short row more than the loop itself.
+            let last = later + 16 * self.sixteens;
+            while later < last {
+                simd::prefetch(indices, later);
+                simd::prefetch(values, later);
+                simd::prefetch(values, later + 8);
+                later = later.saturating_add(16);
             }
         }
         // With equal lengths, one check serves both slices.
-        let (indices, values) = (self.indices, &self.values[..self.indices.len()]);
+        let values = &values[..indices.len()];
         let (onward_indices, onward_values) = (&indices[start..], &values[start..]);
         let (indices, values) = (&indices[start..end], &values[start..end]);
         let ahead = if examples.positions.is_some() { 0 } else { AHEAD_BYTES / 8 };
@@ -48,9 +67,9 @@ impl<'a, T: Weight> Source<T> for Sparse<'a, T> {
 
     #[inline(always)]
     fn prefetch_table(&self, examples: &Picked, index: usize, table: &[T], pitch: usize) {
-        let len = examples.positions.map_or(self.starts.len() - 1, <[u32]>::len);
+        let len = examples.positions.map_or(self.rows.starts.len() - 1, <[u32]>::len);
         if simd::outgrows_cache(table) && index + 2 < len {
-            simd::prefetch_each(table, self.row(examples.position(index + 2)).indices, pitch);
+            simd::prefetch_each(table, self.rows.row(examples.position(index + 2)).indices, pitch);
         }
     }
 }
@@ -68,17 +87,17 @@ impl<T: Weight> SparseRow<'_, T> {
         let eights = len.div_ceil(8).min(self.onward_indices.len() / 8);
         let (indices, values) =
             (self.onward_indices.as_chunks().0, self.onward_values.as_chunks::<8>().0);
-        for (eight, (indices, values)) in
-            indices[..eights].iter().zip(&values[..eights]).enumerate()
-        {
+        let mut left = len;
+        for (indices, values) in indices[..eights].iter().zip(&values[..eights]) {
             simd::prefetch(indices, self.ahead);
             simd::prefetch(values, self.ahead);
-            let flags =
-                &T::EIGHT_ONES_THEN_ZEROS[(8 * eight + 8).saturating_sub(len).min(8)..][..8];
-            let is_own = T::Eight::from_slice(simd, flags).simd_gt(zero);
+            let own = left.min(8);
+            let is_own =
+                T::Eight::from_slice(simd, &T::EIGHT_ONES_THEN_ZEROS[8 - own..][..8]).simd_gt(zero);
             visit(indices, is_own.select(T::Eight::from_slice(simd, values), zero))?;
+            left -= own;
         }
-        if 8 * eights < len {
+        if left > 0 {
             std::hint::cold_path();
             let indices = simd::first_eight(&self.indices[8 * eights..], 0);
             let values = simd::first_eight(&self.values[8 * eights..], T::default());

@@ -117,7 +117,7 @@ impl<T: Weight> Linear<T> {
         plain_loss: Option<LossName>,
         rows: R,
         &Stretch { examples, coding, rule, trust }: &Stretch,
-        watch: &mut Watch,
+        watch_so_far: &mut Watch,
         before: &mut [f64],
     ) -> usize {
         let (mut tables, mut clock, mut rule) = (self.groups[0].tables(), self.clock, *rule);
@@ -130,7 +130,7 @@ impl<T: Weight> Linear<T> {
             (tables.sums, tables.paid, clock.scale_sum, clock.averaged) =
                 (&mut [], &mut [], 0.0, 0.0);
         }
-        let (rule, examples) = (&rule, &examples);
+        let (rule, examples, watch) = (&rule, &examples, &mut { *watch_so_far });
         let (mut intercept, mut intercept_sum) = (self.intercepts[0], self.intercept_sums[0]);
         let lowest_scale = T::LOWEST_SCALE[usize::from(rule.average > 0)];
         let (dense, truncates) = (R::Row::<S>::DENSE, rule.penalty.l1 > 0.0);
@@ -175,7 +175,8 @@ impl<T: Weight> Linear<T> {
                 fold(tables.weights, tables.sums, clock);
                 (clock.scale, clock.scale_sum) = (1.0, 0.0);
             }
-            let inverse = 1.0 / clock.scale;
+            // Opaque, or the division would be put off until a step is known to need it.
+            let inverse = std::hint::black_box(1.0 / clock.scale);
             let quick = match rule.loss.name {
                 LossName::LogLoss => {
                     let margin = [target * old_scale, target * intercept];
@@ -230,6 +231,7 @@ impl<T: Weight> Linear<T> {
         }
         (self.clock, self.intercepts[0], self.intercept_sums[0]) =
             (clock, intercept, intercept_sum);
+        *watch_so_far = *watch;
         taken
     }
 
