@@ -18,7 +18,7 @@ EVENTS = 100_000
 
 
 def batch_race(
-    X: Any, y: Any, method: str = "predict_proba", ours_X: Any = None, size: int = 0
+    X: Any, y: Any, method: str = "predict_proba", scored: Any = None, size: int = 0
 ) -> Work:
     """Both libraries score with the same coefficients, all at once or in a thousand batches."""
     options = LOGISTIC | {"learning_rate": "constant", "eta0": 1e-3}
@@ -33,9 +33,9 @@ def batch_race(
             quality=lambda found: np.concatenate(found).std(),
         )
 
-    peers = {"scikit-learn": lambda: run(theirs, X)}
-    rows = 1000 * size or len(y)
-    return Work(rows, run(ours, X if ours_X is None else ours_X), peers, "spread of the output")
+    scored = X if scored is None else scored
+    peers = {"scikit-learn": lambda: run(theirs, scored)}
+    return Work(1000 * size or len(y), run(ours, scored), peers, "spread of the output")
 
 
 @case("scoring/predict_proba/{width}/{dtype}", width=3, dtype="f64")
@@ -66,7 +66,7 @@ def columns(small: bool, layout: str) -> Work:
 def sparse_rows(small: bool, form: str) -> Work:
     """CSR matrices."""
     X, y = libsvm(form) if form in ("a9a", "news20") else hashed(small)
-    return batch_race(X, y, ours_X=widened(X) if form == "int64" else None)
+    return batch_race(X, y, scored=widened(X) if form == "int64" else None)
 
 
 def each(method: Any, events: list[Any]) -> Run:

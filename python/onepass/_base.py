@@ -48,6 +48,11 @@ class Fitted:
         value, slots = learner._fitted().attribute(self.name)
         if value is None:
             raise AttributeError(f"this {type(learner).__name__} has no {self.name}")
+        if isinstance(value, list):
+            return [self._arranged(table, slots) for table in value]
+        return self._arranged(value, slots)
+
+    def _arranged(self, value: Any, slots: list[int]) -> Any:
         if self.classes == "scores" and len(slots) <= 2:
             value = 0 - value if slots[-1:] == [0] else value
         elif self.classes:
@@ -119,6 +124,11 @@ class Learner(Scoring, BaseEstimator):
             )
         except ValueError:
             return False
+
+    def _output(self, output: str, X: Any) -> NDArray[np.float64]:
+        if self._retuned and not self._fitted().offers(output):
+            self._learning()  # only the changed parameters offer it
+        return super()._output(output, X)
 
     def _targets(self, y: Any) -> NDArray[Any] | None:
         return None

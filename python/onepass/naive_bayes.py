@@ -31,20 +31,8 @@ class _NaiveBayes(Classifier):
 class _Categories(_NaiveBayes):
     class_log_prior_ = Fitted("rows")
     n_categories_ = Fitted()
-
-    def _tables(self, name: str) -> list[NDArray[np.float64]]:
-        tables, slots = self._fitted().attribute(name)
-        return [table[slots] for table in tables]
-
-    @property
-    def category_count_(self) -> list[NDArray[np.float64]]:
-        """For each categorical column, the weight of each class and category."""
-        return self._tables("category_count_")
-
-    @property
-    def feature_log_prob_(self) -> list[NDArray[np.float64]]:
-        """For each categorical column, the log probability of each category given each class."""
-        return self._tables("feature_log_prob_")
+    category_count_ = Fitted("rows")
+    feature_log_prob_ = Fitted("rows")
 
 
 class _Counts(_NaiveBayes):

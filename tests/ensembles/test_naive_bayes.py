@@ -70,6 +70,19 @@ def test_merging_is_exact(name, params, shared):
     assert_same(merged, getattr(naive_bayes, name)(**params).fit(X, y), X)
 
 
+@pytest.mark.parametrize("classes", [2, 3, 9, 20, 32, 35, 70])
+@pytest.mark.parametrize("name", ["MultinomialNB", "BernoulliNB"])
+def test_counts_take_any_number_of_classes(name, classes):
+    X, y = data(name, classes=classes)
+    X = sparse.csr_array(X)
+    assert_same(getattr(op, name)().fit(X, y), getattr(naive_bayes, name)().fit(X, y), X)
+
+
+def test_the_tables_of_categories_are_read_only():
+    with pytest.raises(ValueError, match="read-only"):
+        op.CategoricalNB().fit(*data("CategoricalNB")).category_count_[0][0, 0] = 1
+
+
 def test_mixed_columns_multiply_the_two_models():
     numbers, y = data("GaussianNB")
     codes, _ = data("CategoricalNB")

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
@@ -42,7 +42,7 @@ def test_the_parameters_are_scikit_learns(name):
         ("SGDClassifier", {"penalty": "elasticnet", "l1_ratio": None}, "l1_ratio must be set"),
         ("SGDClassifier", {"learning_rate": "pa1", "loss": "log_loss"}, "only works with loss"),
         ("SGDClassifier", {"class_weight": {0: -1}}, "class_weight must be in the range"),
-        ("SGDClassifier", {"class_weight": {"0": 2}}, "class_weight names 0"),
+        ("SGDClassifier", {"class_weight": {"0": 2}}, "class_weight names the string 0"),
         ("SGDClassifier", {"class_weight": "even"}, "class_weight.*balanced"),
         ("SGDRegressor", {"loss": "hinge"}, "a regressor's loss must be"),
         ("SGDRegressor", {"average": -1}, "average"),
@@ -65,6 +65,51 @@ def test_options_for_fit_are_refused_in_a_stream(options):
         with pytest.raises(ValueError, match="partial_fit"):
             call()
     assert model.fit(X, y).partial_fit(X, y).n_iter_ == 1
+
+
+def test_a_stream_refuses_class_weights_that_cannot_apply():
+    X, y = data()
+    quoted, stray = (op.SGDClassifier(class_weight={key: 5}) for key in ("1", 7))
+    for call in (lambda: quoted.partial_fit(X, y), lambda: quoted.learn_one(X[0], y[0])):
+        with pytest.raises(ValueError, match="names the string 1"):
+            call()
+    with pytest.raises(ValueError, match="names the number 7"):
+        stray.partial_fit(X, y, classes=[0, 1, 2])
+    assert stray.partial_fit(X, y).t_ == len(y) + 1
+
+
+def test_a_changed_loss_gives_its_probabilities_at_once():
+    X, y = data(2)
+    model = op.SGDClassifier().partial_fit(X, y).set_params(loss="log_loss")
+    assert_allclose(
+        model.predict_proba(X)[:, 1], special.expit(model.decision_function(X)), atol=1e-15
+    )
+
+
+@pytest.mark.parametrize("width", [1, 3, 4, 37])
+@pytest.mark.parametrize("kind", [op.SGDClassifier, op.SAGClassifier])
+def test_frames_are_scored_as_they_lie(kind, width, set_threads):
+    X, y = data(2, rows=300_000 // width + 2100, width=max(width, 2))
+    X = (3 * X[:, :width]).round()
+    options = {"loss": "log_loss", "average": True} if kind is op.SGDClassifier else {}
+    model = kind(alpha=0.1, random_state=0, **options).fit(X[:200], y[:200])
+    expected = special.expit(np.outer(X @ model.coef_[0] + model.intercept_, [-1, 1]))
+    mixed = pd.DataFrame(X).astype({0: np.int16})
+    for threads, rows in enumerate([np.asfortranarray(X, np.float32), mixed, pl.DataFrame(X)], 1):
+        set_threads(threads)
+        assert_allclose(model.predict_proba(rows), expected, rtol=1e-10)
+        assert_array_equal(model.predict(rows), expected.argmax(axis=1))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize("classes", [9, 17, 33, 41])
+def test_any_number_of_classes_is_scored(classes, average, container):
+    X, y = data(classes, rows=303, width=11)
+    model = op.SGDClassifier(average=average).partial_fit(container(X), y)
+    assert_allclose(
+        model.decision_function(container(X)), X @ model.coef_.T + model.intercept_, atol=1e-9
+    )
 
 
 def test_running_out_of_epochs_warns():
@@ -140,7 +185,7 @@ def test_the_first_rows_decide_the_precision(container):
 
 
 def test_shuffled_fit_reads_large_inputs_of_any_layout(set_threads):
-    X, y = data(rows=30_000, width=43)
+    X, y = data(rows=50_000, width=43)
     X = (X * 3).round()
     model = op.SGDClassifier(random_state=0, max_iter=2, tol=None)
     set_threads(1)
@@ -157,7 +202,7 @@ def test_shuffled_fit_reads_large_inputs_of_any_layout(set_threads):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_fused_check_finds_a_bad_value_anywhere(classes, container, dtype):
     X, y = data(classes, rows=41, width=19)

@@ -52,7 +52,7 @@ pub fn try_view<'a>(array: &'a NumPy) -> Option<Array<'a>> {
     let (low, high) = (reach[0].min(0) + reach[1].min(0), reach[0].max(0) + reach[1].max(0) + size);
     // SAFETY: the span from the lowest element to the highest lies in the array's one buffer,
     // which `array` keeps alive for 'a. As with NumPy's own functions, the caller must not write
-    // to it during the call; every index read from it is bounds-checked all the same.
+    // to it during the call.
     let bytes = unsafe {
         let data = (*array.as_array_ptr()).fields.data.cast::<u8>();
         std::slice::from_raw_parts(data.offset(low), (high - low) as usize)

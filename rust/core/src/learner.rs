@@ -246,6 +246,11 @@ pub trait Learner: Any + Send + Sync + CloneLearner {
         Ok(())
     }
 
+    /// Refuses `labels` that its parameters seem to misspell. The caller may know them to be `all`.
+    fn check_labels(&self, _labels: &[Label], _all: bool) -> Result<()> {
+        Ok(())
+    }
+
     /// Refuses rows that are finite but outside what this learner takes, such as negative counts.
     /// `first_row` is the number of the first of them, for the message.
     fn check_rows(&self, _rows: Rows, _first_row: usize) -> Result<()> {

@@ -84,7 +84,10 @@ impl Model {
         if self.task() == Task::Classification {
             declared.iter().try_for_each(|label| classes.insert(label).map(drop))?;
             found = data.find_classes(&mut classes)?;
-            self.started()?.learner.check_classes(classes.labels().len(), call)?;
+            let (learner, all) =
+                (&self.started()?.learner, call == Call::Fit || !declared.is_empty());
+            learner.check_classes(classes.labels().len(), call)?;
+            learner.check_labels(classes.labels(), all)?;
             data.code_classes(&found, |label| classes.labels().partition_point(|l| l < label));
         }
         let labels = classes.labels();
@@ -153,6 +156,7 @@ impl Model {
         }
         let count = self.classes.labels().len() + 1;
         self.learner_mut()?.check_classes(count, Call::PartialFit)?;
+        self.learner_mut()?.check_labels(std::slice::from_ref(label), false)?;
         let slot = self.classes.insert(label)?;
         self.learner_mut()?.add_class(slot, label);
         Ok(slot)

@@ -8,7 +8,8 @@ mod weights;
 use serde::{Deserialize, Serialize};
 
 use crate::label::Label;
-use crate::learner::{Call, Example, Learner, Output};
+use crate::learner::{Call, Example, Learner, LoneScore, Output};
+use crate::loss::LossName;
 use crate::minibatch::push_centred;
 use crate::model::Dataset;
 use crate::rows::{Row, Rows};
@@ -132,6 +133,15 @@ impl Sag {
     }
 }
 
+/// Turns the scores at the front of `out`, `heads` per row, into `output`.
+fn link(output: Output, heads: usize, out: &mut [f64]) {
+    match (output, heads) {
+        (Output::Probability, 1) => LossName::LogLoss.probabilities(out, 1),
+        (Output::Probability, _) => dispatch!(simd => simd::softmax_rows(simd, out, heads)),
+        _ => {}
+    }
+}
+
 #[typetag::serde(name = "Sag")]
 impl Learner for Sag {
     fn columns(&self, output: Output) -> usize {
@@ -150,12 +160,13 @@ impl Learner for Sag {
         let scores = &mut out[..len * heads];
         self.products(rows, scores);
         scores.iter_mut().zip(self.intercepts.iter().cycle()).for_each(|(score, b)| *score += b);
-        if output == Output::Probability {
-            for index in (0..len).rev().filter(|_| heads == 1) {
-                (out[2 * index], out[2 * index + 1]) = (0.0, out[index]);
-            }
-            dispatch!(simd => simd::softmax_rows(simd, out, heads.max(2)));
-        }
+        link(output, heads, out);
+    }
+
+    fn lone_score(&self) -> Option<LoneScore<'_>> {
+        let [intercept] = self.intercepts[..] else { return None };
+        let link = Box::new(|output, out: &mut [f64]| link(output, 1, out));
+        Some(LoneScore { weights: self.weights.to_vec(), intercept, link })
     }
 
     fn bytes(&self) -> usize {

@@ -8,11 +8,10 @@ use super::linear::{Linear, Weight, with_linear};
 use super::rule::Clock;
 use super::settings::{ClassWeight, Plan};
 use super::steps::Coding;
+use crate::Result;
 use crate::model::Dataset;
 use crate::random::Random;
 use crate::rows::Block;
-use crate::settings::Task;
-use crate::{Error, Result};
 
 /// What a `fit` did.
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,7 +26,9 @@ pub struct Fit {
 impl Sgd {
     /// Reads from `data.given`: `seeds`, `held_out`, `coef_init`, `intercept_init`, `offset_init`.
     pub fn fit(&mut self, data: &Dataset) -> Result<()> {
-        self.weigh_classes(data)?;
+        if self.plan.class_weight == Some(ClassWeight::Balanced) {
+            self.balance_classes(data);
+        }
         for name in ["coef_init", "intercept_init", "offset_init"] {
             data.given(name).map_or(Ok(()), |values| self.assign(name, values))?;
         }
@@ -36,30 +37,11 @@ impl Sgd {
         Ok(())
     }
 
-    fn weigh_classes(&mut self, data: &Dataset) -> Result<()> {
-        match &self.plan.class_weight {
-            Some(ClassWeight::Balanced) => {
-                let mut counts = vec![0.0; self.class_weights.len()];
-                data.each_target(|_, slot, weight| {
-                    counts[slot[0] as usize] += f64::from(weight > 0.0)
-                });
-                let even = counts.iter().sum::<f64>() / counts.len() as f64;
-                self.class_weights = counts.iter().map(|count| even / count.max(1.0)).collect();
-            }
-            Some(ClassWeight::Items(items)) => {
-                // Both at once suggest a misspelt label.
-                let stray = items.iter().find(|item| !self.labels.contains(&item.0));
-                let unlisted = self.labels.iter().find(|&l| items.iter().all(|item| item.0 != *l));
-                if let (Some((stray, _)), Some(unlisted)) = (stray, unlisted) {
-                    return Err(Error::Parameter(format!(
-                        "class_weight names {stray}, which is not in y, and not the class \
-                         {unlisted}; use the labels of y as its keys"
-                    )));
-                }
-            }
-            None => {}
-        }
-        Ok(())
+    fn balance_classes(&mut self, data: &Dataset) {
+        let mut counts = vec![0.0; self.class_weights.len()];
+        data.each_target(|_, slot, weight| counts[slot[0] as usize] += f64::from(weight > 0.0));
+        let even = counts.iter().sum::<f64>() / counts.len() as f64;
+        self.class_weights = counts.iter().map(|count| even / count.max(1.0)).collect();
     }
 }
 
@@ -69,11 +51,9 @@ impl<T: Weight> Linear<T> {
         let course = Course::new(data, &mut room, rule, plan.passes)?;
         let trainee = |column: usize| Trainee {
             linear: self.rearranged(1, &[(column, 1.0)], rule),
-            coding: match (plan.task, class_weights) {
-                (Task::Regression, _) => Coding::Quantity,
-                (Task::Unsupervised, _) => Coding::Inlier,
-                (_, &[first, second]) => Coding::Against(1, [first, second]),
-                _ => Coding::Against(column, [1.0, class_weights[column]]),
+            coding: match Coding::of(plan.task, class_weights) {
+                Coding::Each(weights) => Coding::Against(column, [1.0, weights[column]]),
+                lone => lone,
             },
             seed: match data.given("seeds").and_then(|seeds| seeds.get(column)) {
                 Some(&seed) => seed as u32,

@@ -60,12 +60,7 @@ impl Sgd {
     #[inline]
     fn learn(&mut self, batch: Batch, trust: Trust, before: &mut [f64]) -> usize {
         let (rule, columns) = (&self.plan.rule, self.dimensions().0);
-        let coding = match (self.plan.task, &self.class_weights[..]) {
-            (Task::Regression, _) => Coding::Quantity,
-            (Task::Unsupervised, _) => Coding::Inlier,
-            (_, &[first, second]) => Coding::Against(1, [first, second]),
-            (_, each) => Coding::Each(each),
-        };
+        let coding = Coding::of(self.plan.task, &self.class_weights);
         let stretch = Stretch { examples: batch.into(), coding, rule, trust };
         let mut watch = if rule.adapts() { Watch::Windows } else { Watch::Nothing };
         let taken =
@@ -199,6 +194,23 @@ impl Learner for Sgd {
             ));
         }
         with_linear!(&self.linear, linear => linear.check_size(count, &self.plan.rule))
+    }
+
+    fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
+        let Some(ClassWeight::Items(items)) = &self.plan.class_weight else { return Ok(()) };
+        let Some(unlisted) = labels.iter().find(|&label| items.iter().all(|item| item.0 != *label))
+        else {
+            return Ok(());
+        };
+        // A class may be still to come, but strings and numbers never mix.
+        let is_foreign = |key: &Label| key.number().is_some() != unlisted.number().is_some();
+        let is_stray = |key: &&Label| is_foreign(key) || all && !labels.contains(key);
+        let Some(stray) = items.iter().map(|item| &item.0).find(is_stray) else { return Ok(()) };
+        let kind = if stray.number().is_some() { "number" } else { "string" };
+        Err(Error::Parameter(format!(
+            "class_weight names the {kind} {stray}, which is not a class, and not the class \
+             {unlisted}; use the labels of y as its keys"
+        )))
     }
 
     fn check_stream(&self) -> Result<()> {

@@ -3,6 +3,7 @@
 //! One score is computed with vectors along the row. Several classes lie side by side per feature,
 //! a cache line of them at a time, and are computed with vectors across the classes.
 
+mod class_steps;
 mod columns;
 mod dense;
 mod epochs;
@@ -10,6 +11,7 @@ mod features;
 mod fit;
 mod learner;
 mod linear;
+mod lone_steps;
 mod rule;
 mod score;
 mod settings;

@@ -13,7 +13,7 @@ use crate::loss::{AnyLoss, LossName};
 use crate::penalty::{Penalty, PenaltyName};
 use crate::rows::MAX_MAGNITUDE;
 use crate::schedule::{Schedule, ScheduleName};
-use crate::settings::{Layout, Settings, Shape, Task, require};
+use crate::settings::{Layout, Settings, Shape, Task, require, require_moderate};
 use crate::{Error, Result};
 
 /// How much each class counts.
@@ -212,15 +212,9 @@ impl Parameters {
         require("tol", self.tol.unwrap_or(0.0), 0.0..)?;
         require("n_iter_no_change", self.n_iter_no_change, 1..)?;
         require("intercept_decay", self.intercept_decay, 0.0..)?;
-        for (name, value) in
-            [("alpha", self.alpha), ("eta0", self.eta0), ("intercept_decay", self.intercept_decay)]
-        {
-            if value > MAX_MAGNITUDE {
-                return Err(Error::Parameter(format!(
-                    "{name} must be at most 1e30; got {value:e}"
-                )));
-            }
-        }
+        require_moderate("alpha", self.alpha)?;
+        require_moderate("eta0", self.eta0)?;
+        require_moderate("intercept_decay", self.intercept_decay)?;
         let one_class = task == Task::Unsupervised;
         let alpha = if one_class { self.nu } else { self.alpha };
         let penalty = Penalty::new(self.penalty, alpha, self.l1_ratio)?;
