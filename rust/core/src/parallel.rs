@@ -1,10 +1,12 @@
 //! Short-lived threads. There is no pool, because a pool does not survive `fork`.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::Result;
 
 static THREADS: AtomicUsize = AtomicUsize::new(0);
+thread_local!(static LIMIT: Cell<usize> = const { Cell::new(usize::MAX) });
 
 /// The most threads that one call uses: as set, else `ONEPASS_THREADS`, else one per core.
 pub fn threads() -> usize {
@@ -13,7 +15,15 @@ pub fn threads() -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         set_threads(asked.filter(|&count| count > 0).unwrap_or_else(cores));
     }
-    THREADS.load(Ordering::Relaxed)
+    THREADS.load(Ordering::Relaxed).min(LIMIT.get())
+}
+
+/// Runs `work` with [`threads`] held to `count` on this thread.
+pub fn at_most<T>(count: usize, work: impl FnOnce() -> T) -> T {
+    let before = LIMIT.replace(count);
+    let result = work();
+    LIMIT.set(before);
+    result
 }
 
 /// Sets [`threads`]; 0 restores the default.

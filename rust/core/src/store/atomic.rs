@@ -37,6 +37,11 @@ impl AtomicFile {
         Ok(Self { draft, target })
     }
 
+    /// What has been written so far, to read.
+    pub fn reopen(&self) -> io::Result<File> {
+        self.draft.reopen()
+    }
+
     /// Puts the file in place, once its bytes are on the disk.
     pub fn commit(self) -> Result<()> {
         self.draft.as_file().sync_all().map_err(Error::at(&self.target))?;

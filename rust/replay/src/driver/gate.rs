@@ -14,7 +14,7 @@ use super::classes;
 use super::delay::{StepRows, Steps, Times};
 use super::facts::Facts;
 use super::options::TaskChoice;
-use super::setup::Setup;
+use super::setup::{CLASSES_OR_QUANTITY, Setup};
 use super::state::Gate;
 use super::tally::Counts;
 use crate::source::Block;
@@ -257,11 +257,9 @@ impl Gate {
                 }
                 if (known.len(), column) == (2, 2) {
                     self.notes.push(format!(
-                        "a third class, {:?}, first appeared after {} rows; predictions that were \
-                         written are still those of the class {:?}",
+                        "a third class, {:?}, first appeared after {} rows",
                         label.to_string(),
                         rows + record as u64,
-                        known[1].to_string(),
                     ));
                 }
                 columns[code] = column as f64;
@@ -282,10 +280,6 @@ fn one_too_many(setup: &Setup, label: &Label, known: &[Label]) -> String {
                 classes::list(known)
             )
         }
-        _ => format!(
-            "the label {label:?} makes more than {most} classes; for a quantity, use --task \
-             regression, and for up to {} classes, --task multiclass",
-            onepass_core::label::MAX_CLASSES
-        ),
+        _ => format!("the label {label:?} makes more than {most} classes; {CLASSES_OR_QUANTITY}"),
     }
 }

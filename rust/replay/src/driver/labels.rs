@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::options::TaskChoice;
 
 /// Whole numbers are classes if the sample has no more different ones than this.
-const MOST_NUMBERED_CLASSES: usize = 20;
+pub const MOST_NUMBERED_CLASSES: usize = 20;
 /// Words that name the two answers to a question, negative first. Their case does not matter.
 const PAIRS: [[&str; 2]; 9] = [
     ["no", "yes"],

@@ -68,6 +68,7 @@ impl Scorer<'_> {
                 records: &mut (start..end),
                 offsets: facts.offsets.get(start..).unwrap_or_default(),
                 labels: &self.labels,
+                widens: false,
                 models: &[(&predictions[start * self.columns..], self.columns)],
             };
             self.sheet.write(block, rows, self.style, text);

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use onepass_core::features::{Encoder, RecordList};
+use onepass_core::learner::Output;
 use onepass_core::pipeline::Pipeline;
 use onepass_core::records::Records;
 use onepass_core::settings::Task;
@@ -16,9 +17,9 @@ use super::options::{Controls, Options};
 use super::schedule::{Ending, Feed, threads_and_blocks};
 use super::setup::Setup;
 use super::stages::{self, Slot, Surroundings};
-use super::state::{Checkpoint, Entrant, no_encoder};
+use super::state::{self, Checkpoint, Entrant, no_encoder};
 use super::tally::{FEW_CLASSES, Tally, extend_distinct};
-use super::{Meter, Watch, take_sample};
+use super::{Meter, Watch, classes, take_sample};
 use crate::output::{Spool, Writer};
 use crate::source::{Position, Source};
 
@@ -239,7 +240,31 @@ impl<'a> Running<'a> {
         self.state.save(path)
     }
 
-    fn finish(self, watch: &mut Watch) -> Result<Outcome> {
+    /// Gives the predictions a column for each class that came after the sample.
+    fn widen(&mut self) -> Result<()> {
+        let Checkpoint { setup, gate, lanes, tally, sheet, .. } = &mut self.state;
+        let labels = gate.classes.labels();
+        let late = sheet.lacks(labels);
+        let Some(writer) = self.writer.take_if(|_| !late.is_empty()) else { return Ok(()) };
+        if !writer.can_widen() {
+            gate.notes.push(format!(
+                "the predictions went to a stream, so classes that came late have no column: {}; \
+                 write them to a file",
+                classes::list(late)
+            ));
+            return writer.finish();
+        }
+        let names = state::sheet(setup, lanes, &tally.scores, labels)?.names;
+        let outputs: Vec<_> =
+            lanes.iter().map(|lane| Output::of_step(lane.model.settings())).collect();
+        let wide =
+            writer.widened(names, |row, style, out| sheet.widen(row, labels, &outputs, style, out));
+        self.writer = Some(wide?);
+        Ok(())
+    }
+
+    fn finish(mut self, watch: &mut Watch) -> Result<Outcome> {
+        self.widen()?;
         let Checkpoint { mut gate, mut lanes, mut tally, finished, .. } = self.state;
         let mut notes = std::mem::take(&mut gate.notes);
         if let waiting @ 1.. = gate.queue.len() {

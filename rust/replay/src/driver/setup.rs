@@ -11,12 +11,14 @@ use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::classes::{ClassList, Spellings};
-use super::labels::{Reading, are_pair};
+use super::labels::{MOST_NUMBERED_CLASSES, Reading, are_pair};
 use super::options::{Options, TaskChoice};
 use crate::source::Roles;
 
 /// Whole numbers that were only inferred to be classes are a quantity if there are more.
 const MOST_INFERRED_CLASSES: usize = 100;
+pub(super) const CLASSES_OR_QUANTITY: &str = "for a quantity, use --task regression with a model \
+    that has a regressor, such as the default; if these are classes, use --task multiclass";
 
 /// The options with everything that they left open filled in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -143,6 +145,11 @@ impl Setup {
             ranked.sort_by_cached_key(|label| std::cmp::Reverse(count(label)));
             classes = ranked.into_iter().take(2).collect();
         }
+        if BTreeSet::from_iter(&known[..learned]).len() > MOST_INFERRED_CLASSES {
+            self.options.task = self.options.task.filter(|&task| task == TaskChoice::Binary);
+            self.options.task.get_or_insert(TaskChoice::Multiclass);
+        }
+        self.doubt_numbers(classes.len(), learned == 0)?;
         let asked = self.options.positive.as_ref().map(|text| {
             let label = self.reading.class(Cell::Text(text.as_bytes()));
             let label = label.map(|label| spellings.first(label));
@@ -154,6 +161,23 @@ impl Setup {
         Ok(())
     }
 
+    /// A classifier takes any whole numbers for classes, though many of them are likely a quantity.
+    fn doubt_numbers(&mut self, count: usize, is_news: bool) -> Result<()> {
+        if self.most_classes() != MOST_INFERRED_CLASSES || count <= MOST_NUMBERED_CLASSES {
+            return Ok(());
+        }
+        let column = self.options.label.as_deref().unwrap_or_default();
+        let doubt = format!(
+            "the label column {column:?} has {count} different whole numbers, and the model takes \
+             each as a class; {CLASSES_OR_QUANTITY}"
+        );
+        if count > MOST_INFERRED_CLASSES {
+            return Err(Error::Input(doubt));
+        }
+        self.notes.extend(is_news.then_some(doubt));
+        Ok(())
+    }
+
     /// What the models must learn from.
     pub fn task(&self) -> Task {
         self.reading.task()
@@ -162,7 +186,7 @@ impl Setup {
     pub(super) fn most_classes(&self) -> usize {
         match (self.options.task, &self.reading) {
             (Some(TaskChoice::Binary), _) => 2,
-            (None, Reading::Numbers) => MOST_INFERRED_CLASSES,
+            (None | Some(TaskChoice::Classification), Reading::Numbers) => MOST_INFERRED_CLASSES,
             _ => MAX_CLASSES,
         }
     }

@@ -9,7 +9,7 @@ use onepass_core::features::Encoded;
 use onepass_core::learner::Output;
 use onepass_core::metrics::Evaluator;
 use onepass_core::model::{Interrupt, Model, Sweep};
-use onepass_core::{Error, Result};
+use onepass_core::{Error, Result, parallel};
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
 use super::Meter;
@@ -116,7 +116,9 @@ pub fn plan<'a>(
         let stage = plan.settled(&[admitted], move |slot| {
             let mut outs: Vec<_> =
                 members.iter().map(|&index| slot.predicted[index].write()).collect();
-            learn(&mut sweep, group, &slot.prepared.read(), &mut outs, around.interrupt)
+            parallel::at_most(around.threads, || {
+                learn(&mut sweep, group, &slot.prepared.read(), &mut outs, around.interrupt)
+            })
         });
         indices.into_iter().for_each(|index| learned[index] = stage);
     }
@@ -135,9 +137,9 @@ pub fn plan<'a>(
         });
     }
     if let Some(writer) = writer {
-        let style = writer.style();
+        let (style, widens) = (writer.style(), writer.can_widen());
         let formatted = plan.any_order(&learned, move |slot| {
-            format(sheet, style, slot);
+            format(sheet, style, widens, slot);
             Ok(())
         });
         plan.in_order(&[formatted], move |slot| writer.write(&slot.text.lock()));
@@ -265,7 +267,7 @@ fn evaluate_trivial(
     }
 }
 
-fn format(sheet: &Sheet, style: Style, slot: &Slot) {
+fn format(sheet: &Sheet, style: Style, widens: bool, slot: &Slot) {
     let (work, mut text) = (slot.prepared.read(), slot.text.lock());
     let predicted: Vec<_> = slot.predicted.iter().map(RwLock::read).collect();
     let mut models: Vec<_> = predicted.iter().map(|model| model.by_run(&work.runs)).collect();
@@ -276,6 +278,7 @@ fn format(sheet: &Sheet, style: Style, slot: &Slot) {
             records: &mut run.rows.clone().map(|row| work.record(row)),
             offsets: work.facts.offsets.get(run.rows.clone()).unwrap_or_default(),
             labels: &run.labels,
+            widens,
             models: &models.map(|(_, values, columns)| (values, columns)).collect::<Vec<_>>(),
         };
         sheet.write(&work.block, rows, style, &mut text);

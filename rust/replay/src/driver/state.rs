@@ -1,6 +1,7 @@
 //! Everything that a run carries from block to block, which is what a checkpoint holds.
 
 use onepass_core::features::Encoder;
+use onepass_core::label::Label;
 use onepass_core::learner::Output;
 use onepass_core::metrics::{Evaluator, Measure};
 use onepass_core::model::Model;
@@ -88,13 +89,26 @@ pub(super) fn step_columns(model: &Model, classes: usize) -> Result<usize> {
     model.columns(Output::of_step(model.settings()), classes)
 }
 
+/// The columns of the predictions file while there are these classes.
+pub(super) fn sheet(
+    setup: &Setup,
+    lanes: &[Lane],
+    scores: &[Score],
+    labels: &[Label],
+) -> Result<Sheet> {
+    let mut sheet = Sheet::new(&setup.options.ids);
+    for (Lane { model, .. }, score) in lanes.iter().zip(scores) {
+        let name = (lanes.len() > 1).then_some(score.name.as_str());
+        sheet.add(name, model, labels, step_columns(model, labels.len())?);
+    }
+    Ok(sheet)
+}
+
 impl Checkpoint {
     /// The state before the first row. The pipelines are started.
     pub(super) fn new(setup: Setup, entrants: Vec<Entrant>, request: String) -> Result<Self> {
         let (mut groups, mut lanes, mut scores) = (Vec::<Group>::new(), Vec::new(), Vec::new());
-        let (mut shareable, mut sheet) = (Vec::new(), Sheet::new(&setup.options.ids));
-        let (labels, window, several) =
-            (setup.classes.labels(), setup.options.window, entrants.len() > 1);
+        let (mut shareable, window) = (Vec::new(), setup.options.window);
         for Entrant { name, pipeline, fresh } in entrants {
             let Pipeline { model, encoder } = pipeline;
             let encoder = encoder.ok_or_else(no_encoder)?;
@@ -109,13 +123,12 @@ impl Checkpoint {
                 groups.push(Group { encoder, shelf: Shelf::default() });
                 groups.len() - 1
             });
-            let columns = step_columns(&model, labels.len())?;
-            sheet.add(several.then_some(&name), &model, labels, columns);
             let measure = measure(setup.task(), model.settings().offers(Output::Probability));
             let evaluator = measure.map(|measure| Evaluator::new(measure, window));
             scores.push(Score { name, evaluator, verdicts: Default::default(), seconds: 0.0 });
             lanes.push(Lane { model, group });
         }
+        let sheet = sheet(&setup, &lanes, &scores, setup.classes.labels())?;
         let tally = Tally {
             counts: Counts::default(),
             baseline: measure(setup.task(), true).map(|measure| Evaluator::plain(measure, window)),

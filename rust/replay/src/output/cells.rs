@@ -1,6 +1,6 @@
 //! Rows of cells as bytes: separated text, or a packed form that keeps their types.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
 
 use onepass_core::features::cells;
 use onepass_core::records::Cell;
@@ -11,6 +11,9 @@ const INTEGER: u8 = 2;
 const NUMBER: u8 = 3;
 const BOOL: u8 = 4;
 const TIME: u8 = 5;
+/// No cell: the number of cells in each row from here on.
+const WIDTH: u8 = 6;
+const HEAD_BYTES: usize = 9;
 
 /// How cells are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +37,31 @@ impl Style {
             _ => push_text(&cells::spell(cell), separator, out),
         }
         out.push(separator);
+    }
+
+    /// Appends a cell of a [`WrittenRow`].
+    pub fn push_written(self, cell: &[u8], out: &mut Vec<u8>) {
+        out.extend(cell);
+        if let Self::Text { separator, .. } = self {
+            out.push(separator);
+        }
+    }
+
+    /// The number in a cell of a [`WrittenRow`].
+    pub fn written_number(self, cell: &[u8]) -> f64 {
+        match self {
+            Self::Text { .. } => fast_float2::parse(cell).ok(),
+            Self::Packed => cell.last_chunk().copied().map(f64::from_le_bytes),
+        }
+        .unwrap_or(f64::NAN)
+    }
+
+    /// Tells a [`WrittenRow`] that the next rows have `columns` cells. Text shows that by itself.
+    pub fn announce(self, columns: usize, out: &mut Vec<u8>) {
+        if self == Self::Packed {
+            out.push(WIDTH);
+            out.extend((columns as u64).to_le_bytes());
+        }
     }
 
     #[inline]
@@ -85,7 +113,7 @@ pub fn unpack(
     columns: usize,
     mut visit: impl FnMut(usize, Cell) -> io::Result<()>,
 ) -> io::Result<()> {
-    let (mut text, mut head) = (Vec::new(), [0; 9]);
+    let (mut text, mut head) = (Vec::new(), [0; HEAD_BYTES]);
     for column in (0..columns).cycle() {
         if packed.fill_buf()?.is_empty() {
             break;
@@ -96,7 +124,7 @@ pub fn unpack(
         let cell = match kind {
             TEXT => {
                 text.clear();
-                io::Read::read_to_end(&mut io::Read::take(&mut packed, word), &mut text)?;
+                (&mut packed).take(word).read_to_end(&mut text)?;
                 Cell::Text(&text)
             }
             INTEGER => Cell::Integer(word as i64),
@@ -108,4 +136,71 @@ pub fn unpack(
         visit(column, cell)?;
     }
     Ok(())
+}
+
+/// Reads rows back, each cell as the bytes that were written for it.
+pub struct WrittenRow {
+    columns: usize,
+    bytes: Vec<u8>,
+}
+
+impl WrittenRow {
+    /// For rows that have `columns` cells until another number is announced.
+    pub fn new(columns: usize) -> Self {
+        Self { columns, bytes: Vec::new() }
+    }
+
+    /// The next row, if there is one.
+    pub fn read(
+        &mut self,
+        style: Style,
+        rows: &mut impl BufRead,
+    ) -> io::Result<Option<Vec<&[u8]>>> {
+        self.bytes.clear();
+        match style {
+            Style::Text { separator, .. } => self.read_text(separator, rows),
+            Style::Packed => self.read_packed(rows),
+        }
+    }
+
+    fn read_text(
+        &mut self,
+        separator: u8,
+        rows: &mut impl BufRead,
+    ) -> io::Result<Option<Vec<&[u8]>>> {
+        let mut quoted = false;
+        while let len @ 1.. = rows.read_until(b'\n', &mut self.bytes)? {
+            let line = &self.bytes[self.bytes.len() - len..];
+            quoted ^= memchr::memchr_iter(b'"', line).count() % 2 == 1;
+            if !quoted {
+                let ends_cell = |&byte: &u8| {
+                    quoted ^= byte == b'"';
+                    byte == separator && !quoted
+                };
+                self.bytes.pop();
+                return Ok(Some(self.bytes.split(ends_cell).collect()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn read_packed(&mut self, rows: &mut impl BufRead) -> io::Result<Option<Vec<&[u8]>>> {
+        let (mut bounds, mut head) = (vec![0], [0; HEAD_BYTES]);
+        while bounds.len() <= self.columns {
+            if rows.fill_buf()?.is_empty() {
+                return Ok(None);
+            }
+            rows.read_exact(&mut head)?;
+            let [kind, word @ ..] = head;
+            let word = u64::from_le_bytes(word);
+            if kind == WIDTH {
+                self.columns = word as usize;
+                continue;
+            }
+            self.bytes.extend(head);
+            rows.take(if kind == TEXT { word } else { 0 }).read_to_end(&mut self.bytes)?;
+            bounds.push(self.bytes.len());
+        }
+        Ok(Some(bounds.windows(2).map(|pair| &self.bytes[pair[0]..pair[1]]).collect()))
+    }
 }

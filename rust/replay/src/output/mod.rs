@@ -5,6 +5,7 @@ mod parquet;
 mod parts;
 mod sheet;
 mod spool;
+mod widen;
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};

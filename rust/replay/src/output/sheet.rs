@@ -43,6 +43,8 @@ pub struct Listing<'a> {
     pub offsets: &'a [f64],
     /// The classes, which may be more than the sheet has columns for.
     pub labels: &'a [Label],
+    /// Whether to write those too, because [`Sheet::widen`] will follow.
+    pub widens: bool,
     /// Each model's predictions, and their number per row.
     pub models: &'a [(&'a [f64], usize)],
 }
@@ -75,10 +77,55 @@ impl Sheet {
         self.models.push(shown);
     }
 
+    /// Those of `labels` that have come since the columns were named.
+    pub fn lacks<'a>(&self, labels: &'a [Label]) -> &'a [Label] {
+        match self.models.first() {
+            Some(Shown::Positive) => &labels[2..],
+            Some(&Shown::Classes(count)) => &labels[count..],
+            _ => &[],
+        }
+    }
+
+    /// Appends a `row` from a time of fewer classes, with a column for each of `labels`. A class
+    /// that was yet to come gets what its model, which gave one of `outputs`, gives an unknown one.
+    pub fn widen(
+        &self,
+        row: &[&[u8]],
+        labels: &[Label],
+        outputs: &[Output],
+        style: Style,
+        out: &mut Vec<u8>,
+    ) {
+        let (ids, models) = row.split_at(self.ids);
+        ids.iter().for_each(|id| style.push_written(id, out));
+        for (cells, &output) in models.chunks(models.len() / outputs.len()).zip(outputs) {
+            let probable = output == Output::Probability;
+            if let [positive] = cells {
+                let positive = style.written_number(positive);
+                Shown::Classes(2).push(
+                    &[f64::from(probable) - positive, positive],
+                    labels,
+                    style,
+                    out,
+                );
+            } else {
+                cells.iter().for_each(|cell| style.push_written(cell, out));
+            }
+            let unknown = Cell::Number(if probable { 0.0 } else { f64::NEG_INFINITY });
+            ((cells.len() - 1).max(2)..labels.len()).for_each(|_| style.push(unknown, out));
+        }
+        style.end_row(out);
+    }
+
     /// Appends rows, with their ids from `block`.
     pub fn write(&self, block: &Block, rows: Listing, style: Style, out: &mut Vec<u8>) {
         let field = |id| block.fields().iter().position(|field| field == id);
         let ids: Vec<_> = self.names[..self.ids].iter().map(field).collect();
+        let grown = rows.widens && !self.lacks(rows.labels).is_empty();
+        let all_classes = Shown::Classes(rows.labels.len());
+        if grown {
+            style.announce(self.ids + self.models.len() * (1 + rows.labels.len()), out);
+        }
         for (row, record) in rows.records.enumerate() {
             for field in &ids {
                 style.push(field.map_or(Cell::Missing, |field| block.cell(record, field)), out);
@@ -87,6 +134,7 @@ impl Sheet {
                 let values = &values[row * columns..][..columns];
                 match rows.offsets.get(row) {
                     Some(offset) => style.push(Cell::Number(values[0] + offset), out),
+                    None if grown => all_classes.push(values, rows.labels, style, out),
                     None => shown.push(values, rows.labels, style, out),
                 }
             }

@@ -63,6 +63,10 @@ impl Spool {
         Ok(())
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     fn mark(&self) -> Mark {
         Mark { bytes: self.bytes, checksum: self.checksum.digest() }
     }

@@ -1,0 +1,51 @@
+//! Rewriting a predictions file whose first rows were written before some classes had appeared.
+
+use std::io::{self, BufRead, BufReader};
+
+use onepass_core::{Error, Result};
+
+use super::cells::WrittenRow;
+use super::{Destination, Spool, Style, TEXT_PIECE_BYTES, Target, Writer};
+
+impl Writer {
+    /// Whether rows can still be changed. Those that went to a pipe cannot.
+    pub fn can_widen(&self) -> bool {
+        self.spool.is_some()
+            || matches!(self.target, Some(Target { destination: Destination::File(_), .. }))
+    }
+
+    /// A writer with the columns `names`, which holds what `widen` makes of each row so far.
+    pub fn widened(
+        mut self,
+        names: Vec<String>,
+        widen: impl Fn(&[&[u8]], Style, &mut Vec<u8>),
+    ) -> Result<Self> {
+        let (style, mut row) = (self.style(), WrittenRow::new(self.names.len()));
+        let Some(target) = self.target.take() else { return Ok(self) };
+        let path = target.path.clone();
+        let (narrow, mut wide): (io::Result<Box<dyn BufRead>>, _) =
+            match (&self.spool, &target.destination) {
+                (Some(spool), _) => {
+                    let fresh = Some(Spool::nameless(spool.path())?);
+                    let wide = Self { names, target: Some(target), spool: fresh, held: Vec::new() };
+                    (spool.read().map(|rows| Box::new(rows) as _), wide)
+                }
+                (None, Destination::File(draft)) => {
+                    let without_header = draft.reopen().map(BufReader::new).and_then(|mut rows| {
+                        row.read(style, &mut rows).map(|_| Box::new(rows) as _)
+                    });
+                    (without_header, Self::open(Some(&path), names, None)?)
+                }
+                (None, Destination::Stream(_)) => return Ok(Self { target: Some(target), ..self }),
+            };
+        let (mut narrow, mut out) = (narrow.map_err(Error::at(&path))?, Vec::new());
+        while let Some(cells) = row.read(style, &mut narrow).map_err(Error::at(&path))? {
+            widen(&cells, style, &mut out);
+            if out.len() >= TEXT_PIECE_BYTES {
+                wide.write(&out)?;
+                out.clear();
+            }
+        }
+        wide.write(&out).map(|()| wide)
+    }
+}
