@@ -223,3 +223,15 @@ def test_hard_streams_give_finite_probabilities(algorithm, stream):
 def test_an_unfit_member_is_refused_with_what_is_accepted(member, message):
     with pytest.raises(ValueError, match=message):
         op.OnlineBoostingClassifier(member).fit(*problem(10))
+
+
+@pytest.mark.parametrize(
+    ("scales", "offset"), [(1e4, 0), (1e25, 0), ([1, 1e6, 1, 1e3], 0), (1, [0, 0, 0, 1.7e9]), (1e6, 2e6)]
+)
+def test_the_default_regressors_learn_from_unscaled_rows(scales, offset):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 4))
+    y = 1e25 * (X @ [1, 2, -1, 0] + 0.1 * rng.normal(size=4000))
+    for model in (op.AdaGradRegressor(), op.OnlineBaggingRegressor(random_state=0)):
+        errors = model.progressive(X * scales + offset, y) - y
+        assert errors[2000:].std() < 0.2 * y.std()

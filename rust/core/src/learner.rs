@@ -131,7 +131,7 @@ pub struct LoneScore<'a> {
 }
 
 /// The most steps that one row of a [`Lesson`] takes, so that a huge weight costs bounded time.
-const MAX_REPEATS: usize = 100;
+pub const MAX_REPEATS: usize = 100;
 
 /// Which call is feeding a learner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

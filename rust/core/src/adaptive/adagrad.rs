@@ -4,11 +4,14 @@
 
 use super::features::Features;
 use super::{LANES, Lanes, MAX_GRADIENT};
+use crate::dispatch;
 use crate::simd::vectors::{f32x4, f32x8, f32x16};
 use crate::simd::{Simd, SimdBase, SimdCombine, SimdFloat, SimdInto, SimdSplit};
 
 /// Numbers per slot.
 pub const SLOT: usize = 2 * LANES;
+/// A regressor's row with a value past this takes [`update_with_care`].
+pub const LARGE: f32 = 30.0;
 
 #[inline(always)]
 fn gather<S: Simd, const N: usize>(simd: S, slots: [&[f32; N]; 4], from: usize) -> f32x16<S> {
@@ -51,7 +54,8 @@ pub fn score<S: Simd, const N: usize>(
     (low + high).to_array()
 }
 
-/// Steps against `slopes`, the loss's slope in each lane. `kept` is what [`score`] left.
+/// Steps against `slopes`, the loss's slope in each lane. `kept` is what [`score`] left. A feature
+/// whose `√G` is past `usual` has its step divided by their ratio.
 #[inline(always)]
 pub fn update<S: Simd>(
     simd: S,
@@ -60,15 +64,13 @@ pub fn update<S: Simd>(
     row: &Features,
     kept: &[f32],
     slopes: Lanes,
+    usual: Option<Lanes>,
 ) {
     let table = table.as_chunks_mut::<SLOT>().0;
-    let rates = -f32x16::block_splat(rates.simd_into(simd));
-    let slopes = f32x16::block_splat(slopes.simd_into(simd));
+    let stepper = Stepper::new(simd, rates, slopes, usual);
     // The padding adds zeros to slot 0, which is cheaper than stopping short.
     for ((at, values), sums) in row.groups::<4>().zip(kept.as_chunks::<16>().0) {
-        let gradient = (slopes * spread(simd, values)).max(-MAX_GRADIENT).min(MAX_GRADIENT);
-        let square = gradient * gradient;
-        let step = rates * gradient / ((f32x16::load_array_ref(simd, sums) + square).sqrt() + 1.0);
+        let (step, square) = stepper.changes(simd, spread(simd, values), sums);
         let (step, square) = (step.to_array(), square.to_array());
         for (feature, &at) in at.iter().enumerate() {
             let lanes = feature * LANES..(feature + 1) * LANES;
@@ -78,4 +80,69 @@ pub fn update<S: Simd>(
             (change + f32x8::load_array_ref(simd, slot)).store_array(slot);
         }
     }
+}
+
+/// What the features of a row share in a step.
+struct Stepper<S: Simd> {
+    rates: f32x16<S>,
+    slopes: f32x16<S>,
+    usual: Option<Lanes>,
+}
+
+impl<S: Simd> Stepper<S> {
+    #[inline(always)]
+    fn new(simd: S, rates: Lanes, slopes: Lanes, usual: Option<Lanes>) -> Self {
+        let rates = -f32x16::block_splat(rates.simd_into(simd));
+        Self { rates, slopes: f32x16::block_splat(slopes.simd_into(simd)), usual }
+    }
+
+    /// What is added to four features' weights, and to their `G`.
+    #[inline(always)]
+    fn changes(&self, simd: S, values: f32x16<S>, sums: &[f32; 16]) -> (f32x16<S>, f32x16<S>) {
+        let gradient = (self.slopes * values).max(-MAX_GRADIENT).min(MAX_GRADIENT);
+        let square = gradient * gradient;
+        let root = (f32x16::load_array_ref(simd, sums) + square).sqrt();
+        let step = self.rates * gradient / (root + 1.0);
+        let Some(usual) = self.usual else { return (step, square) };
+        (step / (root / f32x16::block_splat(usual.simd_into(simd))).max(1.0), square)
+    }
+}
+
+/// [`update`] for the squared loss on a row with large values. A plain step is about the rate
+/// whatever the values, so it would move the score by that times their size.
+///
+/// Here a feature steps as if it were scaled down to [`LARGE`]: its size is its `√G` over that of
+/// the intercept, which is the row's last feature. A lane that would still leave its own row worse
+/// takes the step that fits it.
+#[inline(never)]
+pub fn update_with_care(
+    mut rates: Lanes,
+    table: &mut [f32],
+    row: &Features,
+    kept: &[f32],
+    (residuals, weight): (Lanes, f64),
+    has_intercept: bool,
+) {
+    // Cutting off each gradient by itself would make them all alike.
+    let values = row.groups::<4>().flat_map(|(_, values)| values);
+    let steepest = MAX_GRADIENT / values.fold(0.0, |largest: f32, x| largest.max(x.abs()));
+    let slopes = residuals.map(|slope| slope.clamp(-steepest, steepest));
+    let last = &kept[(row.slots().len() - 1) * LANES..];
+    let usual = |lane: usize| LARGE * (last[lane] + slopes[lane].powi(2)).sqrt().max(1e-20);
+    let usual = has_intercept.then(|| std::array::from_fn(usual));
+    dispatch!(simd => {
+        let (stepper, mut moves) = (Stepper::new(simd, rates, slopes, usual), f32x16::splat(simd, 0.0));
+        for ((_, values), sums) in row.groups::<4>().zip(kept.as_chunks::<16>().0) {
+            let values = spread(simd, values);
+            moves -= stepper.changes(simd, values, sums).0 * values;
+        }
+        for (lane, rate) in rates.iter_mut().enumerate() {
+            let moved: f32 = moves.as_slice()[lane..].iter().step_by(LANES).sum();
+            let overshoot = weight * f64::from(moved) / f64::from(residuals[lane]);
+            if overshoot > 2.0 {
+                *rate = (f64::from(*rate) / overshoot) as f32;
+            }
+        }
+        update(simd, rates, table, row, kept, slopes, usual);
+    });
 }

@@ -1,6 +1,7 @@
 //! One row in the form that the update rules read.
 
 use crate::rows::Row;
+use crate::simd::{Simd, all_within};
 
 /// The widest group of features that a rule takes at once.
 pub const GROUP: usize = 16;
@@ -51,6 +52,12 @@ impl Features {
     #[inline(always)]
     pub fn padded_len(&self) -> usize {
         self.len.next_multiple_of(GROUP)
+    }
+
+    /// Whether no value is past `limit`.
+    #[inline(always)]
+    pub fn is_within<S: Simd>(&self, simd: S, limit: f32) -> bool {
+        all_within(simd, &self.values[..self.padded_len()], limit)
     }
 
     /// The slot of each feature, without the padding.

@@ -10,9 +10,9 @@ use super::merge::{Joining, Occurrences, negate};
 use super::rule::Rule;
 use super::settings::Plan;
 use super::slots::Slots;
-use super::{LANES, Lanes};
+use super::{LANES, Lanes, adagrad};
 use crate::label::Label;
-use crate::learner::{Batch, Example, Learner, Output};
+use crate::learner::{Batch, Example, Learner, Lesson, MAX_REPEATS, Output};
 use crate::merge::Merge;
 use crate::rows::{Row, Rows};
 use crate::settings::Settings;
@@ -88,10 +88,9 @@ impl Adaptive {
         row.load(rows.row(index), self.fit_intercept.then_some(self.width as u32));
     }
 
-    /// Scores the loaded row. Unless `kept` is empty, each unit leaves its share there for an update.
+    /// Scores the located row. Unless `kept` is empty, each unit leaves its share there for an update.
     #[inline(always)]
     fn score<S: Simd>(&self, simd: S, row: &mut Features, scores: &mut Scores, kept: &mut [f32]) {
-        self.slots.locate(row);
         let kept_len = if kept.is_empty() { 0 } else { LANES * row.padded_len() };
         for (unit, lanes) in scores.lanes.iter_mut().enumerate() {
             let kept = &mut kept[unit * kept_len..][..kept_len];
@@ -104,30 +103,52 @@ impl Adaptive {
     fn learn<S: Simd>(
         &mut self,
         (simd, mut scores): (S, Scores),
-        batch: Batch,
-        before: &mut [f64],
+        Lesson { batch, repeats, output, before, after }: Lesson,
         row: &mut Features,
         kept: &mut Vec<f32>,
     ) {
-        let classifies = matches!(self.link.goal, Goal::Classes(_));
-        let output = if classifies { Output::Probability } else { Output::Value };
         let (len, columns) = (batch.targets.len(), self.columns(output));
+        let can_overshoot = output == Output::Value && matches!(self.rule, Rule::AdaGrad(_));
         for index in 0..len {
+            let steps = repeats.get(index).map_or(1, |&count| MAX_REPEATS.min(count as usize));
             self.load(&batch.rows, index, len, row);
-            self.slots.admit(row.slots());
+            if steps > 0 {
+                self.slots.admit(row.slots());
+            }
             let kept_len = LANES * row.padded_len();
             if kept.len() < scores.lanes.len() * kept_len {
                 kept.resize(scores.lanes.len() * kept_len, 0.0);
             }
-            self.score(simd, row, &mut scores, kept);
-            if !before.is_empty() {
-                self.link.predict(output, &scores, &mut before[index * columns..][..columns]);
-            }
-            self.link.learn(simd, &mut scores, batch.targets[index], batch.weight(index));
-            self.occurrences.observe(row, scores.lanes);
-            for (unit, &slopes) in scores.lanes.iter().enumerate() {
-                let (table, kept) = (self.slots.unit_mut(unit), &mut kept[unit * kept_len..]);
-                self.rule.update(simd, unit % scores.banks, table, row, kept, slopes);
+            self.slots.locate(row);
+            let (weight, place) = (batch.weight(index), index * columns..(index + 1) * columns);
+            let careful = can_overshoot && !row.is_within(simd, adagrad::LARGE);
+            for step in 0..(steps + usize::from(!after.is_empty())).max(1) {
+                self.score(simd, row, &mut scores, kept);
+                if step == 0 && !before.is_empty() {
+                    self.link.predict(output, &scores, &mut before[place.clone()]);
+                }
+                if step == steps {
+                    if !after.is_empty() {
+                        self.link.predict(output, &scores, &mut after[place.clone()]);
+                    }
+                    break;
+                }
+                self.link.learn(simd, &mut scores, batch.targets[index], weight);
+                self.occurrences.observe(row, scores.lanes);
+                for (unit, &slopes) in scores.lanes.iter().enumerate() {
+                    let (table, kept) = (self.slots.unit_mut(unit), &mut kept[unit * kept_len..]);
+                    match &self.rule {
+                        Rule::AdaGrad(rates) if careful => adagrad::update_with_care(
+                            rates[unit],
+                            table,
+                            row,
+                            kept,
+                            (slopes, weight),
+                            self.fit_intercept,
+                        ),
+                        rule => rule.update(simd, unit % scores.banks, table, row, kept, slopes),
+                    }
+                }
             }
         }
     }
@@ -158,8 +179,15 @@ impl Learner for Adaptive {
     }
 
     fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+        let classifies = matches!(self.link.goal, Goal::Classes(_));
+        let output = if classifies { Output::Probability } else { Output::Value };
+        self.take_lesson(Lesson { batch, repeats: &[], output, before, after: &mut [] });
+    }
+
+    /// Without `repeats`, each row is learned once.
+    fn take_lesson(&mut self, lesson: Lesson) {
         ROOM.with_borrow_mut(|Room { features, lanes, kept }| {
-            with_scores!(self.link, lanes, scores => self.learn(scores, batch, before, features, kept))
+            with_scores!(self.link, lanes, scores => self.learn(scores, lesson, features, kept))
         });
     }
 
@@ -172,6 +200,7 @@ impl Learner for Adaptive {
         ROOM.with_borrow_mut(|Room { features, lanes, .. }| {
             with_scores!(self.link, lanes, (simd, mut scores) => for index in 0..len {
                 self.load(&rows, index, len, features);
+                self.slots.locate(features);
                 self.score(simd, features, &mut scores, &mut []);
                 self.link.predict(output, &scores, &mut out[index * columns..][..columns]);
             })

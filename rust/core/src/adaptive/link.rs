@@ -9,7 +9,7 @@ use super::{LANES, Lanes};
 use crate::learner::Output;
 use crate::merge::Merge;
 use crate::rows::MAX_MAGNITUDE;
-use crate::simd::vectors::f32x4;
+use crate::simd::vectors::{f32x4, f64x4};
 use crate::simd::{Select, Simd, SimdBase, SimdInto, exp};
 
 /// The most rates that can be mixed.
@@ -242,7 +242,7 @@ impl Link {
                 target = scale.standardise(target, weight);
                 let step = (weight / scale.weight.min(ERROR_MEMORY)).min(1.0);
                 scale.error += step * ((mixed - target).powi(2) - scale.error);
-                gaussian(&lanes.as_flattened()[..rates], target, scale.error, &mut likelihoods);
+                gaussian(simd, lanes, rates, target, scale.error, &mut likelihoods);
             }
             for score in lanes.as_flattened_mut() {
                 let slope = weight * (f64::from(*score) - target);
@@ -270,11 +270,23 @@ fn reshare(shares: &mut [f64], likelihoods: &mut [f64], weight: f64) {
     }
 }
 
-/// Each score's Gaussian likelihood of `target`, relative to the best.
+/// The Gaussian likelihood of `target` under each of the first `rates` scores, relative to the best.
 #[inline(always)]
-fn gaussian(scores: &[f32], target: f64, variance: f64, out: &mut [f64]) {
-    let squared = |&score: &f32| (f64::from(score) - target).powi(2);
-    let best = scores.iter().map(squared).fold(f64::INFINITY, f64::min);
+fn gaussian<S: Simd>(
+    simd: S,
+    scores: &[Lanes],
+    rates: usize,
+    target: f64,
+    variance: f64,
+    out: &mut [f64; MAX_RATES],
+) {
+    let squared = |score: f32| (f64::from(score) - target).powi(2);
+    let used = scores.as_flattened().iter().take(rates);
+    let best = used.fold(f64::INFINITY, |best, &score| best.min(squared(score)));
     let precision = 0.5 / variance.max(1e-12);
-    out.iter_mut().zip(scores).for_each(|(out, s)| *out = ((best - squared(s)) * precision).exp());
+    for (out, lanes) in out.as_chunks_mut().0.iter_mut().zip(scores) {
+        let gaps = (f64x4::load_array(simd, lanes.map(squared)) - best) * -precision;
+        // The limit keeps products with a share normal numbers.
+        exp(simd, gaps.max(-600.0)).store_array(out);
+    }
 }

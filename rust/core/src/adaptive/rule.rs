@@ -83,7 +83,9 @@ impl Rule {
         slopes: Lanes,
     ) {
         match self {
-            Self::AdaGrad(rates) => adagrad::update(simd, rates[bank], table, row, kept, slopes),
+            Self::AdaGrad(rates) => {
+                adagrad::update(simd, rates[bank], table, row, kept, slopes, None)
+            }
             Self::Ftrl(rule) => rule.update(simd, table, row, kept, slopes[0]),
             Self::FrozenLanes | Self::FrozenSingle => {}
         }
