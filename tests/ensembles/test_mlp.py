@@ -127,3 +127,23 @@ def test_warm_start_goes_on():
 def test_batch_training_is_refused(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         op.MLPClassifier(**params).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("momentum", [0, 0.9])
+@pytest.mark.parametrize("scale", [10, 1e3, 1e8])
+def test_sgd_learns_from_unscaled_rows(scale, momentum):
+    X = np.random.default_rng(0).normal(size=(4000, 4)) * scale
+    y = X @ [1, 2, -1, 0]
+    settings = {"solver": "sgd", "momentum": momentum, "random_state": 0}
+    errors = op.MLPRegressor(**settings).progressive(X, y) - y
+    assert np.abs(errors).max() < 20 * y.std() and errors[-1000:].std() < 0.1 * y.std()
+    classifier = op.MLPClassifier(**settings).partial_fit(X, y > 0)
+    assert np.abs(classifier.coefs_[0]).max() < 10
+    assert classifier.score(X, y > 0) > 0.9 or scale > 1e3  # past that, outputs start saturated
+
+
+def test_every_announced_class_starts_from_random_weights():
+    _, X, y = problem(5)
+    model = op.MLPClassifier(random_state=0).partial_fit(X[:0], y[:0], classes=range(5))
+    spreads = model.coefs_[-1].std(axis=0)
+    assert spreads == pytest.approx(np.sqrt(2 / 105), rel=0.2)  # Glorot's

@@ -64,3 +64,10 @@ def test_a_majority_leaf_rules_out_no_class():
     tree = op.HoeffdingTreeClassifier(leaf_prediction="mc")
     tree.partial_fit([[0.0]] * 3, [0, 0, 0], classes=[0, 1])
     assert_allclose(tree.predict_proba([[0.0]]), [[3.1 / 3.2, 0.1 / 3.2]])
+
+
+@pytest.mark.parametrize("kind", [op.HoeffdingTreeClassifier, op.MixedNB])
+@pytest.mark.parametrize("given", [["name"], [True, False], [-1], "name"])
+def test_categorical_features_are_positions(kind, given):
+    with pytest.raises(ValueError, match=r"categorical_features: .* positions .*Encoder"):
+        kind(categorical_features=given).fit([[0, 1], [1, 0]], [0, 1])

@@ -90,3 +90,17 @@ pub(crate) fn no_rule() -> Error {
             .into(),
     )
 }
+
+/// The two merging methods of a [`Learner`] that refuses, for the reason given.
+macro_rules! cannot_merge {
+    ($reason:literal) => {
+        fn merge(&mut self, _: &$crate::merge::Merge) -> $crate::Result<()> {
+            self.reorder_classes(&[])
+        }
+
+        fn reorder_classes(&mut self, _: &[usize]) -> $crate::Result<()> {
+            Err($crate::Error::Unsupported($reason.into()))
+        }
+    };
+}
+pub(crate) use cannot_merge;

@@ -12,6 +12,23 @@ pub const CODE_LIMIT: u32 = 1 << 24;
 /// The most columns of a model that keeps statistics for each.
 const MAX_WIDTH: usize = 1 << 24;
 
+/// The parameter `categorical_features`. It is an enum only to have a message of its own.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected a list of column positions from 0, such as [0, 3]; to give names, use \
+                 Pipeline(Encoder(categorical=names), learner) or --categorical"
+)]
+pub enum Positions {
+    List(Vec<usize>),
+}
+
+impl Positions {
+    pub fn list(given: &Option<Self>) -> Vec<usize> {
+        given.clone().map(|Self::List(columns)| columns).unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     pub width: usize,

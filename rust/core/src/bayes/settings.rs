@@ -6,7 +6,7 @@ use super::column_bayes::{Coding, ColumnBayes, ColumnPlan};
 use super::count_bayes::{CountBayes, CountPlan, Events};
 use super::gaussians::Floor;
 use super::priors::PriorRule;
-use super::schema::CODE_LIMIT;
+use super::schema::{CODE_LIMIT, Positions};
 use super::statistics::Smoothing;
 use crate::learner::{Learner, Output};
 use crate::settings::{Layout, OneOrMany, Settings, Shape, Task, require};
@@ -118,7 +118,7 @@ impl CategoricalNB {
 }
 
 class!(MixedNB, Coded {
-    categorical_features: Option<Vec<usize>> = None,
+    categorical_features: Option<Positions> = None,
     alpha: f64 = 1.0,
     var_smoothing: f64 = VAR_SMOOTHING,
     fit_prior: bool = true,
@@ -131,7 +131,7 @@ impl MixedNB {
         Ok(ColumnPlan {
             priors: prior_rule("class_prior", &self.class_prior, self.fit_prior)?,
             smoothing: Smoothing { alpha: alpha(self.alpha, true)?, floor },
-            coding: Coding::Columns(self.categorical_features.clone().unwrap_or_default()),
+            coding: Coding::Columns(Positions::list(&self.categorical_features)),
         })
     }
 }

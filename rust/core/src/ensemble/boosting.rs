@@ -8,13 +8,13 @@ use super::boosting_rules::{Record, Round, Rule, chance_to_decide};
 use super::class_of;
 use super::poll::{Calibration, Poll};
 use super::recipe::Recipe;
+use crate::Result;
 use crate::label::Label;
 use crate::learner::{Batch, Call, Example, Learner, Output};
 use crate::loss::sigmoid;
-use crate::merge::Merge;
+use crate::merge::cannot_merge;
 use crate::rows::{Row, Rows};
 use crate::value::Value;
-use crate::{Error, Result};
 
 /// A round holds about this many predictions of a member.
 const ROUND_VALUES: usize = 4096;
@@ -130,14 +130,6 @@ fn log_factorials(count: usize) -> Vec<f64> {
     (0..count).scan(0.0, running).collect()
 }
 
-fn no_merge() -> Error {
-    Error::Unsupported(
-        "each member was trained on the mistakes of those before it, which differ between the \
-         models; feed one model all the rows, or use bagging"
-            .into(),
-    )
-}
-
 #[typetag::serde(name = "boosting")]
 impl Learner for Boosting {
     fn columns(&self, _: Output) -> usize {
@@ -212,13 +204,10 @@ impl Learner for Boosting {
         })
     }
 
-    fn merge(&mut self, _: &Merge) -> Result<()> {
-        Err(no_merge())
-    }
-
-    fn reorder_classes(&mut self, _: &[usize]) -> Result<()> {
-        Err(no_merge())
-    }
+    cannot_merge!(
+        "each member was trained on the mistakes of those before it, which differ between the \
+         models; feed one model all the rows, or use bagging"
+    );
 
     fn attribute(&self, name: &str) -> Option<Value> {
         match name {

@@ -8,7 +8,7 @@ use super::settings::{Parameters, RateRule, Solver};
 use super::tensor::Step;
 use crate::label::Label;
 use crate::learner::{Call, Example, Learner, Output};
-use crate::merge::Merge;
+use crate::merge::cannot_merge;
 use crate::model::Dataset;
 use crate::random::Random;
 use crate::rows::{Row, Rows};
@@ -101,14 +101,6 @@ impl Mlp {
     }
 }
 
-fn no_merge() -> Error {
-    Error::Unsupported(
-        "hidden units that learned apart do not correspond, so their mean is not a network of \
-         either; feed one model all the rows"
-            .into(),
-    )
-}
-
 #[typetag::serde(name = "mlp")]
 impl Learner for Mlp {
     fn columns(&self, _: Output) -> usize {
@@ -150,9 +142,17 @@ impl Learner for Mlp {
     }
 
     fn add_class(&mut self, slot: usize, _: &Label) {
-        if slot >= 2 {
-            self.network.add_class();
-            self.signals = None;
+        if slot < 2 {
+            return;
+        }
+        self.network.add_class();
+        self.signals = None;
+        // A class that comes later starts at zero, and so disturbs no other.
+        if self.progress.rows == 0 {
+            let mut random = Random::new(self.seed, u64::MAX - slot as u64);
+            for output in [slot].into_iter().chain((slot == 2).then_some(0)) {
+                self.network.draw_output(output, &mut random);
+            }
         }
     }
 
@@ -187,13 +187,10 @@ impl Learner for Mlp {
         })
     }
 
-    fn merge(&mut self, _: &Merge) -> Result<()> {
-        Err(no_merge())
-    }
-
-    fn reorder_classes(&mut self, _: &[usize]) -> Result<()> {
-        Err(no_merge())
-    }
+    cannot_merge!(
+        "hidden units that learned apart do not correspond, so their mean is not a network of \
+         either; feed one model all the rows"
+    );
 
     fn attribute(&self, name: &str) -> Option<Value> {
         let (network, sizes) = (&self.network, &self.network.sizes);

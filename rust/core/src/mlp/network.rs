@@ -7,7 +7,7 @@ use crate::loss;
 use crate::random::Random;
 use crate::rows::{MAX_MAGNITUDE, Row};
 use crate::simd::vectors::f64x8;
-use crate::simd::{LANES, Select, Simd, SimdBase, sigmoid};
+use crate::simd::{LANES, Select, Simd, SimdBase, dot, sigmoid, softmax};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -19,6 +19,12 @@ pub enum Activation {
 }
 
 impl Activation {
+    /// Glorot's uniform first `weights`, for a layer with so many inputs and units together.
+    fn draw(self, fan: usize, random: &mut Random, weights: &mut [f64]) {
+        let bound = (if self == Self::Logistic { 2.0 } else { 6.0 } / fan as f64).sqrt();
+        weights.fill_with(|| bound * (2.0 * random.uniform() - 1.0));
+    }
+
     #[inline(always)]
     fn of<S: Simd>(self, simd: S, x: f64x8<S>) -> f64x8<S> {
         match self {
@@ -85,15 +91,13 @@ impl Network {
         moments: usize,
         mut random: Random,
     ) -> Self {
-        let spread = if activation == Activation::Logistic { 2.0 } else { 6.0 };
         let layers = (1..sizes.len()).map(|at| {
             let (inputs, units) = (sizes[at - 1], sizes[at]);
-            let bound = (spread / (inputs + units) as f64).sqrt();
             let mut drawn = |rows, columns| {
                 let mut tensor = Tensor::new(rows, columns, moments);
                 for row in 0..rows {
-                    tensor.row_mut(row)[..columns]
-                        .fill_with(|| bound * (2.0 * random.uniform() - 1.0));
+                    let weights = &mut tensor.row_mut(row)[..columns];
+                    activation.draw(inputs + units, &mut random, weights);
                 }
                 tensor
             };
@@ -137,6 +141,15 @@ impl Network {
             self.head = Head::Softmax;
         }
         self.insert_output(self.outputs());
+    }
+
+    /// Gives the weights of an output a random start, without which the hidden units of a new
+    /// network get no error through it.
+    pub fn draw_output(&mut self, output: usize, random: &mut Random) {
+        let last = self.layers.len() - 1;
+        let (inputs, units) = (self.sizes[last], self.outputs());
+        let weights = &mut self.layers[last].weights.row_mut(output)[..inputs];
+        self.activation.draw(inputs + units, random, weights);
     }
 
     fn insert_output(&mut self, position: usize) {
@@ -186,7 +199,7 @@ impl Network {
             if at + 1 == self.layers.len() {
                 let outputs = &mut flat_mut(values)[..units];
                 layer.weights.dots(simd, inputs, outputs);
-                return self.finish(outputs, layer.intercepts.row(0));
+                return self.finish(simd, outputs, layer.intercepts.row(0));
             }
             layer.weights.combine(simd, &flat(inputs)[..self.sizes[at]], values);
             let mut left = units as f64;
@@ -198,7 +211,8 @@ impl Network {
         }
     }
 
-    fn finish(&self, outputs: &mut [f64], intercepts: &[f64]) {
+    #[inline(always)]
+    fn finish<S: Simd>(&self, simd: S, outputs: &mut [f64], intercepts: &[f64]) {
         outputs.iter_mut().zip(intercepts).for_each(|(output, intercept)| *output += intercept);
         match self.head {
             Head::Identity => {}
@@ -207,12 +221,9 @@ impl Network {
             }
             Head::Logistic => outputs[0] = loss::sigmoid(outputs[0].max(-100.0)),
             Head::Softmax => {
-                let largest = outputs.iter().copied().fold(f64::MIN, f64::max);
-                outputs
-                    .iter_mut()
-                    .for_each(|output| *output = (*output - largest).max(-100.0).exp());
-                let share = 1.0 / outputs.iter().sum::<f64>();
-                outputs.iter_mut().for_each(|output| *output *= share);
+                softmax(simd, outputs);
+                // As for a saturated unit, the limit keeps products normal numbers.
+                outputs.iter_mut().for_each(|output| *output = output.max(1e-44));
             }
         }
     }
@@ -253,7 +264,7 @@ impl Network {
         signals: &mut Signals,
         target: &[f64],
         weight: f64,
-        step: Step,
+        mut step: Step,
         alpha: f64,
     ) {
         let last = self.layers.len() - 1;
@@ -268,28 +279,35 @@ impl Network {
             };
             *error = (weight * (value - wanted)).clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE);
         }
-        for (at, layer) in self.layers.iter_mut().enumerate().rev() {
+        for (at, layer) in self.layers.iter().enumerate().skip(1).rev() {
             let (below, errors) = signals.errors.split_at_mut(at + 1);
-            let (below, errors, inputs) = (&mut below[at], &errors[0], &signals.values[at]);
+            let (below, errors) = (&mut below[at], &errors[0]);
+            if at == last {
+                layer.weights.combine(simd, &flat(errors)[..self.sizes[at + 1]], below);
+            } else {
+                layer.weights.dots(simd, errors, &mut flat_mut(below)[..self.sizes[at]]);
+            }
+            for (error, value) in below.iter_mut().zip(&signals.values[at]) {
+                let back = self.activation.back(simd, value.load(simd), error.load(simd));
+                error.store(bounded(back));
+            }
+        }
+        if !matches!(step, Step::Adam { .. }) {
+            let mut steepness = 0.0;
+            for (inputs, errors) in signals.values.iter().zip(&signals.errors[1..]) {
+                let (inputs, errors) = (flat(inputs), flat(errors));
+                steepness += (1.0 + dot(simd, inputs, inputs)) * dot(simd, errors, errors);
+            }
+            // A regressor's gradient is that of the sum over its targets.
+            step.limit(weight * target.len() as f64 * self.loss(signals, target), steepness);
+        }
+        for (at, layer) in self.layers.iter_mut().enumerate() {
+            let (inputs, errors) = (&signals.values[at], &signals.errors[at + 1]);
             let (factors, vector) = if at == last {
                 (&flat(errors)[..self.sizes[at + 1]], inputs)
             } else {
                 (&flat(inputs)[..self.sizes[at]], errors)
             };
-            if at > 0 {
-                if at == last {
-                    layer.weights.combine(simd, factors, below);
-                } else {
-                    layer.weights.dots(simd, errors, &mut flat_mut(below)[..self.sizes[at]]);
-                }
-                for (error, value) in below.iter_mut().zip(inputs) {
-                    error.store(bounded(self.activation.back(
-                        simd,
-                        value.load(simd),
-                        error.load(simd),
-                    )));
-                }
-            }
             let parts = [
                 (&mut layer.weights, alpha, factors, vector),
                 (&mut layer.intercepts, 0.0, &[1.0][..], errors),

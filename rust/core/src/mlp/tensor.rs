@@ -55,6 +55,24 @@ pub enum Step {
     Adam { rate: f64, beta_1: f64, beta_2: f64, epsilon: f64 },
 }
 
+impl Step {
+    /// Shortens a step of SGD that would overshoot its own row, which is how a network diverges.
+    /// A step along a gradient whose squared length is `steepness` gains `rate × steepness` to
+    /// first order, and a parabola is back at the row's `loss` when that is four times the loss.
+    #[inline(always)]
+    pub fn limit(&mut self, loss: f64, steepness: f64) {
+        let (rate, carried) = match self {
+            Self::Plain { rate } => (rate, 1.0),
+            Self::Momentum { rate, momentum, .. } => (rate, 1.0 / (1.0 - *momentum).max(0.01)),
+            Self::Adam { .. } => return,
+        };
+        let gain = *rate * carried * steepness;
+        if gain > 4.0 * loss.max(f64::EPSILON) {
+            *rate *= loss / gain;
+        }
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Tensor {
     /// Vectors per row.

@@ -6,10 +6,10 @@ use super::leaf::{Leaf, Observer};
 use super::settings::{HoeffdingTreeClassifier, LeafPrediction};
 use super::split::{Split, Test, best_split};
 use crate::bayes::by_row::{ByRow, learner_by_row};
-use crate::bayes::schema::Schema;
+use crate::bayes::schema::{Positions, Schema};
 use crate::label::Label;
 use crate::learner::{Call, Learner, Output};
-use crate::merge::Merge;
+use crate::merge::cannot_merge;
 use crate::rows::Rows;
 use crate::settings::{Settings, Shape};
 use crate::simd::{Lanes, Simd};
@@ -52,7 +52,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(settings: HoeffdingTreeClassifier, shape: &Shape) -> Result<Self> {
-        let schema = Schema::new(shape, settings.categorical_features.iter().flatten().copied())?;
+        let schema = Schema::new(shape, Positions::list(&settings.categorical_features))?;
         let mut tree = Self {
             settings,
             classes: 2,
@@ -229,13 +229,6 @@ impl ByRow for Tree {
     }
 }
 
-fn no_merge() -> Error {
-    Error::Unsupported(
-        "trees that grew on different rows have different splits; feed one tree all the rows"
-            .into(),
-    )
-}
-
 #[typetag::serde(name = "hoeffding_tree")]
 impl Learner for Tree {
     learner_by_row!();
@@ -288,13 +281,9 @@ impl Learner for Tree {
         true
     }
 
-    fn merge(&mut self, _: &Merge) -> Result<()> {
-        Err(no_merge())
-    }
-
-    fn reorder_classes(&mut self, _: &[usize]) -> Result<()> {
-        Err(no_merge())
-    }
+    cannot_merge!(
+        "trees that grew on different rows have different splits; feed one tree all the rows"
+    );
 
     fn attribute(&self, name: &str) -> Option<Value> {
         let count = match name {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::learner::Tree;
 use crate::Result;
+use crate::bayes::schema::Positions;
 use crate::learner::{Learner, Output};
 use crate::settings::{Layout, POSITIVE, Settings, Shape, Task, require};
 
@@ -29,7 +30,7 @@ pub struct HoeffdingTreeClassifier {
     pub leaf_prediction: LeafPrediction,
     /// In MiB.
     pub max_size: f64,
-    pub categorical_features: Option<Vec<usize>>,
+    pub categorical_features: Option<Positions>,
 }
 
 impl Default for HoeffdingTreeClassifier {

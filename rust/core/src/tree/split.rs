@@ -2,8 +2,6 @@
 
 use std::f64::consts::LN_2;
 
-use serde::{Deserialize, Serialize};
-
 use super::leaf::Observer;
 use crate::bayes::schema::Schema;
 use crate::dispatch;
@@ -16,7 +14,7 @@ const THRESHOLDS: usize = 16;
 const LEAST_BRANCH: f64 = 0.01;
 
 /// What sends a value to the first branch.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub enum Test {
     AtMost(f64),
     Equals(f64),
