@@ -118,6 +118,8 @@ def race(name: str, entry: Entry, interface: str, size: str, small: bool) -> Wor
     peers, timed_rows = entry.peers, rows
     if interface == "one_event":
         peers, timed_rows, rows = entry.event_peers, entry.events, entry.events + WARM_ROWS
+    if size == "small":  # on which the JVM never warms up
+        peers = [peer for peer in peers if _label(peer) != "MOA"]
     data = _data(entry.task, entry.values, rows, WIDTHS[size])
     learner = streams.spec(f"onepass.{name}", **entry.params)
     if interface == "batch" and (fits := [p for p in peers if _label(p) == "scikit-learn"]):

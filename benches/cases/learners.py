@@ -28,8 +28,8 @@ def _alone(task: str, peer: Spec | str, **more: object) -> Entry:
     return Entry(task, [peer], [peer], **more)
 
 
-def _bayes(name: str, *others: str, values: str = "real") -> Entry:
-    peers = [spec(f"sklearn.naive_bayes.{name}"), *others]
+def _bayes(name: str, values: str = "real") -> Entry:
+    peers = [spec(f"sklearn.naive_bayes.{name}")]
     return Entry("classes", peers, [spec(f"river.naive_bayes.{name}")], values=values, events=500)
 
 
@@ -40,6 +40,7 @@ def _mlp(task: str, name: str) -> Entry:
 
 
 def _trees(river: str, moa: str) -> Entry:
+    """MOA is far behind River for a lone tree, and behind scikit-learn for naive Bayes."""
     peer = spec(f"river.ensemble.{river}", model=TREE, n_models=10, seed=0)
     peers = [peer, f"MOA meta.{moa} -l trees.HoeffdingTree -s 10"]
     return Entry("classes", peers, [peer], {"random_state": 0}, rows=20_000)
@@ -75,12 +76,12 @@ TABLE = {
     "FTRLRegressor": _alone("quantity", FTRL),
     "BernoulliNB": _bayes("BernoulliNB", values="counts"),
     "CategoricalNB": _bayes("CategoricalNB", values="codes"),
-    "GaussianNB": _bayes("GaussianNB", "MOA bayes.NaiveBayes"),
-    "MixedNB": _bayes("GaussianNB", "MOA bayes.NaiveBayes"),
+    "GaussianNB": _bayes("GaussianNB"),
+    "MixedNB": _bayes("GaussianNB"),
     "MultinomialNB": _bayes("MultinomialNB", values="counts"),
     "MLPClassifier": _mlp("classes", "MLPClassifier"),
     "MLPRegressor": _mlp("quantity", "MLPRegressor"),
-    "HoeffdingTreeClassifier": Entry("classes", [TREE, "MOA trees.HoeffdingTree"], [TREE]),
+    "HoeffdingTreeClassifier": _alone("classes", TREE),
     "OnlineBaggingClassifier": _trees("BaggingClassifier", "OzaBag"),
     "OnlineBaggingRegressor": _alone(
         "quantity", "VW --bootstrap 10", params={"random_state": 0}, rows=100_000
