@@ -171,6 +171,10 @@ def _value(text: str) -> Any:
         return _CONSTANTS[text.lower()]
     if text.startswith(("[", "(")):
         return [_value(item) for item in _split(text[1:-1])]
+    if text.startswith("{"):
+        # A shell takes the quotes away from JSON, so they are optional.
+        pairs = (item.rpartition(":")[::2] for item in _split(text[1:-1]))
+        return {"items": [[_value(part.strip().strip("\"'")) for part in pair] for pair in pairs]}
     for kind in (int, float):
         try:
             return number if math.isfinite(number := kind(text)) else text
@@ -181,7 +185,7 @@ def _value(text: str) -> Any:
 
 def _split(text: str) -> list[str]:
     """Cut at the commas outside brackets."""
-    return [item.strip() for item in re.findall(r"[\[(][^\])]*[\])]|[^,\s][^,]*", text)]
+    return [item.strip() for item in re.findall(r"[\[({][^\])}]*[\])}]|[^,\s][^,]*", text)]
 
 
 def sweep(names: Sequence[str], assignments: Iterable[str]) -> dict[str, Candidate]:
