@@ -67,5 +67,5 @@ def command(*arguments: object) -> Timed:
 
 def onepass_command(*arguments: object) -> Timed:
     """Run the command line of the onepass that this interpreter imports."""
-    script = "import sys; from onepass.cli import main; sys.exit(main())"
+    script = "import sys; from onepass.__main__ import run; sys.exit(run())"
     return command(sys.executable, "-c", script, *arguments)

@@ -80,7 +80,6 @@ class Report:
     recent: Metrics
     recent_baseline: Metrics
     window: int
-    curve: list[dict[str, float]]
     calibration: list[dict[str, float]]
     drift: list[dict[str, float]]
     segments: dict[str, dict[str, Any]]
@@ -88,6 +87,14 @@ class Report:
     columns: list[dict[str, Any]]
     notes: list[str]
     _core: Core = field(kw_only=True)
+    # The run's results, and this model's place in them.
+    _scored: tuple[Tally, int] = field(kw_only=True)
+
+    @cached_property
+    def curve(self) -> list[dict[str, float]]:
+        """The learning curve."""
+        tally, place = self._scored
+        return _curve(*json.loads(tally.curves(place)))
 
     @cached_property
     def model(self) -> Any:
@@ -106,7 +113,8 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The plain attributes, as `--json` prints them."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "_core"}
+        names = [f.name for f in fields(self) if not f.name.startswith("_")]
+        return {name: getattr(self, name) for name in [*names, "curve"]}
 
     def __repr__(self) -> str:
         return _summary.of_report(self)
@@ -188,8 +196,9 @@ def _curve(own: Sequence[Any], trivial: Sequence[Any]) -> list[dict[str, float]]
     return points
 
 
-def _report(core: Core, run: Mapping[str, Any], score: Mapping[str, Any], seconds: float) -> Report:
-    nothing: dict[str, Any] = {"metrics": {}, "recent": {}, "curve": [], "segments": []}
+def _report(core: Core, run: Mapping[str, Any], tally: Tally, place: int, seconds: float) -> Report:
+    score = run["models"][place]
+    nothing: dict[str, Any] = {"metrics": {}, "recent": {}, "segments": []}
     own, trivial = score["evaluation"] or nothing, run["baseline"] or nothing
     spec, classes = json.loads(core.spec), run["classes"]
     segments = zip(own["segments"], trivial["segments"], strict=True)
@@ -210,7 +219,6 @@ def _report(core: Core, run: Mapping[str, Any], score: Mapping[str, Any], second
         recent=own["recent"],
         recent_baseline=trivial["recent"],
         window=own.get("window", 0),
-        curve=_curve(own["curve"], trivial["curve"]),
         calibration=own.get("calibration", []),
         drift=own.get("drift", []),
         segments={
@@ -225,11 +233,11 @@ def _report(core: Core, run: Mapping[str, Any], score: Mapping[str, Any], second
         columns=json.loads(core.encoder_columns),
         notes=list(run["notes"]),
         _core=core,
+        _scored=(tally, place),
     )
 
 
 def leaderboard(cores: Sequence[Core], tally: Tally, seconds: float) -> Leaderboard:
     """The reports of a run that took `seconds`."""
     run = json.loads(tally.summary())
-    scores = zip(cores, run["models"], strict=True)
-    return Leaderboard([_report(core, run, score, seconds) for core, score in scores])
+    return Leaderboard([_report(core, run, tally, at, seconds) for at, core in enumerate(cores)])

@@ -56,6 +56,10 @@ impl Tally {
         self.0.rows()
     }
 
+    fn curves(&self, model: usize) -> PyResult<String> {
+        to_json(&self.0.curves(model))
+    }
+
     fn summary(&self) -> PyResult<String> {
         to_json(&self.0.summary())
     }

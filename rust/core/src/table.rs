@@ -1,5 +1,6 @@
 //! Large arrays of state: zeroed, aligned, on huge pages, and compact when saved.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -19,6 +20,17 @@ pub const MAX_TABLE_BYTES: usize = 16 << 30;
 const HUGE_PAGE: usize = 2 << 20;
 /// Saving works through this many 8-byte words at a time.
 const CHUNK_WORDS: usize = 1 << 14;
+
+thread_local!(static MOSTLY_IDLE: Cell<bool> = const { Cell::new(false) });
+
+/// Runs `build`, whose tables get small pages if they will be `mostly_idle`: a few scattered values
+/// would have every huge page cleared and kept in memory.
+pub fn expecting<T>(mostly_idle: bool, build: impl FnOnce() -> T) -> T {
+    let before = MOSTLY_IDLE.replace(mostly_idle);
+    let built = build();
+    MOSTLY_IDLE.set(before);
+    built
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -67,7 +79,10 @@ impl<T: Pod> Table<T> {
                 .map_err(|error| too_large(format!("which the system refused ({error})")))?;
             // Only a hint: without huge pages the table is slower, not wrong.
             #[cfg(target_os = "linux")]
-            let _ = map.advise(memmap2::Advice::HugePage);
+            let _ = map.advise(match MOSTLY_IDLE.get() {
+                true => memmap2::Advice::NoHugePage,
+                false => memmap2::Advice::HugePage,
+            });
             Memory::Mapped(map)
         };
         Ok(Self::within(memory, bytes / size_of::<T>()))

@@ -58,7 +58,7 @@ impl Curve {
     }
 }
 
-fn total(parts: &[Sums]) -> Sums {
+pub(super) fn total(parts: &[Sums]) -> Sums {
     let mut sums = Sums::default();
     parts.iter().for_each(|part| sums.merge(part));
     sums

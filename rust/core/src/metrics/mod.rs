@@ -70,14 +70,13 @@ pub struct SegmentMetrics {
     pub metrics: Metrics,
 }
 
-/// Everything that an [`Evaluator`] knows.
+/// Everything that an [`Evaluator`] knows, but its curve.
 #[derive(Clone, Debug, Serialize)]
 #[allow(missing_docs)]
 pub struct Evaluation {
     pub metrics: Metrics,
     pub recent: Metrics,
     pub window: usize,
-    pub curve: Vec<CurvePoint>,
     pub calibration: Vec<CalibrationGroup>,
     pub drift: Vec<DriftPoint>,
     pub segments: Vec<SegmentMetrics>,
@@ -242,15 +241,20 @@ impl Evaluator {
         self.metrics(&sums, ranking.as_ref())
     }
 
-    /// Everything, for a report.
-    pub fn evaluation(&self) -> Evaluation {
+    /// The learning curve.
+    pub fn curve(&self) -> Vec<CurvePoint> {
         let mut total = Sums::default();
         let point = |stretch: &Sums| {
             total.merge(stretch);
             let (overall, stretch) = (self.metrics(&total, None), self.metrics(stretch, None));
             CurvePoint { rows: total.rows, overall, stretch }
         };
-        let curve = self.curve.stretches().iter().map(point).collect();
+        self.curve.stretches().iter().map(point).collect()
+    }
+
+    /// The rest of a report.
+    pub fn evaluation(&self) -> Evaluation {
+        let total = curve::total(self.curve.stretches());
         let segments = self.segments.iter().map(|(name, segment)| SegmentMetrics {
             name: name.to_owned(),
             rows: segment.sums.rows,
@@ -261,7 +265,6 @@ impl Evaluator {
             metrics: self.metrics(&total, self.ranking.as_ref()),
             recent: self.recent(),
             window: self.window.len(),
-            curve,
             calibration: calibrated.map(Ranking::calibration).unwrap_or_default(),
             drift: self.rises.as_ref().map(|rises| rises.points.clone()).unwrap_or_default(),
             segments: segments.collect(),

@@ -5,12 +5,12 @@ mod explain;
 
 use serde::{Deserialize, Serialize};
 
-use crate::features::{Encoder, EncoderSettings};
+use crate::features::{Encoder, EncoderSettings, Kind, Numeric};
 use crate::model::Model;
 use crate::records::Records;
-use crate::settings::Task;
+use crate::settings::{Layout, Task};
 use crate::store::Stored;
-use crate::{Error, Result};
+use crate::{Error, Result, table};
 pub use calls::{AnyRecords, Stream, Visit};
 pub use explain::{Explanation, Weighted};
 
@@ -68,7 +68,7 @@ impl Pipeline {
     pub fn start_with_targets(&mut self, sample: &impl Records, targets: usize) -> Result<()> {
         let mut encoder = self.encoder()?.clone();
         encoder.start(sample)?;
-        self.model.start(encoder.shape(targets))?;
+        table::expecting(hashes_few(&encoder), || self.model.start(encoder.shape(targets)))?;
         self.encoder = Some(encoder);
         Ok(())
     }
@@ -95,6 +95,21 @@ impl Pipeline {
     pub fn freeze(&self) -> Self {
         Self { model: self.model.freeze(), encoder: self.encoder.clone() }
     }
+}
+
+/// Whether the columns so far can only make about a thousand hashed features.
+fn hashes_few(encoder: &Encoder) -> bool {
+    let settings = encoder.settings();
+    let features = |kind| match kind {
+        Kind::Ignored => Some(0),
+        Kind::Number if settings.numeric != Numeric::Auto => Some(1),
+        Kind::Number | Kind::Time => Some(64),
+        _ => None,
+    };
+    let total: Option<usize> = encoder.columns().iter().map(|column| features(column.kind)).sum();
+    matches!(encoder.layout(), Layout::Hashed | Layout::Counts)
+        && settings.interactions.is_empty()
+        && total.is_some_and(|total| total <= 1024)
 }
 
 #[cold]

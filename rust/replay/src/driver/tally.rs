@@ -154,7 +154,13 @@ impl Tally {
         self.counts.rows
     }
 
-    /// Everything that a report shows.
+    /// The learning curves of the model at `index` and of the trivial predictor.
+    pub fn curves(&self, index: usize) -> impl Serialize {
+        let own = self.scores.get(index).and_then(|score| score.evaluator.as_ref());
+        [own, self.baseline.as_ref()].map(|own| own.map(Evaluator::curve).unwrap_or_default())
+    }
+
+    /// Everything else that a report shows.
     pub fn summary(&self) -> impl Serialize {
         let models = self.scores.iter().map(|score| ModelSummary {
             name: &score.name,
