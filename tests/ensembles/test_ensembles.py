@@ -226,7 +226,8 @@ def test_an_unfit_member_is_refused_with_what_is_accepted(member, message):
 
 
 @pytest.mark.parametrize(
-    ("scales", "offset"), [(1e4, 0), (1e25, 0), ([1, 1e6, 1, 1e3], 0), (1, [0, 0, 0, 1.7e9]), (1e6, 2e6)]
+    ("scales", "offset"),
+    [(1e4, 0), (1e25, 0), ([1, 1e6, 1, 1e3], 0), (1, [0, 0, 0, 1.7e9]), (1e6, 2e6)],
 )
 def test_the_default_regressors_learn_from_unscaled_rows(scales, offset):
     rng = np.random.default_rng(0)

@@ -172,3 +172,13 @@ def test_columns_are_listed_in_natural_order(tmp_path):
     assert "number: c2, c10" in repr(op.replay(records, label="y"))
     (tmp_path / "a.libsvm").write_text("1 3:1\n0 4:1\n")
     assert "features: (unnamed)" in repr(op.replay(tmp_path / "a.libsvm"))
+
+
+@pytest.mark.parametrize("text", ['{"1":5,"0":2}', "{1: 5, 0: 2}"])
+def test_set_takes_a_mapping(tmp_path, text):
+    log = logs.write(tmp_path / "log.csv", logs.clicks(300))
+    options = ["--label=click", "--model=sgd", f"--set=class_weight={text}", "--json"]
+    found = json.loads(logs.onepass("replay", log, *options).stdout)["metrics"]
+    weighted = op.SGDClassifier(class_weight={1: 5, 0: 2})
+    assert found == op.replay(log, weighted, label="click").metrics
+    assert found != op.replay(log, "sgd", label="click").metrics
