@@ -99,6 +99,7 @@ impl Adaptive {
         self.link.activate(simd, scores);
     }
 
+    /// Without `repeats`, each row is learned once.
     #[inline(always)]
     fn learn<S: Simd>(
         &mut self,
@@ -181,10 +182,15 @@ impl Learner for Adaptive {
     fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
         let classifies = matches!(self.link.goal, Goal::Classes(_));
         let output = if classifies { Output::Probability } else { Output::Value };
-        self.take_lesson(Lesson { batch, repeats: &[], output, before, after: &mut [] });
+        // In a copy of the loop of its own, the repeats fold away.
+        ROOM.with_borrow_mut(|Room { features, lanes, kept }| {
+            with_scores!(self.link, lanes, scores => {
+                let once = Lesson { batch, repeats: &[], output, before, after: &mut [] };
+                self.learn(scores, once, features, kept)
+            })
+        });
     }
 
-    /// Without `repeats`, each row is learned once.
     fn take_lesson(&mut self, lesson: Lesson) {
         ROOM.with_borrow_mut(|Room { features, lanes, kept }| {
             with_scores!(self.link, lanes, scores => self.learn(scores, lesson, features, kept))
