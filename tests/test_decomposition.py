@@ -19,7 +19,7 @@ def correlated(rows, width, seed=0):
 @pytest.mark.parametrize("whiten", [False, True])
 @pytest.mark.parametrize(
     ("width", "count", "batch"),
-    [(7, None, 20), (12, 4, None), (90, 6, 25), (30, 5, 5), (9, 3, 400)],
+    [(7, None, 20), (12, 4, None), (90, 6, 25), (30, 5, 5), (9, 3, 400), (70, 20, 101)],
 )
 def test_pca_matches_scikit_learn(width, count, batch, whiten):
     X = correlated(303, width)
@@ -49,6 +49,24 @@ def test_pca_keeps_small_components_of_badly_scaled_data(rows, size):
     model = op.IncrementalPCA().partial_fit(X)
     assert_allclose(model.singular_values_, expected, rtol=1e-7, atol=1e-14 * expected[0])
     assert_allclose(model.components_ @ model.components_.T, np.eye(len(expected)), atol=1e-9)
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+@pytest.mark.parametrize(
+    "values",
+    [np.ones(48), np.repeat([3.0, 2.0, 1.0], 16), 1 + 1e-13 * np.arange(48), 0.65 ** np.arange(48)],
+    ids=["equal", "repeated", "close", "graded"],
+)
+def test_pca_finds_a_few_components_among_equal_or_graded_ones(values, rotated):
+    rotation = np.linalg.qr(correlated(48, 48))[0] if rotated else np.eye(48)
+    half = values[:, None] * rotation / np.sqrt(2)
+    X, expected = np.r_[half, -half], np.sort(values)[::-1]
+    model = op.IncrementalPCA(19).partial_fit(X)
+    axes = model.components_
+    assert_allclose(model.singular_values_, expected[:19], rtol=1e-8)
+    assert_allclose(axes @ axes.T, np.eye(19), atol=1e-12)
+    assert_allclose(axes @ X.T @ X, expected[:19, None] ** 2 * axes, atol=1e-12)
+    assert_allclose(model.noise_variance_, np.mean(expected[19:] ** 2) / 95, rtol=1e-7)
 
 
 def test_pca_of_single_weighted_rows_is_that_of_repeated_rows():

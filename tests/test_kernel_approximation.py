@@ -49,6 +49,14 @@ def test_nystroem_has_scikit_learns_inner_products(kernel):
     assert_allclose(between @ mapping.normalization_.T, Z, atol=1e-9)
 
 
+@pytest.mark.parametrize("count", [5, 32, 77, 130])
+def test_nystroem_maps_a_row_alike_in_any_batch(count):
+    mapping = op.Nystroem("laplacian", n_components=count, random_state=0).fit(X)
+    singly = [mapping.transform_one(x) for x in X[:31]]
+    for rows in (2, 5, 7, 13, 31):
+        assert_array_equal(mapping.transform(X[:rows]), singly[:rows])
+
+
 def test_nystroem_is_accurate_when_landmarks_nearly_coincide():
     line = np.linspace(0, 5, 400)[:, None]
     Z = op.Nystroem(n_components=400).fit_transform(line)

@@ -64,6 +64,17 @@ def test_the_nearest_centre_is_exact(scale, offset):
     assert_array_equal([model.predict_one(x) for x in X], model.predict(X))
 
 
+@pytest.mark.parametrize(("width", "clusters"), [(8, 1), (9, 16), (50, 33), (300, 100), (4100, 9)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_any_number_of_rows_finds_its_nearest_centres(width, clusters, dtype):
+    rng = np.random.default_rng(5)
+    centres, X = rng.normal(size=(clusters, width)), rng.normal(size=(103, width)).astype(dtype)
+    X[4] *= 1e25
+    model, expected = placed(centres), cdist(X, centres).argmin(axis=1)
+    for rows in (6, 7, 9, 17, 49, 103):
+        assert_array_equal(model.predict(X[:rows]), expected[:rows])
+
+
 def test_rows_far_beyond_the_centres_and_ties():
     model = placed(np.array([[1e-20, 0], [-1e-20, 0], [1e-20, 0]]))
     assert (

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
 
 import onepass as op
 
@@ -54,6 +55,32 @@ def test_equals_weighted_ridge_at_every_step(settings, width, targets):
         expected = direct(X[:t], y[:t], weights[:t], **settings)
         assert_allclose(solution(model), expected, atol=1e-10)
         assert_allclose(ahead[t], np.r_[X[t], 1] @ expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("settings", [*SETTINGS, {"alpha": 0}, {"alpha": 0, "forgetting": 0.9}])
+@pytest.mark.parametrize(("width", "targets"), [(3, 9), (8, 1), (37, 2)])
+def test_the_bits_do_not_depend_on_the_size_of_calls(settings, width, targets):
+    X, y, weights = problem(200, width, targets)
+    X[:, 2] = X[:, 0] - X[:, 1]
+    whole, parts = op.RLSRegressor(**settings), op.RLSRegressor(**settings)
+    calls = np.split(np.arange(200), np.cumsum([1, 1, 2, 3] * 15))
+    ahead = [parts.progressive(X[rows], y[rows], weights[rows]) for rows in calls]
+    assert_array_equal(np.concatenate(ahead), whole.progressive(X, y, weights))
+    assert_array_equal(solution(parts), solution(whole))
+
+
+def test_the_ridge_on_small_signals_is_that_of_ridge_regression():
+    X, y, _ = problem(3000, 3)
+    fading, small = 0.99 ** np.arange(3000)[::-1], 1e-3
+
+    def fit(size, alpha):
+        return op.RLSRegressor(alpha, forgetting=0.99).fit(size * X, size * y)
+
+    shrunk = fit(small, 1.0)
+    ridge = Ridge(shrunk.alpha_).fit(small * X, small * y, sample_weight=fading)
+    assert_allclose(shrunk.coef_, ridge.coef_, rtol=1e-9)
+    assert_allclose(fit(small, small**2).coef_, fit(1.0, 1.0).coef_, rtol=1e-9)
+    assert_allclose(fit(small, 0.0).coef_, Ridge(0).fit(X, y, fading).coef_, rtol=1e-9)
 
 
 @pytest.mark.parametrize("window", [None, 3, 20])

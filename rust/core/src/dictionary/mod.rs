@@ -88,7 +88,7 @@ impl Dictionary {
             Feed::Held(_) => feed,
         };
         let stack = Stack { head: &[], feed, centre: &vec![0.0; width] };
-        let (axes, _) = minibatch::principal_axes(&stack, self.count().min(size).min(width))?;
+        let axes = minibatch::principal_axes(&stack, self.count().min(size).min(width))?.spectrum;
         let mean = Centroid::of(feed, width)?.mean;
         let pairs = self.atoms.chunks_exact_mut(width).zip(axes.vectors.chunks_exact(width));
         for ((atom, axis), value) in pairs.zip(axes.values) {

@@ -9,7 +9,8 @@ use super::centers::{Centers, Room};
 use super::function::Kernel;
 use crate::linalg::{SMALLEST_PIVOT, Triangle};
 use crate::rows::{MAX_MAGNITUDE, Rows};
-use crate::simd::{LANES, Lanes, tame};
+use crate::simd::vectors::f64x8;
+use crate::simd::{LANES, Lanes, Select, SimdBase, padded};
 use crate::{Result, dispatch, simd};
 
 /// Centres with the factor of their Gram matrix.
@@ -44,12 +45,19 @@ impl Basis {
         let (values, pitch) =
             (self.kernel.between(rows, &self.centers, room), self.centers.pitch());
         self.gram.forward_each(values.as_chunks_mut().0, pitch / LANES);
-        dispatch!(_ => for row in values.chunks_exact_mut(pitch) {
-            let (used, unused) = row.split_at_mut(self.len());
-            for (value, scale) in used.iter_mut().zip(&self.scales) {
-                *value = tame(*value * scale, MAX_MAGNITUDE);
+        let (scales, rest) = self.scales.as_chunks();
+        dispatch!(simd => {
+            let (zero, rest) = (f64x8::splat(simd, 0.0), padded(simd, rest, 0.0));
+            for row in values.as_chunks_mut().0.chunks_exact_mut(pitch / LANES) {
+                for (index, group) in row.iter_mut().enumerate() {
+                    let scales = match scales.get(index) {
+                        Some(scales) => f64x8::load_array(simd, *scales),
+                        None => if index == scales.len() { rest } else { zero },
+                    };
+                    let x = f64x8::load_array(simd, *group) * scales;
+                    *group = *x.simd_eq(x).select(x.max(-MAX_MAGNITUDE).min(MAX_MAGNITUDE), zero);
+                }
             }
-            unused.fill(0.0);
         });
         values
     }

@@ -4,16 +4,15 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rows::{Real, Rows};
+use crate::linalg::{Ahead, Strip, TILE_ROWS, Term, has_wide_tiles};
+use crate::rows::{Dense, Real, Rows};
 use crate::simd::{self, Simd, SimdBase, SimdFloat};
 use crate::table::Table;
 use crate::value::Value;
 use crate::{Error, Result, dispatch};
 
-/// This many rows share each load of a point; their sums fill the registers of AVX2.
-const ROWS_AT_ONCE: usize = 3;
 /// Rows are taken this many at a time, so that their sums stay in cache.
-const CHUNK_ROWS: usize = 8 * ROWS_AT_ONCE;
+const CHUNK_ROWS: usize = 4 * TILE_ROWS;
 
 /// What is summed over the features of a row `x` and a point `c`.
 #[derive(Clone, Copy, PartialEq)]
@@ -183,56 +182,23 @@ impl<T: Real> Centers<T> {
     }
 
     #[inline(always)]
-    fn sweep<S: Simd>(&self, simd: S, rows: &[T], out: &mut [T], add: impl Add<T::Native<S>>) {
-        let (width, pitch) = (self.width, self.pitch());
-        let values = &*self.values;
-        for first in (0..self.len).step_by(4 * T::Native::<S>::LEN) {
-            let (points, mut row) = (&values[self.start(first)..], 0);
-            while row * pitch < out.len() {
-                let (rows, out) = (&rows[row * width..], &mut out[row * pitch + first..]);
-                row += if out.len() > (ROWS_AT_ONCE - 1) * pitch {
-                    self.tile::<S, ROWS_AT_ONCE>(simd, points, rows, out, add)
-                } else {
-                    self.tile::<S, 1>(simd, points, rows, out, add)
-                };
+    fn sweep<S: Simd>(&self, simd: S, rows: &[T], out: &mut [T], term: impl Term<T::Native<S>>) {
+        let (width, pitch, values) = (self.width, self.pitch(), &*self.values);
+        let (rows, len) = (Dense { values: rows, width }, out.len() / pitch);
+        let vectors = if len == 1 || has_wide_tiles::<S>() { 4 } else { 2 };
+        let (mut first, step) = (0, vectors * T::Native::<S>::LEN);
+        while first < self.len && len > 0 {
+            let (points, out) = (&values[self.start(first)..], &mut out[first..]);
+            let mut strip = Strip { points, stride: Self::GROUP, width, rows, len, out, pitch };
+            // The next group, or the first for the next rows. A chunk's tiles fetch all of it.
+            let next = (first / Self::GROUP + 1) * Self::GROUP;
+            let ahead = &mut Ahead::new(values, if next < self.len { next * width } else { 0 }, 64);
+            match len {
+                1 => strip.tile::<S, 1, 4>(simd, 0, ahead, term),
+                _ if const { has_wide_tiles::<S>() } => strip.sweep::<S, 4>(simd, ahead, term),
+                _ => strip.sweep::<S, 2>(simd, ahead, term),
             }
+            first += step;
         }
-    }
-
-    /// The sums of `ROWS` rows with the first four vectors of `points`. Returns `ROWS`.
-    #[inline(always)]
-    fn tile<S: Simd, const ROWS: usize>(
-        &self,
-        simd: S,
-        points: &[T],
-        rows: &[T],
-        out: &mut [T],
-        add: impl Add<T::Native<S>>,
-    ) -> usize {
-        let (lanes, width) = (T::Native::<S>::LEN, self.width);
-        let rows: [_; ROWS] = std::array::from_fn(|row| &rows[row * width..][..width]);
-        let mut sums = [[T::Native::<S>::splat(simd, T::default()); 4]; ROWS];
-        for feature in 0..width {
-            let points = &points[feature * Self::GROUP..][..4 * lanes];
-            for (sums, row) in sums.iter_mut().zip(rows) {
-                let x = SimdBase::splat(simd, row[feature]);
-                for (part, sum) in sums.iter_mut().enumerate() {
-                    *sum =
-                        add(SimdBase::from_slice(simd, &points[part * lanes..][..lanes]), x, *sum);
-                }
-            }
-        }
-        for (row, sums) in sums.iter().enumerate() {
-            let out = &mut out[row * self.pitch()..][..4 * lanes];
-            for (part, sum) in sums.iter().enumerate() {
-                sum.store_slice(&mut out[part * lanes..][..lanes]);
-            }
-        }
-        ROWS
     }
 }
-
-/// Adds one feature's term to a sum: `(points, row, sum)`.
-trait Add<V>: Fn(V, V, V) -> V + Copy {}
-
-impl<V, F: Fn(V, V, V) -> V + Copy> Add<V> for F {}

@@ -6,7 +6,7 @@ use super::centers::{Centers, Room, Sum};
 use crate::rows::Rows;
 use crate::settings::{POSITIVE, require, require_moderate};
 use crate::simd::vectors::f64x8;
-use crate::simd::{self, Select, SimdBase};
+use crate::simd::{self, Select, Simd, SimdBase};
 use crate::{Result, dispatch};
 
 /// A polynomial kernel saturates here, which leaves room for its products.
@@ -108,27 +108,30 @@ impl Kernel {
             KernelName::Laplacian => Sum::AbsoluteGaps,
         };
         let values = centers.sums(sum, rows, room);
-        // A single row can stop at the last centre. What lies past it is finite either way.
-        let used = if values.len() == centers.pitch() {
-            centers.len().next_multiple_of(8)
-        } else {
-            values.len()
-        };
-        dispatch!(simd => for group in values[..used].as_chunks_mut().0 {
-            let sums = f64x8::load_array(simd, *group);
-            *group = if sum == Sum::Products {
-                let (base, mut power) = (sums * self.gamma + self.coef0, f64x8::splat(simd, 1.0));
-                for bit in (0..=self.degree.ilog2()).rev() {
-                    power *= if self.degree >> bit & 1 == 1 { power * base } else { power };
-                }
-                *power.max(-LARGEST_VALUE).min(LARGEST_VALUE)
-            } else {
-                let exponent = sums * -self.gamma;
-                let value = simd::exp(simd, exponent);
-                *exponent.simd_lt(SMALLEST_EXPONENT).select(f64x8::splat(simd, 0.0), value)
-            };
+        // What lies past the last centre is finite either way.
+        let used = centers.len().next_multiple_of(simd::LANES);
+        dispatch!(simd => for row in values.chunks_exact_mut(centers.pitch()) {
+            for group in row[..used].as_chunks_mut().0 {
+                *group = *self.of_sums(simd, f64x8::load_array(simd, *group));
+            }
         });
         values
+    }
+
+    /// The kernel's values from the sums over the features, unless it is linear.
+    #[inline(always)]
+    fn of_sums<S: Simd>(&self, simd: S, sums: f64x8<S>) -> f64x8<S> {
+        if self.name == KernelName::Polynomial {
+            let (base, mut power) = (sums * self.gamma + self.coef0, f64x8::splat(simd, 1.0));
+            for bit in (0..=self.degree.ilog2()).rev() {
+                power *= if self.degree >> bit & 1 == 1 { power * base } else { power };
+            }
+            return power.max(-LARGEST_VALUE).min(LARGEST_VALUE);
+        }
+        let exponent = sums * -self.gamma;
+        exponent
+            .simd_lt(SMALLEST_EXPONENT)
+            .select(f64x8::splat(simd, 0.0), simd::exp(simd, exponent))
     }
 
     /// Writes `intercept + Σ coefficient · k(centre, x)` for each row and each of `columns`.

@@ -4,7 +4,8 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::screen::{Frame, Screen, assign_short};
+use super::frame::Frame;
+use super::screen::{Screen, assign_short};
 use crate::learner::Batch;
 use crate::minibatch::add_row;
 use crate::rows::{Real, Row, Rows, SparseRow};

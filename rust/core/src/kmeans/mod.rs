@@ -2,6 +2,7 @@
 
 mod batches;
 mod centres;
+mod frame;
 mod screen;
 mod seeding;
 mod settings;

@@ -1,76 +1,26 @@
-//! Distances from many dense rows at once, as matrix products.
-//!
-//! Products are fast but round badly, so each result that rounding could spoil is measured
-//! again, directly.
+//! The nearest centre of many dense rows at once.
 
-use super::centres::{Centres, squared_distance, squared_norm};
+use super::centres::Centres;
+use super::frame::Frame;
 use crate::dispatch;
-use crate::linalg::{self, view};
-use crate::minibatch::push_centred;
+use crate::linalg::{self, Ahead, Strip, TILE_ROWS};
 use crate::rows::{Dense, Real, Rows};
 use crate::simd::vectors::f64x8;
-use crate::simd::{self, Select, Simd, SimdBase, SimdFloat, SimdMask};
+use crate::simd::{Select, Simd, SimdBase, SimdFloat};
 use crate::table::Table;
 
-/// Rows per register tile: with two vectors of centres, 12 of AVX2's 16 registers.
-const TILE_ROWS: usize = 6;
-/// Rows that meet one strip of centres while it is in the cache.
-const GROUP_ROWS: usize = 4 * TILE_ROWS;
-
-/// The centres as seen from their mean, where products lose least.
-pub struct Frame {
-    origin: Vec<f64>,
-    centres: Vec<f64>,
-    norms: Vec<f64>,
-}
-
-impl Frame {
-    pub fn new(centres: &Centres) -> Self {
-        let (width, mut all) = (centres.width(), centres.to_vec());
-        let (total, mut origin) = (centres.weights.iter().sum::<f64>(), vec![0.0; width]);
-        dispatch!(simd => {
-            for (centre, weight) in all.chunks_exact(width).zip(&centres.weights) {
-                let share = if total > 0.0 { weight / total } else { 1.0 / centres.count() as f64 };
-                simd::axpy(simd, share, centre, &mut origin);
-            }
-            for centre in all.chunks_exact_mut(width) {
-                simd::axpy(simd, -1.0, &origin, centre);
-            }
-        });
-        Self { origin, norms: all.chunks_exact(width).map(squared_norm).collect(), centres: all }
-    }
-
-    /// Writes the squared distance from each row to each centre.
-    pub fn distances(&self, centres: &Centres, rows: Rows, out: &mut [f64]) {
-        let (width, mut centred) = (centres.width(), Vec::new());
-        push_centred(rows, &self.origin, &mut centred);
-        linalg::multiply(view(&centred, width), view(&self.centres, width).transpose(), out);
-        let pairs = centred.chunks_exact(width).zip(out.chunks_exact_mut(centres.count()));
-        dispatch!(simd => for (row, out) in pairs {
-            let (norm, mut doubtful) = (simd::dot(simd, row, row), false);
-            for (out, centre_norm) in out.iter_mut().zip(&self.norms) {
-                *out = norm + centre_norm - 2.0 * *out;
-                doubtful |= *out < 1e-4 * norm;
-            }
-            if doubtful {
-                for (out, centre) in out.iter_mut().zip(self.centres.chunks_exact(width)) {
-                    if *out < 1e-4 * norm {
-                        *out = squared_distance(simd, row, 1.0, centre);
-                    }
-                }
-            }
-        });
-    }
-}
+/// The most singles in a vector.
+const MOST_LANES: usize = 16;
+/// Rows that meet one strip of centres while it is in the cache: whole tiles and whole vectors.
+const GROUP_ROWS: usize = 8 * TILE_ROWS;
 
 /// The centres in single precision, to rule out all but the nearest few at twice the speed.
 pub struct Screen {
     origin: Vec<f64>,
     /// Brings the centres to a size near 1.
     zoom: f64,
-    /// Centres per strip: one or two vectors.
-    strip: usize,
-    /// The negated centres, as `[strip][feature][centre]`.
+    /// The negated centres, as `[strip][feature][centre]`. A strip has two vectors of centres;
+    /// the last may have one.
     strips: Table<f32>,
     /// Half of each centre's squared norm, less its rounding error; infinite for padding.
     biases: Vec<f32>,
@@ -84,13 +34,13 @@ impl Screen {
         let zoom =
             1.0 / linalg::power_of_two(frame.norms.iter().fold(0.0, |a, &b| b.max(a)).sqrt());
         let lanes = dispatch!(simd => lanes(simd));
-        let strip = if count <= lanes { lanes } else { 2 * lanes };
-        let padded = count.next_multiple_of(strip);
+        let (strip, padded) = (2 * lanes, count.next_multiple_of(lanes));
         let mut strips = Table::<f32>::grown(padded * width);
         for (rows, out) in frame.centres.chunks(strip * width).zip(strips.chunks_mut(strip * width))
         {
+            let stride = out.len() / width;
             for (lane, centre) in rows.chunks_exact(width).enumerate() {
-                for (out, value) in out.chunks_exact_mut(strip).zip(centre) {
+                for (out, value) in out.chunks_exact_mut(stride).zip(centre) {
                     out[lane] = (-zoom * value) as f32;
                 }
             }
@@ -99,7 +49,7 @@ impl Screen {
         let bias = |norm: &f64| ((0.5 - f64::from(error)) * (norm * zoom * zoom)) as f32;
         let mut biases: Vec<f32> = frame.norms.iter().map(bias).collect();
         biases.resize(padded, f32::INFINITY);
-        Self { origin: frame.origin, zoom, strip, strips, biases, error }
+        Self { origin: frame.origin, zoom, strips, biases, error }
     }
 
     /// As [`Centres::assign`], for dense rows of at least eight columns.
@@ -118,93 +68,121 @@ impl Screen {
         labels: &mut [u32],
         distances: &mut [f64],
     ) {
-        let (pitch, padded) = (rows.width.next_multiple_of(16), self.biases.len());
-        let mut room = Table::<f32>::grown(GROUP_ROWS * (pitch + padded));
-        let (singles, scores) = room.split_at_mut(GROUP_ROWS * pitch);
-        for (group, labels) in labels.chunks_mut(GROUP_ROWS).enumerate() {
-            let first = group * GROUP_ROWS;
-            dispatch!(_ => for (index, out) in singles.chunks_exact_mut(pitch).take(labels.len()).enumerate() {
-                self.narrow(rows.row(first + index), out);
+        let (width, padded) = (rows.width, self.biases.len());
+        let pitch = width.next_multiple_of(MOST_LANES);
+        // Long rows would push the centres out of the cache, unless those are larger still.
+        let tiles = ((1 << 12) / width).max(padded / 32).clamp(1, GROUP_ROWS / TILE_ROWS);
+        let most = labels.len().min(tiles * TILE_ROWS);
+        let mut room = Table::<f32>::grown(most * (pitch + padded));
+        let (singles, scores) = room.split_at_mut(most * pitch);
+        let mut first = 0;
+        while first < labels.len() {
+            let left = labels.len() - first;
+            let len =
+                if left <= most { left } else { most.min(left.div_ceil(2).next_multiple_of(2)) };
+            let (labels, values) =
+                (&mut labels[first..][..len], &rows.values[first * width..][..len * width]);
+            dispatch!(_ => for (row, out) in values.chunks_exact(width).zip(singles.chunks_exact_mut(pitch)) {
+                self.narrow(row, out);
             });
-            self.score(singles, labels.len(), scores);
-            dispatch!(simd => for (index, label) in labels.iter_mut().enumerate() {
-                let (row, single) = (rows.row(first + index), &singles[index * pitch..][..pitch]);
-                let scores = &scores[index * padded..][..padded];
-                let centre = self.choose(simd, centres, row, simd::dot(simd, single, single), scores);
-                *label = centre as u32;
-                if let Some(out) = distances.get_mut(first + index) {
-                    *out = centres.distance(simd, row, centre);
-                }
+            let singles = Dense { values: &singles[..len * pitch], width: pitch };
+            let strips = dispatch!(simd => padded.div_ceil(2 * lanes(simd)));
+            let step = (TILE_ROWS * size_of::<T>()).div_ceil(strips);
+            self.score(singles, len, Ahead::new(values, values.len(), step), scores);
+            self.choose(singles, scores, labels, &|index, centre| {
+                dispatch!(simd => centres.distance(simd, rows.row(first + index), centre))
             });
+            if let Some(distances) = distances.get_mut(first..first + len) {
+                dispatch!(simd => for ((out, row), label) in distances.iter_mut().zip(values.chunks_exact(width)).zip(labels) {
+                    *out = centres.distance(simd, row, *label as usize);
+                });
+            }
+            first += len;
         }
     }
 
     #[inline(always)]
     fn narrow<T: Real>(&self, row: &[T], out: &mut [f32]) {
-        let (width, zoom) = (row.len(), self.zoom);
-        let (origin, out) = (&self.origin[..width], &mut out[..width]);
+        let out = &mut out[..row.len()];
+        let runs = row.as_chunks().0.iter().zip(self.origin.as_chunks().0);
+        for ((row, origin), out) in runs.zip(out.as_chunks_mut().0) {
+            *out = self.narrow_run(row, origin);
+        }
         // The last run overlaps the one before, which is cheaper than a scalar tail.
-        for run in 0..width.div_ceil(8) {
-            let at = (8 * run).min(width - 8);
-            let (row, origin) = (&row[at..at + 8], &origin[at..at + 8]);
-            let values: [f32; 8] =
-                std::array::from_fn(|j| ((row[j].into() - origin[j]) * zoom) as f32);
-            out[at..at + 8].copy_from_slice(&values);
+        if let (Some(row), Some(origin), Some(out)) =
+            (row.last_chunk(), self.origin.last_chunk(), out.last_chunk_mut())
+        {
+            *out = self.narrow_run(row, origin);
         }
     }
 
-    /// Writes `bias - row · centre` for the first `len` rows and each centre.
-    fn score(&self, singles: &[f32], len: usize, scores: &mut [f32]) {
-        let (pitch, padded) = (singles.len() / GROUP_ROWS, self.biases.len());
-        dispatch!(simd => for (index, strip) in self.strips.chunks_exact(self.strip * self.origin.len()).enumerate() {
-            let biases = &self.biases[index * self.strip..];
-            for first in (0..len).step_by(TILE_ROWS) {
-                let (rows, out) = (&singles[first * pitch..], &mut scores[first * padded + index * self.strip..]);
-                if self.strip == lanes(simd) {
-                    tile::<_, 1>(simd, rows, pitch, strip, biases, out, padded);
-                } else {
-                    tile::<_, 2>(simd, rows, pitch, strip, biases, out, padded);
+    #[inline(always)]
+    fn narrow_run<T: Real>(&self, row: &[T; 8], origin: &[f64; 8]) -> [f32; 8] {
+        std::array::from_fn(
+            #[inline(always)]
+            |j| ((row[j].into() - origin[j]) * self.zoom) as f32,
+        )
+    }
+
+    /// Writes `-row · centre` for each of `len` rows and each centre.
+    fn score(&self, rows: Dense<f32>, len: usize, mut ahead: Ahead, scores: &mut [f32]) {
+        let (width, pitch) = (self.origin.len(), self.biases.len());
+        dispatch!(simd => for (index, points) in self.strips.chunks(2 * lanes(simd) * width).enumerate() {
+            let first = index * 2 * lanes(simd);
+            let (out, stride) = (&mut scores[first..], lanes(simd));
+            if pitch - first == stride {
+                let mut strip = Strip { points, stride, width, rows, len, out, pitch };
+                strip.sweep::<_, 1>(simd, &mut ahead, #[inline(always)] |c, x, sum| c.mul_add(x, sum));
+            } else {
+                let mut strip = Strip { points, stride: 2 * stride, width, rows, len, out, pitch };
+                strip.sweep::<_, 2>(simd, &mut ahead, #[inline(always)] |c, x, sum| c.mul_add(x, sum));
+            }
+        });
+    }
+
+    /// Writes the nearest centre of each row. Where the scores are too close to tell, it asks for
+    /// the `distance` from a row to a centre.
+    fn choose(
+        &self,
+        rows: Dense<f32>,
+        scores: &[f32],
+        labels: &mut [u32],
+        distance: &dyn Fn(usize, usize) -> f64,
+    ) {
+        let pitch = self.biases.len();
+        dispatch!(simd => {
+            let mut races = [Race::new(simd, &[], &[], &[]); MOST_LANES];
+            for (part, labels) in labels.chunks_mut(lanes(simd)).enumerate() {
+                let first = part * lanes(simd);
+                for (index, race) in (first..first + labels.len()).zip(&mut races) {
+                    *race = Race::new(simd, rows.row(index), &scores[index * pitch..][..pitch], &self.biases);
+                }
+                let Race { least, next, leader, norm } = Race::finish(&mut races);
+                // The leader's squared norm is at most 4 (norm + |least|).
+                let bars = least + (norm * 9.0 + least.abs() * 8.0) * self.error + 1e-30;
+                for (lane, label) in labels.iter_mut().enumerate() {
+                    let (index, bar) = (first + lane, bars[lane]);
+                    *label = if next[lane] > bar {
+                        leader[lane] as u32
+                    } else {
+                        self.measure(&scores[index * pitch..], bar, &|centre| distance(index, centre))
+                    };
                 }
             }
         });
     }
 
-    /// The nearest centre of a row with these scores and this squared norm in the screen's units.
-    #[inline(always)]
-    fn choose<S: Simd, T: Real>(
-        &self,
-        simd: S,
-        centres: &Centres,
-        row: &[T],
-        norm: f32,
-        scores: &[f32],
-    ) -> usize {
-        let lanes = S::f32s::LEN;
-        let mut least = S::f32s::splat(simd, f32::INFINITY);
-        for scores in scores.chunks_exact(lanes) {
-            least = least.min(S::f32s::from_slice(simd, scores));
-        }
-        // The leader's squared norm is at most 4 (norm + |least|). An overflow rules out nothing.
-        let least = least.reduce_min();
-        let bar = least + self.error * (9.0 * norm + 8.0 * least.abs()) + 1e-30;
-        let (mut found, mut leader) = (0, 0);
-        for (run, scores) in scores.chunks_exact(lanes).enumerate() {
-            let close = S::f32s::from_slice(simd, scores).simd_le(bar).to_bitmask();
-            found += close.count_ones();
-            let first = run * lanes + close.trailing_zeros() as usize;
-            leader = std::hint::select_unpredictable(close != 0, first, leader);
-        }
-        if found == 1 && bar.is_finite() {
-            return leader;
-        }
+    /// The nearest of the centres whose scores are within `bar`. An overflow rules out nothing.
+    #[cold]
+    fn measure(&self, scores: &[f32], bar: f32, distance: &dyn Fn(usize) -> f64) -> u32 {
         let mut best = (0, f64::INFINITY);
-        for (centre, &score) in scores[..centres.count()].iter().enumerate() {
-            if score <= bar || !bar.is_finite() {
-                let distance = centres.distance(simd, row, centre);
+        for (centre, (score, bias)) in scores.iter().zip(&self.biases).enumerate() {
+            if bias.is_finite() && (score + bias <= bar || !bar.is_finite()) {
+                let distance = distance(centre);
                 best = if distance < best.1 { (centre, distance) } else { best };
             }
         }
-        best.0
+        best.0 as u32
     }
 }
 
@@ -213,39 +191,58 @@ fn lanes<S: Simd>(_: S) -> usize {
     S::f32s::LEN
 }
 
-/// Scores [`TILE_ROWS`] rows against a strip of `VECTORS` vectors of centres.
-#[inline(always)]
-fn tile<S: Simd, const VECTORS: usize>(
-    simd: S,
-    rows: &[f32],
-    pitch: usize,
-    strip: &[f32],
-    biases: &[f32],
-    out: &mut [f32],
-    out_pitch: usize,
-) {
-    let lanes = S::f32s::LEN;
-    let width = strip.len() / (VECTORS * lanes);
-    let mut lines = [&rows[..width]; TILE_ROWS];
-    let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; TILE_ROWS];
-    for row in 0..TILE_ROWS {
-        lines[row] = &rows[row * pitch..][..width];
-        for vector in 0..VECTORS {
-            sums[row][vector] = S::f32s::from_slice(simd, &biases[vector * lanes..][..lanes]);
+/// In each lane, the two least of some scores of a row, the centre with the least, and a part of
+/// the row's squared norm.
+#[derive(Clone, Copy)]
+struct Race<S: Simd> {
+    least: S::f32s,
+    next: S::f32s,
+    leader: S::f32s,
+    norm: S::f32s,
+}
+
+impl<S: Simd> Race<S> {
+    /// One row's race, spread over the lanes.
+    #[inline(always)]
+    fn new(simd: S, row: &[f32], scores: &[f32], biases: &[f32]) -> Self {
+        let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
+        let (mut norms, mut leader) = ([zero; 2], zero);
+        for values in row.chunks_exact(lanes) {
+            let values = S::f32s::from_slice(simd, values);
+            norms = [norms[1], values.mul_add(values, norms[0])];
         }
+        let [mut least, mut next] = [S::f32s::splat(simd, f32::INFINITY); 2];
+        let mut centres = S::f32s::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| lane as f32,
+        );
+        for (scores, biases) in scores.chunks_exact(lanes).zip(biases.chunks_exact(lanes)) {
+            let scores = S::f32s::from_slice(simd, scores) + S::f32s::from_slice(simd, biases);
+            leader = scores.simd_lt(least).select(centres, leader);
+            (least, next) = (least.min(scores), next.min(least.max(scores)));
+            centres += lanes as f32;
+        }
+        Self { least, next, leader, norm: norms[0] + norms[1] }
     }
-    for (column, centres) in (0..width).zip(strip.chunks_exact(VECTORS * lanes)) {
-        for vector in 0..VECTORS {
-            let centres = S::f32s::from_slice(simd, &centres[vector * lanes..][..lanes]);
-            for row in 0..TILE_ROWS {
-                sums[row][vector] = centres.mul_add(lines[row][column], sums[row][vector]);
+
+    /// Joins the lanes of each row's race, so that lane `i` has the outcome of `races[i]`.
+    #[inline(always)]
+    fn finish(races: &mut [Self; MOST_LANES]) -> Self {
+        for round in 1..=S::f32s::LEN.ilog2() {
+            for pair in 0..S::f32s::LEN >> round {
+                let (a, b) = (races[2 * pair], races[2 * pair + 1]);
+                let (least, next) = (a.least.deinterleave(b.least), a.next.deinterleave(b.next));
+                let (leader, norm) = (a.leader.deinterleave(b.leader), a.norm.deinterleave(b.norm));
+                races[pair] = Self {
+                    least: least.0.min(least.1),
+                    next: least.0.max(least.1).min(next.0.min(next.1)),
+                    leader: least.1.simd_lt(least.0).select(leader.1, leader.0),
+                    norm: norm.0 + norm.1,
+                };
             }
         }
-    }
-    for (row, sums) in sums.iter().enumerate() {
-        for (vector, sum) in sums.iter().enumerate() {
-            sum.store_slice(&mut out[row * out_pitch + vector * lanes..][..lanes]);
-        }
+        races[0]
     }
 }
 

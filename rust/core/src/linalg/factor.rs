@@ -3,15 +3,19 @@
 //! faer's generic code is slow to compile, so it is called from here alone, and for `f64` only.
 
 use faer::diag::DiagMut;
-use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
+use faer::linalg::evd::tridiag;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::linalg::{evd, matmul, qr, svd};
-use faer::{Accum, Mat, MatMut, MatRef, Par, Spec};
+use faer::linalg::{evd, householder, matmul, qr, svd};
+use faer::{Accum, Conj, Mat, MatMut, MatRef, Par, Spec};
 
+use super::tridiagonal::Tridiagonal;
 use crate::{Error, Result};
 
 /// Divide and conquer pays from this size on, well below faer's default.
 const SMALLEST_SPLIT: usize = 40;
+/// From this size on, a search for some eigenvalues is quicker than finding them all.
+const SMALLEST_SEARCH: usize = 24;
 
 /// A borrowed matrix. `transpose()` costs nothing.
 pub type View<'a> = MatRef<'a, f64>;
@@ -43,16 +47,63 @@ pub struct Spectrum {
     pub vectors: Vec<f64>,
 }
 
-/// The spectrum of a symmetric matrix of `size` rows, read on and above its diagonal.
-pub fn eigen(symmetric: &[f64], size: usize) -> Result<Spectrum> {
+/// The `count` leading eigenpairs of a symmetric matrix of `size` rows, read on and above its
+/// diagonal.
+pub fn eigen(symmetric: &[f64], size: usize, count: usize) -> Result<Spectrum> {
+    let (unit, scaled) = near_unit_size(view(symmetric, size).transpose());
+    let few =
+        (size >= SMALLEST_SEARCH && 2 * count <= size).then(|| leading(scaled.clone(), count));
+    let mut spectrum = few.flatten().map_or_else(|| all_pairs(scaled.as_ref(), count), Ok)?;
+    spectrum.values.iter_mut().for_each(|value| *value *= unit);
+    Ok(spectrum)
+}
+
+/// Finds only the leading pairs, in the matrix's tridiagonal form.
+fn leading(mut matrix: Mat<f64>, count: usize) -> Option<Spectrum> {
+    let size = matrix.nrows();
+    let block = qr::no_pivoting::factor::recommended_block_size::<f64>(size, size).min(count);
+    let mut reflections = Mat::zeros(block, size - 1);
+    let mut room = MemBuffer::new(StackReq::any_of(&[
+        tridiag::tridiag_in_place_scratch::<f64>(size, Par::Seq, Default::default()),
+        householder::apply_block_householder_sequence_on_the_left_in_place_scratch::<f64>(
+            size - 1,
+            block,
+            count,
+        ),
+    ]));
+    let room = MemStack::new(&mut room);
+    tridiag::tridiag_in_place(
+        matrix.as_mut(),
+        reflections.as_mut(),
+        Par::Seq,
+        room,
+        Default::default(),
+    );
+    let diagonal = (0..size).map(|i| matrix[(i, i)]).collect();
+    let beside = (1..size).map(|i| matrix[(i, i - 1)]).chain([0.0]).collect();
+    let mut spectrum = Tridiagonal { diagonal, beside }.leading(count)?;
+    householder::apply_block_householder_sequence_on_the_left_in_place_with_conj(
+        matrix.submatrix(1, 0, size - 1, size - 1),
+        reflections.as_ref(),
+        Conj::No,
+        MatMut::from_column_major_slice_mut(&mut spectrum.vectors, size, count)
+            .subrows_mut(1, size - 1),
+        Par::Seq,
+        room,
+    );
+    Some(spectrum)
+}
+
+/// Finds every pair, and keeps the leading ones.
+fn all_pairs(matrix: View, count: usize) -> Result<Spectrum> {
+    let size = matrix.nrows();
     let (mut values, mut vectors) = (vec![0.0; size], Mat::zeros(size, size));
     let wanted = evd::ComputeEigenvectors::Yes;
     let mut tuning: Spec<evd::SelfAdjointEvdParams, f64> = Spec::default();
     tuning.recursion_threshold = SMALLEST_SPLIT;
     let room = evd::self_adjoint_evd_scratch::<f64>(size, wanted, Par::Seq, tuning);
-    let (unit, scaled) = near_unit_size(view(symmetric, size).transpose());
     evd::self_adjoint_evd(
-        scaled.as_ref(),
+        matrix,
         DiagMut::from_slice_mut(&mut values),
         Some(vectors.as_mut()),
         Par::Seq,
@@ -61,8 +112,13 @@ pub fn eigen(symmetric: &[f64], size: usize) -> Result<Spectrum> {
     )
     .map_err(|_| not_converged())?;
     Ok(Spectrum {
-        values: values.iter().rev().map(|value| value * unit).collect(),
-        vectors: (0..size).rev().flat_map(|j| vectors.col_as_slice(j)).copied().collect(),
+        values: values.into_iter().rev().take(count).collect(),
+        vectors: (0..size)
+            .rev()
+            .take(count)
+            .flat_map(|j| vectors.col_as_slice(j))
+            .copied()
+            .collect(),
     })
 }
 

@@ -2,10 +2,15 @@
 
 mod factor;
 mod queue;
+mod rotation;
+mod solve;
+mod strip;
 mod triangle;
+mod tridiagonal;
 
 pub use factor::{
     Spectrum, View, add_gram, eigen, multiply, power_of_two, singular, triangle, view,
 };
-pub use queue::{QUEUE_ROWS, Queue, Strips, Ticket};
+pub use queue::{Columns, QUEUE_ROWS, Queue, Ticket};
+pub use strip::{Ahead, Strip, TILE_ROWS, Term, has_wide_tiles};
 pub use triangle::{SMALLEST_PIVOT, Triangle};

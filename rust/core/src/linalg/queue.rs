@@ -1,32 +1,25 @@
-//! Rows on their way into a [`Triangle`], by Givens rotations without square roots
-//! (Gentleman 1973).
+//! Rows on their way into a [`Triangle`].
 //!
 //! One row's rotations form a long chain with a division in each link. So rows pass through a
 //! panel as a wavefront, like in a systolic array: lane `j` rotates row `t - j` on pivot `j`, and
 //! one vector division serves eight rows. The bits do not depend on how many rows go together.
 
-use super::triangle::{SMALLEST_PIVOT, Tile, Triangle};
+use super::rotation::{Pivots, Rotations, rotate};
+use super::triangle::{Tile, Triangle};
 use crate::dispatch;
 use crate::simd::vectors::f64x8;
-use crate::simd::{LANES, Lanes, Select, Simd, SimdBase, SimdFloat};
+use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat};
 use crate::table::Table;
 
 /// The most rows that wait.
 pub const QUEUE_ROWS: usize = 64;
 /// A wavefront takes this many steps at most.
 const STEPS: usize = QUEUE_ROWS + LANES - 1;
-/// Far above what accepted input gives, and low enough that no product overflows.
-const LARGEST_ENTRY: f64 = 1e80;
-/// A column whose own part has less than this share of its energy is rounding noise.
-const DEPENDENT: f64 = 1e-24;
-/// Below this share, forgetting has faded a column's own part so far that fitting the rows'
-/// rounding errors would move its weight.
-const FADED: f64 = 1e-12;
-/// An entry with less than this share of its column's energy is such a rounding error.
-const ROUNDING: f64 = 1e-28;
+/// So few rows are quicker one at a time than as a wavefront.
+const FEW_ROWS: usize = 2;
 
 /// One group of columns for every waiting row. The spare rows stagger the groups in the cache.
-type Strip = [Lanes; STEPS];
+type Column = [Lanes; STEPS];
 
 /// How a row joins.
 #[derive(Clone, Copy)]
@@ -55,7 +48,7 @@ impl Ticket {
 pub struct Queue {
     /// One for each row.
     pub tickets: Vec<Ticket>,
-    strips: Table<Strip>,
+    columns: Table<Column>,
     /// For each step of a wavefront: the pivots' entries, keeps, gains and totals.
     rotations: Table<[Lanes; 4]>,
 }
@@ -67,35 +60,39 @@ impl Clone for Queue {
 }
 
 /// The parts of a [`Queue`], each indexed by group and then by row.
-pub struct Strips<'a> {
+pub struct Columns<'a> {
     /// The features and then the right-hand sides, which become the errors of the predictions.
-    pub rows: &'a mut [Strip],
+    pub rows: &'a mut [Column],
     /// These gain what the solution before each row makes of its features.
-    pub predictions: &'a mut [Strip],
+    pub predictions: &'a mut [Column],
     /// Each feature's sum of squares up to the row, to tell dependent columns.
-    pub energy: &'a mut [Strip],
+    pub energy: &'a mut [Column],
 }
 
 impl Queue {
     /// Makes room for rows of `triangle`. No row may be waiting if its width has changed.
     #[inline]
     pub fn prepare(&mut self, triangle: &Triangle) {
-        if self.strips.len() != 2 * triangle.groups() {
-            self.strips = Table::grown(2 * triangle.groups());
+        if self.columns.len() != 2 * triangle.groups() {
+            self.columns = Table::grown(2 * triangle.groups());
             self.rotations = Table::grown(STEPS);
         }
     }
 
     /// Where rows of `triangle` are written.
     #[inline(always)]
-    pub fn strips(&mut self, triangle: &Triangle) -> Strips<'_> {
-        split(&mut self.strips, triangle)
+    pub fn columns(&mut self, triangle: &Triangle) -> Columns<'_> {
+        split(&mut self.columns, triangle)
     }
 
     /// Rotates in one row of weight 1.
     pub fn add_one(&mut self, triangle: &mut Triangle, row: &[Lanes]) {
         self.prepare(triangle);
-        self.strips(triangle).rows.iter_mut().zip(row).for_each(|(strip, group)| strip[0] = *group);
+        self.columns(triangle)
+            .rows
+            .iter_mut()
+            .zip(row)
+            .for_each(|(column, group)| column[0] = *group);
         self.tickets.push(Ticket::of(1.0));
         self.rotate_into(triangle, false);
         self.tickets.clear();
@@ -104,14 +101,51 @@ impl Queue {
     /// Rotates the waiting rows in. With `skips_dependent`, noise in a column that the earlier
     /// ones decide is taken as zero.
     pub fn rotate_into(&mut self, triangle: &mut Triangle, skips_dependent: bool) {
-        let Strips { rows, predictions, energy } = split(&mut self.strips, triangle);
+        if self.tickets.len() > FEW_ROWS {
+            return self.rotate_together(triangle, skips_dependent);
+        }
+        (0..self.tickets.len())
+            .for_each(|place| self.rotate_alone(place, triangle, skips_dependent));
+    }
+
+    fn rotate_alone(&mut self, place: usize, triangle: &mut Triangle, skips_dependent: bool) {
+        let Columns { rows, predictions, energy } = split(&mut self.columns, triangle);
+        let (panels, ticket) = (triangle.panels(), &mut self.tickets[place]);
+        let (features, sides) = rows.split_at_mut(panels);
+        dispatch!(simd => {
+            let (growth, weight) = (f64x8::splat(simd, 1.0 / ticket.decay), f64x8::splat(simd, ticket.weight));
+            let (mut earlier, mut unfinished) = (Rotations::default(), &mut [][..]);
+            for (panel, (tiles, inverses)) in triangle.panels_mut().enumerate() {
+                let (tiles, side_tiles) = tiles.split_at_mut(panels - panel);
+                let (near, far) = tiles.split_at_mut(tiles.len().min(2));
+                let energy = skips_dependent.then_some(f64x8::load_array(simd, energy[panel][place]));
+                let pivots = Pivots::new(f64x8::load_array(simd, *inverses), growth, weight, energy);
+                let x = f64x8::load_array(simd, features[panel][place]);
+                let rotations = Rotations::find(simd, pivots, x, &mut near[0], inverses, &mut ticket.total);
+                // Most of the panel before was left until now, to fill the wait for these rotations.
+                for (tile, column) in unfinished.iter_mut().zip(&mut features[panel + 1..]) {
+                    earlier.apply(simd, tile, &mut column[place]);
+                }
+                if let [_, next] = near {
+                    rotations.apply(simd, next, &mut features[panel + 1][place]);
+                }
+                for ((tile, column), sums) in side_tiles.iter_mut().zip(&mut *sides).zip(&mut *predictions) {
+                    rotations.predict(simd, tile, &mut sums[place]);
+                    rotations.apply(simd, tile, &mut column[place]);
+                }
+                (earlier, unfinished) = (rotations, far);
+            }
+        });
+    }
+
+    fn rotate_together(&mut self, triangle: &mut Triangle, skips_dependent: bool) {
+        let Columns { rows, predictions, energy } = split(&mut self.columns, triangle);
         let (panels, width, rotations) =
             (triangle.panels(), triangle.width(), &mut *self.rotations);
-        dispatch!(simd => for panel in 0..panels {
+        dispatch!(simd => for (panel, (tiles, inverse_pivots)) in triangle.panels_mut().enumerate() {
             let reaches = |ticket: &Ticket| ticket.first < (panel + 1) * LANES;
             let len = self.tickets.iter().rposition(reaches).map_or(0, |last| last + 1);
             let count = LANES.min(width - panel * LANES);
-            let (tiles, inverse_pivots) = triangle.panel_with_pivots(panel);
             let (Some((diagonal, others)), 1..) = (tiles.split_first_mut(), len) else { continue };
             let tickets = &mut self.tickets[..len];
             let front = Wavefront {
@@ -125,28 +159,28 @@ impl Queue {
             }
 
             let (features, sides) = others.split_at_mut(panels - panel - 1);
-            for (tile, strip) in features.iter_mut().zip(&mut rows[panel + 1..]) {
-                follow::<_, false>(simd, rotations, LANES, tile, &mut strip[..len], &mut []);
+            for (tile, column) in features.iter_mut().zip(&mut rows[panel + 1..]) {
+                follow::<_, false>(simd, rotations, LANES, tile, &mut column[..len], &mut []);
             }
-            for ((tile, strip), sums) in sides.iter_mut().zip(&mut rows[panels..]).zip(&mut *predictions) {
-                follow::<_, true>(simd, rotations, count, tile, &mut strip[..len], &mut sums[..len]);
+            for ((tile, column), sums) in sides.iter_mut().zip(&mut rows[panels..]).zip(&mut *predictions) {
+                follow::<_, true>(simd, rotations, count, tile, &mut column[..len], &mut sums[..len]);
             }
         });
     }
 }
 
 #[inline(always)]
-fn split<'a>(strips: &'a mut [Strip], triangle: &Triangle) -> Strips<'a> {
-    let (rows, rest) = strips.split_at_mut(triangle.groups());
+fn split<'a>(columns: &'a mut [Column], triangle: &Triangle) -> Columns<'a> {
+    let (rows, rest) = columns.split_at_mut(triangle.groups());
     let (energy, predictions) = rest.split_at_mut(triangle.panels());
-    Strips { rows, predictions, energy }
+    Columns { rows, predictions, energy }
 }
 
 /// The rows that meet one tile on the diagonal.
 struct Wavefront<'a> {
     rows: &'a [Lanes],
     tickets: &'a [Ticket],
-    energy: Option<&'a Strip>,
+    energy: Option<&'a Column>,
 }
 
 impl Wavefront<'_> {
@@ -168,23 +202,23 @@ impl Wavefront<'_> {
             weight = advance(simd, weight, ticket.weight);
             growth = advance(simd, growth, 1.0 / ticket.decay);
             let before = advance(simd, total, ticket.total);
-            let mut entry =
-                advance(simd, passing[1], row[0]).max(-LARGEST_ENTRY).min(LARGEST_ENTRY);
-            inverse = (inverse * growth).min(1.0 / SMALLEST_PIVOT);
-            if let Some(energy) = self.energy {
-                let own = |j: usize| energy[step.saturating_sub(j)][j];
-                let whole = f64x8::from_fn(simd, own);
-                let (added, ratio) = (weight.abs() * entry * entry, whole * inverse);
-                let small = added.simd_le(whole * DEPENDENT);
-                entry = (small & ratio.simd_gt(1.0 / DEPENDENT)).select(zero, entry);
-                let rounding = added.simd_le(whole * ROUNDING);
-                entry = (rounding & ratio.simd_gt(1.0 / FADED)).select(zero, entry);
-            }
-            let pull = weight * entry * inverse;
+            let energy = self.energy.map(
+                #[inline(always)]
+                |energy| {
+                    f64x8::from_fn(
+                        simd,
+                        #[inline(always)]
+                        |j| energy[step.saturating_sub(j)][j],
+                    )
+                },
+            );
+            let pivots = Pivots::new(inverse, growth, weight, energy);
+            let entry = pivots.admit(simd, advance(simd, passing[1], row[0]));
+            let pull = weight * entry * pivots.inverse;
             total = pull.mul_add(entry, before);
             let share = one / total;
             let (keep, gain) = (before * share, pull * share);
-            inverse *= keep;
+            inverse = pivots.inverse * keep;
             *out = [*entry, *keep, *gain, *total];
             each_offset!(offset => {
                 let x = advance(simd, *passing.get(offset + 1).unwrap_or(&zero), row[offset]);
@@ -218,15 +252,6 @@ use each_offset;
 #[inline(always)]
 fn advance<S: Simd>(simd: S, lanes: f64x8<S>, new: f64) -> f64x8<S> {
     f64x8::splat(simd, new).slide::<{ LANES - 1 }>(lanes)
-}
-
-/// Mixes `x` into `stored`, and returns what is left of it for the next pivot.
-#[inline(always)]
-fn rotate<S: Simd, V: SimdFloat<S>>(x: V, stored: &mut V, entry: V, keep: V, gain: V) -> V {
-    let old = *stored;
-    // Adding `gain` times the reduced row would save a product, but is unstable.
-    *stored = old.mul_add(keep, x * gain);
-    (-old).mul_add(entry, x)
 }
 
 /// Applies the first `count` rotations of each row to a tile right of the diagonal.

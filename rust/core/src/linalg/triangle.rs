@@ -1,28 +1,18 @@
 //! A positive definite matrix as `U'DU`, with `U` unit upper triangular and `D` diagonal.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
-use crate::simd::vectors::f64x8;
-use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat, tame};
+use crate::Result;
+use crate::simd::{LANES, Lanes};
 use crate::table::Table;
-use crate::{Result, dispatch};
 
 /// Eight rows of one group of eight columns.
 pub type Tile = [Lanes; LANES];
 
-/// So many rows' sums fill the registers of AVX2.
-const ROWS_AT_ONCE: usize = 6;
-
 /// No entry of `D` falls below this, so that a singular problem still has a finite answer.
 pub const SMALLEST_PIVOT: f64 = 1e-100;
-
-#[inline(always)]
-fn forward_in_tile<S: Simd>(simd: S, diagonal: &Tile, mut x: f64x8<S>) -> f64x8<S> {
-    for (lane, stored) in diagonal[..LANES - 1].iter().enumerate() {
-        x = f64x8::load_array(simd, *stored).mul_add(-x[lane], x);
-    }
-    x
-}
 
 /// `U`, `D`, and right-hand sides `θ` as further columns of `U`.
 ///
@@ -32,9 +22,9 @@ pub struct Triangle {
     width: usize,
     sides: usize,
     /// For each panel of eight rows, its tiles from the diagonal on. The ones are not stored.
-    tiles: Table<f64>,
+    pub(super) tiles: Table<f64>,
     /// `1/D`, padded with zeros to whole groups.
-    inverse_pivots: Vec<f64>,
+    pub(super) inverse_pivots: Vec<f64>,
 }
 
 impl Triangle {
@@ -101,26 +91,30 @@ impl Triangle {
     }
 
     #[inline(always)]
-    fn span(&self, panel: usize) -> std::ops::Range<usize> {
+    pub(super) fn span(&self, panel: usize) -> Range<usize> {
         let start = panel * (2 * self.groups() + 1 - panel) / 2;
         start..start + self.groups() - panel
     }
 
     #[inline(always)]
-    fn panel(&self, panel: usize) -> &[Tile] {
+    pub(super) fn panel(&self, panel: usize) -> &[Tile] {
         &bytemuck::cast_slice(&self.tiles)[self.span(panel)]
     }
 
     fn panel_mut(&mut self, panel: usize) -> &mut [Tile] {
-        self.panel_with_pivots(panel).0
+        let span = self.span(panel);
+        &mut bytemuck::cast_slice_mut(&mut self.tiles)[span]
     }
 
-    /// The tiles of a panel from the diagonal on, and its part of `1/D`.
+    /// The tiles of each panel from the diagonal on, and its part of `1/D`.
     #[inline(always)]
-    pub fn panel_with_pivots(&mut self, panel: usize) -> (&mut [Tile], &mut Lanes) {
-        let span = self.span(panel);
-        let tiles = &mut bytemuck::cast_slice_mut(&mut self.tiles)[span];
-        (tiles, &mut self.inverse_pivots.as_chunks_mut().0[panel])
+    pub(super) fn panels_mut(&mut self) -> impl Iterator<Item = (&mut [Tile], &mut Lanes)> {
+        let lengths = (0..=self.groups()).rev();
+        let mut tiles: &mut [Tile] = bytemuck::cast_slice_mut(&mut self.tiles);
+        lengths.zip(self.inverse_pivots.as_chunks_mut().0).map(
+            #[inline(always)]
+            move |(len, inverses)| (tiles.split_off_mut(..len).unwrap_or_default(), inverses),
+        )
     }
 
     /// Adds a feature. `column` is its column of `U` above the diagonal; missing entries are zero.
@@ -153,93 +147,5 @@ impl Triangle {
         let mut values = stored.unwrap_or_default();
         values[lane] += f64::from(group == panel);
         values
-    }
-
-    /// Replaces `b` by `A⁻¹b`.
-    pub fn divide(&self, row: &mut [Lanes]) {
-        self.forward(row);
-        row.as_flattened_mut().iter_mut().zip(&self.inverse_pivots).for_each(|(p, e)| *p *= e);
-        self.backward(row);
-    }
-
-    /// Replaces the features `x` by `p` with `U'p = x`, and returns `x'A⁻¹x`.
-    pub fn forward(&self, row: &mut [Lanes]) -> f64 {
-        dispatch!(simd => {
-            let (row, mut sum) = (&mut row[..self.panels()], f64x8::splat(simd, 0.0));
-            for (panel, inverses) in self.inverse_pivots.as_chunks().0.iter().enumerate() {
-                let tiles = self.panel(panel);
-                let p = forward_in_tile(simd, &tiles[0], f64x8::load_array(simd, row[panel]));
-                row[panel] = *p;
-                sum = (p * f64x8::load_array(simd, *inverses)).mul_add(p, sum);
-                for (tile, group) in tiles[1..].iter().zip(&mut row[panel + 1..]) {
-                    let mut x = f64x8::load_array(simd, *group);
-                    for (lane, stored) in tile.iter().enumerate() {
-                        x = f64x8::load_array(simd, *stored).mul_add(-p[lane], x);
-                    }
-                    *group = *x;
-                }
-            }
-            sum.reduce_sum()
-        })
-    }
-
-    /// [`Self::forward`], bit for bit, for rows of `pitch` groups. Several share each load.
-    pub fn forward_each(&self, rows: &mut [Lanes], pitch: usize) {
-        let (blocks, rest) = rows.split_at_mut(rows.len() - rows.len() % (ROWS_AT_ONCE * pitch));
-        let tiles: &[Tile] = bytemuck::cast_slice(&self.tiles);
-        dispatch!(simd => for group in 0..self.panels() {
-            for block in blocks.chunks_exact_mut(ROWS_AT_ONCE * pitch) {
-                let mut xs = [f64x8::splat(simd, 0.0); ROWS_AT_ONCE];
-                for (row, x) in xs.iter_mut().enumerate() {
-                    *x = f64x8::load_array(simd, block[row * pitch + group]);
-                }
-                for panel in 0..group {
-                    let solved: [_; ROWS_AT_ONCE] = std::array::from_fn(|row| &block[row * pitch + panel]);
-                    for (lane, stored) in tiles[self.span(panel).start + group - panel].iter().enumerate() {
-                        let negated = -f64x8::load_array(simd, *stored);
-                        for (x, p) in xs.iter_mut().zip(solved) {
-                            *x = negated.mul_add(p[lane], *x);
-                        }
-                    }
-                }
-                let diagonal = &tiles[self.span(group).start];
-                for (row, &x) in xs.iter().enumerate() {
-                    block[row * pitch + group] = *forward_in_tile(simd, diagonal, x);
-                }
-            }
-        });
-        rest.chunks_exact_mut(pitch).for_each(|row| _ = self.forward(row));
-    }
-
-    /// Replaces `v` by `w` with `Uw = v`.
-    pub fn backward(&self, row: &mut [Lanes]) {
-        dispatch!(simd => for panel in (0..self.panels()).rev() {
-            let tiles = self.panel(panel);
-            let mut sums = [f64x8::splat(simd, 0.0); LANES];
-            for (tile, solved) in tiles[1..].iter().zip(&row[panel + 1..self.panels()]) {
-                let solved = f64x8::load_array(simd, *solved);
-                for (sum, stored) in sums.iter_mut().zip(tile) {
-                    *sum = f64x8::load_array(simd, *stored).mul_add(solved, *sum);
-                }
-            }
-            let mut w = row[panel];
-            for lane in (0..LANES).rev() {
-                w[lane] -= sums[lane].reduce_sum();
-                for later in (lane + 1..LANES).rev() {
-                    w[lane] -= tiles[0][lane][later] * w[later];
-                }
-            }
-            row[panel] = w;
-        });
-        row.as_flattened_mut().iter_mut().for_each(|w| *w = tame(*w, 1e200));
-    }
-
-    /// Writes the least-squares solution for right-hand side `side`.
-    pub fn solve(&self, side: usize, row: &mut [Lanes]) {
-        for (panel, group) in row.iter_mut().enumerate() {
-            let tile = &self.panel(panel)[self.panels() - panel + side / LANES];
-            *group = tile.map(|stored| stored[side % LANES]);
-        }
-        self.backward(row);
     }
 }

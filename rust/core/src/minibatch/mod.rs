@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use crate::learner::Batch;
 use crate::model::{Dataset, DatasetBlock};
-use crate::rows::{Block, Row, Rows};
+use crate::rows::{Block, Matrix, Row, Rows};
 use crate::{Error, Result};
 pub use given::GivenRows;
-pub use principal::{Stack, principal_axes};
+pub use principal::{Axes, Stack, principal_axes};
 
 /// Rows that can be read several times, a block at a time. Weights may be zero.
 #[derive(Clone, Copy)]
@@ -65,9 +65,11 @@ impl<'a> Feed<'a> {
             Self::Held(batch) => visit(0..batch.rows.len(), batch),
             Self::Call(data, start, end) => {
                 let mut room = DatasetBlock::default();
+                // The call has been checked, but a check also sums a sparse row's repeated columns.
+                let check = matches!(data.matrix, Matrix::Csr(_));
                 for rows in data.matrix.blocks(start..end) {
                     self.check_interrupt()?;
-                    visit(rows.start - start..rows.end - start, data.block(rows, &mut room)?);
+                    visit(rows.start - start..rows.end - start, data.read(rows, &mut room, check)?);
                 }
             }
         }

@@ -23,6 +23,16 @@ pub struct Stack<'a> {
     pub centre: &'a [f64],
 }
 
+/// The leading part of a stack's spectrum.
+pub struct Axes {
+    /// The singular values and right singular vectors.
+    pub spectrum: Spectrum,
+    /// The sum of the squares of the other singular values.
+    pub left_out: f64,
+    /// The sum of squares of each column of the feed.
+    pub squares: Vec<f64>,
+}
+
 impl Stack<'_> {
     /// The number of rows.
     pub fn height(&self) -> usize {
@@ -41,35 +51,34 @@ impl Stack<'_> {
     }
 
     /// The spectrum by an SVD. A tall stack is first folded into a triangle, a part at a time.
-    fn slow_spectrum(&self) -> Result<(Spectrum, Vec<f64>)> {
+    fn slow_axes(&self, count: usize) -> Result<Axes> {
         let width = self.centre.len();
         let (rows, squares) = self.pour(16 * width.max(64), &mut |rows| {
             if rows.len() > width * width {
                 *rows = linalg::triangle(view(rows, width));
             }
         })?;
-        Ok((linalg::singular(view(&rows, width))?, squares))
+        let mut spectrum = linalg::singular(view(&rows, width))?;
+        spectrum.vectors.truncate(count * width);
+        let left_out = spectrum.values.drain(count..).map(|value| value * value).sum();
+        Ok(Axes { spectrum, left_out, squares })
     }
 
     /// The spectrum by the smaller Gram matrix, if its first `count` values can be trusted.
-    fn fast_spectrum(
-        &self,
-        count: usize,
-        gram: &mut [f64],
-    ) -> Result<Option<(Spectrum, Vec<f64>)>> {
+    fn fast_axes(&self, count: usize, gram: &mut [f64]) -> Result<Option<Axes>> {
         let (height, width) = (self.height(), self.centre.len());
         if height >= width {
             let (_, squares) = self.pour(ROWS_PER_PRODUCT, &mut |rows| {
                 linalg::add_gram(view(rows, width), gram);
                 rows.clear();
             })?;
-            return Ok(roots(linalg::eigen(gram, width)?, count).map(|found| (found, squares)));
+            return axes_of_gram(gram, width, count, squares);
         }
         let (rows, squares) = self.pour(usize::MAX, &mut |_| ())?;
         let (rows, gram) = (view(&rows, width), &mut gram[..height * height]);
         linalg::add_gram(rows.transpose(), gram);
-        let left = roots(linalg::eigen(gram, height)?, count);
-        Ok(left.map(|left| (through(rows, left, count), squares)))
+        let left = axes_of_gram(gram, height, count, squares)?;
+        Ok(left.map(|left| Axes { spectrum: through(rows, left.spectrum), ..left }))
     }
 
     /// Appends the rows to a buffer, and hands that to `take` when it has `enough` and at the end.
@@ -101,36 +110,43 @@ impl Stack<'_> {
     }
 }
 
-/// All the singular values of `stack`, with the vectors of the first `count`, and the sum of
-/// squares of each column of its feed. `count` is at most the stack's shorter side.
-pub fn principal_axes(stack: &Stack, count: usize) -> Result<(Spectrum, Vec<f64>)> {
+/// The first `count` axes of `stack`. `count` is at most its shorter side.
+pub fn principal_axes(stack: &Stack, count: usize) -> Result<Axes> {
     let (height, width) = (stack.height(), stack.centre.len());
     // Refuses a stack that does not fit before anything is copied.
     let mut gram = Table::<f64>::zeros(&[height.min(width), width])?;
     let fast = match stack.looks_ill_conditioned(count) {
         true => None,
-        false => stack.fast_spectrum(count, &mut gram)?,
+        false => stack.fast_axes(count, &mut gram)?,
     };
-    let (mut spectrum, squares) = fast.map_or_else(|| stack.slow_spectrum(), Ok)?;
-    spectrum.vectors.truncate(count * width);
-    Ok((spectrum, squares))
+    fast.map_or_else(|| stack.slow_axes(count), Ok)
 }
 
-/// Singular values from the spectrum of a Gram matrix, if the first `count` can be trusted.
-fn roots(mut gram: Spectrum, count: usize) -> Option<Spectrum> {
-    // The mean of the values left out is reported too, so the next one must be sound as well.
-    let least = gram.values[count.min(gram.values.len() - 1)];
-    (least > LEAST_TRUSTED * gram.values[0] && least > 1e-280).then(|| {
-        gram.values.iter_mut().for_each(|value| *value = value.max(0.0).sqrt());
-        gram
-    })
+/// The first `count` axes by a Gram matrix of `size` rows, if they can be trusted.
+fn axes_of_gram(
+    gram: &[f64],
+    size: usize,
+    count: usize,
+    squares: Vec<f64>,
+) -> Result<Option<Axes>> {
+    // What is left out is reported too, so the next value must be sound as well.
+    let Spectrum { mut values, mut vectors } = linalg::eigen(gram, size, size.min(count + 1))?;
+    if values[values.len() - 1] <= (LEAST_TRUSTED * values[0]).max(1e-280) {
+        return Ok(None);
+    }
+    values.truncate(count);
+    vectors.truncate(count * size);
+    let trace: f64 = gram.iter().step_by(size + 1).take(size).sum();
+    let left_out = if count < size { trace - values.iter().sum::<f64>() } else { 0.0 };
+    values.iter_mut().for_each(|value| *value = value.sqrt());
+    Ok(Some(Axes { spectrum: Spectrum { values, vectors }, left_out, squares }))
 }
 
 /// Right singular vectors from left ones.
-fn through(rows: linalg::View, left: Spectrum, count: usize) -> Spectrum {
+fn through(rows: linalg::View, left: Spectrum) -> Spectrum {
     let (height, width) = rows.shape();
-    let mut vectors = vec![0.0; count * width];
-    linalg::multiply(view(&left.vectors[..count * height], height), rows, &mut vectors);
+    let mut vectors = vec![0.0; left.values.len() * width];
+    linalg::multiply(view(&left.vectors, height), rows, &mut vectors);
     for (vector, value) in vectors.chunks_exact_mut(width).zip(&left.values) {
         vector.iter_mut().for_each(|entry| *entry *= 1.0 / value);
     }

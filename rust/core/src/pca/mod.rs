@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::learner::{Call, Example, Learner, Output};
 use crate::linalg::{self, view};
-use crate::minibatch::{Centroid, Feed, Stack, principal_axes, push_centred};
+use crate::minibatch::{Axes, Centroid, Feed, Stack, principal_axes, push_centred};
 use crate::model::Dataset;
 use crate::rows::{Row, Rows};
 use crate::settings::{Settings, Shape, require, transformer_methods};
@@ -105,7 +105,7 @@ impl Pca {
         let feed = if feed.len() == 1 && !first { feed.slice(0..0) } else { feed };
         let stack = Stack { head: &head, feed, centre: &batch.mean };
         let held = count.min(stack.height());
-        let (mut axes, squares) = principal_axes(&stack, held)?;
+        let Axes { spectrum: mut axes, left_out, squares } = principal_axes(&stack, held)?;
         axes.vectors.chunks_exact_mut(width).for_each(make_largest_positive);
 
         for (j, batch_mean) in batch.mean.iter().enumerate() {
@@ -114,14 +114,11 @@ impl Pca {
             self.mean[j] += share * shift;
         }
         (self.count, self.weight) = (count, total);
-        let rest = axes.values.split_off(held);
         let rest_count = (stack.height() + usize::from(feed.is_empty())).min(width) - held;
         // As in scikit-learn, a batch of exactly as many rows as components reports no noise.
         self.noise_variance = match rest_count == 0 || count == feed.len().max(1) {
             true => 0.0,
-            false => {
-                rest.iter().map(|&value| self.variance(value)).sum::<f64>() / rest_count as f64
-            }
+            false => self.variance(left_out.sqrt()) / rest_count as f64,
         };
         (self.components, self.singular_values) = (Table::from(&axes.vectors[..]), axes.values);
         Ok(())

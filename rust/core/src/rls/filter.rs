@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, Sink};
 use super::window::Window;
-use crate::learner::{Batch, Example};
-use crate::linalg::Ticket;
+use crate::learner::Batch;
+use crate::linalg::{QUEUE_ROWS, Ticket};
+use crate::rows::Dense;
 use crate::settings::{require, require_moderate};
-use crate::{Error, Result, dispatch};
+use crate::{Error, Result};
 
 /// [`Problem`] with the rules for what it forgets.
 #[derive(Clone, Serialize, Deserialize)]
@@ -75,22 +76,38 @@ impl Filter {
     /// Learns the rows in order. Unless it is empty, `before` receives each one's old predictions.
     pub fn learn(&mut self, batch: Batch, before: &mut [f64]) {
         let (sink, mut spare, decay) = (&mut before.iter_mut(), Vec::new(), self.forgetting);
-        dispatch!(simd => for index in 0..batch.rows.len() {
-            let Example { row, target, weight } = batch.example(index);
-            let x = row.to_dense(self.problem.width(), &mut spare);
-            let ticket = Ticket { decay, predicted: true, ..Ticket::of(weight) };
-            self.problem.push(simd, x, target, ticket, sink);
-            self.rows += 1;
-            self.ridge *= decay;
-            if self.ridge * decay < 0.5 * self.alpha {
+        let (ticket, len) =
+            (Ticket { decay, predicted: true, ..Ticket::of(1.0) }, batch.rows.len());
+        let mut start = 0;
+        while start < len {
+            // A run of rows ends where the queue is full, the ridge is due or the window slides.
+            let most =
+                if self.window.is_some() { 1 } else { self.problem.room(sink).min(len - start) };
+            let (mut count, mut ridge, mut due) = (0, self.ridge, false);
+            while count < most && !due {
+                (count, ridge) = (count + 1, ridge * decay);
+                due = ridge * decay < 0.5 * self.alpha;
+            }
+            let run = batch.slice(start..start + count);
+            let rows = run.rows.to_dense(self.problem.width(), &mut spare);
+            let targets = Dense { values: run.targets, width: run.target_len };
+            let weights = run.weights.unwrap_or(&const { [1.0; QUEUE_ROWS] }[..count]);
+            self.problem.push(rows, targets, weights, ticket, sink);
+            (start, self.rows, self.ridge) = (start + count, self.rows + count as u64, ridge);
+            if due {
                 self.set_ridge(self.alpha, sink);
             }
             if let Some(window) = &mut self.window
-                && !window.slide(&mut self.problem, (weight, x, target), decay, sink)
+                && !window.slide(
+                    &mut self.problem,
+                    (weights[0], rows.values, run.targets),
+                    decay,
+                    sink,
+                )
             {
                 window.rebuild(&mut self.problem, self.ridge, decay);
             }
-        });
+        }
         self.problem.flush(sink);
     }
 

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::linalg::{QUEUE_ROWS, Queue, Strips, Ticket, Triangle};
+use crate::linalg::{Columns, QUEUE_ROWS, Queue, Ticket, Triangle};
+use crate::rows::Dense;
 use crate::simd::vectors::f64x8;
-use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat, padded, tame};
+use crate::simd::{LANES, Lanes, SimdBase, SimdFloat, padded, tame};
 use crate::{Result, dispatch};
 
 /// Where the predictions made before each row go, in order. It may be empty.
@@ -99,49 +100,69 @@ impl Problem {
         self.triangle.push([], ridge);
     }
 
-    /// Multiplies the past by the ticket's decay and adds a row; a negative weight takes one out.
-    #[inline(always)]
-    pub fn push<S: Simd>(
+    /// How many rows the next [`Self::push`] can take: at least one.
+    pub fn room(&mut self, sink: &mut Sink) -> usize {
+        QUEUE_ROWS - self.next_place(sink)
+    }
+
+    /// Adds rows with their `targets`, each as the ticket says but for its entry of `weights`.
+    /// A negative weight takes a row out.
+    pub fn push(
         &mut self,
-        simd: S,
-        x: &[f64],
-        y: &[f64],
+        rows: Dense<f64>,
+        targets: Dense<f64>,
+        weights: &[f64],
         ticket: Ticket,
         sink: &mut Sink,
     ) {
-        let place = self.next_place(sink);
-        let (Ticket { weight, decay, .. }, mut joining) = (ticket, ticket);
-        let (past, mut step) = (decay * self.total_weight, 0.0);
-        self.total_weight = past + weight;
-        if self.centered {
-            step = weight / self.total_weight;
-            joining.weight *= past / self.total_weight;
-        }
-        self.queue.tickets.push(joining);
-        let Strips { rows, predictions, energy: energies } = self.queue.strips(&self.triangle);
-        let columns = rows.iter_mut().zip(&mut self.means).zip(&mut self.energy);
-        for (group, ((row, mean), energy)) in columns.enumerate() {
-            let side = group.checked_sub(energies.len());
-            let raw = padded(
-                simd,
-                side.map_or_else(|| &x[group * LANES..], |side| &y[side * LANES..]),
-                0.0,
-            );
-            let old = f64x8::load_array(simd, *mean);
-            row[place] = *(raw - old);
-            *mean = *(raw - old).mul_add(step, old);
-            *energy = *f64x8::load_array(simd, *energy).mul_add(decay, raw * weight * raw);
-            match side {
-                Some(side) => predictions[side][place] = *old,
-                None if self.unpenalized => energies[group][place] = *energy,
-                None => {}
+        let first = self.next_place(sink);
+        let (places, decay, centered) = (first..first + weights.len(), ticket.decay, self.centered);
+        let (mut total, steps) = (self.total_weight, &mut [0.0; QUEUE_ROWS][..weights.len()]);
+        self.queue.tickets.extend(weights.iter().zip(&mut *steps).map(|(&weight, step)| {
+            let past = decay * total;
+            total = past + weight;
+            if !centered {
+                return Ticket { weight, ..ticket };
             }
-        }
+            *step = weight / total;
+            Ticket { weight: weight * (past / total), ..ticket }
+        }));
+        self.total_weight = total;
+
+        let Columns { rows: queued, predictions, energy: energies } =
+            self.queue.columns(&self.triangle);
+        let (panels, groups) = (energies.len(), self.means.iter_mut().zip(&mut self.energy));
+        dispatch!(simd => for (group, (kept_mean, kept_energy)) in groups.enumerate() {
+            let side = group.checked_sub(panels);
+            let (source, column) = side.map_or((rows, group * LANES), |side| (targets, side * LANES));
+            let (mut mean, mut energy) = (f64x8::load_array(simd, *kept_mean), f64x8::load_array(simd, *kept_energy));
+            let notes = match side {
+                Some(side) => &mut predictions[side][places.clone()],
+                None => &mut energies[group][places.clone()],
+            };
+            let outs = queued[group][places.clone()].iter_mut().zip(notes);
+            for (index, ((row, note), (&weight, &step))) in outs.zip(weights.iter().zip(&*steps)).enumerate() {
+                let raw = padded(simd, &source.row(index)[column..], 0.0);
+                energy = energy.mul_add(decay, raw * weight * raw);
+                *row = *(raw - mean);
+                if side.is_some() {
+                    *note = *mean;
+                } else if self.unpenalized {
+                    *note = *energy;
+                }
+                if centered {
+                    mean = (raw - mean).mul_add(step, mean);
+                }
+            }
+            (*kept_mean, *kept_energy) = (*mean, *energy);
+        });
     }
 
-    /// [`Self::push`] with no forgetting and no prediction.
+    /// [`Self::push`] for one row, with no forgetting and no prediction.
     pub fn push_weighted(&mut self, x: &[f64], y: &[f64], weight: f64, sink: &mut Sink) {
-        dispatch!(simd => self.push(simd, x, y, Ticket::of(weight), sink));
+        let (row, target) =
+            (Dense { values: x, width: x.len() }, Dense { values: y, width: y.len() });
+        self.push(row, target, &[weight], Ticket::of(weight), sink);
     }
 
     #[inline(always)]
@@ -161,7 +182,7 @@ impl Problem {
         }
         self.queue.rotate_into(&mut self.triangle, self.unpenalized);
         let mut tickets = std::mem::take(&mut self.queue.tickets);
-        let Strips { rows, predictions, .. } = self.queue.strips(&self.triangle);
+        let Columns { rows, predictions, .. } = self.queue.columns(&self.triangle);
         let (errors, targets) = (&rows[self.triangle.panels()..], self.objective.len());
         let wanted = tickets.iter().filter(|ticket| ticket.predicted).count() * targets;
         let all = std::mem::take(sink).into_slice();
@@ -196,10 +217,10 @@ impl Problem {
     ) {
         let place = self.next_place(sink);
         self.queue.tickets.push(ticket);
-        let Strips { rows, energy, .. } = self.queue.strips(&self.triangle);
+        let Columns { rows, energy, .. } = self.queue.columns(&self.triangle);
         rows.iter_mut().enumerate().for_each(|(group, row)| row[place] = values(group));
         if self.unpenalized {
-            energy.iter_mut().zip(&self.energy).for_each(|(strip, now)| strip[place] = *now);
+            energy.iter_mut().zip(&self.energy).for_each(|(column, now)| column[place] = *now);
         }
     }
 
