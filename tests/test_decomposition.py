@@ -80,6 +80,38 @@ def test_pca_of_single_weighted_rows_is_that_of_repeated_rows():
             assert_allclose(getattr(model, name), getattr(whole, name), atol=1e-9)
 
 
+@pytest.mark.parametrize("count", [1, 4, 11, 20, 21])
+def test_pca_row_by_row_matches_scikit_learn(count):
+    X = correlated(140, 21)
+    ours, theirs = (kind(count).fit(X[:40]) for kind in (op.IncrementalPCA, IncrementalPCA))
+    ours.progressive(X[40:])
+    for x in X[40:]:
+        theirs.partial_fit(x[None])
+    for name in PCA_ATTRIBUTES:
+        assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-8, 1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("size", [1e-130, 1.0, 1e20])
+@pytest.mark.parametrize("kind", ["graded", "indicators", "dependent", "outliers"])
+def test_pca_row_by_row_keeps_the_exact_spectrum(kind, size):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(3000, 10))
+    kinds = {
+        "graded": X * np.logspace(0, -10, 10) @ np.linalg.qr(X[:10])[0],
+        "indicators": np.tile(np.eye(10), (300, 1)),
+        "dependent": np.c_[X[:, :4], X[:, :4], np.ones((3000, 2))],
+        "outliers": X * 10.0 ** rng.choice([-9, 0, 6], (3000, 1), p=[0.5, 0.498, 0.002]),
+    }
+    X = size * kinds[kind]
+    model, centred = op.IncrementalPCA(), X - X.mean(axis=0)
+    model.progressive(X)
+    expected, axes = np.linalg.svd(centred, compute_uv=False), model.components_
+    assert_allclose(model.singular_values_, expected, rtol=1e-7, atol=1e-12 * expected[0])
+    assert_allclose(axes @ axes.T, np.eye(10), atol=1e-10)
+    scores = centred @ axes.T / expected[0]
+    assert_allclose(scores.T @ scores, np.diag((expected / expected[0]) ** 2), atol=1e-10)
+
+
 def test_pca_of_constant_rows_and_refusals():
     model = op.IncrementalPCA(2, whiten=True).fit(np.ones((20, 3)))
     assert not model.transform(np.ones((2, 3))).any()

@@ -186,3 +186,14 @@ def test_scores_are_the_expansion_for_any_order_of_classes():
         model = op.KernelSGDClassifier().partial_fit(X, labels)
         scores = rbf_kernel(X, model.centers_) @ model.dual_coef_.T + model.intercept_
         assert_allclose(model.decision_function(X), scores.squeeze(), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", [op.KernelSGDRegressor, op.KernelRLSRegressor])
+def test_what_was_scored_last_does_not_change_what_is_learned(kind):
+    X, y = wave(120)
+    scored, plain = kind(budget=40), kind(budget=40)
+    for t, (x, target) in enumerate(zip(X, y, strict=True)):
+        scored.predict_one(X[t - t % 3])
+        for model in (scored, plain, scored, plain):
+            model.learn_one(x, target)
+    assert scored.dual_coef_.tolist() == plain.dual_coef_.tolist()

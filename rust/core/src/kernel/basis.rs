@@ -42,8 +42,12 @@ impl Basis {
 
     /// The coordinates of each row, padded with zeros to the pitch of the centres.
     pub fn coordinates<'a>(&self, rows: Rows, room: &'a mut Room) -> &'a [f64] {
-        let (values, pitch) =
-            (self.kernel.between(rows, &self.centers, room), self.centers.pitch());
+        self.coordinates_from(self.kernel.between(rows, &self.centers, room))
+    }
+
+    /// [`Self::coordinates`] in place of the kernel's values between the rows and the centres.
+    pub fn coordinates_from<'a>(&self, values: &'a mut [f64]) -> &'a [f64] {
+        let pitch = self.centers.pitch();
         self.gram.forward_each(values.as_chunks_mut().0, pitch / LANES);
         let (scales, rest) = self.scales.as_chunks();
         dispatch!(simd => {

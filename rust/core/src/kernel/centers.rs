@@ -42,6 +42,14 @@ pub struct Room<T = f64> {
     sums: Vec<T>,
 }
 
+impl<T: Real> Room<T> {
+    /// Its first `len` sums.
+    #[inline]
+    pub fn sums(&mut self, len: usize) -> &mut [T] {
+        aligned(&mut self.sums, len)
+    }
+}
+
 /// `len` values of `room` that start on a cache line, so that no vector straddles two.
 #[inline]
 fn aligned<T: Real>(room: &mut Vec<T>, len: usize) -> &mut [T] {
@@ -161,7 +169,7 @@ impl<T: Real> Centers<T> {
             dispatch!(simd => self.sweep(simd, dense, out, #[inline(always)] |c, x, sum| c.mul_add(x, sum)));
             return out;
         }
-        let sums = aligned(&mut room.sums, rows.len() * self.pitch());
+        let sums = room.sums(rows.len() * self.pitch());
         sums.fill(T::default());
         let groups = self.values.chunks_exact(Self::GROUP * self.width);
         dispatch!(simd => for (index, out) in sums.chunks_exact_mut(self.pitch()).enumerate() {
@@ -188,8 +196,10 @@ impl<T: Real> Centers<T> {
         let vectors = if len == 1 || has_wide_tiles::<S>() { 4 } else { 2 };
         let (mut first, step) = (0, vectors * T::Native::<S>::LEN);
         while first < self.len && len > 0 {
-            let (points, out) = (&values[self.start(first)..], &mut out[first..]);
-            let mut strip = Strip { points, stride: Self::GROUP, width, rows, len, out, pitch };
+            let skip = first % Self::GROUP;
+            let (points, out) = (&values[(first - skip) * width..], &mut out[first..]);
+            let mut strip =
+                Strip { points, stride: Self::GROUP, skip, width, rows, len, out, pitch };
             // The next group, or the first for the next rows. A chunk's tiles fetch all of it.
             let next = (first / Self::GROUP + 1) * Self::GROUP;
             let ahead = &mut Ahead::new(values, if next < self.len { next * width } else { 0 }, 64);

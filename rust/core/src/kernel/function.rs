@@ -133,24 +133,4 @@ impl Kernel {
             .simd_lt(SMALLEST_EXPONENT)
             .select(f64x8::splat(simd, 0.0), simd::exp(simd, exponent))
     }
-
-    /// Writes `intercept + Σ coefficient · k(centre, x)` for each row and each of `columns`.
-    pub fn expand<'a>(
-        &self,
-        rows: Rows,
-        centers: &Centers,
-        columns: impl ExactSizeIterator<Item = (&'a [f64], f64)> + Clone,
-        out: &mut [f64],
-    ) {
-        let (mut room, count) = (Room::default(), columns.len());
-        for (range, rows) in super::centers::chunks(rows) {
-            let values = self.between(rows, centers, &mut room).chunks_exact(centers.pitch());
-            let outs = out[range.start * count..].chunks_exact_mut(count);
-            dispatch!(simd => for (values, out) in values.zip(outs) {
-                for (out, (coefficients, intercept)) in out.iter_mut().zip(columns.clone()) {
-                    *out = simd::dot(simd, coefficients, values) + intercept;
-                }
-            });
-        }
-    }
 }

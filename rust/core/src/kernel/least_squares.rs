@@ -9,8 +9,9 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::basis::Basis;
-use super::centers::{Room, check_fits};
+use super::centers::check_fits;
 use super::function::{KernelName, kernel_of};
+use super::recent::Recent;
 use crate::Result;
 use crate::learner::{Batch, Example, Learner, Output};
 use crate::linalg::QUEUE_ROWS;
@@ -86,7 +87,7 @@ impl Settings for KernelRlsSettings {
             basis: Basis::new(kernel_of!(self).build(shape.inputs)?, shape.width)?,
             filter: Filter::new(problem, self.alpha, self.forgetting, None)?,
             expansions: OnceLock::new(),
-            room: Room::default(),
+            recent: Recent::default(),
             spare: Default::default(),
         }))
     }
@@ -101,7 +102,7 @@ struct KernelRls {
     #[serde(skip)]
     expansions: OnceLock<Vec<Solution>>,
     #[serde(skip)]
-    room: Room,
+    recent: Recent,
     #[serde(skip)]
     spare: [Vec<f64>; 2],
 }
@@ -135,7 +136,9 @@ impl Learner for KernelRls {
             // A new centre spoils the coordinates of later rows, so look only as far ahead as back.
             let rows = start..len.min(start + (start - last_center).clamp(1, QUEUE_ROWS));
             let pitch = self.basis.centers.pitch();
-            let values = self.basis.coordinates(batch.rows.slice(rows.clone()), &mut self.room);
+            let Basis { kernel, centers, .. } = &self.basis;
+            let values = self.recent.between(kernel, batch.rows.slice(rows.clone()), centers);
+            let values = self.basis.coordinates_from(values);
             let has_room = Some(self.basis.len() as i64) != self.settings.budget;
             let nu = if self.basis.len() == 0 { 0.0 } else { self.settings.nu };
             let candidates = rows.clone().zip(values.chunks_exact(pitch));
@@ -171,7 +174,7 @@ impl Learner for KernelRls {
 
     fn predict_batch(&self, _output: Output, rows: Rows, out: &mut [f64]) {
         let columns = self.expansions().iter().map(|e| (e.weights.as_flattened(), e.intercept));
-        self.basis.kernel.expand(rows, &self.basis.centers, columns, out);
+        self.recent.expand(&self.basis.kernel, rows, &self.basis.centers, columns, out);
     }
 
     fn bytes(&self) -> usize {

@@ -7,4 +7,5 @@ mod fourier;
 mod function;
 mod least_squares;
 mod nystroem;
+mod recent;
 mod sgd;

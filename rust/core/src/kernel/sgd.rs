@@ -3,8 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::centers::{Centers, Room, check_fits};
+use super::centers::{Centers, check_fits};
 use super::function::{Kernel, KernelName, kernel_of};
+use super::recent::Recent;
 use crate::label::Label;
 use crate::learner::{Example, Learner, Output};
 use crate::loss::{AnyLoss, Loss, LossName};
@@ -163,7 +164,9 @@ struct KernelSgd {
     /// How many rows have become centres. Past the budget, each replaces the oldest.
     stored: usize,
     #[serde(skip)]
-    spare: (Room, Vec<f64>, Vec<f64>),
+    recent: Recent,
+    #[serde(skip)]
+    spare: [Vec<f64>; 2],
 }
 
 impl KernelSgd {
@@ -171,7 +174,15 @@ impl KernelSgd {
         check_fits("budget", rule.budget.unwrap_or(0), width)?;
         let centers = Centers::new(width)?;
         let columns = vec![Column { coefficients: vec![0.0; centers.pitch()], intercept: 0.0 }];
-        Ok(Self { rule, centers, columns, rows: 0, stored: 0, spare: Default::default() })
+        Ok(Self {
+            rule,
+            centers,
+            columns,
+            rows: 0,
+            stored: 0,
+            recent: Recent::default(),
+            spare: Default::default(),
+        })
     }
 }
 
@@ -192,8 +203,9 @@ impl Learner for KernelSgd {
     }
 
     fn step(&mut self, example: Example, before: &mut [f64]) {
-        let (rule, (room, dense, scores)) = (&self.rule, &mut self.spare);
-        let values = example.row.as_rows(|row| rule.kernel.between(row, &self.centers, room));
+        let (rule, [dense, scores]) = (&self.rule, &mut self.spare);
+        let values =
+            example.row.as_rows(|row| self.recent.between(&rule.kernel, row, &self.centers));
         self.rows += 1;
         let rate = rule.schedule.rate(self.rows as f64);
         let shrink = (1.0 - rate * rule.alpha).max(0.0);
@@ -249,7 +261,7 @@ impl Learner for KernelSgd {
 
     fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
         let columns = self.columns.iter().map(|c| (&c.coefficients[..], c.intercept));
-        self.rule.kernel.expand(rows, &self.centers, columns, out);
+        self.recent.expand(&self.rule.kernel, rows, &self.centers, columns, out);
         if output == Output::Probability {
             self.rule.loss.name.probabilities(out, self.columns.len());
         }

@@ -82,8 +82,8 @@ impl Screen {
                 if left <= most { left } else { most.min(left.div_ceil(2).next_multiple_of(2)) };
             let (labels, values) =
                 (&mut labels[first..][..len], &rows.values[first * width..][..len * width]);
-            dispatch!(_ => for (row, out) in values.chunks_exact(width).zip(singles.chunks_exact_mut(pitch)) {
-                self.narrow(row, out);
+            dispatch!(simd => for (row, out) in values.chunks_exact(width).zip(singles.chunks_exact_mut(pitch)) {
+                self.narrow(simd, row, out);
             });
             let singles = Dense { values: &singles[..len * pitch], width: pitch };
             let strips = dispatch!(simd => padded.div_ceil(2 * lanes(simd)));
@@ -102,25 +102,31 @@ impl Screen {
     }
 
     #[inline(always)]
-    fn narrow<T: Real>(&self, row: &[T], out: &mut [f32]) {
+    fn narrow<S: Simd, T: Real>(&self, simd: S, row: &[T], out: &mut [f32]) {
         let out = &mut out[..row.len()];
         let runs = row.as_chunks().0.iter().zip(self.origin.as_chunks().0);
         for ((row, origin), out) in runs.zip(out.as_chunks_mut().0) {
-            *out = self.narrow_run(row, origin);
+            *out = self.narrow_run(simd, row, origin);
         }
         // The last run overlaps the one before, which is cheaper than a scalar tail.
         if let (Some(row), Some(origin), Some(out)) =
             (row.last_chunk(), self.origin.last_chunk(), out.last_chunk_mut())
         {
-            *out = self.narrow_run(row, origin);
+            *out = self.narrow_run(simd, row, origin);
         }
     }
 
     #[inline(always)]
-    fn narrow_run<T: Real>(&self, row: &[T; 8], origin: &[f64; 8]) -> [f32; 8] {
+    fn narrow_run<S: Simd, T: Real>(&self, simd: S, row: &[T; 8], origin: &[f64; 8]) -> [f32; 8] {
+        let row = f64x8::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| row[lane].into(),
+        );
+        let zoomed = (row - f64x8::load_array(simd, *origin)) * self.zoom;
         std::array::from_fn(
             #[inline(always)]
-            |j| ((row[j].into() - origin[j]) * self.zoom) as f32,
+            |lane| zoomed[lane] as f32,
         )
     }
 
@@ -131,10 +137,10 @@ impl Screen {
             let first = index * 2 * lanes(simd);
             let (out, stride) = (&mut scores[first..], lanes(simd));
             if pitch - first == stride {
-                let mut strip = Strip { points, stride, width, rows, len, out, pitch };
+                let mut strip = Strip { points, stride, skip: 0, width, rows, len, out, pitch };
                 strip.sweep::<_, 1>(simd, &mut ahead, #[inline(always)] |c, x, sum| c.mul_add(x, sum));
             } else {
-                let mut strip = Strip { points, stride: 2 * stride, width, rows, len, out, pitch };
+                let mut strip = Strip { points, stride: 2 * stride, skip: 0, width, rows, len, out, pitch };
                 strip.sweep::<_, 2>(simd, &mut ahead, #[inline(always)] |c, x, sum| c.mul_add(x, sum));
             }
         });

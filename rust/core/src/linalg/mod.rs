@@ -2,6 +2,7 @@
 
 mod factor;
 mod queue;
+mod rank_one;
 mod rotation;
 mod solve;
 mod strip;
@@ -12,5 +13,6 @@ pub use factor::{
     Spectrum, View, add_gram, eigen, multiply, power_of_two, singular, triangle, view,
 };
 pub use queue::{Columns, QUEUE_ROWS, Queue, Ticket};
+pub use rank_one::RankOne;
 pub use strip::{Ahead, Strip, TILE_ROWS, Term, has_wide_tiles};
 pub use triangle::{SMALLEST_PIVOT, Triangle};

@@ -5,7 +5,7 @@
 //! one vector division serves eight rows. The bits do not depend on how many rows go together.
 
 use super::rotation::{Pivots, Rotations, rotate};
-use super::triangle::{Tile, Triangle};
+use super::triangle::{Tile, Triangle, each_offset};
 use crate::dispatch;
 use crate::simd::vectors::f64x8;
 use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat};
@@ -114,13 +114,13 @@ impl Queue {
         let (features, sides) = rows.split_at_mut(panels);
         dispatch!(simd => {
             let (growth, weight) = (f64x8::splat(simd, 1.0 / ticket.decay), f64x8::splat(simd, ticket.weight));
-            let (mut earlier, mut unfinished) = (Rotations::default(), &mut [][..]);
+            let (mut earlier, mut unfinished) = (Rotations::none(simd), &mut [][..]);
             for (panel, (tiles, inverses)) in triangle.panels_mut().enumerate() {
                 let (tiles, side_tiles) = tiles.split_at_mut(panels - panel);
                 let (near, far) = tiles.split_at_mut(tiles.len().min(2));
                 let energy = skips_dependent.then_some(f64x8::load_array(simd, energy[panel][place]));
                 let pivots = Pivots::new(f64x8::load_array(simd, *inverses), growth, weight, energy);
-                let x = f64x8::load_array(simd, features[panel][place]);
+                let x = &features[panel][place];
                 let rotations = Rotations::find(simd, pivots, x, &mut near[0], inverses, &mut ticket.total);
                 // Most of the panel before was left until now, to fill the wait for these rotations.
                 for (tile, column) in unfinished.iter_mut().zip(&mut features[panel + 1..]) {
@@ -233,20 +233,6 @@ impl Wavefront<'_> {
         });
     }
 }
-
-/// Runs a block for the offsets 1 to 7, unrolled so that arrays of vectors stay in registers.
-macro_rules! each_offset {
-    ($offset:ident => $body:block) => {
-        each_offset!($offset, $body, 1 2 3 4 5 6 7)
-    };
-    ($offset:ident, $body:block, $($index:literal)*) => {
-        $({
-            let $offset: usize = $index;
-            $body
-        })*
-    };
-}
-use each_offset;
 
 /// Moves each lane on to the next pivot, and puts `new` in the first.
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! One row's Givens rotations without square roots (Gentleman 1973), a panel at a time.
 
-use super::solve::forward_in_tile;
+use super::solve::{Spread, forward_in_tile, packed, spread};
 use super::triangle::{SMALLEST_PIVOT, Tile};
 use crate::simd::vectors::f64x8;
 use crate::simd::{LANES, Lanes, Select, Simd, SimdBase, SimdFloat, SimdMask};
@@ -60,28 +60,36 @@ pub fn rotate<S: Simd, V: SimdFloat<S>>(x: V, stored: &mut V, entry: V, keep: V,
 }
 
 /// The rotations of one row on the pivots of one panel.
-#[derive(Clone, Copy, Default)]
-pub struct Rotations {
-    entries: Lanes,
-    keeps: Lanes,
-    gains: Lanes,
+#[derive(Clone, Copy)]
+pub struct Rotations<S: Simd> {
+    entries: Spread<S>,
+    keeps: f64x8<S>,
+    gains: f64x8<S>,
 }
 
-impl Rotations {
+impl<S: Simd> Rotations<S> {
+    /// Those that change nothing.
+    #[inline(always)]
+    pub fn none(simd: S) -> Self {
+        let zero = f64x8::splat(simd, 0.0);
+        Self { entries: [zero; LANES], keeps: zero + 1.0, gains: zero }
+    }
+
     /// Rotates `x` into the `diagonal` tile and its `inverses`, and adds its part to `total`.
     ///
     /// The entries do not depend on the divisions, so they are found first, by substitution, and
     /// one vector division serves all eight.
     #[inline(always)]
-    pub fn find<S: Simd>(
+    pub fn find(
         simd: S,
         pivots: Pivots<S>,
-        mut x: f64x8<S>,
+        x: &Lanes,
         diagonal: &mut Tile,
         inverses: &mut Lanes,
         total: &mut f64,
     ) -> Self {
-        let mut entries = forward_in_tile(simd, diagonal, x);
+        let mut apart = forward_in_tile(simd, diagonal, x);
+        let (mut entries, mut x) = (packed(simd, apart), f64x8::load_array(simd, *x));
         if !pivots.admit(simd, entries).simd_eq(entries).all_true() {
             entries = x;
             for (lane, stored) in diagonal.iter().enumerate() {
@@ -89,17 +97,18 @@ impl Rotations {
                 entries = f64x8::load_array(simd, *stored).mul_add(-entry, entries);
             }
             entries = pivots.admit(simd, entries);
+            apart = spread(simd, &entries);
         }
         let (pulls, first) = (pivots.weight * entries * pivots.inverse, f64x8::splat(simd, *total));
         let (lanes, mut totals) = (f64x8::from_fn(simd, |lane| lane as f64), first);
-        for lane in 0..LANES {
-            let grown = f64x8::splat(simd, pulls[lane]).mul_add(entries[lane], totals);
+        for (lane, &entry) in apart.iter().enumerate() {
+            let grown = f64x8::splat(simd, pulls[lane]).mul_add(entry, totals);
             totals = lanes.simd_ge(lane as f64).select(grown, totals);
         }
         let shares = f64x8::splat(simd, 1.0) / totals;
         let (keeps, gains) = (first.slide::<{ LANES - 1 }>(totals) * shares, pulls * shares);
         (*inverses, *total) = (*(pivots.inverse * keeps), totals[LANES - 1]);
-        let found = Self { entries: *entries, keeps: *keeps, gains: *gains };
+        let found = Self { entries: apart, keeps, gains };
         for (lane, stored) in diagonal[..LANES - 1].iter_mut().enumerate() {
             x = lanes.simd_gt(lane as f64).select(x, f64x8::splat(simd, 0.0));
             x = found.turn(simd, lane, stored, x);
@@ -108,18 +117,18 @@ impl Rotations {
     }
 
     #[inline(always)]
-    fn turn<S: Simd>(&self, simd: S, lane: usize, stored: &mut Lanes, x: f64x8<S>) -> f64x8<S> {
+    fn turn(&self, simd: S, lane: usize, stored: &mut Lanes, x: f64x8<S>) -> f64x8<S> {
         let mut values = f64x8::load_array(simd, *stored);
         let (keep, gain) =
             (f64x8::splat(simd, self.keeps[lane]), f64x8::splat(simd, self.gains[lane]));
-        let left = rotate(x, &mut values, f64x8::splat(simd, self.entries[lane]), keep, gain);
+        let left = rotate(x, &mut values, self.entries[lane], keep, gain);
         *stored = *values;
         left
     }
 
     /// Rotates a `group` of the row into its tile, right of the diagonal.
     #[inline(always)]
-    pub fn apply<S: Simd>(&self, simd: S, tile: &mut Tile, group: &mut Lanes) {
+    pub fn apply(&self, simd: S, tile: &mut Tile, group: &mut Lanes) {
         let mut x = f64x8::load_array(simd, *group);
         for (lane, stored) in tile.iter_mut().enumerate() {
             x = self.turn(simd, lane, stored, x);
@@ -129,7 +138,7 @@ impl Rotations {
 
     /// Adds to `sums` what a tile of right-hand sides predicts for the row.
     #[inline(always)]
-    pub fn predict<S: Simd>(&self, simd: S, tile: &Tile, sums: &mut Lanes) {
+    pub fn predict(&self, simd: S, tile: &Tile, sums: &mut Lanes) {
         let mut sum = f64x8::load_array(simd, *sums);
         for (stored, &entry) in tile.iter().zip(&self.entries) {
             sum = f64x8::load_array(simd, *stored).mul_add(entry, sum);

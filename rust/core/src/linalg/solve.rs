@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::triangle::{Tile, Triangle};
+use super::triangle::{Tile, Triangle, each_offset};
 use super::{TILE_ROWS, has_wide_tiles};
 use crate::dispatch;
 use crate::simd::vectors::f64x8;
-use crate::simd::{self, LANES, Lanes, Simd, SimdBase, SimdFloat, tame};
+use crate::simd::{self, LANES, Lanes, Select, Simd, SimdBase, SimdFloat, tame};
 
 impl Triangle {
     /// Replaces `b` by `A⁻¹b`.
@@ -20,19 +20,20 @@ impl Triangle {
     pub fn forward(&self, row: &mut [Lanes]) -> f64 {
         dispatch!(simd => {
             let (row, mut sum) = (&mut row[..self.panels()], f64x8::splat(simd, 0.0));
-            let (mut earlier, mut unfinished) = ([0.0; LANES], &[][..]);
+            let (mut earlier, mut unfinished) = ([sum; LANES], &[][..]);
             for (panel, inverses) in self.inverse_pivots.as_chunks().0.iter().enumerate() {
                 let tiles = self.panel(panel);
-                let p = forward_in_tile(simd, &tiles[0], f64x8::load_array(simd, row[panel]));
-                row[panel] = *p;
-                sum = (p * f64x8::load_array(simd, *inverses)).mul_add(p, sum);
+                let p = forward_in_tile(simd, &tiles[0], &row[panel]);
+                let whole = packed(simd, p);
+                row[panel] = *whole;
+                sum = (whole * f64x8::load_array(simd, *inverses)).mul_add(whole, sum);
                 // Most of the panel before was left until now, to fill the wait for `p`.
                 for (tile, group) in unfinished.iter().zip(&mut row[panel + 1..]) {
                     subtract_tile(simd, tile, &earlier, group);
                 }
                 if let Some(group) = row.get_mut(panel + 1) {
                     subtract_tile(simd, &tiles[1], &p, group);
-                    (earlier, unfinished) = (*p, &tiles[2..]);
+                    (earlier, unfinished) = (p, &tiles[2..]);
                 }
             }
             sum.reduce_sum()
@@ -118,41 +119,38 @@ impl Triangle {
 
     /// Replaces `v` by `w` with `Uw = v`.
     pub fn backward(&self, row: &mut [Lanes]) {
+        self.backward_from(None, row);
+    }
+
+    /// The least-squares solution for right-hand side `side`.
+    pub fn solve(&self, side: usize) -> Vec<Lanes> {
+        let mut weights = vec![[0.0; LANES]; self.panels()];
+        self.backward_from(Some(side), &mut weights);
+        weights
+    }
+
+    /// [`Self::backward`] of `row` plus a right-hand side.
+    fn backward_from(&self, side: Option<usize>, row: &mut [Lanes]) {
+        let (row, mut chosen) = (&mut row[..self.panels()], [0.0; LANES]);
+        chosen[side.unwrap_or(0) % LANES] = -1.0;
         dispatch!(simd => {
-            for panel in (0..self.panels()).rev() {
-                let tiles = &self.panel(panel)[..self.panels() - panel];
+            for panel in (0..row.len()).rev() {
+                let (tiles, sides) = self.panel(panel).split_at(row.len() - panel);
                 let mut sums = [f64x8::splat(simd, 0.0); LANES];
-                let mut diagonal = sums;
+                if let Some(side) = side {
+                    add_products(simd, &sides[side / LANES], &chosen, &mut sums);
+                }
                 // From the far end, so that only the last tile waits for the panel below.
-                for (tile, solved) in tiles[1..].iter().zip(&row[panel + 1..self.panels()]).rev() {
-                    let solved = f64x8::load_array(simd, *solved);
-                    for (sum, stored) in sums.iter_mut().zip(tile).rev() {
-                        *sum = f64x8::load_array(simd, *stored).mul_add(solved, *sum);
-                    }
+                for (tile, solved) in tiles[1..].iter().zip(&row[panel + 1..]).rev() {
+                    add_products(simd, tile, solved, &mut sums);
                 }
-                for (vector, stored) in diagonal.iter_mut().zip(&tiles[0]) {
-                    *vector = f64x8::load_array(simd, *stored);
-                }
-                let [a, b, c, d, e, f, g, h] = transposed(sums);
-                let mut w = f64x8::load_array(simd, row[panel]) - (((a + b) + (c + d)) + ((e + f) + (g + h)));
-                for (lane, column) in transposed(diagonal).into_iter().enumerate().skip(1).rev() {
-                    w = (-column).mul_add(w[lane], w);
-                }
-                row[panel] = *w;
+                let left = f64x8::load_array(simd, row[panel]) - totals(sums);
+                row[panel] = *packed(simd, backward_in_tile(simd, &tiles[0], &left));
             }
             for w in row.as_flattened_mut() {
                 *w = tame(*w, 1e200);
             }
         });
-    }
-
-    /// Writes the least-squares solution for right-hand side `side`.
-    pub fn solve(&self, side: usize, row: &mut [Lanes]) {
-        for (panel, group) in row.iter_mut().enumerate() {
-            let tile = &self.panel(panel)[self.panels() - panel + side / LANES];
-            *group = tile.map(|stored| stored[side % LANES]);
-        }
-        self.backward(row);
     }
 }
 
@@ -177,9 +175,9 @@ impl Block<'_> {
     }
 }
 
-/// Takes from `x` the rows of `tile`, each times its lane of `factors`.
+/// Takes from `x` the rows of `tile`, each times its one of `factors`.
 #[inline(always)]
-fn subtract_tile<S: Simd>(simd: S, tile: &Tile, factors: &Lanes, x: &mut Lanes) {
+fn subtract_tile<S: Simd>(simd: S, tile: &Tile, factors: &Spread<S>, x: &mut Lanes) {
     let mut left = f64x8::load_array(simd, *x);
     for (stored, &factor) in tile.iter().zip(factors) {
         left = (-f64x8::load_array(simd, *stored)).mul_add(factor, left);
@@ -187,22 +185,75 @@ fn subtract_tile<S: Simd>(simd: S, tile: &Tile, factors: &Lanes, x: &mut Lanes) 
     *x = *left;
 }
 
+/// Eight numbers, each in every lane of its own vector. Substitution on these has no shuffles in
+/// its chain.
+pub type Spread<S> = [f64x8<S>; LANES];
+
+/// The numbers of a group, apart.
 #[inline(always)]
-fn transposed<S: Simd>(mut rows: [f64x8<S>; LANES]) -> [f64x8<S>; LANES] {
-    for _ in 0..LANES.ilog2() {
-        let old = rows;
-        for pair in 0..LANES / 2 {
-            (rows[2 * pair], rows[2 * pair + 1]) = old[pair].interleave(old[pair + LANES / 2]);
+pub fn spread<S: Simd>(simd: S, values: &Lanes) -> Spread<S> {
+    let mut apart = [f64x8::splat(simd, values[0]); LANES];
+    each_offset!(lane => { apart[lane] = f64x8::splat(simd, values[lane]); });
+    apart
+}
+
+/// The numbers as one vector.
+#[inline(always)]
+pub fn packed<S: Simd>(simd: S, values: Spread<S>) -> f64x8<S> {
+    let (lanes, mut all) = (
+        f64x8::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| lane as f64,
+        ),
+        values[0],
+    );
+    each_offset!(lane => { all = lanes.simd_eq(lane as f64).select(values[lane], all); });
+    all
+}
+
+/// The sum of each vector's lanes.
+#[inline(always)]
+fn totals<S: Simd>(mut sums: [f64x8<S>; LANES]) -> f64x8<S> {
+    for round in 1..=LANES.ilog2() {
+        for pair in 0..LANES >> round {
+            let (even, odd) = sums[2 * pair].deinterleave(sums[2 * pair + 1]);
+            sums[pair] = even + odd;
         }
     }
-    rows
+    sums[0]
 }
 
 /// `p` with `U'p = x`, for the `U` of a tile on the diagonal.
 #[inline(always)]
-pub fn forward_in_tile<S: Simd>(simd: S, diagonal: &Tile, mut x: f64x8<S>) -> f64x8<S> {
-    for (lane, stored) in diagonal[..LANES - 1].iter().enumerate() {
-        x = (-f64x8::load_array(simd, *stored)).mul_add(x[lane], x);
+pub fn forward_in_tile<S: Simd>(simd: S, diagonal: &Tile, x: &Lanes) -> Spread<S> {
+    let mut p = spread(simd, x);
+    each_offset!(column => {
+        for (row, stored) in diagonal[..column].iter().enumerate() {
+            p[column] = (-p[row]).mul_add(stored[column], p[column]);
+        }
+    });
+    p
+}
+
+/// `w` with `Uw = v`, likewise.
+#[inline(always)]
+fn backward_in_tile<S: Simd>(simd: S, diagonal: &Tile, v: &Lanes) -> Spread<S> {
+    let mut w = spread(simd, v);
+    each_offset!(offset => {
+        let column = LANES - offset;
+        for (row, stored) in diagonal[..column].iter().enumerate() {
+            w[row] = (-w[column]).mul_add(stored[column], w[row]);
+        }
+    });
+    w
+}
+
+/// Adds to each of `sums` its row of `tile`, lane by lane times `factors`.
+#[inline(always)]
+fn add_products<S: Simd>(simd: S, tile: &Tile, factors: &Lanes, sums: &mut [f64x8<S>; LANES]) {
+    let factors = f64x8::load_array(simd, *factors);
+    for (sum, stored) in sums.iter_mut().zip(tile).rev() {
+        *sum = f64x8::load_array(simd, *stored).mul_add(factors, *sum);
     }
-    x
 }

@@ -40,6 +40,8 @@ pub struct Strip<'a, T> {
     pub points: &'a [T],
     /// The distance from one feature of the points to the next.
     pub stride: usize,
+    /// How many of the points to pass over.
+    pub skip: usize,
     /// The number of features. The rows may be wider.
     pub width: usize,
     /// The rows.
@@ -84,16 +86,15 @@ impl<T: Real> Strip<'_, T> {
         term: impl Term<T::Native<S>>,
     ) {
         let (lanes, last) = (T::Native::<S>::LEN, self.len - 1);
+        let Self { width, skip, .. } = *self;
+        let Ahead { bytes, mut done, step } = *ahead;
         let zero = T::Native::<S>::splat(simd, T::default());
-        let (mut rows, mut sums) =
-            ([&self.rows.values[..self.width]; ROWS], [[zero; VECTORS]; ROWS]);
+        let (mut rows, mut sums) = ([&self.rows.values[..width]; ROWS], [[zero; VECTORS]; ROWS]);
         for (index, row) in rows.iter_mut().enumerate() {
-            *row = &self.rows.values[last.min(first + index) * self.rows.width..][..self.width];
+            *row = &self.rows.values[last.min(first + index) * self.rows.width..][..width];
         }
-        let mut fetched = ahead.done;
-        for feature in 0..self.width {
-            let (stored, mut points) =
-                (&self.points[feature * self.stride..][..VECTORS * lanes], [zero; VECTORS]);
+        for (feature, stored) in (0..width).zip(self.points.chunks_exact(self.stride)) {
+            let (stored, mut points) = (&stored[skip..][..VECTORS * lanes], [zero; VECTORS]);
             for (part, points) in points.iter_mut().enumerate() {
                 *points = SimdBase::from_slice(simd, &stored[part * lanes..][..lanes]);
             }
@@ -104,11 +105,11 @@ impl<T: Real> Strip<'_, T> {
                 }
             }
             if ROWS > 1 {
-                simd::prefetch(ahead.bytes, fetched);
-                fetched += ahead.step;
+                simd::prefetch(bytes, done);
+                done += step;
             }
         }
-        ahead.done = fetched;
+        ahead.done = done;
         for (index, sums) in sums.iter().enumerate() {
             let out = &mut self.out[last.min(first + index) * self.pitch..][..VECTORS * lanes];
             for (part, sum) in sums.iter().enumerate() {

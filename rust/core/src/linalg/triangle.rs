@@ -14,6 +14,20 @@ pub type Tile = [Lanes; LANES];
 /// No entry of `D` falls below this, so that a singular problem still has a finite answer.
 pub const SMALLEST_PIVOT: f64 = 1e-100;
 
+/// Runs a block for the offsets 1 to 7, unrolled so that arrays of vectors stay in registers.
+macro_rules! each_offset {
+    ($offset:ident => $body:block) => {
+        each_offset!($offset, $body, 1 2 3 4 5 6 7)
+    };
+    ($offset:ident, $body:block, $($index:literal)*) => {
+        $({
+            let $offset: usize = $index;
+            $body
+        })*
+    };
+}
+pub(super) use each_offset;
+
 /// `U`, `D`, and right-hand sides `θ` as further columns of `U`.
 ///
 /// A row to go with it has the features, then the right-hand sides, each padded to whole groups.

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::learner::{Call, Example, Learner, Output};
-use crate::linalg::{self, view};
+use crate::linalg::{self, RankOne, view};
 use crate::minibatch::{Axes, Centroid, Feed, Stack, principal_axes, push_centred};
 use crate::model::Dataset;
 use crate::rows::{Row, Rows};
 use crate::settings::{Settings, Shape, require, transformer_methods};
+use crate::simd::vectors::f64x8;
+use crate::simd::{SimdBase, padded};
 use crate::table::Table;
 use crate::value::Value;
 use crate::{Error, Result, dispatch, simd};
@@ -49,6 +51,7 @@ impl Settings for PcaSettings {
             components: Table::default(),
             singular_values: Vec::new(),
             noise_variance: 0.0,
+            spare: Default::default(),
         }))
     }
 }
@@ -65,6 +68,8 @@ struct Pca {
     components: Table<f64>,
     singular_values: Vec<f64>,
     noise_variance: f64,
+    #[serde(skip)]
+    spare: (Vec<f64>, RankOne),
 }
 
 impl Pca {
@@ -86,7 +91,13 @@ impl Pca {
 
     /// Learns one batch, or fails unchanged. A `whole` first batch decides the number of components.
     fn absorb(&mut self, feed: Feed, whole: bool) -> Result<()> {
-        let width = self.mean.len();
+        let (width, mut done) = (self.mean.len(), false);
+        if feed.len() == 1 && self.singular_values.len() == self.count {
+            feed.each(&mut |_, batch| done = self.absorb_one(batch.rows.row(0), batch.weight(0)))?;
+        }
+        if done {
+            return Ok(());
+        }
         let batch = Centroid::of(feed, width)?;
         if batch.weight == 0.0 {
             return Ok(());
@@ -106,7 +117,7 @@ impl Pca {
         let stack = Stack { head: &head, feed, centre: &batch.mean };
         let held = count.min(stack.height());
         let Axes { spectrum: mut axes, left_out, squares } = principal_axes(&stack, held)?;
-        axes.vectors.chunks_exact_mut(width).for_each(make_largest_positive);
+        make_largest_positive(&mut axes.vectors, width);
 
         for (j, batch_mean) in batch.mean.iter().enumerate() {
             let shift = batch_mean - self.mean[j];
@@ -114,14 +125,41 @@ impl Pca {
             self.mean[j] += share * shift;
         }
         (self.count, self.weight) = (count, total);
-        let rest_count = (stack.height() + usize::from(feed.is_empty())).min(width) - held;
-        // As in scikit-learn, a batch of exactly as many rows as components reports no noise.
-        self.noise_variance = match rest_count == 0 || count == feed.len().max(1) {
-            true => 0.0,
-            false => self.variance(left_out.sqrt()) / rest_count as f64,
-        };
+        self.set_noise(left_out, stack.height() + usize::from(feed.is_empty()), feed.len().max(1));
         (self.components, self.singular_values) = (Table::from(&axes.vectors[..]), axes.values);
         Ok(())
+    }
+
+    /// The quick way to learn a lone row, once all components are held. Returns whether it could.
+    fn absorb_one(&mut self, row: Row, weight: f64) -> bool {
+        let ((shift, update), total) = (&mut self.spare, self.weight + weight);
+        let between = (self.weight * (weight / total)).sqrt();
+        if between == 0.0 {
+            return false;
+        }
+        shift.clear();
+        row.as_rows(|rows| push_centred(rows, &self.mean, shift));
+        shift.iter_mut().for_each(|shift| *shift *= between);
+        let Some(dropped) = update.add(&mut self.singular_values, &mut self.components, shift)
+        else {
+            return false;
+        };
+        let share = weight / total / between;
+        for ((mean, squares), shift) in self.mean.iter_mut().zip(&mut *self.squares).zip(&*shift) {
+            (*mean, *squares) = (*mean + share * shift, *squares + shift * shift);
+        }
+        make_largest_positive(&mut self.components, shift.len());
+        self.weight = total;
+        self.set_noise(dropped * dropped, self.count + 2, 1);
+        true
+    }
+
+    /// Spreads the squares `left_out` by a batch of `rows` over the rest of a stack of `height`.
+    fn set_noise(&mut self, left_out: f64, height: usize, rows: usize) {
+        let rest = height.min(self.mean.len()).saturating_sub(self.count);
+        // As in scikit-learn, a batch of exactly as many rows as components reports no noise.
+        let none = rest == 0 || self.count == rows;
+        self.noise_variance = if none { 0.0 } else { self.variance(left_out.sqrt()) / rest as f64 };
     }
 
     fn variance(&self, singular_value: f64) -> f64 {
@@ -146,11 +184,19 @@ impl Pca {
     }
 }
 
-fn make_largest_positive(vector: &mut [f64]) {
-    let largest = vector.iter().fold(0f64, |best, &x| if x.abs() > best.abs() { x } else { best });
-    if largest < 0.0 {
-        vector.iter_mut().for_each(|entry| *entry = -*entry);
-    }
+/// Turns each vector so that its largest entry, the first of equals, is positive.
+fn make_largest_positive(vectors: &mut [f64], width: usize) {
+    dispatch!(simd => for vector in vectors.chunks_exact_mut(width) {
+        let (whole, rest) = vector.as_chunks();
+        let (mut low, mut high) = (padded(simd, rest, 0.0), padded(simd, rest, 0.0));
+        for &group in whole {
+            let values = f64x8::load_array(simd, group);
+            (low, high) = (low.min(values), high.max(values));
+        }
+        let (low, high) = (low.reduce_min(), high.reduce_max());
+        let tied = || vector.iter().copied().find(|x| x.abs() == high).unwrap_or(0.0);
+        simd::scale(simd, 1f64.copysign(if low == -high { tied() } else { low + high }), vector);
+    });
 }
 
 #[typetag::serde(name = "IncrementalPca")]

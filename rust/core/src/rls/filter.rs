@@ -83,17 +83,13 @@ impl Filter {
             // A run of rows ends where the queue is full, the ridge is due or the window slides.
             let most =
                 if self.window.is_some() { 1 } else { self.problem.room(sink).min(len - start) };
-            let (mut count, mut ridge, mut due) = (0, self.ridge, false);
-            while count < most && !due {
-                (count, ridge) = (count + 1, ridge * decay);
-                due = ridge * decay < 0.5 * self.alpha;
-            }
+            let (count, due) = self.fade_ridge(most);
             let run = batch.slice(start..start + count);
             let rows = run.rows.to_dense(self.problem.width(), &mut spare);
             let targets = Dense { values: run.targets, width: run.target_len };
             let weights = run.weights.unwrap_or(&const { [1.0; QUEUE_ROWS] }[..count]);
             self.problem.push(rows, targets, weights, ticket, sink);
-            (start, self.rows, self.ridge) = (start + count, self.rows + count as u64, ridge);
+            (start, self.rows) = (start + count, self.rows + count as u64);
             if due {
                 self.set_ridge(self.alpha, sink);
             }
@@ -109,6 +105,18 @@ impl Filter {
             }
         }
         self.problem.flush(sink);
+    }
+
+    /// Fades the ridge for up to `most` rows. Returns how many, and whether a top-up is then due.
+    #[inline(never)] // Inlined, the loop keeps its values on the stack.
+    fn fade_ridge(&mut self, most: usize) -> (usize, bool) {
+        for count in 1..most + 1 {
+            self.ridge *= self.forgetting;
+            if self.ridge * self.forgetting < 0.5 * self.alpha {
+                return (count, true);
+            }
+        }
+        (most, false)
     }
 
     fn set_ridge(&mut self, ridge: f64, sink: &mut Sink) {

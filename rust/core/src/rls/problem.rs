@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::linalg::{Columns, QUEUE_ROWS, Queue, Ticket, Triangle};
 use crate::rows::Dense;
 use crate::simd::vectors::f64x8;
-use crate::simd::{LANES, Lanes, SimdBase, SimdFloat, padded, tame};
+use crate::simd::{self, LANES, Lanes, SimdBase, SimdFloat, padded, tame};
 use crate::{Result, dispatch};
 
 /// Where the predictions made before each row go, in order. It may be empty.
@@ -118,15 +118,16 @@ impl Problem {
         let first = self.next_place(sink);
         let (places, decay, centered) = (first..first + weights.len(), ticket.decay, self.centered);
         let (mut total, steps) = (self.total_weight, &mut [0.0; QUEUE_ROWS][..weights.len()]);
-        self.queue.tickets.extend(weights.iter().zip(&mut *steps).map(|(&weight, step)| {
+        self.queue.tickets.resize(places.end, ticket);
+        for ((joining, step), &weight) in
+            self.queue.tickets[first..].iter_mut().zip(&mut *steps).zip(weights)
+        {
             let past = decay * total;
-            total = past + weight;
-            if !centered {
-                return Ticket { weight, ..ticket };
+            (total, joining.weight) = (past + weight, weight);
+            if centered {
+                (*step, joining.weight) = (weight / total, weight * (past / total));
             }
-            *step = weight / total;
-            Ticket { weight: weight * (past / total), ..ticket }
-        }));
+        }
         self.total_weight = total;
 
         let Columns { rows: queued, predictions, energy: energies } =
@@ -275,10 +276,10 @@ impl Problem {
     pub fn solve(&self) -> Vec<Solution> {
         let (features, targets) = self.means.split_at(self.triangle.panels());
         let solve = |(target, mean): (usize, &f64)| {
-            let mut weights = vec![[0.0; LANES]; features.len()];
-            self.triangle.solve(target, &mut weights);
-            let pairs = weights.as_flattened().iter().zip(features.as_flattened());
-            Solution { intercept: mean - pairs.map(|(w, x)| w * x).sum::<f64>(), weights }
+            let weights = self.triangle.solve(target);
+            let at_mean =
+                dispatch!(simd => simd::dot(simd, weights.as_flattened(), features.as_flattened()));
+            Solution { intercept: mean - at_mean, weights }
         };
         targets.as_flattened()[..self.targets()].iter().enumerate().map(solve).collect()
     }
