@@ -1,5 +1,7 @@
 """MiniBatchKMeans against scikit-learn and brute force."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -73,6 +75,16 @@ def test_any_number_of_rows_finds_its_nearest_centres(width, clusters, dtype):
     model, expected = placed(centres), cdist(X, centres).argmin(axis=1)
     for rows in (6, 7, 9, 17, 49, 103):
         assert_array_equal(model.predict(X[:rows]), expected[:rows])
+
+
+def test_the_score_needs_no_table_of_all_distances():
+    rng = np.random.default_rng(6)
+    model, X = placed(rng.normal(size=(1000, 8))), rng.normal(size=(2000, 8))
+    tracemalloc.start()
+    score, peak = model.score(X), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert score == pytest.approx(-cdist(X, model.cluster_centers_, "sqeuclidean").min(1).sum())
+    assert peak < X.nbytes
 
 
 def test_rows_far_beyond_the_centres_and_ties():

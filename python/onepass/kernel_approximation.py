@@ -148,9 +148,8 @@ class Nystroem(_FeatureMap):
         core, rows = self._new_core(), _input.matrix(X)
         count = X.shape[0] if hasattr(X, "shape") else len(rows)
         sampled = np.zeros(count, dtype=bool)
-        sampled[check_random_state(self.random_state).permutation(count)[: self.n_components]] = (
-            True
-        )
+        order = check_random_state(self.random_state).permutation(count)
+        sampled[order[: self.n_components]] = True
         return self._fit(core, X, None, sampled)
 
 

@@ -90,6 +90,10 @@ class MiniBatchKMeans(ClusterMixin, _Transformer, Predictor):
     inertia_ = Fitted()
     n_iter_ = Fitted()
     n_steps_ = Fitted()
+    n_clusters: int
+    init: Any
+    compute_labels: bool
+    random_state: Any
     _called_init: Any = "k-means++"
 
     def __init__(
@@ -108,18 +112,7 @@ class MiniBatchKMeans(ClusterMixin, _Transformer, Predictor):
         n_init: int | str = "auto",
         reassignment_ratio: float = 0.01,
     ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.verbose = verbose
-        self.compute_labels = compute_labels
-        self.random_state = random_state
-        self.tol = tol
-        self.max_no_improvement = max_no_improvement
-        self.init_size = init_size
-        self.n_init = n_init
-        self.reassignment_ratio = reassignment_ratio
+        self._store(locals())
 
     def _parameters(self, kind: type) -> dict[str, Any]:
         init = self._called_init if callable(self.init) else self.init
@@ -157,7 +150,7 @@ class MiniBatchKMeans(ClusterMixin, _Transformer, Predictor):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of these rows."""
-        squares = self._output("transform", X).min(axis=1) ** 2
+        squares = self._output("spread", X)[:, 0] ** 2
         weights = _input.weights(sample_weight, X)
         return -float(squares.sum() if weights is None else squares @ weights)
 
@@ -286,6 +279,9 @@ class MiniBatchDictionaryLearning(_Transformer):
     components_ = Fitted()
     n_iter_ = Fitted()
     n_steps_ = Fitted()
+    dict_init: Any
+    split_sign: bool
+    callback: object
 
     def __init__(
         self,
@@ -311,26 +307,7 @@ class MiniBatchDictionaryLearning(_Transformer):
         tol: float = 1e-3,
         max_no_improvement: int | None = 10,
     ) -> None:
-        self.n_components = n_components
-        self.alpha = alpha
-        self.max_iter = max_iter
-        self.fit_algorithm = fit_algorithm
-        self.n_jobs = n_jobs
-        self.batch_size = batch_size
-        self.shuffle = shuffle
-        self.dict_init = dict_init
-        self.transform_algorithm = transform_algorithm
-        self.transform_n_nonzero_coefs = transform_n_nonzero_coefs
-        self.transform_alpha = transform_alpha
-        self.verbose = verbose
-        self.split_sign = split_sign
-        self.random_state = random_state
-        self.positive_code = positive_code
-        self.positive_dict = positive_dict
-        self.transform_max_iter = transform_max_iter
-        self.callback = callback
-        self.tol = tol
-        self.max_no_improvement = max_no_improvement
+        self._store(locals())
 
     def _parameters(self, kind: type) -> dict[str, Any]:
         if self.callback is not None:

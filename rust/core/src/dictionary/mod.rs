@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use crate::learner::{Call, Example, Learner, Output};
-use crate::linalg::{self, view};
+use crate::linalg::{self, dot, view};
 use crate::minibatch::{self, Centroid, Feed, Patience, Sample, Stack};
 use crate::model::Dataset;
 use crate::random::Random;
@@ -93,7 +93,7 @@ impl Dictionary {
         let pairs = self.atoms.chunks_exact_mut(width).zip(axes.vectors.chunks_exact(width));
         for ((atom, axis), value) in pairs.zip(axes.values) {
             // Pointing along the data, so that positive codes can use it.
-            let along: f64 = axis.iter().zip(&mean).map(|(a, b)| a * b).sum();
+            let along = dot(axis, &mean);
             let length = (value * (len as f64 / size as f64).sqrt()).copysign(along);
             atom.iter_mut().zip(axis).for_each(|(out, entry)| *out = length * entry);
         }
@@ -169,7 +169,7 @@ impl Dictionary {
             if self.settings.positive_dict {
                 new.iter_mut().for_each(|value| *value = value.max(0.0));
             }
-            let norm = new.iter().map(|value| value * value).sum::<f64>().sqrt().max(1.0);
+            let norm = dot(&new, &new).sqrt().max(1.0);
             if norm.is_finite() {
                 let out = &mut self.atoms[atom * width..][..width];
                 out.iter_mut().zip(&new).for_each(|(out, value)| *out = value / norm);

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::centers::{Centers, Room};
 use super::function::Kernel;
-use crate::linalg::{SMALLEST_PIVOT, Triangle};
+use crate::linalg::{SMALLEST_PIVOT, Triangle, dot};
 use crate::rows::{MAX_MAGNITUDE, Rows};
 use crate::simd::vectors::f64x8;
 use crate::simd::{LANES, Lanes, Select, SimdBase, padded};
-use crate::{Result, dispatch, simd};
+use crate::{Result, dispatch};
 
 /// Centres with the factor of their Gram matrix.
 #[derive(Clone, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ impl Basis {
         threshold: impl Fn(f64) -> f64,
     ) -> Option<f64> {
         let whole = self.kernel.diagonal(x);
-        let outside = whole - dispatch!(simd => simd::dot(simd, coordinates, coordinates));
+        let outside = whole - dot(coordinates, coordinates);
         (outside > threshold(whole).max(SMALLEST_PIVOT)).then(|| {
             self.gram.push(coordinates.iter().zip(&self.scales).map(|(c, s)| c * s), outside);
             self.scales.push(1.0 / outside.sqrt());

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::basis::Basis;
 use super::centers::{self, Centers, Room};
 use super::function::{KernelName, kernel_of};
+use super::recent::Recent;
 use crate::learner::{Batch, Call, Example, Learner, Output};
 use crate::model::{Dataset, DatasetBlock};
 use crate::rows::{Row, Rows};
@@ -48,7 +49,13 @@ impl Settings for NystroemSettings {
         let count = self.n_components as usize;
         centers::check_fits("n_components", count, count + shape.width)?;
         let basis = Basis::new(kernel_of!(self).build(shape.inputs)?, shape.width)?;
-        Ok(Box::new(Nystroem { settings: *self, basis, row_numbers: Vec::new(), rows: 0 }))
+        Ok(Box::new(Nystroem {
+            settings: *self,
+            basis,
+            row_numbers: Vec::new(),
+            rows: 0,
+            recent: Recent::default(),
+        }))
     }
 }
 
@@ -59,6 +66,8 @@ struct Nystroem {
     /// Which row each landmark was.
     row_numbers: Vec<i64>,
     rows: i64,
+    #[serde(skip)]
+    recent: Recent,
 }
 
 impl Nystroem {
@@ -152,14 +161,15 @@ impl Learner for Nystroem {
     }
 
     fn predict_batch(&self, _output: Output, rows: Rows, out: &mut [f64]) {
-        let (pitch, mut room) = (self.basis.centers.pitch(), Room::default());
-        for (range, rows) in centers::chunks(rows) {
-            let outs = out[range.start * self.count()..].chunks_exact_mut(self.count());
-            for (row, out) in self.basis.coordinates(rows, &mut room).chunks_exact(pitch).zip(outs)
-            {
-                write_padded(row, out);
+        let pitch = self.basis.centers.pitch();
+        self.recent.with_room(rows, false, |room| {
+            for (range, rows) in centers::chunks(rows) {
+                let outs = out[range.start * self.count()..].chunks_exact_mut(self.count());
+                for (row, out) in self.basis.coordinates(rows, room).chunks_exact(pitch).zip(outs) {
+                    write_padded(row, out);
+                }
             }
-        }
+        });
     }
 
     fn bytes(&self) -> usize {

@@ -43,22 +43,30 @@ impl Recent {
         columns: impl ExactSizeIterator<Item = (&'a [f64], f64)> + Clone,
         out: &mut [f64],
     ) {
-        let (mut own, count) = (Room::default(), columns.len());
-        // A thread that finds the room taken does not wait.
-        let mut shared = lone_row(rows).and_then(|x| Some((x, self.0.try_lock().ok()?)));
-        let room = shared.as_mut().map_or(&mut own, |(x, scored)| {
-            (*x).clone_into(&mut scored.row);
-            &mut scored.room
+        let count = columns.len();
+        self.with_room(rows, true, |room| {
+            for (range, rows) in centers::chunks(rows) {
+                let values = kernel.between(rows, centers, room).chunks_exact(centers.pitch());
+                let outs = out[range.start * count..].chunks_exact_mut(count);
+                dispatch!(simd => for (values, out) in values.zip(outs) {
+                    for (out, (coefficients, intercept)) in out.iter_mut().zip(columns.clone()) {
+                        *out = simd::dot(simd, coefficients, values) + intercept;
+                    }
+                });
+            }
         });
-        for (range, rows) in centers::chunks(rows) {
-            let values = kernel.between(rows, centers, room).chunks_exact(centers.pitch());
-            let outs = out[range.start * count..].chunks_exact_mut(count);
-            dispatch!(simd => for (values, out) in values.zip(outs) {
-                for (out, (coefficients, intercept)) in out.iter_mut().zip(columns.clone()) {
-                    *out = simd::dot(simd, coefficients, values) + intercept;
-                }
-            });
-        }
+    }
+
+    /// Lends room for scoring `rows`. If `work` `keeps` their values in it, they are remembered.
+    #[inline]
+    pub fn with_room(&self, rows: Rows, keeps: bool, work: impl FnOnce(&mut Room)) {
+        // A thread that finds the room taken does not wait.
+        let (mut own, mut shared) =
+            (Room::default(), lone_row(rows).and_then(|x| Some((x, self.0.try_lock().ok()?))));
+        work(shared.as_mut().map_or(&mut own, |(x, scored)| {
+            (if keeps { *x } else { &[] }).clone_into(&mut scored.row);
+            &mut scored.room
+        }));
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::Frame;
 use super::screen::{Screen, assign_short};
 use crate::learner::Batch;
+use crate::linalg::dot;
 use crate::minibatch::add_row;
 use crate::rows::{Real, Row, Rows, SparseRow};
 use crate::simd::vectors::f64x8;
@@ -18,6 +19,8 @@ use crate::{Result, dispatch};
 const LEAST_SCALE: f64 = 1e-9;
 /// Fewer dense rows do not repay the making of a [`Screen`] or [`Frame`].
 const MANY_ROWS: usize = 6;
+/// A sparse row meets this many groups of eight centres in one pass.
+const GROUPS_AT_ONCE: usize = 4;
 
 /// Centre `i` is `scales[i]` times row `i` of `unscaled`.
 #[derive(Serialize, Deserialize)]
@@ -210,21 +213,28 @@ impl Centres {
             }
             sparse => {
                 let (by_feature, groups) = (self.by_feature(), count.div_ceil(8));
-                let mut norm = 0.0;
-                sparse.for_each(|_, x| norm += x * x);
-                for group in 0..groups {
-                    let mut dots = f64x8::splat(simd, 0.0);
+                for first in (0..groups).step_by(GROUPS_AT_ONCE) {
+                    let (mut norm, mut dots) = (0.0, [f64x8::splat(simd, 0.0); GROUPS_AT_ONCE]);
+                    let len = GROUPS_AT_ONCE.min(groups - first);
                     sparse.for_each(
                         #[inline(always)]
                         |column, x| {
-                            let values =
-                                f64x8::from_slice(simd, &by_feature[column * groups + group]);
-                            dots = values.mul_add(x, dots);
+                            let stored = &by_feature[column * groups + first..][..len];
+                            norm += x * x;
+                            for (group, dots) in dots.iter_mut().enumerate() {
+                                if let Some(values) = stored.get(group) {
+                                    *dots = f64x8::load_array(simd, *values).mul_add(x, *dots);
+                                }
+                            }
                         },
                     );
-                    for (i, dot) in (8 * group..count).zip(dots.to_array()) {
+                    let dots = dots.map(
+                        #[inline(always)]
+                        |dots| *dots,
+                    );
+                    for (i, product) in (8 * first..count).zip(dots.as_flattened()) {
                         let scale = self.scales[i];
-                        visit(i, (norm + scale * (scale * self.norms[i] - 2.0 * dot)).max(0.0));
+                        visit(i, (norm + scale * (scale * self.norms[i] - 2.0 * product)).max(0.0));
                     }
                 }
             }
@@ -248,7 +258,7 @@ impl Centres {
             });
         }
         for column in columns {
-            (0..groups.min(4))
+            (0..groups.min(GROUPS_AT_ONCE))
                 .for_each(|group| simd::prefetch(by_feature, column * groups + group));
         }
     }
@@ -323,7 +333,7 @@ fn is_dense_run(rows: Rows) -> bool {
 }
 
 pub fn squared_norm(values: &[f64]) -> f64 {
-    dispatch!(simd => simd::dot(simd, values, values))
+    dot(values, values)
 }
 
 /// `|row - scale · centre|²`.

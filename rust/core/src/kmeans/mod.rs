@@ -80,23 +80,24 @@ impl Learner for KMeans {
     }
 
     fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        if output == Output::Transform {
-            self.centres.distances(row, out);
-            out.iter_mut().for_each(|square| *square = square.sqrt());
-        } else {
-            out[0] = self.centres.nearest(row).0 as f64;
+        match output {
+            Output::Transform => row.as_rows(|rows| self.predict_batch(output, rows, out)),
+            Output::Spread => out[0] = self.centres.nearest(row).1.sqrt(),
+            _ => out[0] = self.centres.nearest(row).0 as f64,
         }
     }
 
     fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
-        if output == Output::Transform {
-            self.centres.all_distances(rows, out);
-            crate::dispatch!(_ => out.iter_mut().for_each(|square| *square = square.sqrt()));
-        } else {
-            let mut labels = vec![0; rows.len()];
-            self.centres.assign(rows, &mut labels, &mut []);
-            out.iter_mut().zip(labels).for_each(|(out, label)| *out = label.into());
+        match output {
+            Output::Transform => self.centres.all_distances(rows, out),
+            Output::Spread => self.centres.assign(rows, &mut vec![0; rows.len()], out),
+            _ => {
+                let mut labels = vec![0; rows.len()];
+                self.centres.assign(rows, &mut labels, &mut []);
+                return out.iter_mut().zip(labels).for_each(|(out, label)| *out = label.into());
+            }
         }
+        crate::dispatch!(_ => out.iter_mut().for_each(|square| *square = square.sqrt()));
     }
 
     fn bytes(&self) -> usize {

@@ -106,7 +106,8 @@ impl Settings for KMeansSettings {
     }
 
     fn offers(&self, output: Output) -> bool {
-        matches!(output, Output::Value | Output::Transform)
+        // A row's spread is its distance from its centre.
+        matches!(output, Output::Value | Output::Spread | Output::Transform)
     }
 
     fn check(&self) -> Result<()> {

@@ -16,3 +16,15 @@ pub use queue::{Columns, QUEUE_ROWS, Queue, Ticket};
 pub use rank_one::RankOne;
 pub use strip::{Ahead, Strip, TILE_ROWS, Term, has_wide_tiles};
 pub use triangle::{SMALLEST_PIVOT, Triangle};
+
+use crate::{dispatch, simd};
+
+/// `a · b`, for code outside a `dispatch!`.
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    dispatch!(simd => simd::dot(simd, a, b))
+}
+
+/// `y += factor · x`, likewise.
+pub fn axpy(factor: f64, x: &[f64], y: &mut [f64]) {
+    dispatch!(simd => simd::axpy(simd, factor, x, y));
+}

@@ -113,29 +113,29 @@ impl Queue {
         let (panels, ticket) = (triangle.panels(), &mut self.tickets[place]);
         let (features, sides) = rows.split_at_mut(panels);
         dispatch!(simd => {
-            let (growth, weight) = (f64x8::splat(simd, 1.0 / ticket.decay), f64x8::splat(simd, ticket.weight));
-            let (mut earlier, mut unfinished) = (Rotations::none(simd), &mut [][..]);
-            for (panel, (tiles, inverses)) in triangle.panels_mut().enumerate() {
-                let (tiles, side_tiles) = tiles.split_at_mut(panels - panel);
-                let (near, far) = tiles.split_at_mut(tiles.len().min(2));
-                let energy = skips_dependent.then_some(f64x8::load_array(simd, energy[panel][place]));
-                let pivots = Pivots::new(f64x8::load_array(simd, *inverses), growth, weight, energy);
-                let x = &features[panel][place];
-                let rotations = Rotations::find(simd, pivots, x, &mut near[0], inverses, &mut ticket.total);
-                // Most of the panel before was left until now, to fill the wait for these rotations.
-                for (tile, column) in unfinished.iter_mut().zip(&mut features[panel + 1..]) {
-                    earlier.apply(simd, tile, &mut column[place]);
-                }
-                if let [_, next] = near {
-                    rotations.apply(simd, next, &mut features[panel + 1][place]);
-                }
-                for ((tile, column), sums) in side_tiles.iter_mut().zip(&mut *sides).zip(&mut *predictions) {
-                    rotations.predict(simd, tile, &mut sums[place]);
-                    rotations.apply(simd, tile, &mut column[place]);
-                }
-                (earlier, unfinished) = (rotations, far);
-            }
-        });
+                    let (growth, weight) = (f64x8::splat(simd, 1.0 / ticket.decay), f64x8::splat(simd, ticket.weight));
+                    let (mut earlier, mut unfinished) = (Rotations::none(simd), &mut [][..]);
+                    for (panel, (tiles, inverses)) in triangle.panels_mut().enumerate() {
+                        let (tiles, side_tiles) = tiles.split_at_mut(panels - panel);
+                        let (near, far) = tiles.split_at_mut(tiles.len().min(2));
+                        let energy = skips_dependent.then_some(f64x8::load_array(simd, energy[panel][place]));
+                        let pivots = Pivots::new(f64x8::load_array(simd, *inverses), growth, weight, energy);
+                        let x = &features[panel][place];
+                        let rotations = Rotations::find(simd, pivots, x, &mut near[0], inverses, &mut ticket.total);
+                        // Most of the panel before was left until now, to fill the wait for these rotations.
+                        for (tile, column) in unfinished.iter_mut().zip(&mut features[panel + 1..]) {
+        earlier.apply(simd, tile, &mut column[place]);
+                        }
+                        if let [_, next] = near {
+                            rotations.apply(simd, next, &mut features[panel + 1][place]);
+                        }
+                        for ((tile, column), sums) in side_tiles.iter_mut().zip(&mut *sides).zip(&mut *predictions) {
+                            rotations.predict(simd, tile, &mut sums[place]);
+                            rotations.apply(simd, tile, &mut column[place]);
+                        }
+                        (earlier, unfinished) = (rotations, far);
+                    }
+                });
     }
 
     fn rotate_together(&mut self, triangle: &mut Triangle, skips_dependent: bool) {

@@ -1,6 +1,6 @@
 //! One row's Givens rotations without square roots (Gentleman 1973), a panel at a time.
 
-use super::solve::{Spread, forward_in_tile, packed, spread};
+use super::solve::{Apart, forward_in_tile, packed, spread};
 use super::triangle::{SMALLEST_PIVOT, Tile};
 use crate::simd::vectors::f64x8;
 use crate::simd::{LANES, Lanes, Select, Simd, SimdBase, SimdFloat, SimdMask};
@@ -62,7 +62,7 @@ pub fn rotate<S: Simd, V: SimdFloat<S>>(x: V, stored: &mut V, entry: V, keep: V,
 /// The rotations of one row on the pivots of one panel.
 #[derive(Clone, Copy)]
 pub struct Rotations<S: Simd> {
-    entries: Spread<S>,
+    entries: Apart<S>,
     keeps: f64x8<S>,
     gains: f64x8<S>,
 }

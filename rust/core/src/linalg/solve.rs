@@ -19,25 +19,25 @@ impl Triangle {
     /// Replaces the features `x` by `p` with `U'p = x`, and returns `x'A⁻¹x`.
     pub fn forward(&self, row: &mut [Lanes]) -> f64 {
         dispatch!(simd => {
-            let (row, mut sum) = (&mut row[..self.panels()], f64x8::splat(simd, 0.0));
-            let (mut earlier, mut unfinished) = ([sum; LANES], &[][..]);
-            for (panel, inverses) in self.inverse_pivots.as_chunks().0.iter().enumerate() {
-                let tiles = self.panel(panel);
-                let p = forward_in_tile(simd, &tiles[0], &row[panel]);
-                let whole = packed(simd, p);
-                row[panel] = *whole;
-                sum = (whole * f64x8::load_array(simd, *inverses)).mul_add(whole, sum);
-                // Most of the panel before was left until now, to fill the wait for `p`.
-                for (tile, group) in unfinished.iter().zip(&mut row[panel + 1..]) {
-                    subtract_tile(simd, tile, &earlier, group);
-                }
-                if let Some(group) = row.get_mut(panel + 1) {
-                    subtract_tile(simd, &tiles[1], &p, group);
-                    (earlier, unfinished) = (p, &tiles[2..]);
-                }
-            }
-            sum.reduce_sum()
-        })
+                    let (row, mut sum) = (&mut row[..self.panels()], f64x8::splat(simd, 0.0));
+                    let (mut earlier, mut unfinished) = ([sum; LANES], &[][..]);
+                    for (panel, inverses) in self.inverse_pivots.as_chunks().0.iter().enumerate() {
+                        let tiles = self.panel(panel);
+                        let p = forward_in_tile(simd, &tiles[0], &row[panel]);
+                        let whole = packed(simd, p);
+                        row[panel] = *whole;
+                        sum = (whole * f64x8::load_array(simd, *inverses)).mul_add(whole, sum);
+                        // Most of the panel before was left until now, to fill the wait for `p`.
+                        for (tile, group) in unfinished.iter().zip(&mut row[panel + 1..]) {
+        subtract_tile(simd, tile, &earlier, group);
+                        }
+                        if let Some(group) = row.get_mut(panel + 1) {
+                            subtract_tile(simd, &tiles[1], &p, group);
+                            (earlier, unfinished) = (p, &tiles[2..]);
+                        }
+                    }
+                    sum.reduce_sum()
+                })
     }
 
     /// [`Self::forward`], bit for bit, for rows of `pitch` groups. Several share each load.
@@ -58,13 +58,14 @@ impl Triangle {
             let wide = has_wide_tiles::<S>() && (self.panels() - first).is_multiple_of(WIDE);
             let (groups, done) =
                 if wide { (first..first + WIDE, first) } else { (first..first + 1, 0) };
-            for rows in rows.chunks_mut(TILE_ROWS * pitch) {
-                let starts = std::array::from_fn(|row| (row * pitch).min(rows.len() - pitch));
-                let mut block = Block { rows, starts };
-                if wide {
-                    block.store(first, self.reduced::<S, WIDE>(simd, &block, 0..done, first));
-                }
-                for group in groups.clone() {
+            for rows in rows.chunks_mut(TILE_ROWS * pitch).filter(|_| wide) {
+                let mut block = Block::of(rows, pitch);
+                block.store(first, self.reduced::<S, WIDE>(simd, &block, 0..done, first));
+            }
+            // One group of every block in turn, so that their chains of substitution overlap.
+            for group in groups.clone() {
+                for rows in rows.chunks_mut(TILE_ROWS * pitch) {
+                    let mut block = Block::of(rows, pitch);
                     let mut xs = self.reduced::<S, 1>(simd, &block, done..group, group);
                     for (lane, stored) in self.panel(group)[0][..LANES - 1].iter().enumerate() {
                         for [x] in &mut xs {
@@ -134,23 +135,29 @@ impl Triangle {
         let (row, mut chosen) = (&mut row[..self.panels()], [0.0; LANES]);
         chosen[side.unwrap_or(0) % LANES] = -1.0;
         dispatch!(simd => {
-            for panel in (0..row.len()).rev() {
-                let (tiles, sides) = self.panel(panel).split_at(row.len() - panel);
-                let mut sums = [f64x8::splat(simd, 0.0); LANES];
-                if let Some(side) = side {
-                    add_products(simd, &sides[side / LANES], &chosen, &mut sums);
-                }
-                // From the far end, so that only the last tile waits for the panel below.
-                for (tile, solved) in tiles[1..].iter().zip(&row[panel + 1..]).rev() {
+                let mut below = f64x8::splat(simd, 0.0);
+        for panel in (0..row.len()).rev() {
+                    let (tiles, sides) = self.panel(panel).split_at(row.len() - panel);
+                    let mut sums = [f64x8::splat(simd, 0.0); LANES];
+                    if let Some(side) = side {
+                        add_products(simd, &sides[side / LANES], &chosen, &mut sums);
+                    }
+                    // Only the nearest tile waits for the panel below. Its weights stay in a register:
+            // if the loop's loads ever met their store, the CPU would hold them all back.
+            if let [_, nearest, far @ ..] = tiles {
+                for (tile, solved) in far.iter().zip(&row[panel + 2..]).rev() {
                     add_products(simd, tile, solved, &mut sums);
                 }
-                let left = f64x8::load_array(simd, row[panel]) - totals(sums);
-                row[panel] = *packed(simd, backward_in_tile(simd, &tiles[0], &left));
+                add_products(simd, nearest, &below, &mut sums);
             }
-            for w in row.as_flattened_mut() {
-                *w = tame(*w, 1e200);
-            }
-        });
+            let left = f64x8::load_array(simd, row[panel]) - totals(sums);
+                    below = packed(simd, backward_in_tile(simd, &tiles[0], &left));
+            row[panel] = *below;
+                }
+                for w in row.as_flattened_mut() {
+                    *w = tame(*w, 1e200);
+                }
+            });
     }
 }
 
@@ -160,7 +167,12 @@ struct Block<'a> {
     starts: [usize; TILE_ROWS],
 }
 
-impl Block<'_> {
+impl<'a> Block<'a> {
+    #[inline(always)]
+    fn of(rows: &'a mut [Lanes], pitch: usize) -> Self {
+        Self { starts: std::array::from_fn(|row| (row * pitch).min(rows.len() - pitch)), rows }
+    }
+
     #[inline(always)]
     fn store<S: Simd, const GROUPS: usize>(
         &mut self,
@@ -177,7 +189,7 @@ impl Block<'_> {
 
 /// Takes from `x` the rows of `tile`, each times its one of `factors`.
 #[inline(always)]
-fn subtract_tile<S: Simd>(simd: S, tile: &Tile, factors: &Spread<S>, x: &mut Lanes) {
+fn subtract_tile<S: Simd>(simd: S, tile: &Tile, factors: &Apart<S>, x: &mut Lanes) {
     let mut left = f64x8::load_array(simd, *x);
     for (stored, &factor) in tile.iter().zip(factors) {
         left = (-f64x8::load_array(simd, *stored)).mul_add(factor, left);
@@ -187,11 +199,11 @@ fn subtract_tile<S: Simd>(simd: S, tile: &Tile, factors: &Spread<S>, x: &mut Lan
 
 /// Eight numbers, each in every lane of its own vector. Substitution on these has no shuffles in
 /// its chain.
-pub type Spread<S> = [f64x8<S>; LANES];
+pub type Apart<S> = [f64x8<S>; LANES];
 
 /// The numbers of a group, apart.
 #[inline(always)]
-pub fn spread<S: Simd>(simd: S, values: &Lanes) -> Spread<S> {
+pub fn spread<S: Simd>(simd: S, values: &Lanes) -> Apart<S> {
     let mut apart = [f64x8::splat(simd, values[0]); LANES];
     each_offset!(lane => { apart[lane] = f64x8::splat(simd, values[lane]); });
     apart
@@ -199,7 +211,7 @@ pub fn spread<S: Simd>(simd: S, values: &Lanes) -> Spread<S> {
 
 /// The numbers as one vector.
 #[inline(always)]
-pub fn packed<S: Simd>(simd: S, values: Spread<S>) -> f64x8<S> {
+pub fn packed<S: Simd>(simd: S, values: Apart<S>) -> f64x8<S> {
     let (lanes, mut all) = (
         f64x8::from_fn(
             simd,
@@ -226,7 +238,7 @@ fn totals<S: Simd>(mut sums: [f64x8<S>; LANES]) -> f64x8<S> {
 
 /// `p` with `U'p = x`, for the `U` of a tile on the diagonal.
 #[inline(always)]
-pub fn forward_in_tile<S: Simd>(simd: S, diagonal: &Tile, x: &Lanes) -> Spread<S> {
+pub fn forward_in_tile<S: Simd>(simd: S, diagonal: &Tile, x: &Lanes) -> Apart<S> {
     let mut p = spread(simd, x);
     each_offset!(column => {
         for (row, stored) in diagonal[..column].iter().enumerate() {
@@ -238,7 +250,7 @@ pub fn forward_in_tile<S: Simd>(simd: S, diagonal: &Tile, x: &Lanes) -> Spread<S
 
 /// `w` with `Uw = v`, likewise.
 #[inline(always)]
-fn backward_in_tile<S: Simd>(simd: S, diagonal: &Tile, v: &Lanes) -> Spread<S> {
+fn backward_in_tile<S: Simd>(simd: S, diagonal: &Tile, v: &Lanes) -> Apart<S> {
     let mut w = spread(simd, v);
     each_offset!(offset => {
         let column = LANES - offset;

@@ -42,7 +42,7 @@ impl Stack<'_> {
     /// Whether the first `count` rows of the head, which carry the spectrum so far, already span
     /// more than a Gram matrix can hold.
     fn looks_ill_conditioned(&self, count: usize) -> bool {
-        let norm = |row: &[f64]| row.iter().map(|value| value * value).sum::<f64>();
+        let norm = |row: &[f64]| linalg::dot(row, row);
         let rows = || self.head.chunks_exact(self.centre.len()).map(norm);
         rows()
             .next()

@@ -2,8 +2,8 @@
 
 use super::hindsight;
 use super::player::Player;
-use super::quadratic::axpy;
 use super::rounds::{LossKind, Rounds};
+use crate::linalg::axpy;
 use crate::model::Dataset;
 use crate::rows::check_values;
 use crate::simd::{self, Simd};

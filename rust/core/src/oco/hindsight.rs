@@ -1,10 +1,11 @@
 //! The best fixed point for losses with targets, by Newton's method within the domain.
 
 use super::domain::Domain;
-use super::quadratic::{Quadratic, axpy, dot};
+use super::quadratic::Quadratic;
 use super::rounds::{LossKind, Rounds};
+use crate::Result;
+use crate::linalg::{self, axpy, dot};
 use crate::table::Table;
-use crate::{Result, linalg};
 
 /// The hinge is rounded off over these widths in turn, each search starting where the last ended.
 const WIDTHS: [f64; 10] = [1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9];

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::domain::{Domain, require_scale};
-use super::quadratic::{Quadratic, axpy, divided, dot, grouped};
-use crate::linalg::{Queue, Triangle};
+use super::quadratic::{Quadratic, divided, grouped};
+use crate::linalg::{Queue, Triangle, axpy, dot};
 use crate::rows::{MAX_MAGNITUDE, check_values};
 use crate::settings::require;
 use crate::simd::{self, Simd, tame};

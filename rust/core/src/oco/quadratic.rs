@@ -1,9 +1,9 @@
 //! The least point of a convex quadratic in a domain.
 
 use super::domain::Domain;
-use crate::linalg::Triangle;
+use crate::Result;
+use crate::linalg::{Triangle, axpy, dot};
 use crate::simd::{LANES, Lanes};
-use crate::{Result, dispatch, simd};
 
 /// `slope · (u - origin) + (u - origin)' curvature (u - origin) / 2`, as a function of `u`.
 pub struct Quadratic<'a> {
@@ -26,16 +26,6 @@ pub fn divided(factors: &Triangle, values: impl ExactSizeIterator<Item = f64>) -
     let mut groups = grouped(values);
     factors.divide(&mut groups);
     groups.as_flattened()[..factors.width()].to_vec()
-}
-
-/// `a · b`.
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    dispatch!(simd => simd::dot(simd, a, b))
-}
-
-/// `y += factor · x`.
-pub fn axpy(factor: f64, x: &[f64], y: &mut [f64]) {
-    dispatch!(simd => simd::axpy(simd, factor, x, y));
 }
 
 impl Quadratic<'_> {

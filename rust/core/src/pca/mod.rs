@@ -168,6 +168,16 @@ impl Pca {
         singular_value * singular_value / freedom
     }
 
+    fn transform_one(&self, row: Row, centred: &mut Vec<f64>, out: &mut [f64]) {
+        centred.clear();
+        row.as_rows(|rows| push_centred(rows, &self.mean, centred));
+        out.fill(0.0);
+        dispatch!(simd => for (out, axis) in out.iter_mut().zip(self.components.chunks_exact(centred.len())) {
+            *out = simd::dot(simd, axis, centred);
+        });
+        self.whiten(out);
+    }
+
     fn whiten(&self, out: &mut [f64]) {
         if self.settings.whiten {
             let factor = |&value| 1.0 / self.variance(value).sqrt().max(f64::EPSILON);
@@ -207,20 +217,16 @@ impl Learner for Pca {
 
     fn step(&mut self, example: Example, before: &mut [f64]) {
         if !before.is_empty() {
-            self.predict(Output::Transform, example.row, before);
+            let mut centred = std::mem::take(&mut self.spare.0);
+            self.transform_one(example.row, &mut centred, before);
+            self.spare.0 = centred;
         }
         // A step cannot fail, so a row whose factorisation does is left out.
         let _ = example.as_batch(|batch| self.absorb(Feed::Held(batch), false));
     }
 
     fn predict(&self, _output: Output, row: Row, out: &mut [f64]) {
-        let mut centred: Vec<f64> = self.mean.iter().map(|mean| -mean).collect();
-        crate::minibatch::add_row(1.0, row, &mut centred);
-        out.fill(0.0);
-        dispatch!(simd => for (out, axis) in out.iter_mut().zip(self.components.chunks_exact(centred.len())) {
-            *out = simd::dot(simd, axis, &centred);
-        });
-        self.whiten(out);
+        self.transform_one(row, &mut Vec::new(), out);
     }
 
     fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::linalg::{Columns, QUEUE_ROWS, Queue, Ticket, Triangle};
+use crate::linalg::{Columns, QUEUE_ROWS, Queue, Ticket, Triangle, dot};
 use crate::rows::Dense;
 use crate::simd::vectors::f64x8;
-use crate::simd::{self, LANES, Lanes, SimdBase, SimdFloat, padded, tame};
+use crate::simd::{LANES, Lanes, SimdBase, SimdFloat, padded, tame};
 use crate::{Result, dispatch};
 
 /// Where the predictions made before each row go, in order. It may be empty.
@@ -277,8 +277,7 @@ impl Problem {
         let (features, targets) = self.means.split_at(self.triangle.panels());
         let solve = |(target, mean): (usize, &f64)| {
             let weights = self.triangle.solve(target);
-            let at_mean =
-                dispatch!(simd => simd::dot(simd, weights.as_flattened(), features.as_flattened()));
+            let at_mean = dot(weights.as_flattened(), features.as_flattened());
             Solution { intercept: mean - at_mean, weights }
         };
         targets.as_flattened()[..self.targets()].iter().enumerate().map(solve).collect()
