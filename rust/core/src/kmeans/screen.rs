@@ -75,25 +75,26 @@ impl Screen {
         let most = labels.len().min(tiles * TILE_ROWS);
         let mut room = Table::<f32>::grown(most * (pitch + padded));
         let (singles, scores) = room.split_at_mut(most * pitch);
-        let mut first = 0;
+        // A group's tiles fetch the next group between them.
+        let strips = dispatch!(simd => padded.div_ceil(2 * lanes(simd)));
+        let (mut first, step) = (0, (TILE_ROWS * size_of::<T>()).div_ceil(strips));
         while first < labels.len() {
             let left = labels.len() - first;
             let len =
                 if left <= most { left } else { most.min(left.div_ceil(2).next_multiple_of(2)) };
             let (labels, values) =
                 (&mut labels[first..][..len], &rows.values[first * width..][..len * width]);
-            dispatch!(simd => for (row, out) in values.chunks_exact(width).zip(singles.chunks_exact_mut(pitch)) {
+            let pairs = values.chunks_exact(width).zip(singles.chunks_exact_mut(pitch));
+            dispatch!(simd => for (row, out) in pairs {
                 self.narrow(simd, row, out);
             });
             let singles = Dense { values: &singles[..len * pitch], width: pitch };
-            let strips = dispatch!(simd => padded.div_ceil(2 * lanes(simd)));
-            let step = (TILE_ROWS * size_of::<T>()).div_ceil(strips);
-            self.score(singles, len, Ahead::new(values, values.len(), step), scores);
-            self.choose(singles, scores, labels, &|index, centre| {
+            self.find(singles, Ahead::new(values, values.len(), step), scores, labels, &|index, centre| {
                 dispatch!(simd => centres.distance(simd, rows.row(first + index), centre))
             });
             if let Some(distances) = distances.get_mut(first..first + len) {
-                dispatch!(simd => for ((out, row), label) in distances.iter_mut().zip(values.chunks_exact(width)).zip(labels) {
+                let found = values.chunks_exact(width).zip(labels);
+                dispatch!(simd => for (out, (row, label)) in distances.iter_mut().zip(found) {
                     *out = centres.distance(simd, row, *label as usize);
                 });
             }
@@ -130,52 +131,89 @@ impl Screen {
         )
     }
 
+    /// Scores a group of rows, and writes the nearest centre of each. Where the scores are too
+    /// close to tell, it asks for the `distance` from a row to a centre.
+    fn find(
+        &self,
+        rows: Dense<f32>,
+        ahead: Ahead,
+        scores: &mut [f32],
+        labels: &mut [u32],
+        distance: &dyn Fn(usize, usize) -> f64,
+    ) {
+        dispatch!(simd => self.score(simd, rows, labels.len(), ahead, scores));
+        dispatch!(simd => self.choose(simd, rows, scores, labels, distance));
+    }
+
     /// Writes `-row · centre` for each of `len` rows and each centre.
-    fn score(&self, rows: Dense<f32>, len: usize, mut ahead: Ahead, scores: &mut [f32]) {
+    #[inline(always)]
+    fn score<S: Simd>(
+        &self,
+        simd: S,
+        rows: Dense<f32>,
+        len: usize,
+        mut ahead: Ahead,
+        scores: &mut [f32],
+    ) {
         let (width, pitch) = (self.origin.len(), self.biases.len());
-        dispatch!(simd => for (index, points) in self.strips.chunks(2 * lanes(simd) * width).enumerate() {
+        for (index, points) in self.strips.chunks(2 * lanes(simd) * width).enumerate() {
             let first = index * 2 * lanes(simd);
             let (out, stride) = (&mut scores[first..], lanes(simd));
             if pitch - first == stride {
                 let mut strip = Strip { points, stride, skip: 0, width, rows, len, out, pitch };
-                strip.sweep::<_, 1>(simd, &mut ahead, #[inline(always)] |c, x, sum| c.mul_add(x, sum));
+                strip.sweep::<_, 1>(
+                    simd,
+                    &mut ahead,
+                    #[inline(always)]
+                    |c, x, sum| c.mul_add(x, sum),
+                );
             } else {
-                let mut strip = Strip { points, stride: 2 * stride, skip: 0, width, rows, len, out, pitch };
-                strip.sweep::<_, 2>(simd, &mut ahead, #[inline(always)] |c, x, sum| c.mul_add(x, sum));
+                let mut strip =
+                    Strip { points, stride: 2 * stride, skip: 0, width, rows, len, out, pitch };
+                strip.sweep::<_, 2>(
+                    simd,
+                    &mut ahead,
+                    #[inline(always)]
+                    |c, x, sum| c.mul_add(x, sum),
+                );
             }
-        });
+        }
     }
 
-    /// Writes the nearest centre of each row. Where the scores are too close to tell, it asks for
-    /// the `distance` from a row to a centre.
-    fn choose(
+    #[inline(always)]
+    fn choose<S: Simd>(
         &self,
+        simd: S,
         rows: Dense<f32>,
         scores: &[f32],
         labels: &mut [u32],
         distance: &dyn Fn(usize, usize) -> f64,
     ) {
         let pitch = self.biases.len();
-        dispatch!(simd => {
-            let mut races = [Race::new(simd, &[], &[], &[]); MOST_LANES];
-            for (part, labels) in labels.chunks_mut(lanes(simd)).enumerate() {
-                let first = part * lanes(simd);
-                for (index, race) in (first..first + labels.len()).zip(&mut races) {
-                    *race = Race::new(simd, rows.row(index), &scores[index * pitch..][..pitch], &self.biases);
-                }
-                let Race { least, next, leader, norm } = Race::finish(&mut races);
-                // The leader's squared norm is at most 4 (norm + |least|).
-                let bars = least + (norm * 9.0 + least.abs() * 8.0) * self.error + 1e-30;
-                for (lane, label) in labels.iter_mut().enumerate() {
-                    let (index, bar) = (first + lane, bars[lane]);
-                    *label = if next[lane] > bar {
-                        leader[lane] as u32
-                    } else {
-                        self.measure(&scores[index * pitch..], bar, &|centre| distance(index, centre))
-                    };
-                }
+
+        let mut races = [Race::new(simd, &[], &[], &[]); MOST_LANES];
+        for (part, labels) in labels.chunks_mut(lanes(simd)).enumerate() {
+            let first = part * lanes(simd);
+            for (index, race) in (first..first + labels.len()).zip(&mut races) {
+                *race = Race::new(
+                    simd,
+                    rows.row(index),
+                    &scores[index * pitch..][..pitch],
+                    &self.biases,
+                );
             }
-        });
+            let Race { least, next, leader, norm } = Race::finish(&mut races);
+            // The leader's squared norm is at most 4 (norm + |least|).
+            let bars = least + (norm * 9.0 + least.abs() * 8.0) * self.error + 1e-30;
+            for (lane, label) in labels.iter_mut().enumerate() {
+                let (index, bar) = (first + lane, bars[lane]);
+                *label = if next[lane] > bar {
+                    leader[lane] as u32
+                } else {
+                    self.measure(&scores[index * pitch..], bar, &|centre| distance(index, centre))
+                };
+            }
+        }
     }
 
     /// The nearest of the centres whose scores are within `bar`. An overflow rules out nothing.

@@ -88,11 +88,8 @@ impl Queue {
     /// Rotates in one row of weight 1.
     pub fn add_one(&mut self, triangle: &mut Triangle, row: &[Lanes]) {
         self.prepare(triangle);
-        self.columns(triangle)
-            .rows
-            .iter_mut()
-            .zip(row)
-            .for_each(|(column, group)| column[0] = *group);
+        let rows = self.columns(triangle).rows;
+        rows.iter_mut().zip(row).for_each(|(column, group)| column[0] = *group);
         self.tickets.push(Ticket::of(1.0));
         self.rotate_into(triangle, false);
         self.tickets.clear();
@@ -101,48 +98,67 @@ impl Queue {
     /// Rotates the waiting rows in. With `skips_dependent`, noise in a column that the earlier
     /// ones decide is taken as zero.
     pub fn rotate_into(&mut self, triangle: &mut Triangle, skips_dependent: bool) {
-        if self.tickets.len() > FEW_ROWS {
-            return self.rotate_together(triangle, skips_dependent);
+        let len = self.tickets.len();
+        // A wavefront takes a step per row and per pivot, so it is short on a narrow triangle.
+        if len > FEW_ROWS || triangle.width() <= LANES / 2 * len {
+            return dispatch!(simd => self.rotate_together(simd, triangle, skips_dependent));
         }
-        (0..self.tickets.len())
-            .for_each(|place| self.rotate_alone(place, triangle, skips_dependent));
+        dispatch!(simd => for place in 0..len {
+            self.rotate_alone(simd, place, triangle, skips_dependent);
+        });
     }
 
-    fn rotate_alone(&mut self, place: usize, triangle: &mut Triangle, skips_dependent: bool) {
+    #[inline(always)]
+    fn rotate_alone<S: Simd>(
+        &mut self,
+        simd: S,
+        place: usize,
+        triangle: &mut Triangle,
+        skips_dependent: bool,
+    ) {
         let Columns { rows, predictions, energy } = split(&mut self.columns, triangle);
         let (panels, ticket) = (triangle.panels(), &mut self.tickets[place]);
         let (features, sides) = rows.split_at_mut(panels);
-        dispatch!(simd => {
-                    let (growth, weight) = (f64x8::splat(simd, 1.0 / ticket.decay), f64x8::splat(simd, ticket.weight));
-                    let (mut earlier, mut unfinished) = (Rotations::none(simd), &mut [][..]);
-                    for (panel, (tiles, inverses)) in triangle.panels_mut().enumerate() {
-                        let (tiles, side_tiles) = tiles.split_at_mut(panels - panel);
-                        let (near, far) = tiles.split_at_mut(tiles.len().min(2));
-                        let energy = skips_dependent.then_some(f64x8::load_array(simd, energy[panel][place]));
-                        let pivots = Pivots::new(f64x8::load_array(simd, *inverses), growth, weight, energy);
-                        let x = &features[panel][place];
-                        let rotations = Rotations::find(simd, pivots, x, &mut near[0], inverses, &mut ticket.total);
-                        // Most of the panel before was left until now, to fill the wait for these rotations.
-                        for (tile, column) in unfinished.iter_mut().zip(&mut features[panel + 1..]) {
-        earlier.apply(simd, tile, &mut column[place]);
-                        }
-                        if let [_, next] = near {
-                            rotations.apply(simd, next, &mut features[panel + 1][place]);
-                        }
-                        for ((tile, column), sums) in side_tiles.iter_mut().zip(&mut *sides).zip(&mut *predictions) {
-                            rotations.predict(simd, tile, &mut sums[place]);
-                            rotations.apply(simd, tile, &mut column[place]);
-                        }
-                        (earlier, unfinished) = (rotations, far);
-                    }
-                });
+
+        let (growth, weight) =
+            (f64x8::splat(simd, 1.0 / ticket.decay), f64x8::splat(simd, ticket.weight));
+        let (mut earlier, mut unfinished) = (Rotations::none(simd), &mut [][..]);
+        for (panel, (tiles, inverses)) in triangle.panels_mut().enumerate() {
+            let (tiles, side_tiles) = tiles.split_at_mut(panels - panel);
+            let (near, far) = tiles.split_at_mut(tiles.len().min(2));
+            let energy = skips_dependent.then_some(f64x8::load_array(simd, energy[panel][place]));
+            let pivots = Pivots::new(f64x8::load_array(simd, *inverses), growth, weight, energy);
+            let x = &features[panel][place];
+            let rotations =
+                Rotations::find(simd, pivots, x, &mut near[0], inverses, &mut ticket.total);
+            // Most of the panel before was left until now, to fill the wait for these rotations.
+            for (tile, column) in unfinished.iter_mut().zip(&mut features[panel + 1..]) {
+                earlier.apply(simd, tile, &mut column[place]);
+            }
+            if let [_, next] = near {
+                rotations.apply(simd, next, &mut features[panel + 1][place]);
+            }
+            for ((tile, column), sums) in
+                side_tiles.iter_mut().zip(&mut *sides).zip(&mut *predictions)
+            {
+                rotations.predict(simd, tile, &mut sums[place]);
+                rotations.apply(simd, tile, &mut column[place]);
+            }
+            (earlier, unfinished) = (rotations, far);
+        }
     }
 
-    fn rotate_together(&mut self, triangle: &mut Triangle, skips_dependent: bool) {
+    #[inline(always)]
+    fn rotate_together<S: Simd>(
+        &mut self,
+        simd: S,
+        triangle: &mut Triangle,
+        skips_dependent: bool,
+    ) {
         let Columns { rows, predictions, energy } = split(&mut self.columns, triangle);
         let (panels, width, rotations) =
             (triangle.panels(), triangle.width(), &mut *self.rotations);
-        dispatch!(simd => for (panel, (tiles, inverse_pivots)) in triangle.panels_mut().enumerate() {
+        for (panel, (tiles, inverse_pivots)) in triangle.panels_mut().enumerate() {
             let reaches = |ticket: &Ticket| ticket.first < (panel + 1) * LANES;
             let len = self.tickets.iter().rposition(reaches).map_or(0, |last| last + 1);
             let count = LANES.min(width - panel * LANES);
@@ -162,10 +178,19 @@ impl Queue {
             for (tile, column) in features.iter_mut().zip(&mut rows[panel + 1..]) {
                 follow::<_, false>(simd, rotations, LANES, tile, &mut column[..len], &mut []);
             }
-            for ((tile, column), sums) in sides.iter_mut().zip(&mut rows[panels..]).zip(&mut *predictions) {
-                follow::<_, true>(simd, rotations, count, tile, &mut column[..len], &mut sums[..len]);
+            for ((tile, column), sums) in
+                sides.iter_mut().zip(&mut rows[panels..]).zip(&mut *predictions)
+            {
+                follow::<_, true>(
+                    simd,
+                    rotations,
+                    count,
+                    tile,
+                    &mut column[..len],
+                    &mut sums[..len],
+                );
             }
-        });
+        }
     }
 }
 

@@ -18,26 +18,29 @@ impl Triangle {
 
     /// Replaces the features `x` by `p` with `U'p = x`, and returns `x'A⁻¹x`.
     pub fn forward(&self, row: &mut [Lanes]) -> f64 {
-        dispatch!(simd => {
-                    let (row, mut sum) = (&mut row[..self.panels()], f64x8::splat(simd, 0.0));
-                    let (mut earlier, mut unfinished) = ([sum; LANES], &[][..]);
-                    for (panel, inverses) in self.inverse_pivots.as_chunks().0.iter().enumerate() {
-                        let tiles = self.panel(panel);
-                        let p = forward_in_tile(simd, &tiles[0], &row[panel]);
-                        let whole = packed(simd, p);
-                        row[panel] = *whole;
-                        sum = (whole * f64x8::load_array(simd, *inverses)).mul_add(whole, sum);
-                        // Most of the panel before was left until now, to fill the wait for `p`.
-                        for (tile, group) in unfinished.iter().zip(&mut row[panel + 1..]) {
-        subtract_tile(simd, tile, &earlier, group);
-                        }
-                        if let Some(group) = row.get_mut(panel + 1) {
-                            subtract_tile(simd, &tiles[1], &p, group);
-                            (earlier, unfinished) = (p, &tiles[2..]);
-                        }
-                    }
-                    sum.reduce_sum()
-                })
+        dispatch!(simd => self.forward_one(simd, row))
+    }
+
+    #[inline(always)]
+    fn forward_one<S: Simd>(&self, simd: S, row: &mut [Lanes]) -> f64 {
+        let (row, mut sum) = (&mut row[..self.panels()], f64x8::splat(simd, 0.0));
+        let (mut earlier, mut unfinished) = ([sum; LANES], &[][..]);
+        for (panel, inverses) in self.inverse_pivots.as_chunks().0.iter().enumerate() {
+            let tiles = self.panel(panel);
+            let p = forward_in_tile(simd, &tiles[0], &row[panel]);
+            let whole = packed(simd, p);
+            row[panel] = *whole;
+            sum = (whole * f64x8::load_array(simd, *inverses)).mul_add(whole, sum);
+            // Most of the panel before was left until now, to fill the wait for `p`.
+            for (tile, group) in unfinished.iter().zip(&mut row[panel + 1..]) {
+                subtract_tile(simd, tile, &earlier, group);
+            }
+            if let Some(group) = row.get_mut(panel + 1) {
+                subtract_tile(simd, &tiles[1], &p, group);
+                (earlier, unfinished) = (p, &tiles[2..]);
+            }
+        }
+        sum.reduce_sum()
     }
 
     /// [`Self::forward`], bit for bit, for rows of `pitch` groups. Several share each load.
@@ -120,44 +123,37 @@ impl Triangle {
 
     /// Replaces `v` by `w` with `Uw = v`.
     pub fn backward(&self, row: &mut [Lanes]) {
-        self.backward_from(None, row);
+        dispatch!(simd => self.backward_from(simd, None, row));
     }
 
     /// The least-squares solution for right-hand side `side`.
     pub fn solve(&self, side: usize) -> Vec<Lanes> {
         let mut weights = vec![[0.0; LANES]; self.panels()];
-        self.backward_from(Some(side), &mut weights);
+        dispatch!(simd => self.backward_from(simd, Some(side), &mut weights));
         weights
     }
 
     /// [`Self::backward`] of `row` plus a right-hand side.
-    fn backward_from(&self, side: Option<usize>, row: &mut [Lanes]) {
+    #[inline(always)]
+    fn backward_from<S: Simd>(&self, simd: S, side: Option<usize>, row: &mut [Lanes]) {
         let (row, mut chosen) = (&mut row[..self.panels()], [0.0; LANES]);
         chosen[side.unwrap_or(0) % LANES] = -1.0;
-        dispatch!(simd => {
-                let mut below = f64x8::splat(simd, 0.0);
         for panel in (0..row.len()).rev() {
-                    let (tiles, sides) = self.panel(panel).split_at(row.len() - panel);
-                    let mut sums = [f64x8::splat(simd, 0.0); LANES];
-                    if let Some(side) = side {
-                        add_products(simd, &sides[side / LANES], &chosen, &mut sums);
-                    }
-                    // Only the nearest tile waits for the panel below. Its weights stay in a register:
-            // if the loop's loads ever met their store, the CPU would hold them all back.
-            if let [_, nearest, far @ ..] = tiles {
-                for (tile, solved) in far.iter().zip(&row[panel + 2..]).rev() {
-                    add_products(simd, tile, solved, &mut sums);
-                }
-                add_products(simd, nearest, &below, &mut sums);
+            let (tiles, sides) = self.panel(panel).split_at(row.len() - panel);
+            let mut sums = [f64x8::splat(simd, 0.0); LANES];
+            if let Some(side) = side {
+                add_products(simd, &sides[side / LANES], &chosen, &mut sums);
+            }
+            // From the far end, so that only the last tile waits for the panel below.
+            for (tile, solved) in tiles[1..].iter().zip(&row[panel + 1..]).rev() {
+                add_products(simd, tile, solved, &mut sums);
             }
             let left = f64x8::load_array(simd, row[panel]) - totals(sums);
-                    below = packed(simd, backward_in_tile(simd, &tiles[0], &left));
-            row[panel] = *below;
-                }
-                for w in row.as_flattened_mut() {
-                    *w = tame(*w, 1e200);
-                }
-            });
+            row[panel] = *packed(simd, backward_in_tile(simd, &tiles[0], &left));
+        }
+        for w in row.as_flattened_mut() {
+            *w = tame(*w, 1e200);
+        }
     }
 }
 

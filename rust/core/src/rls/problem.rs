@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::linalg::{Columns, QUEUE_ROWS, Queue, Ticket, Triangle, dot};
 use crate::rows::Dense;
 use crate::simd::vectors::f64x8;
-use crate::simd::{LANES, Lanes, SimdBase, SimdFloat, padded, tame};
+use crate::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat, padded, tame};
 use crate::{Result, dispatch};
 
 /// Where the predictions made before each row go, in order. It may be empty.
@@ -107,6 +107,7 @@ impl Problem {
 
     /// Adds rows with their `targets`, each as the ticket says but for its entry of `weights`.
     /// A negative weight takes a row out.
+    #[inline(always)]
     pub fn push(
         &mut self,
         rows: Dense<f64>,
@@ -116,9 +117,9 @@ impl Problem {
         sink: &mut Sink,
     ) {
         let first = self.next_place(sink);
-        let (places, decay, centered) = (first..first + weights.len(), ticket.decay, self.centered);
+        let (decay, centered) = (ticket.decay, self.centered);
         let (mut total, steps) = (self.total_weight, &mut [0.0; QUEUE_ROWS][..weights.len()]);
-        self.queue.tickets.resize(places.end, ticket);
+        self.queue.tickets.resize(first + weights.len(), ticket);
         for ((joining, step), &weight) in
             self.queue.tickets[first..].iter_mut().zip(&mut *steps).zip(weights)
         {
@@ -129,20 +130,37 @@ impl Problem {
             }
         }
         self.total_weight = total;
+        dispatch!(simd => self.centre(simd, [rows, targets], weights, steps, decay));
+    }
 
+    /// Queues the latest rows less the means, which each then moves by its step.
+    #[inline(always)]
+    fn centre<S: Simd>(
+        &mut self,
+        simd: S,
+        [rows, targets]: [Dense<f64>; 2],
+        weights: &[f64],
+        steps: &[f64],
+        decay: f64,
+    ) {
+        let places = self.queue.tickets.len() - weights.len()..self.queue.tickets.len();
         let Columns { rows: queued, predictions, energy: energies } =
             self.queue.columns(&self.triangle);
         let (panels, groups) = (energies.len(), self.means.iter_mut().zip(&mut self.energy));
-        dispatch!(simd => for (group, (kept_mean, kept_energy)) in groups.enumerate() {
+        for (group, (kept_mean, kept_energy)) in groups.enumerate() {
             let side = group.checked_sub(panels);
-            let (source, column) = side.map_or((rows, group * LANES), |side| (targets, side * LANES));
-            let (mut mean, mut energy) = (f64x8::load_array(simd, *kept_mean), f64x8::load_array(simd, *kept_energy));
+            let (source, column) =
+                side.map_or((rows, group * LANES), |side| (targets, side * LANES));
+            let (mut mean, mut energy) =
+                (f64x8::load_array(simd, *kept_mean), f64x8::load_array(simd, *kept_energy));
             let notes = match side {
                 Some(side) => &mut predictions[side][places.clone()],
                 None => &mut energies[group][places.clone()],
             };
             let outs = queued[group][places.clone()].iter_mut().zip(notes);
-            for (index, ((row, note), (&weight, &step))) in outs.zip(weights.iter().zip(&*steps)).enumerate() {
+            for (index, ((row, note), (&weight, &step))) in
+                outs.zip(weights.iter().zip(steps)).enumerate()
+            {
                 let raw = padded(simd, &source.row(index)[column..], 0.0);
                 energy = energy.mul_add(decay, raw * weight * raw);
                 *row = *(raw - mean);
@@ -151,12 +169,12 @@ impl Problem {
                 } else if self.unpenalized {
                     *note = *energy;
                 }
-                if centered {
+                if self.centered {
                     mean = (raw - mean).mul_add(step, mean);
                 }
             }
             (*kept_mean, *kept_energy) = (*mean, *energy);
-        });
+        }
     }
 
     /// [`Self::push`] for one row, with no forgetting and no prediction.
