@@ -25,7 +25,8 @@ pub enum Output {
     Probability,
     /// Like `Probability`, the logarithm of the joint probability of the row and each class.
     Joint,
-    /// The uncertainty of each column of the prediction, as a standard deviation.
+    /// The uncertainty of each column of the prediction, as a standard deviation; or the
+    /// distance from a row to its cluster's centre.
     Spread,
     /// New features.
     Transform,

@@ -107,7 +107,6 @@ impl Problem {
 
     /// Adds rows with their `targets`, each as the ticket says but for its entry of `weights`.
     /// A negative weight takes a row out.
-    #[inline(always)]
     pub fn push(
         &mut self,
         rows: Dense<f64>,
