@@ -98,6 +98,23 @@ def batches(small: bool, form: str, rows: int, size: int) -> Work:
     return hashed_race(ours, frame if form == "pandas" else dicts, hasher, dicts, y, size)
 
 
+@case("pipeline/predict_proba/pandas", threads=2)
+def scoring(small: bool) -> Work:
+    """Twenty-six ids. scikit-learn's hasher is given dicts that are made beforehand."""
+    frame, dicts, y = clicks(100_000)
+    hasher, model = FeatureHasher(alternate_sign=False), ours().partial_fit(frame, y)
+
+    def run(predict: Any) -> Run:
+        return Run(predict, quality=lambda found: log_loss(y, found))
+
+    def peer() -> Run:
+        learner = SGDClassifier(**SGD, shuffle=False)
+        learner.partial_fit(hasher.transform(dicts), y, np.unique(y))
+        return run(lambda: learner.predict_proba(hasher.transform(dicts)))
+
+    return Work(len(y), run(lambda: model.predict_proba(frame)), {"scikit-learn": peer}, "log loss")
+
+
 @case("pipeline/partial_fit/text")
 def text(small: bool) -> Work:
     """Words and pairs of words from text messages."""

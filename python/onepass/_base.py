@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import inspect
 from functools import cache
 from os import PathLike
@@ -20,7 +21,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from . import _input, _spec
-from ._core import Core
+from ._core import Core, Events
 from ._scoring import ClassScoring, Frozen, Scoring, flat
 
 
@@ -65,7 +66,7 @@ class Fitted:
         raise AttributeError(f"{self.name} is learned, and cannot be set")
 
 
-class Learner(Scoring, BaseEstimator):
+class Learner(Events, Scoring, BaseEstimator):
     """A learner whose state lives in the core. A subclass adds a signature and `Fitted` names."""
 
     _takes_several_targets: ClassVar[bool] = False
@@ -78,6 +79,11 @@ class Learner(Scoring, BaseEstimator):
         kind: type = type(self)
         if self._core is not None and name in _parameter_names(kind):
             self._retuned = True
+        self._remember(None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle's oldest protocols cannot rebuild a native base class by themselves.
+        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as the parameters."""
@@ -107,7 +113,12 @@ class Learner(Scoring, BaseEstimator):
         if self._retuned:
             core.retune(_spec.dumps(self))
             self._retuned = False
+        self._remember_if_current()
         return core
+
+    def _remember_if_current(self) -> None:
+        """Let calls on one event go straight to the core, until an attribute is set."""
+        self._remember(None if self._retuned else self._core)
 
     def _fitted(self) -> Core:
         core = self._core
@@ -154,11 +165,6 @@ class Learner(Scoring, BaseEstimator):
     def progressive(self, X: Any, y: Any = None, sample_weight: Any = None) -> NDArray[np.float64]:
         """Predict each row, then learn from it, and return the predictions."""
         return flat(self._feed(self._learning(), "progressive", X, y, sample_weight))
-
-    def learn_one(self, x: Any, y: Any = None, w: float = 1.0) -> None:
-        """Learn from one row with weight `w`."""
-        core = self._core
-        (self._learning() if core is None or self._retuned else core).learn_one(x, y, w)
 
     def freeze(self) -> Frozen:
         """An immutable scorer with the predictions of this moment."""

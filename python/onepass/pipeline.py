@@ -231,20 +231,12 @@ class Pipeline(RecordScoring, Wrapper):
             self.encoder._check_unchanged(core)
             core.retune(_spec.dumps(self.learner))
         self._retuned = False
-        self._remember(core)
+        self._remember_if_current()
         return core
 
     def _scoring(self) -> Core:
-        if self._core is not None and not self._retuned:
-            self._remember(self._core)
+        self._remember_if_current()
         return self._core or self._blank()
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        self._remember(None)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.encoder, self.learner), self.__getstate__()
 
     def _feed(self, core: Core, call: str, X: Any, y: Any, weight: Any, classes: Any = None) -> Any:
         self.encoder._check_frame(core, X)

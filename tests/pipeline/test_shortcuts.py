@@ -18,16 +18,37 @@ def pipeline():
     return op.Pipeline(op.Encoder(16, numbers=["x"], categorical=["c"]), op.FTRLClassifier())
 
 
+@pytest.mark.parametrize(
+    "learner",
+    [
+        op.RLSRegressor,
+        lambda: op.MLPRegressor(hidden_layer_sizes=(4,), random_state=0),
+        op.MultinomialNB,
+    ],
+)
+def test_a_table_of_numbers_reads_as_its_dicts(tmp_path, learner):
+    values = np.random.default_rng(0).exponential(size=(30_000, 3)).round(3)
+    frame = pd.DataFrame(values, columns=["a", "b", "c"]).mask(values > 6)
+    frame["y"] = (values[:, 0] > values[:, 1]).astype(int)
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    sources = (tmp_path / "log.csv", frame.to_dict("records"))
+    table, dicts = (op.replay(source, learner(), label="y", threads=1) for source in sources)
+    assert table.metrics == dicts.metrics
+
+
 @pytest.mark.parametrize("width", [1, 800])
 def test_a_table_reads_as_its_dicts(tmp_path, width):
     rng = np.random.default_rng(0)
     spellings = ["", "-", ".", "-0", "5.", "-.5", "1.2.3", "1e3", "+4", "-12345678", "123456789"]
     spellings += [f"{rng.normal() * 10 ** (k % 6):.{k % 7}f}" for k in range(200)]
-    frame = pd.DataFrame(rng.choice(spellings, (300, width))).add_prefix("n")
-    frame = frame.assign(c=rng.choice(WORDS, 300), x=spellings[:150] * 2, y=[0, 1] * 150)
+    # Long enough for blocks that are read after the columns are known.
+    rows = 300 if width > 1 else 30_000
+    frame = pd.DataFrame(rng.choice(spellings, (rows, width + 1))).add_prefix("n")
+    frame = frame.rename(columns={"n0": "x"})
+    frame = frame.assign(c=rng.choice(WORDS, rows), y=rng.integers(2, size=rows))
     frame.to_csv(tmp_path / "log.csv", index=False)
     sources = (tmp_path / "log.csv", frame.to_dict("records"))
-    table, dicts = (op.replay(source, pipeline(), label="y") for source in sources)
+    table, dicts = (op.replay(source, pipeline(), label="y", threads=1) for source in sources)
     assert table.metrics == dicts.metrics
     assert table.model.columns_ == dicts.model.columns_
 

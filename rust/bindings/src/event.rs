@@ -12,6 +12,7 @@ use pyo3::types::{PyDict, PyFloat, PyList};
 use crate::arrays::{self, MatrixArgument};
 use crate::errors::OrRaise;
 use crate::model::{Core, output};
+use crate::shared::UnderGil;
 use crate::values;
 
 /// Hands `work` the event `x` as a matrix of one row.
@@ -115,6 +116,25 @@ pub fn probabilities<'py>(py: Python<'py>, model: &Model, row: Row) -> PyResult<
 }
 
 impl Core {
+    #[inline]
+    fn learn_one(&self, x: &Bound<PyAny>, y: Option<&Bound<PyAny>>, weight: f64) -> PyResult<()> {
+        with_matrix(self, x, |matrix| {
+            let model = &mut self.state.write(x.py())?.model;
+            with_target(model.task(), y, |target| {
+                let learn = |model: &mut Model| {
+                    let mut room = Block::default();
+                    let rows = checked(model, matrix, &mut room)?;
+                    model.learn_one(rows.row(0), target, weight).or_raise()
+                };
+                if model.shape().is_some() {
+                    return learn(model);
+                }
+                let mut first = started_copy(model, matrix, target.columns())?;
+                learn(&mut first).map(|()| *model = first)
+            })
+        })
+    }
+
     /// Scores one event. A model that has seen nothing answers through a blank copy.
     #[inline]
     fn score<'py>(
@@ -136,25 +156,6 @@ impl Core {
 
 #[pymethods]
 impl Core {
-    #[pyo3(signature = (x, y, weight, /))]
-    fn learn_one(&self, x: &Bound<PyAny>, y: Option<&Bound<PyAny>>, weight: f64) -> PyResult<()> {
-        with_matrix(self, x, |matrix| {
-            let model = &mut self.state.write(x.py())?.model;
-            with_target(model.task(), y, |target| {
-                let learn = |model: &mut Model| {
-                    let mut room = Block::default();
-                    let rows = checked(model, matrix, &mut room)?;
-                    model.learn_one(rows.row(0), target, weight).or_raise()
-                };
-                if model.shape().is_some() {
-                    return learn(model);
-                }
-                let mut first = started_copy(model, matrix, target.columns())?;
-                learn(&mut first).map(|()| *model = first)
-            })
-        })
-    }
-
     #[pyo3(signature = (x, /))]
     fn predict_one<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         self.score(x, prediction)
@@ -170,5 +171,56 @@ impl Core {
     fn output_one<'py>(&self, name: &str, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let output = output(name)?;
         self.score(x, |py, model, row| numbers(py, model, output, row))
+    }
+}
+
+/// The base of every learner. It has `learn_one`, because a Python method would add a third to
+/// its time.
+#[pyclass(frozen, subclass, module = "onepass._core")]
+pub struct Events {
+    /// The subclass's core, while that is known to be current.
+    core: UnderGil<Py<Core>>,
+}
+
+impl Events {
+    pub fn blank() -> Self {
+        Self { core: UnderGil::empty() }
+    }
+
+    /// The core, from the subclass's method `asked` unless it is remembered.
+    #[inline(always)]
+    pub fn core<'py>(this: &Bound<'py, Self>, asked: &str) -> PyResult<Bound<'py, Core>> {
+        let (py, remembered) = (this.py(), &this.get().core);
+        let Some(known) = remembered.replace(py, None) else {
+            return Ok(this.call_method0(asked)?.cast_into()?);
+        };
+        let core = known.bind(py).clone();
+        remembered.replace(py, Some(known));
+        Ok(core)
+    }
+}
+
+#[pymethods]
+impl Events {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs))]
+    fn new(_args: &Bound<PyAny>, _kwargs: Option<&Bound<PyAny>>) -> Self {
+        Self::blank()
+    }
+
+    #[pyo3(signature = (core, /))]
+    fn _remember(&self, py: Python, core: Option<Py<Core>>) {
+        self.core.replace(py, core);
+    }
+
+    /// Learn from one row with weight `w`.
+    #[pyo3(signature = (x, y = None, w = 1.0))]
+    fn learn_one(
+        this: &Bound<Self>,
+        x: &Bound<PyAny>,
+        y: Option<&Bound<PyAny>>,
+        w: f64,
+    ) -> PyResult<()> {
+        Self::core(this, "_learning")?.get().learn_one(x, y, w)
     }
 }

@@ -52,6 +52,7 @@ fn simd_levels() -> Vec<&'static str> {
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<model::Core>()?;
+    module.add_class::<event::Events>()?;
     module.add_class::<record_event::RecordEvents>()?;
     module.add_class::<drift::Detector>()?;
     module.add_class::<oco::Player>()?;

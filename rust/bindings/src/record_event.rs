@@ -10,7 +10,7 @@ use pyo3::types::PyDict;
 
 use crate::dicts::{DictReader, InPlace, Items};
 use crate::errors::OrRaise;
-use crate::event::{numbers, prediction, probabilities, with_target};
+use crate::event::{Events, numbers, prediction, probabilities, with_target};
 use crate::model::{Core, output};
 use crate::shared::UnderGil;
 
@@ -156,16 +156,14 @@ impl Room {
 
 /// The base of pipelines and their scorers. It has the methods for one record, because a Python
 /// method around them would add a fifth to their time.
-#[pyclass(frozen, subclass, module = "onepass._core")]
+#[pyclass(frozen, subclass, extends = Events, module = "onepass._core")]
 pub struct RecordEvents {
-    /// The subclass's core, while that is known to be current.
-    core: UnderGil<Py<Core>>,
     /// Taken out during a call, because another may begin before that ends.
     room: UnderGil<Box<Room>>,
 }
 
 impl RecordEvents {
-    /// Hands `work` the core, from the subclass's method `asked` unless it is remembered.
+    /// Hands `work` the room and [`Events::core`].
     #[inline(always)]
     fn call<T>(
         this: &Bound<Self>,
@@ -173,14 +171,7 @@ impl RecordEvents {
         work: impl FnOnce(&mut Room, &Core) -> PyResult<T>,
     ) -> PyResult<T> {
         let (py, own) = (this.py(), this.get());
-        let core = match own.core.replace(py, None) {
-            Some(known) => {
-                let core = known.bind(py).clone();
-                own.core.replace(py, Some(known));
-                core
-            }
-            None => this.call_method0(asked)?.cast_into()?,
-        };
+        let core = Events::core(this.as_super(), asked)?;
         let mut room = own.room.replace(py, None).unwrap_or_default();
         let outcome = work(&mut room, core.get());
         own.room.replace(py, Some(room));
@@ -192,13 +183,8 @@ impl RecordEvents {
 impl RecordEvents {
     #[new]
     #[pyo3(signature = (*_args, **_kwargs))]
-    fn new(_args: &Object, _kwargs: Option<&Object>) -> Self {
-        Self { core: UnderGil::empty(), room: UnderGil::empty() }
-    }
-
-    #[pyo3(signature = (core, /))]
-    fn _remember(&self, py: Python, core: Option<Py<Core>>) {
-        self.core.replace(py, core);
+    fn new(_args: &Object, _kwargs: Option<&Object>) -> PyClassInitializer<Self> {
+        PyClassInitializer::from(Events::blank()).add_subclass(Self { room: UnderGil::empty() })
     }
 
     /// The output called `name` of a learner that has no classes.

@@ -35,10 +35,7 @@ impl RecordStream {
         }
         let mut reader = DictReader::default();
         for (row, record) in records.iter().enumerate() {
-            reader.push(&record).map_err(|error| {
-                let message = format!("row {row}: {}", error.value(x.py()));
-                PyErr::from_type(error.get_type(x.py()), message)
-            })?;
+            reader.push_at(&record, format_args!("row {row}"))?;
         }
         Ok(Self::Short(Box::new(reader)))
     }

@@ -85,10 +85,7 @@ impl Dicts {
     fn read(&mut self, py: Python, limit: usize) -> PyResult<()> {
         self.reader.clear();
         for record in self.dicts.bind(py).clone().take(limit.min(BLOCK_RECORDS)) {
-            self.reader.push(&record?).map_err(|error| {
-                let message = format!("the records, row {}: {}", self.row, error.value(py));
-                PyErr::from_type(error.get_type(py), message)
-            })?;
+            self.reader.push_at(&record?, format_args!("the records, row {}", self.row))?;
             self.row += 1;
             if self.reader.list.cells() >= BLOCK_CELLS {
                 break;

@@ -90,7 +90,8 @@ pub trait Records {
     }
 
     /// A record of text cells that lie in a line, as `(text, starts)`: field `i` is
-    /// `text[starts[i]..starts[i + 1] - 1]`. The encoder reads those eight bytes at a time.
+    /// `text[starts[i]..starts[i + 1] - 1]`. The encoder reads those eight bytes at a time, so
+    /// it is quickest if `text` runs on past the last.
     #[inline(always)]
     fn line(&self, _record: usize) -> Option<(&[u8], &[u32])> {
         None

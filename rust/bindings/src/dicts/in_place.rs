@@ -33,10 +33,15 @@ fn bucket(key: &Bound<PyAny>) -> usize {
 }
 
 impl Keys {
+    #[inline(always)]
+    fn names(&self, field: usize, key: *mut ffi::PyObject) -> bool {
+        matches!(self.objects.get(field), Some(Some(known)) if known.as_ptr() == key)
+    }
+
     /// The field of `key`. Keys that share a guess are found if they come where they are `expected`.
     #[inline(always)]
     pub fn find(&self, key: &Bound<PyAny>, expected: usize) -> Option<usize> {
-        let names = |field: usize| matches!(self.objects.get(field), Some(Some(k)) if k.is(key));
+        let names = |field: usize| self.names(field, key.as_ptr());
         let guess = usize::from(self.guesses[bucket(key)]);
         if names(guess) { Some(guess) } else { names(expected).then_some(expected) }
     }
@@ -50,23 +55,6 @@ impl Keys {
             old.drop_ref(key.py());
         }
     }
-}
-
-/// Visits each key and value. They live only until Python code runs, so a visitor that may run
-/// any takes its own references first.
-#[inline(always)]
-pub(super) fn each_item<'py, E>(
-    dict: &Bound<'py, PyDict>,
-    mut visit: impl FnMut(Borrowed<'_, 'py, PyAny>, Borrowed<'_, 'py, PyAny>) -> Result<(), E>,
-) -> Result<(), E> {
-    let (mut cursor, mut key, mut value) = (0, std::ptr::null_mut(), std::ptr::null_mut());
-    // SAFETY: the GIL is held, and the dict keeps both objects alive as described above.
-    unsafe {
-        while ffi::PyDict_Next(dict.as_ptr(), &mut cursor, &mut key, &mut value) != 0 {
-            visit(Borrowed::from_ptr(dict.py(), key), Borrowed::from_ptr(dict.py(), value))?;
-        }
-    }
-    Ok(())
 }
 
 /// The cell of a value that can be read without Python code, or else a reference to the value.
@@ -118,9 +106,16 @@ fn prefetch_at(object: *mut ffi::PyObject) {
     prefetch(start, 55);
 }
 
-/// Room for the field and the value of each item of a dict.
+#[derive(Clone, Copy, Default)]
+struct Item {
+    key: *mut ffi::PyObject,
+    value: *mut ffi::PyObject,
+    field: usize,
+}
+
+/// Room for the items of a dict.
 #[derive(Default)]
-pub struct Items(Vec<(usize, *mut ffi::PyObject)>);
+pub struct Items(Vec<Item>);
 
 // SAFETY: the pointers are read only during the call that stored them.
 unsafe impl Send for Items {}
@@ -129,7 +124,7 @@ unsafe impl Send for Items {}
 pub struct InPlace<'a, 'py> {
     py: Python<'py>,
     list: &'a RecordList,
-    items: &'a [(usize, *mut ffi::PyObject)],
+    items: &'a [Item],
     broken: Flag<bool>,
 }
 
@@ -150,20 +145,24 @@ impl DictReader {
         dict: &'a Bound<'py, PyDict>,
         Items(items): &'a mut Items,
     ) -> Option<InPlace<'a, 'py>> {
-        items.clear();
-        let mut expected = 0;
-        let gathered = each_item(dict, |key, value| {
+        items.resize(dict.len(), Item::default());
+        let mut cursor = 0;
+        for Item { key, value, .. } in items.iter_mut() {
+            // SAFETY: the GIL is held, and the dict has as many items as are asked for.
+            unsafe { ffi::PyDict_Next(dict.as_ptr(), &mut cursor, key, value) };
             // All the values are on their way before the first is read.
-            prefetch_at(value.as_ptr());
-            let field = match self.keys.find(&key, expected) {
-                Some(field) => field,
-                None => self.field_by_text(&key).ok_or(())?,
-            };
-            items.push((field, value.as_ptr()));
-            expected = field + 1;
-            Ok::<(), ()>(())
-        });
-        gathered.ok()?;
+            prefetch_at(*value);
+        }
+        let mut expected = 0;
+        for Item { key, field, .. } in items.iter_mut() {
+            // Most dicts have the keys of the last one.
+            if !self.keys.names(*field, *key) {
+                // SAFETY: the dict keeps the key alive.
+                let key = unsafe { Borrowed::from_ptr(dict.py(), *key) };
+                *field = self.keys.find(&key, expected).or_else(|| self.field_by_text(&key))?;
+            }
+            expected = *field + 1;
+        }
         Some(InPlace { py: dict.py(), list: &self.list, items, broken: Flag::new(false) })
     }
 
@@ -208,7 +207,7 @@ impl Records for InPlace<'_, '_> {
 
     #[inline(always)]
     fn visit<'a>(&'a self, _: usize, mut visit: impl FnMut(usize, Cell<'a>)) {
-        for &(field, value) in if self.is_whole() { self.items } else { &[] } {
+        for &Item { field, value, .. } in if self.is_whole() { self.items } else { &[] } {
             // SAFETY: the dict has not changed, as the maker of the view promised. After a rare
             // value, nothing more is read.
             match plain_cell(unsafe { Borrowed::from_ptr(self.py, value) }) {

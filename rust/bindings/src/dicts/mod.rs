@@ -6,12 +6,12 @@ use onepass_core::features::RecordList;
 use onepass_core::records::{Cell, Records};
 use onepass_replay::source::MAX_DEPTH;
 use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
+use pyo3::{ffi, intern};
 
 pub use in_place::{InPlace, Items};
-use in_place::{Keys, each_item, plain_cell};
+use in_place::{Keys, plain_cell};
 
 /// Copies dicts into a list of records. Nested keys are joined by dots.
 #[derive(Default)]
@@ -46,16 +46,33 @@ impl DictReader {
         outcome
     }
 
+    /// [`Self::push`] for one of many records, whose `place` an error then names.
+    #[inline]
+    pub fn push_at(&mut self, record: &Bound<PyAny>, place: std::fmt::Arguments) -> PyResult<()> {
+        self.push(record).map_err(|error| {
+            let py = record.py();
+            PyErr::from_type(error.get_type(py), format!("{place}: {}", error.value(py)))
+        })
+    }
+
     #[inline]
     fn read_dict(&mut self, dict: &Bound<PyDict>) -> PyResult<()> {
+        let (mut cursor, mut key, mut value) = (0, std::ptr::null_mut(), std::ptr::null_mut());
         let mut expected = 0;
-        each_item(dict, |key, value| {
+        loop {
+            // SAFETY: the GIL is held. The dict keeps both borrowed objects alive until Python
+            // code runs, and every step below that may run any takes its own references first.
+            let (key, value) = unsafe {
+                if ffi::PyDict_Next(dict.as_ptr(), &mut cursor, &mut key, &mut value) == 0 {
+                    return Ok(());
+                }
+                (Borrowed::from_ptr(dict.py(), key), Borrowed::from_ptr(dict.py(), value))
+            };
             expected = 1 + match self.keys.find(&key, expected) {
                 Some(field) => self.read_value(field, &value, 0).map(|()| field)?,
                 None => self.read_item(key.to_owned(), value.to_owned())?,
             };
-            Ok(())
-        })
+        }
     }
 
     /// Reads an item whose key has to be looked up by its text, and returns its field.

@@ -34,8 +34,8 @@ pub fn marks(cell: &[u8], mark: u8) -> Option<Marks> {
     let number = unsigned(cell);
     let lead = digits(number);
     let (mut rest, mut thousands) = (&number[lead..], false);
-    if (1..=3).contains(&lead) && number[0] != b'0' && rest.len() > 3 {
-        let gap = GAPS.into_iter().chain([&other[..]]).find(|gap| rest.starts_with(gap));
+    if (1..=3).contains(&lead) && number[0] != b'0' && rest.len() > 3 && rest[0] != mark {
+        let gap = [&other[..]].into_iter().chain(GAPS).find(|gap| rest.starts_with(gap));
         while let Some(group) =
             gap.and_then(|gap| rest.strip_prefix(gap)).filter(|g| digits(g) == 3)
         {
@@ -76,6 +76,7 @@ impl Amount {
     #[inline(never)]
     pub fn of(cell: Cell) -> Option<Self> {
         let Cell::Text(text) = cell else { return None };
+        text.iter().find(|byte| matches!(byte, b'$' | b'%' | 0x80..))?;
         let text = str::from_utf8(text).ok()?.trim();
         let owed = text.strip_prefix('(').and_then(|inner| inner.strip_suffix(')'));
         let signed = owed.or(text.strip_prefix('-'));

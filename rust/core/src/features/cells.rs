@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::numerals::packed_digits;
 use super::time;
 use crate::records::Cell;
 use crate::rows::MAX_MAGNITUDE;
@@ -49,12 +50,14 @@ fn keyword(text: &[u8]) -> Keyword {
     }
 }
 
-/// By first byte, whether text may be a keyword.
-static BEGINS_KEYWORD: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0);
+/// By first byte, a bit for each length up to eight at which text is surely no keyword. Lengths
+/// from one to three are left out, and 0 is put in, to suit [`is_short_and_plain`].
+static SAFE_LENGTHS: [u16; 256] = {
+    let (mut table, mut byte) = ([0b1_1111_0001; 256], 0);
     while byte < 256 {
-        table[byte] =
-            matches!((byte as u8).to_ascii_lowercase(), b'n' | b't' | b'f' | b'?' | b'\\');
+        if matches!((byte as u8).to_ascii_lowercase(), b'n' | b't' | b'f' | b'?' | b'\\') {
+            table[byte] = 0b1_1100_0001;
+        }
         byte += 1;
     }
     table
@@ -114,50 +117,7 @@ pub fn digits(text: &[u8]) -> Option<u32> {
             byte(0) | byte(len / 2) | byte(len - 1)
         }
     };
-    let (value, valid) = packed_digits(word, len);
-    valid.then_some(value)
-}
-
-/// The value of the first `len` bytes of `word`, and whether they are all digits.
-#[inline(always)]
-pub(super) fn packed_digits(word: u64, len: usize) -> (u32, bool) {
-    let digits = aligned(word, len);
-    (value_of(digits), non_digits(digits) == 0)
-}
-
-/// The value of the first `len` bytes of `word`, if they are digits around at most one point.
-/// `len` is 1 to 8. The digits and the power of ten are exact, so the quotient is rounded rightly.
-#[inline(always)]
-pub(super) fn packed_decimal(word: u64, len: usize) -> Option<f64> {
-    const DIVISORS: [f64; 9] = [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1.0, 1.0];
-    let bytes = aligned(word, len);
-    let point = non_digits(bytes) >> 7;
-    let before = bytes & point.wrapping_sub(u64::from(point != 0));
-    let is_point = bytes & point.wrapping_mul(0xFF) == point.wrapping_mul(u64::from(b'.' ^ b'0'));
-    let valid = is_point & (point & point.wrapping_sub(1) == 0) & (len > usize::from(point != 0));
-    let digits = (bytes & !point.wrapping_mul(0xFF) ^ before) | before << 8;
-    valid.then(|| f64::from(value_of(digits)) / DIVISORS[point.trailing_zeros() as usize / 8])
-}
-
-const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-
-/// The first `len` bytes of `word` as the last of eight, with each digit as its value.
-#[inline(always)]
-fn aligned(word: u64, len: usize) -> u64 {
-    (word ^ (0x30 * EACH_BYTE)).wrapping_shl(64u32.wrapping_sub(8 * len as u32))
-}
-
-/// The top bit of each byte above 9.
-#[inline(always)]
-fn non_digits(bytes: u64) -> u64 {
-    (bytes | bytes.wrapping_add(0x76 * EACH_BYTE)) & (0x80 * EACH_BYTE)
-}
-
-#[inline(always)]
-fn value_of(digits: u64) -> u32 {
-    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
-    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
-    (fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32
+    packed_digits(word, len)
 }
 
 /// NaN if the text is no number.
@@ -221,15 +181,15 @@ fn truth(value: bool) -> &'static [u8] {
 pub(super) fn is_plain(text: &[u8]) -> bool {
     match text {
         [] | [.., b'.', _] => false,
-        [first, ..] => (text.len() > 5) | !BEGINS_KEYWORD[usize::from(*first)],
+        [first, ..] => (text.len() > 5) | (SAFE_LENGTHS[usize::from(*first)] & 1 << 5 != 0),
     }
 }
 
-/// [`is_plain`] without a branch, for four to eight bytes: the first four and the last four.
+/// Whether text is empty, or four to eight bytes and plain, from its first four bytes and its last
+/// four. No branch depends on which of those lengths it has.
 #[inline(always)]
-pub(super) fn is_short_and_plain(head: u32, tail: u32, len: usize) -> bool {
-    let shortest = 4 + 2 * usize::from(BEGINS_KEYWORD[usize::from(head as u8)]);
-    (len >= shortest) & (len <= 8) & ((tail >> 16) as u8 != b'.')
+pub(super) fn is_short_and_plain(head: [u8; 4], tail: [u8; 4], len: usize) -> bool {
+    len <= 8 && u32::from(SAFE_LENGTHS[usize::from(head[0])]) >> len & 1 != 0 && tail[2] != b'.'
 }
 
 #[inline(always)]
@@ -253,23 +213,5 @@ pub fn spell(cell: Cell<'_>) -> Cow<'_, [u8]> {
     match cell {
         Cell::Text(text) => respelled(text).into(),
         _ => with_spelling(cell, <[u8]>::to_vec).into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn packed_decimals_are_those_of_the_standard_library() {
-        let alphabet = b"01234567890123456789....-e/:\xae\xff";
-        for round in 0..200_000u64 {
-            let picks = xxhash_rust::xxh3::xxh3_64(&round.to_le_bytes()).to_le_bytes();
-            let bytes = picks.map(|pick| alphabet[usize::from(pick) % alphabet.len()]);
-            let text = &bytes[..1 + round as usize % 8];
-            let plain = text.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
-            let expected = str::from_utf8(text).ok().filter(|_| plain).and_then(|t| t.parse().ok());
-            assert_eq!(packed_decimal(u64::from_le_bytes(bytes), text.len()), expected, "{text:?}");
-        }
     }
 }

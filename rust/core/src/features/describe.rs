@@ -49,7 +49,7 @@ impl Encoder {
         visit: &mut dyn FnMut(Unnamed),
     ) -> Result<(), String> {
         block.begin(&self.schema, records);
-        block.terms.read(&self.schema, &block.plan.fields, records, record);
+        block.terms.read(&self.schema, &block.plan.fields, records, record, &[]);
         self.schema.write_terms(0, block)?;
         self.fill(block);
         let mut cells = Vec::with_capacity(block.terms.list.len());

@@ -1,11 +1,13 @@
-//! The shortcut from a plain record to its hashed row. It gives the features of `terms` in the
-//! same order, and leaves rare records to it.
+//! The shortcuts from a plain record to its row. They give the features of `terms` in the same
+//! order, and leave rare records to it.
 
 use std::hint::select_unpredictable;
 
 use super::cells::{self, LARGEST_EXACT};
+use super::dense::{Entry, Place};
 use super::encoded::{Encoded, Pending};
 use super::keys::{self, Tag};
+use super::numerals::{EMPTY, UNREAD};
 use super::plan::{Action, Field};
 use super::schema::Schema;
 use super::terms::quantity;
@@ -13,6 +15,7 @@ use super::tile::Strip;
 use super::{Numeric, time};
 use crate::records::{Cell, Records, TILE};
 use crate::rows::MAX_MAGNITUDE;
+use crate::settings::Layout;
 
 /// The least and the most room for a row that takes the shortcut. Writes wrap around within it,
 /// so none is checked.
@@ -57,7 +60,7 @@ impl<const RAW: bool> Writer<'_, RAW> {
     }
 
     #[inline(always)]
-    fn number(&mut self, field: &Field, value: f64, present: bool, fine: fn(u64, f64) -> u64) {
+    fn number(&mut self, field: &Field, value: f64, present: bool) {
         if RAW {
             return self.put(field.value_key, value as f32, present & (value as f32 != 0.0));
         }
@@ -66,8 +69,8 @@ impl<const RAW: bool> Writer<'_, RAW> {
         self.pending.truncate(waiting + usize::from(present));
         self.put(field.value_key, 0.0, present);
         if self.buckets {
-            self.put(keys::coarse(field.seed, value), 1.0, present);
-            self.put(fine(field.seed, value), 1.0, present);
+            self.put(field.salts.coarse(value), 1.0, present);
+            self.put(field.salts.fine(value), 1.0, present);
         }
     }
 
@@ -78,29 +81,31 @@ impl<const RAW: bool> Writer<'_, RAW> {
             Cell::Number(value)
                 if field.action == Action::Number && value.abs() < LARGEST_EXACT as f64 =>
             {
-                self.number(field, value, true, keys::fine);
+                self.number(field, value, true);
             }
             Cell::Text(text) if field.action == Action::Category && cells::is_plain(text) => {
-                self.put(keys::text(field.seed, text), 1.0, true);
+                self.put(field.salts.text(text), 1.0, true);
             }
             Cell::Feature { name, value }
                 if field.action == Action::Category && value.abs() <= MAX_MAGNITUDE =>
             {
-                self.put(keys::text(field.seed, name), value as f32, value as f32 != 0.0);
+                self.put(field.salts.text(name), value as f32, value as f32 != 0.0);
             }
             Cell::Missing | Cell::Text([]) => return Needs::Nothing,
             _ => match field.action {
                 Action::Number if let Some(value) = quantity(cell) => {
-                    self.number(field, value, true, keys::fine)
+                    self.number(field, value, true)
                 }
                 Action::Category if !matches!(cell, Cell::Feature { .. }) => {
-                    let Some(key) = keys::category(field.seed, cell) else { return Needs::Nothing };
+                    let Some(key) = keys::category(field.salts.seed, cell) else {
+                        return Needs::Nothing;
+                    };
                     self.put(key, 1.0, true);
                 }
                 Action::Time if let Some(wall) = time::wall_clock(cell, field.day_first) => {
                     let [hour, weekday] = time::hour_and_weekday(wall);
-                    self.put(keys::tagged(field.seed, Tag::Hour, hour), 1.0, true);
-                    self.put(keys::tagged(field.seed, Tag::Weekday, weekday), 1.0, true);
+                    self.put(keys::tagged(field.salts.seed, Tag::Hour, hour), 1.0, true);
+                    self.put(keys::tagged(field.salts.seed, Tag::Weekday, weekday), 1.0, true);
                 }
                 Action::Skip => return Needs::Nothing,
                 Action::Inactive => return unless_missing(Needs::NewColumn),
@@ -117,13 +122,15 @@ impl<const RAW: bool> Writer<'_, RAW> {
     fn ids(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> usize {
         for (taken, (field, bounds)) in fields.iter().zip(starts.windows(2)).enumerate() {
             let (start, len) = (bounds[0] as usize, bounds[1].wrapping_sub(bounds[0] + 1) as usize);
-            let Some(word) = word_at(text, start) else { return taken };
-            let tail = word.wrapping_shr((8 * len as u32).wrapping_sub(32)) as u32;
-            let is_short = cells::is_short_and_plain(word as u32, tail, len) | (len == 0);
-            let key = match is_short {
-                true => keys::short(field.seed, word as u32, tail, len),
+            let four = |bytes: &[u8; 12], at: usize| *bytes[at..].first_chunk().unwrap_or(&[0; 4]);
+            let Some(bytes) = text.get(start..start + 12).and_then(<[u8]>::first_chunk) else {
+                return taken;
+            };
+            let (head, tail) = (four(bytes, 0), four(bytes, len.wrapping_sub(4) % 8));
+            let key = match cells::is_short_and_plain(head, tail, len) {
+                true => field.salts.short(head, tail, len),
                 false => match text.get(start..start + len) {
-                    Some(id) if cells::is_plain(id) => keys::text(field.seed, id),
+                    Some(id) if cells::is_plain(id) => field.salts.text(id),
                     _ => return taken,
                 },
             };
@@ -133,29 +140,21 @@ impl<const RAW: bool> Writer<'_, RAW> {
         fields.len()
     }
 
-    /// As [`Self::ids`], for cells that are empty or a sign and up to eight bytes of a number.
+    /// As [`Self::ids`], for the [`Numerals`](super::numerals::Numerals) that could be read.
     #[inline(always)]
-    fn numbers(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> usize {
-        for (taken, (field, bounds)) in fields.iter().zip(starts.windows(2)).enumerate() {
-            let (start, len) = (bounds[0] as usize, bounds[1].wrapping_sub(bounds[0] + 1) as usize);
-            let Some(word) = word_at(text, start) else { return taken };
-            let word = select_unpredictable(len == 0, ZEROS, word);
-            if let (value, true) = cells::packed_digits(word, len)
-                && len <= 8
-            {
-                self.number(field, value.into(), len != 0, keys::whole);
-            } else {
-                let minus = usize::from(word as u8 == b'-');
-                let (Some(word), len @ 1..=8) = (word_at(text, start + minus), len - minus) else {
-                    return taken;
-                };
-                let Some(size) = cells::packed_decimal(word, len) else { return taken };
-                let value = f64::from_bits(size.to_bits() | (minus as u64) << 63);
-                self.number(field, value, true, keys::fine);
+    fn numbers(&mut self, fields: &[Field], values: &[f64]) -> usize {
+        for (taken, (field, value)) in fields.iter().zip(values).enumerate() {
+            // As bits, so that the tests do not wait for a move between kinds of register.
+            let bits = value.to_bits();
+            if bits == UNREAD.to_bits() {
+                return taken;
             }
-            self.mark(field, len != 0);
+            let present = bits != EMPTY.to_bits();
+            let value = f64::from_bits(select_unpredictable(present, bits, 0));
+            self.number(field, value, present);
+            self.mark(field, present);
         }
-        fields.len()
+        fields.len().min(values.len())
     }
 
     /// Takes the record at `offset` of a tile.
@@ -164,7 +163,7 @@ impl<const RAW: bool> Writer<'_, RAW> {
         for (field, strip) in fields.iter().zip(strips) {
             let (word, present) = (strip.words[offset], strip.present >> offset & 1 != 0);
             match field.action {
-                Action::Number => self.number(field, f64::from_bits(word), present, keys::fine),
+                Action::Number => self.number(field, f64::from_bits(word), present),
                 _ => self.put(word, 1.0, present),
             }
             self.mark(field, present);
@@ -172,13 +171,15 @@ impl<const RAW: bool> Writer<'_, RAW> {
     }
 
     #[inline(always)]
-    fn line(&mut self, fields: &[Field], text: &[u8], starts: &[u32]) -> u8 {
+    fn line(&mut self, fields: &[Field], text: &[u8], starts: &[u32], numerals: &[f64]) -> u8 {
         let (mut at, mut needs) = (0, 0);
         while let Some(field) = fields.get(at) {
             let run = &fields[at..field.run_end as usize];
             let taken = match field.action {
                 Action::Category => self.ids(run, text, &starts[at..]),
-                Action::Number => self.numbers(run, text, &starts[at..]),
+                Action::Number => {
+                    self.numbers(run, numerals.get(field.rank as usize..).unwrap_or(&[]))
+                }
                 Action::Skip => run.len(),
                 _ => 0,
             };
@@ -191,13 +192,6 @@ impl<const RAW: bool> Writer<'_, RAW> {
         }
         needs
     }
-}
-
-const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
-
-#[inline(always)]
-fn word_at(text: &[u8], start: usize) -> Option<u64> {
-    text.get(start..start + 8)?.first_chunk().map(|&bytes| u64::from_le_bytes(bytes))
 }
 
 impl Schema {
@@ -228,7 +222,7 @@ impl Schema {
             _ if R::BY_COLUMN && out.tile.ready >> (record % TILE) & 1 != 0 => {
                 row.strips(fields, &out.tile.strips, record % TILE)
             }
-            Some((text, starts)) => needs = row.line(fields, text, starts),
+            Some((text, starts)) => needs = row.line(fields, text, starts, out.numerals.of(record)),
             None => records.visit(
                 record,
                 #[inline(always)]
@@ -248,11 +242,35 @@ impl Schema {
             absent &= absent - 1;
         }
         let len = row.len;
-        if needs >= Needs::GeneralWay as u8 || len > last {
+        let has_negative = || row.values[..len].iter().fold(false, |any, &x| any | (x < 0.0));
+        let refused = || RAW && self.declared.layout == Layout::Counts && has_negative();
+        if needs >= Needs::GeneralWay as u8 || len > last || refused() {
             out.pending.truncate(pending);
             return None;
         }
         out.starts.push((first + len) as u32);
         Some(needs == Needs::NewColumn as u8)
+    }
+
+    /// Appends the entries of a dense row, if the record is a line of plain numbers.
+    #[inline]
+    pub(super) fn write_numerals(&self, record: usize, out: &mut Encoded) -> Option<()> {
+        let (slots, values) = (out.plan.slots.as_ref()?, out.numerals.of(record));
+        if values.is_empty() || !values.iter().fold(true, |all, value| all & value.is_finite()) {
+            return None;
+        }
+        if self.numeric() != Numeric::Raw {
+            let numbers = out.plan.numbers.iter().zip(values).zip(out.entries.len() as u32..);
+            out.pending.extend(numbers.map(|((&field, &value), entry)| Pending {
+                entry,
+                column: out.plan.fields[field as usize].column,
+                value,
+            }));
+        }
+        // A number that has a place of its own needs no key.
+        let entry = |(&slot, &value)| Entry { key: 0, value, place: Place::Number(slot) };
+        out.entries.extend(slots.iter().zip(values).map(entry));
+        out.starts.push(out.entries.len() as u32);
+        Some(())
     }
 }

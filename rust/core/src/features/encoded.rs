@@ -4,6 +4,7 @@ use super::Numeric;
 use super::cross::Sides;
 use super::dense::{Claims, Entry, Place};
 use super::names::Naming;
+use super::numerals::Numerals;
 use super::plan::Plan;
 use super::schema::Schema;
 use super::terms::{Role, Terms};
@@ -56,6 +57,7 @@ pub struct Encoded {
     pub(super) claims: Claims,
     pub(super) terms: Terms,
     pub(super) tile: Tile,
+    pub(super) numerals: Numerals,
     pub(super) sides: Sides,
     /// The first entry of each of `terms`, and then that of the interactions.
     pub(super) placed: Vec<u32>,
@@ -151,6 +153,7 @@ impl Schema {
     #[inline]
     pub fn encode<R: Records>(&self, records: &R, out: &mut Encoded) {
         out.begin(self, records);
+        out.numerals.load(&out.plan.numbers, records);
         for record in 0..records.len() {
             if R::BY_COLUMN && out.plan.direct && record.is_multiple_of(TILE) {
                 out.tile.load(&out.plan.fields, records, record);
@@ -158,6 +161,7 @@ impl Schema {
             out.novel |= self.write(records, record, out);
         }
         out.tile.ready = 0;
+        out.numerals.unload();
     }
 
     /// Appends the row of a record, and says whether learning it would change the schema.
@@ -168,8 +172,8 @@ impl Schema {
             out.refuse(record, cause);
             return false;
         }
-        let novel = match self.settings().numeric {
-            _ if !out.plan.direct => None,
+        let novel = match self.numeric() {
+            _ if !out.plan.direct => self.write_numerals(record, out).map(|()| false),
             Numeric::Raw => self.write_direct::<true, _>(records, record, out),
             _ => self.write_direct::<false, _>(records, record, out),
         };
@@ -178,7 +182,7 @@ impl Schema {
 
     #[inline(never)]
     fn write_general(&self, records: &impl Records, record: usize, out: &mut Encoded) -> bool {
-        out.terms.read(self, &out.plan.fields, records, record);
+        out.terms.read(self, &out.plan.fields, records, record, out.numerals.of(record));
         if let Err(cause) = self.write_terms(record, out) {
             out.refuse(record, cause);
             return false;

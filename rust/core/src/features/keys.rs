@@ -32,32 +32,86 @@ pub(super) fn seed(column: &str) -> u64 {
     xxh3_64(column.as_bytes())
 }
 
-#[inline(always)]
-pub(super) fn text(seed: u64, text: &[u8]) -> u64 {
-    match (text.first_chunk(), text.last_chunk()) {
-        (Some(&head), Some(&tail)) if text.len() <= 8 => {
-            short(seed, u32::from_le_bytes(head), u32::from_le_bytes(tail), text.len())
+/// A column's seed, with what the hashes of its usual features need of it worked out.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Salts {
+    pub seed: u64,
+    text: u64,
+    coarse: u64,
+    fine: u64,
+    whole: u64,
+}
+
+impl Salts {
+    pub fn new(seed: u64) -> Self {
+        let [coarse, fine, whole] =
+            [Tag::Coarse, Tag::Fine, Tag::Whole].map(|tag| salt(seed.wrapping_add(tag as u64)));
+        Self { seed, text: salt(seed), coarse, fine, whole }
+    }
+
+    /// The same as [`text`].
+    #[inline(always)]
+    pub fn text(&self, bytes: &[u8]) -> u64 {
+        match (bytes.first_chunk(), bytes.last_chunk()) {
+            (Some(&head), Some(&tail)) if bytes.len() <= 8 => self.short(head, tail, bytes.len()),
+            _ => text(self.seed, bytes),
         }
-        _ => xxh3_64_with_seed(text, seed),
+    }
+
+    /// [`text`] for four to eight bytes, from the first four and the last four.
+    #[inline(always)]
+    pub fn short(&self, head: [u8; 4], tail: [u8; 4], len: usize) -> u64 {
+        let [head, tail] = [u32::from_le_bytes(head), u32::from_le_bytes(tail)];
+        mix((u64::from(head) << 32 | u64::from(tail)) ^ self.text, len)
+    }
+
+    /// The key of a number's sign, exponent and first mantissa bit.
+    #[inline(always)]
+    pub fn coarse(&self, value: f64) -> u64 {
+        salted(self.coarse, (value + 0.0).to_bits() >> COARSE_SHIFT)
+    }
+
+    /// The key of a whole number's value, or of any other's first four mantissa bits.
+    #[inline(always)]
+    pub fn fine(&self, value: f64) -> u64 {
+        if !is_whole(value) {
+            return salted(self.fine, value.to_bits() >> FINE_SHIFT);
+        }
+        if value >= SMALLEST_ID {
+            return category(self.seed, Cell::Number(value)).unwrap_or_default();
+        }
+        salted(self.whole, (value + 0.0).to_bits())
     }
 }
 
-/// XXH3 of four to eight bytes, from the first four and the last four. The library's function
-/// is too large to inline, and branches on the length.
 #[inline(always)]
-pub(super) fn short(seed: u64, head: u32, tail: u32, len: usize) -> u64 {
-    const SECRET: u64 = 0xC73A_B174_C5EC_D5A2;
+pub(super) fn text(seed: u64, text: &[u8]) -> u64 {
+    xxh3_64_with_seed(text, seed)
+}
+
+/// With [`mix`], XXH3 for four to eight bytes. The library's function is too large to inline, and
+/// cannot keep this half from one call to the next.
+#[inline(always)]
+fn salt(seed: u64) -> u64 {
+    0xC73A_B174_C5EC_D5A2u64.wrapping_sub(seed ^ u64::from((seed as u32).swap_bytes()) << 32)
+}
+
+#[inline(always)]
+fn mix(keyed: u64, len: usize) -> u64 {
     const PRIME: u64 = 0x9FB2_1C65_1E98_DF25;
-    let seed = seed ^ u64::from((seed as u32).swap_bytes()) << 32;
-    let keyed = (u64::from(head) << 32 | u64::from(tail)) ^ SECRET.wrapping_sub(seed);
     let mixed = (keyed ^ keyed.rotate_left(49) ^ keyed.rotate_left(24)).wrapping_mul(PRIME);
     let mixed = (mixed ^ (mixed >> 35).wrapping_add(len as u64)).wrapping_mul(PRIME);
     mixed ^ mixed >> 28
 }
 
 #[inline(always)]
+fn salted(salt: u64, number: u64) -> u64 {
+    mix(number.rotate_left(32) ^ salt, 8)
+}
+
+#[inline(always)]
 pub(super) fn tagged(seed: u64, tag: Tag, number: u64) -> u64 {
-    short(seed.wrapping_add(tag as u64), number as u32, (number >> 32) as u32, 8)
+    salted(salt(seed.wrapping_add(tag as u64)), number)
 }
 
 /// The key that each of `values` has as a category of `column`, or 0 if it is missing.
@@ -72,33 +126,9 @@ pub(super) fn category(seed: u64, cell: Cell) -> Option<u64> {
     cells::with_spelling(cell, |spelling| (!spelling.is_empty()).then(|| text(seed, spelling)))
 }
 
-/// The key of a number's sign, exponent and first mantissa bit.
-#[inline(always)]
-pub(super) fn coarse(seed: u64, value: f64) -> u64 {
-    tagged(seed, Tag::Coarse, (value + 0.0).to_bits() >> COARSE_SHIFT)
-}
-
 #[inline(always)]
 pub(super) fn is_whole(value: f64) -> bool {
     (value as i64) as f64 == value
-}
-
-/// The key of a whole number's value, or of any other's first four mantissa bits.
-#[inline(always)]
-pub(super) fn fine(seed: u64, value: f64) -> u64 {
-    if is_whole(value) {
-        return whole(seed, value);
-    }
-    tagged(seed, Tag::Fine, value.to_bits() >> FINE_SHIFT)
-}
-
-/// [`fine`] for a number that is known to be whole.
-#[inline(always)]
-pub(super) fn whole(seed: u64, value: f64) -> u64 {
-    if value >= SMALLEST_ID {
-        return category(seed, Cell::Number(value)).unwrap_or_default();
-    }
-    tagged(seed, Tag::Whole, (value + 0.0).to_bits())
 }
 
 /// The key of a run of words, from the key of all but the last and the key of the last.
@@ -123,7 +153,10 @@ mod tests {
             let seed = xxh3_64(&round.to_le_bytes());
             let bytes = [seed.rotate_left(9).to_le_bytes(), seed.to_be_bytes()].concat();
             for len in 0..=bytes.len() {
-                assert_eq!(text(seed, &bytes[..len]), xxh3_64_with_seed(&bytes[..len], seed));
+                assert_eq!(
+                    Salts::new(seed).text(&bytes[..len]),
+                    xxh3_64_with_seed(&bytes[..len], seed)
+                );
             }
         }
     }

@@ -17,6 +17,7 @@ mod merge;
 mod misspelt;
 mod moments;
 mod names;
+mod numerals;
 mod plan;
 mod schema;
 mod sequence;

@@ -200,13 +200,14 @@ impl Names {
 }
 
 impl Encoder {
-    /// Remembers names from the completed rows of a block.
+    /// Remembers names from the completed rows of a block, during which the schema `grew` or not.
     #[inline]
     pub(super) fn learn_names(
         &mut self,
         records: &impl Records,
         block: &mut Encoded,
         counts: impl Fn(usize) -> bool,
+        grew: bool,
     ) {
         if self.settings().max_names == 0 || self.layout() == Layout::Coded {
             return;
@@ -220,25 +221,33 @@ impl Encoder {
             if self.names.debt < PRICE * BURST && self.names.lacks_any(block.rows().row(record)) {
                 let features = block.starts[record + 1] - block.starts[record];
                 self.names.debt += PRICE * (1 + features / WIDE.0).min(WIDE.1);
-                self.name_record(records, block, record);
+                self.name_record(records, block, record, grew);
             }
         }
     }
 
     #[cold]
-    fn name_record(&mut self, records: &impl Records, block: &mut Encoded, record: usize) {
+    fn name_record(
+        &mut self,
+        records: &impl Records,
+        block: &mut Encoded,
+        record: usize,
+        grew: bool,
+    ) {
         let mut room = block.naming.take().unwrap_or_default();
         let Naming { block: alone, wanted, found, text } = &mut *room;
-        // Only what the row itself holds: the schema may have grown since it was encoded.
-        block.rows().row(record).for_each(|index, value| {
-            if !self.names.has(index as u32) && (value != 0.0 || block.width == 0) {
-                wanted.push(index as u32);
-            }
-        });
-        wanted.sort_unstable();
+        // Only what the row itself holds, where encoding it again may give more.
+        let may_differ = grew || block.width > 0;
+        if may_differ {
+            block.rows().row(record).for_each(|index, value| {
+                wanted.extend((value != 0.0 || block.width == 0).then_some(index as u32));
+            });
+            wanted.sort_unstable();
+        }
+        let is_wanted = |index: u32| !may_differ || wanted.binary_search(&index).is_ok();
         // A record that the grown schema refuses has no names to give.
         let _ = self.each_feature(records, record, alone, &mut |feature| {
-            if !self.names.has(feature.index) && wanted.binary_search(&feature.index).is_ok() {
+            if !self.names.has(feature.index) && is_wanted(feature.index) {
                 let column = feature.parts.iter().map(|term| term.column).max().unwrap_or(0);
                 // Interactions count as columns of their own, so they crowd out no plain feature.
                 let column = if feature.parts.len() > 1 { !column } else { column };

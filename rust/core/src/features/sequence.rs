@@ -18,7 +18,8 @@ impl Encoder {
     #[inline]
     pub fn commit(&mut self, records: &impl Records, block: &mut Encoded, weights: Option<&[f64]>) {
         let counts = |record: usize| weights.is_none_or(|weights| weights[record] > 0.0);
-        if block.novel || !block.plan.is_for(&self.schema) {
+        let grows = block.novel || !block.plan.is_for(&self.schema);
+        if grows {
             self.encode_growing(records, block, &counts);
         }
         let columns = self.schema.columns().len();
@@ -41,7 +42,7 @@ impl Encoder {
                 }
             }
         }
-        self.learn_names(records, block, counts);
+        self.learn_names(records, block, counts, grows);
     }
 
     /// Completes a block for prediction. It must have been encoded with the current schema.

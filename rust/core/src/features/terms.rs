@@ -62,12 +62,26 @@ pub(super) fn quantity(cell: Cell) -> Option<f64> {
 }
 
 impl Terms {
-    pub fn read(&mut self, schema: &Schema, fields: &[Field], records: &impl Records, at: usize) {
+    /// `numerals` are those of the record, if they have been read.
+    pub fn read(
+        &mut self,
+        schema: &Schema,
+        fields: &[Field],
+        records: &impl Records,
+        at: usize,
+        numerals: &[f64],
+    ) {
         self.list.clear();
         (self.novel, self.listed) = (false, None);
         let (mut present, mut position, mut previous) = (0, 0, usize::MAX);
         records.visit(at, |index, cell| {
             let (field, before) = (&fields[index], self.list.len());
+            let cell = match numerals.get(field.rank as usize) {
+                Some(&value) if field.action == Action::Number && value.is_finite() => {
+                    Cell::Number(value)
+                }
+                _ => cell,
+            };
             self.add_cell(schema, field, position, cell);
             if self.list.len() > before {
                 present |= field.watch;
@@ -87,7 +101,7 @@ impl Terms {
 
     #[inline(always)]
     fn add_cell(&mut self, schema: &Schema, field: &Field, position: u32, cell: Cell) {
-        let Field { seed, column, .. } = *field;
+        let (salts, seed, column) = (&field.salts, field.salts.seed, field.column);
         let term = |role, key, value| Term { key, value, column, cell: position, role };
         let fits = match (field.action, cell) {
             (Action::Skip, _) | (_, Cell::Missing) => true,
@@ -98,7 +112,7 @@ impl Terms {
             (_, Cell::Feature { name, value }) => {
                 let fits = value.abs() <= MAX_MAGNITUDE;
                 if fits {
-                    self.list.push(term(Role::Feature, keys::text(seed, name), value));
+                    self.list.push(term(Role::Feature, salts.text(name), value));
                 }
                 fits
             }
@@ -123,8 +137,8 @@ impl Terms {
                     }
                     Numeric::Auto => self.list.extend([
                         term(Role::Scaled, field.value_key, value),
-                        term(Role::Coarse, keys::coarse(seed, value), 1.0),
-                        term(Role::Fine, keys::fine(seed, value), 1.0),
+                        term(Role::Coarse, salts.coarse(value), 1.0),
+                        term(Role::Fine, salts.fine(value), 1.0),
                     ]),
                 })
                 .is_some(),

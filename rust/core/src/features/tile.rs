@@ -106,7 +106,7 @@ fn is_exact(bits: u64) -> bool {
 fn word(field: &Field, cell: Cell) -> Option<u64> {
     match (field.action, cell) {
         (Action::Category, Cell::Text(text)) if cells::is_plain(text) => {
-            Some(keys::text(field.seed, text))
+            Some(field.salts.text(text))
         }
         _ => rare_word(field, cell),
     }
@@ -116,7 +116,7 @@ fn word(field: &Field, cell: Cell) -> Option<u64> {
 fn rare_word(field: &Field, cell: Cell) -> Option<u64> {
     match field.action {
         Action::Category if !matches!(cell, Cell::Feature { .. }) => {
-            keys::category(field.seed, cell)
+            keys::category(field.salts.seed, cell)
         }
         Action::Number => quantity(cell).map(f64::to_bits),
         _ => None,

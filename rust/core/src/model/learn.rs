@@ -256,19 +256,52 @@ impl Model {
     /// Learns one checked row, or refuses and changes nothing. The model must be started.
     #[inline]
     pub fn learn_one(&mut self, row: Row, target: Target, weight: f64) -> Result<()> {
-        check_weights(&[weight], 0)?;
-        self.check_stream()?;
-        self.check_targets(target.columns())?;
-        let slot;
-        let target = match target {
-            Target::Class(_) if weight == 0.0 => return Ok(()),
-            Target::Class(label) => {
-                slot = [self.add_class(label)? as f64];
-                &slot
-            }
-            Target::Values(values) => check_values("y", values, 0, None).map(|()| values)?,
+        let slot = self.check_event(target, weight)?;
+        self.learn_event(row, target, slot, weight)
+    }
+
+    /// Refuses all that [`Self::learn_event`] could. Returns the slot of a class that is known.
+    #[inline]
+    pub(crate) fn check_event(&self, target: Target, weight: f64) -> Result<Option<usize>> {
+        if weight != 1.0 {
+            check_weights(&[weight], 0)?;
+        }
+        self.check_learns(target.columns())?;
+        let label = match target {
+            Target::Class(label) => label,
+            Target::Values(values) => return check_values("y", values, 0, None).map(|()| None),
         };
+        let slot = self.classes.slot(label);
+        if slot.is_none() && weight > 0.0 {
+            let count = self.classes.clone().insert(label)? + 1;
+            self.started()?.learner.check_classes(count, Call::PartialFit)?;
+        }
+        Ok(slot)
+    }
+
+    /// Refuses a model that cannot go on learning from rows with `targets` numbers each.
+    #[inline]
+    pub(crate) fn check_learns(&self, targets: usize) -> Result<()> {
+        self.spec().check_streams(self.settings())?;
+        self.learner().map_or(Ok(()), |learner| learner.check_stream())?;
+        self.check_thawed()?;
+        self.check_targets(targets)
+    }
+
+    /// Learns an event that has passed [`Self::check_event`], which gave `slot`.
+    #[inline]
+    pub(crate) fn learn_event(
+        &mut self,
+        row: Row,
+        target: Target,
+        slot: Option<usize>,
+        weight: f64,
+    ) -> Result<()> {
         if weight > 0.0 {
+            let target = match target {
+                Target::Class(label) => &[slot.map_or_else(|| self.add_class(label), Ok)? as f64],
+                Target::Values(values) => values,
+            };
             self.learner_mut()?.step(Example { row, target, weight }, &mut []);
             self.rows_learned += 1;
         }

@@ -218,10 +218,16 @@ impl Model {
     }
 
     #[inline]
-    fn learner_mut(&mut self) -> Result<&mut dyn Learner> {
-        if self.frozen {
-            return Err(Error::Unsupported("a frozen scorer cannot learn".into()));
+    fn check_thawed(&self) -> Result<()> {
+        match self.frozen {
+            true => Err(Error::Unsupported("a frozen scorer cannot learn".into())),
+            false => Ok(()),
         }
+    }
+
+    #[inline]
+    fn learner_mut(&mut self) -> Result<&mut dyn Learner> {
+        self.check_thawed()?;
         Ok(&mut *self.started.as_mut().ok_or_else(not_started)?.learner)
     }
 }

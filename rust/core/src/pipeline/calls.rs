@@ -6,9 +6,9 @@ use super::Pipeline;
 use crate::features::{Encoded, Encoder, RecordList, SAMPLE_ROWS};
 use crate::label::Label;
 use crate::learner::{Batch, Call, Output};
-use crate::model::{Dataset, DatasetBlock, Model, Predictions, Target, check_weights};
+use crate::model::{Dataset, DatasetBlock, Model, Predictions, Target};
 use crate::records::Records;
-use crate::rows::{Rows, check_values};
+use crate::rows::Rows;
 use crate::settings::Task;
 use crate::{Error, Result};
 
@@ -189,7 +189,7 @@ impl Pipeline {
         declared: &[Label],
         before: Option<&mut Predictions>,
     ) -> Result<()> {
-        self.check_learns(data.target_len())?;
+        self.model.check_learns(data.target_len())?;
         let (mut encoder, mut classes) = (self.encoder()?.clone(), self.model.classes().clone());
         if self.model.task() == Task::Classification {
             declared.iter().try_for_each(|label| classes.insert(label).map(drop))?;
@@ -221,16 +221,6 @@ impl Pipeline {
         outcome
     }
 
-    #[inline]
-    fn check_learns(&self, targets: usize) -> Result<()> {
-        self.model.spec().check_streams(self.model.settings())?;
-        self.model.learner().map_or(Ok(()), |learner| learner.check_stream())?;
-        if self.model.is_frozen() {
-            return Err(Error::Unsupported("a frozen scorer cannot learn".into()));
-        }
-        self.model.check_targets(targets)
-    }
-
     /// Learns the only record of a started pipeline's `event`, which [`Encoder::encode`] has just
     /// begun in `block`.
     #[inline]
@@ -241,21 +231,12 @@ impl Pipeline {
         weight: f64,
         block: &mut Encoded,
     ) -> Result<()> {
-        self.check_learns(target.columns())?;
-        check_weights(&[weight], 0)?;
         let (encoder, model) = self.parts()?;
         // All that the model could refuse, before the encoder changes.
-        match (target, model.learner()) {
-            (Target::Values(values), _) => check_values("y", values, 0, None)?,
-            (Target::Class(label), Some(learner)) if model.classes().slot(label).is_none() => {
-                let count = model.classes().clone().insert(label)? + 1;
-                learner.check_classes(count, Call::PartialFit)?;
-            }
-            _ => {}
-        }
+        let slot = model.check_event(target, weight)?;
         encoder.commit(event, block, (weight == 0.0).then_some(&[0.0]));
         block.check(None)?;
-        model.learn_one(block.rows().row(0), target, weight)
+        model.learn_event(block.rows().row(0), target, slot, weight)
     }
 
     /// Completes for prediction the one row that [`Encoder::encode`] has just begun in `block`.

@@ -132,8 +132,10 @@ impl TextReader {
                     self.hand_out(block, layout, len);
                     return Ok(Step::Chunk);
                 }
-                if totals.is_some() && last {
+                if totals.is_some() && (last || self.filled >= MAX_RECORD_BYTES) {
                     context.note("a row of totals at the foot was left out".into());
+                    self.pass(whole);
+                    continue;
                 }
             }
             match supply {

@@ -25,15 +25,55 @@ pub fn is_marked(cell: &[u8]) -> bool {
     marks(cell, b',').or_else(|| marks(cell, b'.')).is_some()
 }
 
-/// The decimal mark that most of `cells` prove. A number such as 1,234 or 1.234 proves neither.
-fn proven_mark<'a>(cells: impl Iterator<Item = &'a [u8]>) -> Option<u8> {
-    let (mut commas, mut points) = (0, 0);
-    for cell in cells.filter(|cell| digits(cell) < cell.len()) {
-        let (comma, point) = (marks(cell, b',').is_some(), marks(cell, b'.').is_some());
-        commas += usize::from(comma && !point);
-        points += usize::from(point && !comma);
+/// What the numbers of some cells show.
+#[derive(Clone, Copy, Default)]
+struct Tally<'a> {
+    /// How many prove each decimal mark. A number such as 1,234 or 1.234 proves neither.
+    commas: usize,
+    points: usize,
+    /// Whether one has marks between its thousands, if the decimal mark is a point.
+    grouped: bool,
+    /// One whose value may depend on the decimal mark.
+    unsure: Option<&'a [u8]>,
+}
+
+impl<'a> Tally<'a> {
+    /// Nothing unless nearly all of `cells` are numbers.
+    fn of(cells: &[&'a [u8]], separator: u8) -> Option<Self> {
+        let mut tally = Self::default();
+        let mut allowed = cells.len() / 10 + usize::from(cells.len() > 2);
+        for &cell in cells.iter().filter(|cell| digits(cell) < cell.len()) {
+            let (comma, point) = (marks(cell, b','), marks(cell, b'.'));
+            tally.grouped |= point.is_some_and(|marks| marks.thousands);
+            match (comma, point) {
+                (Some(_), None) => tally.commas += 1,
+                (None, Some(_)) => tally.points += 1,
+                (None, None) => allowed = allowed.checked_sub(usize::from(!is_number(cell)))?,
+                _ if cell.contains(&b',') || (separator == b';' && cell.contains(&b'.')) => {
+                    tally.unsure.get_or_insert(cell);
+                }
+                _ => {}
+            }
+        }
+        Some(tally)
     }
-    (commas + points > 0).then_some(if commas > points { b',' } else { b'.' })
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            commas: self.commas + other.commas,
+            points: self.points + other.points,
+            grouped: self.grouped || other.grouped,
+            unsure: self.unsure.or(other.unsure),
+        }
+    }
+
+    fn proven_mark(self) -> Option<u8> {
+        (self.commas + self.points > 0).then_some(if self.commas > self.points {
+            b','
+        } else {
+            b'.'
+        })
+    }
 }
 
 /// The columns to respell, each with its style, as the leading `rows` of data show them.
@@ -45,37 +85,25 @@ pub fn plan(
 ) -> Result<Vec<(usize, Style)>, String> {
     let column = |index: usize| {
         let cells = rows.iter().filter(|row| row.cells.len() == width).map(|row| row.cells[index]);
-        (index, cells.filter(|cell| !is_missing(cell)).collect::<Vec<_>>())
+        let cells: Vec<_> = cells.filter(|cell| !is_missing(cell)).collect();
+        Some((index, Tally::of(&cells, separator)?))
     };
-    let is_numeric = |cells: &[&[u8]]| {
-        let allowed = cells.len() / 10 + usize::from(cells.len() > 2);
-        cells.iter().filter(|cell| !is_number(cell)).nth(allowed).is_none()
-    };
-    let columns: Vec<_> = (0..width).map(column).filter(|(_, cells)| is_numeric(cells)).collect();
-    let all = || columns.iter().flat_map(|(_, cells)| cells.iter().copied());
-    let usual = proven_mark(all());
-    let grouped = all().any(|cell| marks(cell, b'.').is_some_and(|marks| marks.thousands));
-    let unsure = |cell: &&[u8]| {
-        is_marked(cell) && (cell.contains(&b',') || (separator == b';' && cell.contains(&b'.')))
-    };
-    if stated.is_none()
-        && usual.is_none()
-        && let Some(cell) = all().find(unsure)
-    {
+    let columns: Vec<_> = (0..width).filter_map(column).collect();
+    let all = columns.iter().fold(Tally::default(), |all, &(_, tally)| all.and(tally));
+    if let (None, None, Some(cell)) = (stated, all.proven_mark(), all.unsure) {
         return Err(format!(
             "cannot tell whether {} has decimals or thousands; name the decimal mark with \
              --decimal (decimal)",
             excerpt(cell)
         ));
     }
-    let style =
-        |(index, cells): &(usize, Vec<&[u8]>)| match proven_mark(cells.iter().copied()).or(usual) {
-            _ if let Some(mark) = stated => Some((*index, Style::Stated(mark as u8))),
-            Some(b',') => Some((*index, Style::Comma)),
-            None if separator == b';' => Some((*index, Style::LikelyComma)),
-            _ => grouped.then_some((*index, Style::Point)),
-        };
-    Ok(columns.iter().filter_map(style).collect())
+    let style = |tally: Tally| match (stated, tally.proven_mark().or(all.proven_mark())) {
+        (Some(mark), _) => Some(Style::Stated(mark as u8)),
+        (_, Some(b',')) => Some(Style::Comma),
+        (_, None) if separator == b';' => Some(Style::LikelyComma),
+        _ => all.grouped.then_some(Style::Point),
+    };
+    Ok(columns.iter().filter_map(|&(index, tally)| Some((index, style(tally)?))).collect())
 }
 
 impl Style {
