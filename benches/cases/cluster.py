@@ -90,13 +90,15 @@ def split(rows: int, count: int) -> list[Path]:
 
 @case("cluster/quality/{model}", model="adagrad")
 @case("cluster/quality/{model}", model="ftrl")
+@case("cluster/quality/{model}", model="sgd")
 def quality(small: bool, model: str) -> list[Figure]:
     """The model does not depend on the executor, so threads stand in for a cluster."""
     rows = 400_000 if small else 4_000_000
+    learner = op.SGDClassifier("log_loss") if model == "sgd" else model
     held_out = pl.read_csv(click_log(100_000, seed=99), infer_schema=False)
 
     def loss(log: Any, **options: Any) -> float:
-        learned = op.replay(log, model, label="click", **options).model
+        learned = op.replay(log, learner, label="click", **options).model
         return float(log_loss(held_out["click"] == "1", learned.predict_proba(held_out)))
 
     alone = loss(click_log(rows))
