@@ -12,7 +12,6 @@ Every contender predicts each row and learns it, on the same rows:
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import sys
 import tempfile
@@ -29,7 +28,7 @@ from threadpoolctl import ThreadpoolController
 
 import onepass as op
 
-from .harness import Missing, Run, Work, cached, command, onepass_command
+from .harness import Run, Work, cached, command, onepass_command, require
 from .peers import moa, streams, vw
 from .peers.streams import Spec
 
@@ -86,6 +85,9 @@ class Data:
     @property
     def stem(self) -> str:
         return f"grid-{self.task}-{self.values}-{self.rows}x{self.width}"
+
+    def part(self, rows: slice) -> tuple[Any, Any]:
+        return self.X[rows], None if self.y is None else self.y[rows]
 
     def frame(self) -> pl.DataFrame:
         frame = pl.from_numpy(self.X if self.values == "real" else self.X.astype(int), self.names)
@@ -211,8 +213,7 @@ def _theirs(peer: Spec | str, interface: str, data: Data) -> Run:
             return moa.progressive(options, data.X, data.y, interface)
         return _vowpal_wabbit(options.split(), interface, data)
     library = peer["name"].split(".")[0]
-    if not all(map(importlib.util.find_spec, [library, *peer.get("needs", [])])):
-        raise Missing(f"{_label(peer)} is not installed")
+    require(peer.get("needs", library))
     # The products of a single row are too small to gain from a second thread.
     blas = 1 if "kernel" in peer["name"] else 2
     if interface == "command":
@@ -234,13 +235,10 @@ def _theirs(peer: Spec | str, interface: str, data: Data) -> Run:
         return Run(run, quality=data.quality, rows=data.rows)
     if interface == "batch":
         return _fit_and_predict(peer, data)
-    X, y = (
-        np.split(data.X, [WARM_ROWS]),
-        np.split(data.y, [WARM_ROWS]) if data.y is not None else [None] * 2,
-    )
+    warm, rest = data.part(slice(WARM_ROWS)), data.part(slice(WARM_ROWS, None))
     return Run(
-        lambda model: streams.chunked(model, X[1], y[1], size=1),
-        lambda: streams.learn(streams.make(peer), X[0], y[0]),
+        lambda model: streams.chunked(model, *rest, size=1),
+        lambda: streams.learn(streams.make(peer), *warm),
         data.quality,
     )
 
@@ -248,7 +246,7 @@ def _theirs(peer: Spec | str, interface: str, data: Data) -> Run:
 def _vowpal_wabbit(options: list[str], interface: str, data: Data) -> Run:
     """It is given its own text; for a batch, its binary cache, which a second thread reads."""
     classifies, text = data.task == "classes", data.vw_text()
-    options = options + ["--loss_function", "logistic", "--binary"] * classifies
+    options = options + [*vw.LOGISTIC, "--binary"] * classifies
 
     def quality(loss: float) -> float:
         return 1 - loss if classifies else loss**0.5

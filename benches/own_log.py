@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from .harness import Missing, Run, Work, cached, case, onepass_command
+from .harness import Missing, Run, Work, cached, case, replay_run
 from .peers.vw import average_loss, vw
 
 _CHUNK_ROWS = 100_000
@@ -49,10 +50,8 @@ def register(log: str | Path, label: str) -> None:
 
     @case("own/{file}", threads=2, file=log.name)
     def own(small: bool, file: str) -> Work:
-        def replay() -> Any:
-            return onepass_command("replay", log, "--label", label, "--threads", 2, "--json")
-
-        report = json.loads(replay().result.stdout)
+        replay = partial(replay_run, log, "--label", label, "--threads", 2)
+        report = json.loads(replay().run().result.stdout)
         binary = report["task"] == "binary"
         metric = "rmse" if report["task"] == "regression" else "log_loss"
 
@@ -68,5 +67,5 @@ def register(log: str | Path, label: str) -> None:
                 quality=average_loss if binary else lambda done: math.sqrt(average_loss(done)),
             )
 
-        ours = Run(replay, quality=lambda done: json.loads(done.stdout)["metrics"][metric])
+        ours = replay(metric=metric)
         return Work(report["rows"], ours, {"VW": peer}, metric.replace("_", " "))

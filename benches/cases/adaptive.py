@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 import onepass as op
 
 from ..harness import Run, Work, case
+from ..peers.streams import dicts
 
 KINDS = {"adagrad": op.AdaGradClassifier, "ftrl": op.FTRLClassifier}
 PER_ROW, VALUES = 40, 26_000
@@ -98,4 +99,4 @@ def learn_one(small: bool, kind: str) -> Work:
     y = (X[:, 0] > 0).astype(int)
     rows, labels = list(X), y.tolist()
     ours = Run(lambda model: _each(model.learn_one, rows, labels), KINDS[kind])
-    return Work(len(y), ours, _event_peers(kind, [dict(enumerate(x)) for x in X.tolist()], y))
+    return Work(len(y), ours, _event_peers(kind, dicts(X), y))

@@ -13,9 +13,9 @@ from sklearn import naive_bayes, neural_network
 
 import onepass as op
 
-from ..harness import Figure, Run, Work, case
-from ..harness.machine import data_file
+from ..harness import Figure, Run, Work, case, data_file
 from ..peers import moa
+from ..peers.streams import dicts, event_by_event
 
 OURS: dict[str, Callable[[], Any]] = {
     "nb": op.GaussianNB,
@@ -41,14 +41,6 @@ def curved(rows: int, width: int, classes: int = 2) -> tuple[Any, Any]:
     return X, np.digitize(score, np.quantile(score, np.linspace(0, 1, classes + 1)[1:-1]))
 
 
-def _events(model: Any, events: list[Any], labels: list[int]) -> float:
-    right = 0
-    for x, label in zip(events, labels, strict=False):
-        right += model.predict_one(x) == label
-        model.learn_one(x, label)
-    return right / len(events)
-
-
 def _river(kind: str, X: Any, y: Any) -> Run:
     """A lone tree gets all the rows. The others are slow, and get only the first."""
     from river import ensemble, tree
@@ -63,9 +55,9 @@ def _river(kind: str, X: Any, y: Any) -> Run:
 
     whole, cells = kind == "tree", X.shape[1] * len(np.unique(y))
     rows = len(y) if whole else max(50, (10_000 if "nb" in kind else 500_000) // cells)
-    events, labels = [dict(enumerate(x)) for x in X[:rows].tolist()], y[:rows].tolist()
-    quality = float if whole else None
-    return Run(lambda model: _events(model, events, labels), make, quality, len(events))
+    events, labels = dicts(X[:rows]), y[:rows].tolist()
+    quality = (lambda ahead: np.mean(np.array(ahead) == y)) if whole else None
+    return Run(lambda model: event_by_event(model, events, labels), make, quality, len(events))
 
 
 PROGRESSIVE = "ensembles/{kind}/progressive/{width}x{classes}"
@@ -97,7 +89,7 @@ def progressive(small: bool, kind: str, width: int, classes: int) -> Work:
 def one_event(small: bool, kind: str) -> Work:
     X, y = curved(5000, 16)
     events, labels = list(X), y.tolist()
-    ours = Run(lambda model: _events(model, events, labels), OURS[kind])
+    ours = Run(lambda model: event_by_event(model, events, labels), OURS[kind])
     return Work(len(y), ours, {"River": partial(_river, kind, X, y)})
 
 

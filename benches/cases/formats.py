@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..clicklog import COUNTS, IDS, click_log
-from ..harness import Run, Work, cached, case, onepass_command
+from ..harness import Run, Work, cached, case, replay_run
 from ..peers.vw import vw_run
-from .replay import ALPHA, FTRL, _log_loss, _vw_cache, _vw_ftrl
+from .replay import ALPHA, FTRL, vw_cache, vw_ftrl
 
 BITS = 22
 
@@ -58,9 +58,7 @@ def _log(form: str, rows: int) -> Path:
 
 def _replay(log: Path, *options: str) -> Run:
     model = [*FTRL, "--set", f"alpha={ALPHA}", "--bits", BITS]
-    return Run(
-        lambda: onepass_command("replay", log, *model, "--json", *options), quality=_log_loss
-    )
+    return replay_run(log, *model, *options)
 
 
 @case("formats/{form}", form="vw", target=6, threads=2, quick=True)
@@ -74,8 +72,8 @@ def against_vw(small: bool, form: str) -> Work:
     def peer() -> Run:
         if form == "parquet":
             # VW's Python launcher reads nothing unless it is given --data or --passes.
-            return vw_run("--cache_file", _vw_cache(rows), "--passes", 1, *_vw_ftrl(ALPHA))
-        return vw_run("-d", _log("vw.gz" if form == "csv.gz" else "vw", rows), *_vw_ftrl(ALPHA))
+            return vw_run("--cache_file", vw_cache(rows), "--passes", 1, *vw_ftrl(ALPHA))
+        return vw_run("-d", _log("vw.gz" if form == "csv.gz" else "vw", rows), *vw_ftrl(ALPHA))
 
     ours = _replay(_log(form, rows), *([] if form == "vw" else ["--label", "click"]))
     return Work(rows, ours, {"Vowpal Wabbit": peer}, quality="log loss")

@@ -13,7 +13,7 @@ import onepass as op
 
 from ..harness import Run, Work, case
 from ..peers.loops import ALPHA, CENTERS, FORGETTING, NU, RATE, kernel_rls, kernel_sgd
-from .rls import event_by_event
+from ..peers.streams import event_by_event
 
 LOOP_ROWS = 4000
 

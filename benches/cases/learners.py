@@ -104,8 +104,8 @@ TABLE = {
     "RLSRegressor": Entry(
         "quantity",
         [
-            _loop("polars_rls") | {"label": "polars-ols", "needs": ["polars_ols"]},
-            _loop("padasip_rls") | {"label": "padasip", "needs": ["padasip"]},
+            _loop("polars_rls") | {"label": "polars-ols", "needs": "polars_ols"},
+            _loop("padasip_rls") | {"label": "padasip", "needs": "padasip"},
         ],
         [],
         {"forgetting": FORGETTING, "fit_intercept": False},

@@ -19,7 +19,7 @@ import pandas as pd
 import onepass as op
 
 from ..harness import Figure, Missing, cached, case, data_file
-from ..peers.vw import vw
+from ..peers.vw import LOGISTIC, vw
 
 # The other columns of the flights are known only after departure.
 BEFORE_DEPARTURE = (
@@ -101,7 +101,7 @@ def split(frame: pd.DataFrame) -> list[tuple[dict[str, float], list[str]]]:
 def vowpal_wabbit(frame: pd.DataFrame, y: Any) -> dict[str, float]:
     """VW's default update, and coin betting."""
     classifies, safe = y.dtype == bool, str.maketrans(" :|", "___")
-    link = ["--loss_function", "logistic", "--link", "logistic"] if classifies else []
+    link = [*LOGISTIC, "--link", "logistic"] if classifies else []
     lines = [
         f"{2 * int(target) - 1 if classifies else target} | "
         + " ".join([f"x{k}:{v}" for k, v in numbers.items()] + [n.translate(safe) for n in names])

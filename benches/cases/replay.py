@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import sys
 from pathlib import Path
-from subprocess import CompletedProcess
 
 from ..clicklog import click_log
 from ..harness import (
     Figure,
-    Missing,
     Run,
     Timed,
     Work,
@@ -20,13 +17,14 @@ from ..harness import (
     case,
     command,
     onepass_command,
+    replay_run,
+    require,
 )
-from ..peers.vw import average_loss, vw, vw_run
+from ..peers.vw import LOGISTIC, average_loss, vw, vw_run
 
 # Raw counts reach millions, so only a small rate keeps either side's loss sensible.
 ALPHA = 0.001
 FTRL = ("--model", "ftrl", "--numeric", "raw", "--set", "beta=1")
-VW_LOGISTIC = ("--loss_function", "logistic", "-b", 22)
 
 _DATATABLE = """
 import sys
@@ -43,39 +41,22 @@ def _rows(small: bool) -> int:
     return 500_000 if small else 2_000_000
 
 
-def _vw_ftrl(alpha: float, bits: int = 22) -> tuple[object, ...]:
-    return (
-        "--loss_function",
-        "logistic",
-        "-b",
-        bits,
-        "--ftrl",
-        "--ftrl_alpha",
-        alpha,
-        "--ftrl_beta",
-        1,
-    )
+def vw_ftrl(alpha: float, bits: int = 22) -> tuple[object, ...]:
+    return (*LOGISTIC, "-b", bits, "--ftrl", "--ftrl_alpha", alpha, "--ftrl_beta", 1)
 
 
-def _vw_cache(rows: int) -> Path:
+def vw_cache(rows: int) -> Path:
     """To read it without `-d`, VW also needs `--passes 1`."""
-    learn = ("-d", click_log(rows, "vw"), *_vw_ftrl(ALPHA), "--cache_file")
+    learn = ("-d", click_log(rows, "vw"), *vw_ftrl(ALPHA), "--cache_file")
     return cached(f"clicks-{rows}-0.22.vwcache", lambda path: vw(*learn, path))
 
 
-def _replay(logs: list[Path], *options: object, bits: int = 22) -> Timed:
-    return onepass_command(
-        "replay", *logs, "--label", "click", "--bits", bits, "--threads", 2, "--json", *options
-    )
-
-
-def _log_loss(done: CompletedProcess[str]) -> float:
-    return float(json.loads(done.stdout)["metrics"]["log_loss"])
+def _replay(logs: list[Path], *options: object, bits: int = 22) -> Run:
+    return replay_run(*logs, "--label", "click", "--bits", bits, "--threads", 2, *options)
 
 
 def _ours(rows: int, *options: object, bits: int = 22) -> Run:
-    log = click_log(rows)
-    return Run(lambda: _replay([log], *options, bits=bits), quality=_log_loss)
+    return _replay([click_log(rows)], *options, bits=bits)
 
 
 @case("replay/ftrl", target=8, threads=2, quick=True)
@@ -84,7 +65,7 @@ def _ours(rows: int, *options: object, bits: int = 22) -> Run:
 @case("replay/ftrl/{bits}-bits", threads=2, bits=26)
 def ftrl(small: bool, bits: int = 22) -> Work:
     rows = _rows(small or bits != 22)
-    peer = ("-d", click_log(rows, "vw"), *_vw_ftrl(ALPHA, bits))
+    peer = ("-d", click_log(rows, "vw"), *vw_ftrl(ALPHA, bits))
     ours = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}", bits=bits)
     return Work(rows, ours, {"VW --ftrl": lambda: vw_run(*peer)}, "log loss")
 
@@ -94,8 +75,7 @@ def datatable(small: bool) -> Work:
     rows = _rows(small)
 
     def peer() -> Run:
-        if importlib.util.find_spec("datatable") is None:
-            raise Missing("datatable is not installed")
+        require("datatable")
         return Run(lambda: command(sys.executable, "-c", _DATATABLE, click_log(rows), ALPHA))
 
     ours = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}")
@@ -105,7 +85,7 @@ def datatable(small: bool) -> Work:
 @case("replay/default", target=4, threads=2, quick=True)
 def default(small: bool) -> Work:
     rows = _rows(small)
-    peer = ("-d", click_log(rows, "vw"), *VW_LOGISTIC)
+    peer = ("-d", click_log(rows, "vw"), *LOGISTIC, "-b", 22)
     return Work(rows, _ours(rows), {"VW": lambda: vw_run(*peer)}, "log loss")
 
 
@@ -114,11 +94,11 @@ def predict(small: bool) -> Work:
     """Each side loads its FTRL model and writes a probability per row to a file."""
     rows, folder = _rows(small), cache_dir()
     log, model, out = click_log(rows), folder / "predict.onepass", folder / "predictions.csv"
-    _replay([log], *FTRL, "--set", f"alpha={ALPHA}", "--save", model)
+    _replay([log], *FTRL, "--set", f"alpha={ALPHA}", "--save", model).run()
 
     def peer() -> Run:
         text = click_log(rows, "vw")
-        learn = ("-d", text, *_vw_ftrl(ALPHA), "--predict_only_model", "-f")
+        learn = ("-d", text, *vw_ftrl(ALPHA), "--predict_only_model", "-f")
         saved = cached(f"ftrl-{rows}-{ALPHA}.vwmodel", lambda path: vw(*learn, path))
         return Run(
             lambda: vw("-d", text, "-t", "-i", saved, "--link", "logistic", "-p", out, "--quiet")
@@ -132,7 +112,7 @@ def predict(small: bool) -> Work:
 def interactions(small: bool) -> Work:
     """Every pair of the 26 id columns. VW also crosses each with itself, 26 more features."""
     rows = _rows(small) // 4
-    peer = ("-d", click_log(rows, "vw"), *_vw_ftrl(ALPHA), "-q", "cc")
+    peer = ("-d", click_log(rows, "vw"), *vw_ftrl(ALPHA), "-q", "cc")
     ours = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}", "--interactions", "C*:C*")
     return Work(rows, ours, {"VW -q": lambda: vw_run(*peer)}, "log loss")
 
@@ -151,10 +131,10 @@ def sweep(small: bool) -> Work:
     rows = _rows(small)
 
     def peer() -> Run:
-        read = ("--cache_file", _vw_cache(rows), "--passes", 1)
+        read = ("--cache_file", vw_cache(rows), "--passes", 1)
 
         def each() -> Timed:
-            runs = [vw(*read, *_vw_ftrl(alpha)) for alpha in _alphas()]
+            runs = [vw(*read, *vw_ftrl(alpha)) for alpha in _alphas()]
             return Timed(sum(run.seconds for run in runs), [run.result for run in runs])
 
         return Run(each, quality=lambda runs: min(map(average_loss, runs)))
@@ -171,7 +151,7 @@ def costs(small: bool) -> list[Figure]:
         return sorted(run.run().seconds for _ in range(3))[1]
 
     def extra_memory(copies: int) -> float:
-        timed = _replay([log] * copies, *FTRL)
+        timed = _replay([log] * copies, *FTRL).run()
         return (timed.peak_mb or 0) - json.loads(timed.result.stdout)["nbytes"] / 1e6
 
     once = extra_memory(1)

@@ -10,6 +10,7 @@ import numpy as np
 import onepass as op
 
 from ..harness import Run, Work, case
+from ..peers.streams import dicts, event_by_event
 
 FORGETTING = 0.99
 SCORED = slice(500, 1000)
@@ -27,15 +28,6 @@ def _error(ahead: Any, y: Any) -> float:
 
 def _model() -> Any:
     return op.RLSRegressor(forgetting=FORGETTING, fit_intercept=False)
-
-
-def event_by_event(model: Any, rows: Any, targets: list[float]) -> list[float]:
-    """Predict each row, then learn it, through the one-event methods."""
-    ahead = []
-    for x, y in zip(rows, targets, strict=False):
-        ahead.append(model.predict_one(x))
-        model.learn_one(x, y)
-    return ahead
 
 
 def _polars_ols(X: Any, y: Any, window: int | None = None) -> Run:
@@ -63,7 +55,7 @@ def _polars_ols(X: Any, y: Any, window: int | None = None) -> Run:
 def _river(X: Any, y: Any) -> Run:
     from river.linear_model import BayesianLinearRegression
 
-    events, targets = [dict(enumerate(x)) for x in X.tolist()], y.tolist()
+    events, targets = dicts(X), y.tolist()
     return Run(
         lambda model: event_by_event(model, events, targets),
         lambda: BayesianLinearRegression(smoothing=FORGETTING),

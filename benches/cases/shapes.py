@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +10,8 @@ import polars as pl
 import onepass as op
 
 from ..clicklog import click_log
-from ..harness import Figure, Run, Work, cache_dir, cached, case, onepass_command
-from ..peers.vw import vw, vw_run
-
-LOGISTIC = ("--loss_function", "logistic")
+from ..harness import Figure, Run, Work, cache_dir, cached, case, replay_run
+from ..peers.vw import LOGISTIC, vw, vw_run
 
 
 def _frame(rows: int, columns: int, length: int) -> pl.DataFrame:
@@ -51,10 +48,7 @@ def replay(small: bool, columns: int, rows: int, length: int = 6) -> Work:
     name = f"shape-{rows}-{columns}-{length}"
     log = cached(f"{name}.csv", lambda path: _frame(rows, columns, length).write_csv(path))
     text = cached(f"{name}.vw", lambda path: _write_vw(_frame(rows, columns, length), path))
-    ours = Run(
-        lambda: onepass_command("replay", log, "--label", "label", "--json"),
-        quality=lambda done: json.loads(done.stdout)["metrics"]["log_loss"],
-    )
+    ours = replay_run(log, "--label", "label")
     return Work(rows, ours, {"VW": lambda: vw_run("-d", text, *LOGISTIC, "-b", 20)}, "log loss")
 
 

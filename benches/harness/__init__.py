@@ -1,6 +1,6 @@
 """What a benchmark case is made of."""
 
-from .machine import cache_dir, cached, command, data_file, onepass_command
+from .machine import cache_dir, cached, command, data_file, onepass_command, replay_run, require
 from .model import Figure, Missing, Run, Timed, Work, case, peer
 
 __all__ = [
@@ -16,4 +16,6 @@ __all__ = [
     "data_file",
     "onepass_command",
     "peer",
+    "replay_run",
+    "require",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
 import shutil
@@ -11,7 +12,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from .model import Missing, Timed
+from .model import Missing, Run, Timed
 
 # A child's peak memory starts at its parent's, so a bare interpreter starts and measures it.
 _LAUNCHER = """
@@ -51,6 +52,13 @@ def data_file(name: str) -> Path:
     return Path(folder, name).resolve()
 
 
+def require(*packages: str) -> None:
+    """Raise `Missing` unless these can be imported, for a peer that runs in another process."""
+    for package in packages:
+        if importlib.util.find_spec(package) is None:
+            raise Missing(f"{package} is not installed")
+
+
 def command(*arguments: object) -> Timed:
     """Run a whole process. The result is its `CompletedProcess`, with text output."""
     words = [str(argument) for argument in arguments]
@@ -69,3 +77,11 @@ def onepass_command(*arguments: object) -> Timed:
     """Run the command line of the onepass that this interpreter imports."""
     script = "import sys; from onepass.__main__ import run; sys.exit(run())"
     return command(sys.executable, "-c", script, *arguments)
+
+
+def replay_run(*arguments: object, metric: str = "log_loss") -> Run:
+    """`onepass replay` as a contender, with a metric of its report as the quality."""
+    return Run(
+        lambda: onepass_command("replay", *arguments, "--json"),
+        quality=lambda done: json.loads(done.stdout)["metrics"][metric],
+    )

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import importlib.util
 import re
 import sys
 from subprocess import CompletedProcess
 
-from ..harness import Missing, Run, Timed, command
+from ..harness import Run, Timed, command, require
+
+LOGISTIC = ("--loss_function", "logistic")
 
 
 def vw(*arguments: object) -> Timed:
     """One whole process. It parses on one thread and learns on another."""
-    if importlib.util.find_spec("vowpalwabbit") is None:
-        raise Missing("vowpalwabbit is not installed")
+    require("vowpalwabbit")
     return command(sys.executable, "-m", "vowpalwabbit", *arguments)
 
 
