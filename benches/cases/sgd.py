@@ -173,6 +173,7 @@ def libsvm(name: str) -> tuple[Any, Any]:
 @case("sgd/fit/{data}", data="news20")
 @case("sgd/fit/{data}", data="dense")
 @case("sgd/fit/{data}", data="fortran")
+@case("sgd/fit/{data}-two-threads", data="fortran", threads=2)
 def fit(small: bool, data: str) -> Work:
     """Five shuffled epochs at the defaults; the stopping rule runs, but needs six to stop."""
     X, y = libsvm(data) if data in ("a9a", "news20") else dense(small, 100)

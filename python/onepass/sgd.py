@@ -83,7 +83,7 @@ class SGDClassifier(_Classifier):
     epsilon : float
         The width of the Huber and epsilon-insensitive losses.
     n_jobs : int or None
-        The most threads over which `fit` spreads classes; by default `onepass.get_threads()`.
+        The most threads that `fit` uses; by default `onepass.get_threads()`.
     random_state : int, RandomState or None
         Decides the shuffles and the held-out rows.
     learning_rate : str

@@ -195,6 +195,7 @@ def test_shuffled_fit_reads_large_inputs_of_any_layout(set_threads):
     for rows in (np.asfortranarray(X), X.astype(np.int32), mixed, pl.DataFrame(X)):
         assert_array_equal(model.fit(rows, y).coef_, expected)
         assert_allclose(model.decision_function(rows), X @ expected.T + model.intercept_, atol=1e-8)
+    assert_array_equal(model.fit(mixed, y > 0).coef_, model.fit(X, y > 0).coef_)
     narrow = sparse.csr_array(X)
     wide = sparse.csr_array(X)
     wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)

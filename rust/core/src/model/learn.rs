@@ -194,6 +194,7 @@ impl Model {
         let slot_of = |label| self.classes.slot(label).map_or(f64::NAN, |slot| slot as f64);
         let mut slots: Vec<f64> = labels.iter().map(slot_of).collect();
         let all_known = !slots.iter().any(|slot| slot.is_nan());
+        let codes_are_slots = slots.iter().zip(0..).all(|(&slot, code)| slot == f64::from(code));
         let (mut slot_targets, mut raw) = (Vec::new(), Vec::new());
 
         let mut start = 0;
@@ -223,7 +224,7 @@ impl Model {
             let stop = if unbroken { None } else { (start..len).find(|i| skipped(i) || is_new(i)) };
             let mut rows = start..stop.unwrap_or(len);
             let mut run = batch.slice(rows.clone());
-            if classifies {
+            if classifies && !codes_are_slots {
                 slot_targets.clear();
                 slot_targets.extend(run.targets.iter().map(|&code| slots[code as u32 as usize]));
                 run.targets = &slot_targets;

@@ -3,12 +3,14 @@
 use super::{Dataset, DatasetBlock};
 use crate::learner::{Batch, Example};
 use crate::rows::{Block, PICKED_ENTRIES, Row, Rows, Sparse};
-use crate::{Error, Result, simd};
+use crate::{Error, Result, parallel, simd};
 
 /// Hands out examples by position. Threads can share one, each with its own room.
 pub struct Picker<'a> {
     data: &'a Dataset<'a>,
     whole: Option<Rows<'a>>,
+    /// The most threads that one pick uses.
+    pub threads: usize,
 }
 
 /// Some examples, whose rows may still lie scattered through the caller's matrix.
@@ -32,7 +34,7 @@ impl<'a> Picker<'a> {
         if u32::try_from(data.matrix.len()).is_err() {
             return Err(Error::TooLarge("fit takes up to 2^32 - 1 rows; use partial_fit".into()));
         }
-        Ok(Self { data, whole: data.matrix.whole(room)? })
+        Ok(Self { data, whole: data.matrix.whole(room)?, threads: parallel::threads() })
     }
 
     /// A good number of examples to pick at a time.
@@ -52,7 +54,10 @@ impl<'a> Picker<'a> {
             (None, matrix) if matrix.is_by_column() => {
                 // In ascending order, each column is swept and not searched.
                 sort(positions, &mut room.sorted, &mut room.ranks);
-                (matrix.gather(&room.sorted, &mut room.rows), Some(&room.ranks[..]))
+                (
+                    matrix.gather_on(self.threads, &room.sorted, &mut room.rows),
+                    Some(&room.ranks[..]),
+                )
             }
             (None, matrix) => (matrix.gather(positions, &mut room.rows), None),
         };

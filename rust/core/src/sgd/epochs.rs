@@ -103,12 +103,13 @@ impl<'a> Course<'a> {
     }
 
     /// Takes every trainee to its end.
-    pub fn train<T: Weight>(&self, trainees: &mut [Trainee<T>]) -> Result<()> {
+    pub fn train<T: Weight>(&mut self, trainees: &mut [Trainee<T>]) -> Result<()> {
         let threads = match self.passes.threads {
             _ if self.data.matrix.entries() < THREADED_ENTRIES => 1,
             0 => parallel::threads(),
             limit => limit.min(parallel::threads()),
         };
+        self.picker.threads = (threads / trainees.len()).max(1);
         parallel::each(trainees.chunks_mut(trainees.len().div_ceil(threads)), |share| {
             // Shuffled, each class has an order of its own; otherwise they share each pass.
             let together = if self.passes.shuffle { 1 } else { share.len() };

@@ -48,7 +48,7 @@ impl Sgd {
 impl<T: Weight> Linear<T> {
     fn fit(&mut self, data: &Dataset, plan: &Plan, class_weights: &[f64]) -> Result<Fit> {
         let (rule, columns, mut room) = (&plan.rule, self.columns(), Block::default());
-        let course = Course::new(data, &mut room, rule, plan.passes)?;
+        let mut course = Course::new(data, &mut room, rule, plan.passes)?;
         let trainee = |column: usize| Trainee {
             linear: self.rearranged(1, &[(column, 1.0)], rule),
             coding: match Coding::of(plan.task, class_weights) {
