@@ -169,6 +169,8 @@ def of_model(model: Any) -> Candidate:
 def _value(text: str) -> Any:
     if text.lower() in _CONSTANTS:
         return _CONSTANTS[text.lower()]
+    if text.startswith(("[", "(", "{")) and text[0] + text[-1] not in ("[]", "()", "{}"):
+        raise ValueError(f"--set: the bracket of {text!r} is not closed; quote the whole option")
     if text.startswith(("[", "(")):
         return [_value(item) for item in _split(text[1:-1])]
     if text.startswith("{"):

@@ -182,3 +182,8 @@ def test_set_takes_a_mapping(tmp_path, text):
     weighted = op.SGDClassifier(class_weight={1: 5, 0: 2})
     assert found == op.replay(log, weighted, label="click").metrics
     assert found != op.replay(log, "sgd", label="click").metrics
+
+
+def test_set_refuses_an_open_bracket():
+    done = logs.onepass("replay", "log.csv", "--set=eta0=[0.15")
+    assert done.returncode == 1 and "is not closed" in done.stderr

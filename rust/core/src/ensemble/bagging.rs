@@ -29,7 +29,10 @@ pub enum Ballot {
 impl Ballot {
     /// Turns a member's `raw` columns, at the front of `values`, into `columns` per row.
     fn mark(self, values: &mut [f64], raw: usize, columns: usize) {
-        for row in (0..values.len() / columns).rev().take_while(|_| self == Self::Class) {
+        if self != Self::Class {
+            return;
+        }
+        for row in (0..values.len() / columns).rev() {
             let class = class_of(&values[row * raw..][..raw]);
             let ballot = values[row * columns..][..columns].iter_mut();
             ballot.enumerate().for_each(|(slot, mark)| *mark = f64::from(slot == class));
