@@ -14,8 +14,10 @@ use crate::{Result, parallel};
 
 /// The members' ballots for this many values are held at once.
 const BALLOT_VALUES: usize = 1 << 19;
-/// A thread is worth starting for about this many steps of a member.
-const STEPS_PER_THREAD: usize = 4096;
+/// A thread is worth starting for members' steps over about this many values.
+const VALUES_PER_THREAD: usize = 1 << 16;
+/// What a step costs apart from its row, in values.
+const VALUES_PER_STEP: usize = 16;
 
 /// What a member casts for a row.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -206,7 +208,8 @@ impl Bagging {
             scales: &scales,
         };
         let (count, room_len) = (self.members.len(), len * (1 + columns));
-        let threads = (count * len / STEPS_PER_THREAD).clamp(1, parallel::threads());
+        let values = count * len * (VALUES_PER_STEP + batch.rows.row(0).entries());
+        let threads = (values / VALUES_PER_THREAD).clamp(1, parallel::threads());
         let share = count.div_ceil(threads);
         let parts = self.members.chunks_mut(share).zip(room.chunks_mut(share * room_len));
         let _never_fails = parallel::each(parts.enumerate(), |(part, (members, room))| {

@@ -25,6 +25,8 @@ use crate::source::{Position, Source};
 
 /// The task and the classes are inferred from this many leading rows.
 const SAMPLE_ROWS: usize = 10_000;
+/// A file up to this size is read as one block.
+const SMALL_LOG_BYTES: u64 = 128 << 10;
 /// Labels that outlast the log are learned this many at a time.
 const RELEASED_AT_ONCE: usize = 1024;
 
@@ -120,11 +122,13 @@ impl Replay {
         watch: &mut Watch,
     ) -> Result<Outcome> {
         let entrants = self.enter(pipelines)?;
+        let is_small = self.source.total().is_some_and(|bytes| bytes <= SMALL_LOG_BYTES);
+        let is_brief = is_small && self.sample.len() < SAMPLE_ROWS && entrants.len() == 1;
         drop(self.sample);
         let state = Checkpoint::new(self.setup, entrants, controls.request.clone())?;
         let spooled = controls.checkpoint.as_ref().filter(|_| controls.predictions.is_some());
         let spool = spooled.map(|path| Spool::beside(path, None)).transpose()?;
-        Running::new(self.source, state, spool, controls)?.run(watch)
+        Running { is_brief, ..Running::new(self.source, state, spool, controls)? }.run(watch)
     }
 }
 
@@ -172,6 +176,8 @@ struct Running<'a> {
     state: Checkpoint,
     writer: Option<Writer>,
     controls: &'a Controls,
+    /// Whether there is too little work for a second worker to pay for its start.
+    is_brief: bool,
 }
 
 impl<'a> Running<'a> {
@@ -187,11 +193,12 @@ impl<'a> Running<'a> {
         source.select(move |name| own.contains(name) || encoders.iter().any(|e| e.reads(name)));
         let (path, names) = (controls.predictions.as_deref(), state.sheet.names.clone());
         let writer = (path.is_some() || spool.is_some()).then(|| Writer::open(path, names, spool));
-        Ok(Self { source, state, writer: writer.transpose()?, controls })
+        Ok(Self { source, state, writer: writer.transpose()?, controls, is_brief: false })
     }
 
     fn run(mut self, watch: &mut Watch) -> Result<Outcome> {
         let (threads, blocks) = threads_and_blocks(self.controls.threads);
+        let (workers, blocks) = if self.is_brief { (1, 1) } else { (threads, blocks) };
         let slots: Vec<_> = (0..blocks).map(|_| Slot::new(&self.state)).collect();
         let (meter, full) = (Meter::new(self.source.total()), AtomicBool::new(false));
         // With a checkpoint to save, an interrupt waits for the blocks that are under way.
@@ -218,7 +225,7 @@ impl<'a> Running<'a> {
             let caller_only = self.source.needs_caller();
             let read = &mut |slot: &Slot| self.source.read(&mut slot.prepared.write().block);
             let plan = stages::plan(&mut self.state, self.writer.as_mut(), &around);
-            let ending = plan.run(&slots, threads, Feed { read, caller_only }, &mut supervise);
+            let ending = plan.run(&slots, workers, Feed { read, caller_only }, &mut supervise);
             drop(plan);
             match ending {
                 Err(Error::Interrupted) if full.load(Relaxed) => {}
