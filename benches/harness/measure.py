@@ -75,10 +75,21 @@ def _race(case: Case, work: Work, rounds: int, budget: float) -> Result:
     return result
 
 
+def _settle() -> None:
+    """Wait for the last contender's idle threads, such as OpenBLAS's, to stop spinning."""
+    for _ in range(60):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.001:
+            return
+
+
 def _turn(run: Run, judge: bool) -> Timed:
     """One timed run. Its result is replaced by its quality, if that is wanted."""
     arguments = [run.setup()] if run.setup else []
     gc.collect(0)
+    if op.get_threads() > 1:
+        _settle()
     start = time.perf_counter()
     outcome = run.run(*arguments)
     seconds = time.perf_counter() - start
