@@ -47,6 +47,11 @@ impl Stream {
         Ok(Self { raw, magic: Vec::new(), decoded: None })
     }
 
+    /// The size of a regular file, as stored.
+    pub fn size(&self) -> Option<u64> {
+        self.raw.file.metadata().ok().filter(|_| !self.raw.live).map(|found| found.len())
+    }
+
     /// The bytes read so far, before decompression.
     pub fn done(&self) -> u64 {
         self.raw.done.load(Ordering::Relaxed)
