@@ -44,7 +44,7 @@ pub enum Packed<'a> {
     /// [`Cell::Number`]s.
     Numbers(&'a [f64]),
     /// Positions in a dictionary, and its [`category_keys`](crate::features::category_keys).
-    Coded(&'a [i64], &'a [u64]),
+    Coded(&'a [i32], &'a [u64]),
     /// Cells that have to be visited.
     Other,
 }

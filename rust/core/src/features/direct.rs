@@ -33,6 +33,8 @@ struct Writer<'a, const RAW: bool> {
     shift: u32,
     buckets: bool,
     present: u64,
+    /// If `RAW`, its top bit says whether a value may be negative.
+    signs: u32,
 }
 
 /// What a cell needs beyond the shortcut.
@@ -50,6 +52,9 @@ impl<const RAW: bool> Writer<'_, RAW> {
         self.indices[self.len & self.last] = (key >> self.shift) as u32;
         self.values[self.len & self.last] = value;
         self.len += usize::from(kept);
+        if RAW {
+            self.signs |= value.to_bits();
+        }
     }
 
     #[inline(always)]
@@ -62,7 +67,7 @@ impl<const RAW: bool> Writer<'_, RAW> {
     #[inline(always)]
     fn number(&mut self, field: &Field, value: f64, present: bool) {
         if RAW {
-            return self.put(field.value_key, value as f32, present & (value as f32 != 0.0));
+            return self.put(field.value_key, value as f32, value as f32 != 0.0);
         }
         let (entry, waiting) = (self.first + self.len as u32, self.pending.len());
         self.pending.push(Pending { entry, column: field.column, value });
@@ -160,6 +165,14 @@ impl<const RAW: bool> Writer<'_, RAW> {
     /// Takes the record at `offset` of a tile.
     #[inline(always)]
     fn strips(&mut self, fields: &[Field], strips: &[Strip], offset: usize) {
+        if RAW {
+            // `Tile::finish` has put each index above its value.
+            self.shift = u32::BITS;
+            for entry in strips.iter().map(|strip| strip.words[offset]) {
+                self.put(entry, f32::from_bits(entry as u32), (entry as u32) << 1 != 0);
+            }
+            return;
+        }
         for (field, strip) in fields.iter().zip(strips) {
             let (word, present) = (strip.words[offset], strip.present >> offset & 1 != 0);
             match field.action {
@@ -216,6 +229,7 @@ impl Schema {
             shift: u64::BITS - self.settings().bits,
             buckets: self.settings().numeric == Numeric::Auto,
             present: 0,
+            signs: 0,
         };
         let (fields, mut previous, mut needs) = (&out.plan.fields[..], usize::MAX, 0);
         match records.line(record) {
@@ -242,9 +256,8 @@ impl Schema {
             absent &= absent - 1;
         }
         let len = row.len;
-        let has_negative = || row.values[..len].iter().fold(false, |any, &x| any | (x < 0.0));
-        let refused = || RAW && self.declared.layout == Layout::Counts && has_negative();
-        if needs >= Needs::GeneralWay as u8 || len > last || refused() {
+        let refused = || self.declared.layout == Layout::Counts && row.signs >> 31 != 0;
+        if needs >= Needs::GeneralWay as u8 || len > last || RAW && refused() {
             out.pending.truncate(pending);
             return None;
         }

@@ -157,6 +157,9 @@ impl Schema {
         for record in 0..records.len() {
             if R::BY_COLUMN && out.plan.direct && record.is_multiple_of(TILE) {
                 out.tile.load(&out.plan.fields, records, record);
+                if out.tile.ready != 0 && self.numeric() == Numeric::Raw {
+                    out.tile.finish(&out.plan.fields, self.settings().bits);
+                }
             }
             out.novel |= self.write(records, record, out);
         }

@@ -5,6 +5,7 @@ use super::cells::{self, LARGEST_EXACT};
 use super::keys;
 use super::plan::{Action, Field};
 use super::terms::quantity;
+use crate::dispatch;
 use crate::records::{Cell, Packed, Records, TILE};
 
 /// Wider records are read one by one, because their tile would not stay in cache.
@@ -59,6 +60,22 @@ impl Tile {
         }
         self.ready = ready;
     }
+
+    /// For numbers that are taken as they are, makes each word an entry of a row of `bits`: its
+    /// index above its value, which is 0 if there is none.
+    pub fn finish(&mut self, fields: &[Field], bits: u32) {
+        let index = |key: u64| key >> (u64::BITS - bits) << 32;
+        dispatch!(_ => for (field, Strip { words, present }) in fields.iter().zip(&mut self.strips) {
+            let (is_number, own) = (field.action == Action::Number, index(field.value_key));
+            for (offset, word) in words.iter_mut().enumerate() {
+                let entry = match is_number {
+                    true => own | u64::from((f64::from_bits(*word) as f32).to_bits()),
+                    false => index(*word) | u64::from(1f32.to_bits()),
+                };
+                *word = if *present >> offset & 1 != 0 { entry } else { 0 };
+            }
+        })
+    }
 }
 
 impl Strip {
@@ -70,8 +87,8 @@ impl Strip {
             }
             (Action::Number, Packed::Numbers(values)) => self.fill(values, f64::to_bits, is_exact),
             (Action::Category, Packed::Coded(codes, keys)) => {
-                let last = keys.len().saturating_sub(1);
-                let key = |code| keys.get((code as usize).min(last)).copied().unwrap_or(0);
+                let Some(last) = keys.len().checked_sub(1) else { return 0 };
+                let key = |code| keys[(code as usize).min(last)];
                 self.fill(codes, key, |key| key != 0)
             }
             _ => 0,

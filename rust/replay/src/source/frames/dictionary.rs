@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::{AnyDictionaryArray, Array, ArrayRef, Int64Array};
+use arrow_array::cast::AsArray;
+use arrow_array::{AnyDictionaryArray, Array, ArrayRef, Int32Array};
 use onepass_core::features::category_keys;
 use parking_lot::Mutex;
 
@@ -27,11 +28,8 @@ pub struct Latest(Mutex<Option<Arc<Dictionary>>>);
 impl Latest {
     /// The values of the field `name`, if they are strings whose codes are all in range.
     pub fn coded(&self, name: &str, array: &dyn AnyDictionaryArray) -> Option<Values> {
-        let Ok(Values::Integers(codes)) = Values::new(array.keys()) else { return None };
         let (dictionary, len) = (self.dictionary(array.values())?, array.values().len());
-        if !are_below(&codes, len as u64) {
-            return None;
-        }
+        let codes = narrowed(array.keys()).filter(|codes| are_below(codes, len))?;
         if (dictionary.rows.fetch_add(codes.len(), Relaxed) + codes.len()) * ENTRIES_PER_ROW >= len
         {
             let entries = (0..len).map(|entry| dictionary.values.cell(entry));
@@ -56,9 +54,16 @@ impl Latest {
     }
 }
 
-fn are_below(codes: &Int64Array, len: u64) -> bool {
-    // The top bit is set for a code out of range. A null may hold any, so it needs a closer look.
-    let outside = |code: i64| code as u64 | len.wrapping_sub(1).wrapping_sub(code as u64);
-    codes.values().iter().fold(0, |any, &code| any | outside(code)) >> 63 == 0
-        || codes.iter().flatten().all(|code| (code as u64) < len)
+fn narrowed(codes: &dyn Array) -> Option<Int32Array> {
+    codes.as_primitive_opt().cloned().or_else(|| match Values::new(codes) {
+        Ok(Values::Integers(codes)) => Some(codes.unary(|code| code.try_into().unwrap_or(-1))),
+        _ => None,
+    })
+}
+
+fn are_below(codes: &Int32Array, len: usize) -> bool {
+    let last = i32::try_from(len).map_or(i32::MAX, |len| len - 1);
+    // A null may hold any code, so the quick test is not the last word.
+    codes.values().iter().fold(0, |signs, &code| signs | code | last.wrapping_sub(code)) >= 0
+        || codes.iter().flatten().all(|code| (0..=last).contains(&code))
 }

@@ -27,7 +27,7 @@ use crate::source::block::{Block, Place, Work};
 use crate::source::{Context, Step};
 
 /// Each batch of each column has a fixed cost, so blocks are larger than those of a frame.
-const BLOCK_CELLS: usize = 64 << 10;
+const BLOCK_CELLS: usize = 160 << 10;
 const MAX_LANES: usize = 16;
 
 type Failure = Box<dyn std::error::Error>;
@@ -113,7 +113,7 @@ impl ParquetReader {
             }
         };
         let group = match self.group.take() {
-            Some(group) if Arc::ptr_eq(&group.columns, &columns) && self.next < group.rows.end => {
+            Some(group) if group.columns.needed == columns.needed && self.next < group.rows.end => {
                 group
             }
             _ => Arc::new(self.open_group(columns.clone())),

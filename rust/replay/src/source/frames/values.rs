@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{
-    Array, BinaryArray, BinaryViewArray, BooleanArray, Float64Array, Int64Array, LargeBinaryArray,
-    make_array,
+    Array, BinaryArray, BinaryViewArray, BooleanArray, Float64Array, Int32Array, Int64Array,
+    LargeBinaryArray, make_array,
 };
 use arrow_schema::{DataType, TimeUnit};
 use jiff::tz::{Offset, TimeZone};
@@ -23,7 +23,7 @@ pub enum Values {
     Views(BinaryViewArray),
     Bools(BooleanArray),
     Times(Int64Array),
-    Coded(Int64Array, Arc<Dictionary>),
+    Coded(Int32Array, Arc<Dictionary>),
 }
 
 impl Values {
@@ -91,7 +91,7 @@ impl Values {
     }
 
     #[inline(never)]
-    fn entry(&self, code: i64) -> Cell<'_> {
+    fn entry(&self, code: i32) -> Cell<'_> {
         self.cell(code as usize)
     }
 
