@@ -48,6 +48,7 @@ pub struct Table<T> {
     _memory: Memory,
     start: NonNull<T>,
     len: usize,
+    mostly_idle: bool,
 }
 
 // SAFETY: a table owns its values as a `Vec` does.
@@ -95,7 +96,12 @@ impl<T: Pod> Table<T> {
             Memory::Mapped(map) => bytemuck::cast_slice_mut(map),
         };
         assert!(len * size_of::<T>() <= size_of_val(lines));
-        Self { start: NonNull::from(lines).cast(), len, _memory: memory }
+        Self {
+            start: NonNull::from(lines).cast(),
+            len,
+            _memory: memory,
+            mostly_idle: MOSTLY_IDLE.get(),
+        }
     }
 
     /// Like [`Self::zeros`] for growth that cannot be refused: like a `Vec`, it ends the process
@@ -105,6 +111,11 @@ impl<T: Pod> Table<T> {
             let lines = (len * size_of::<T>()).div_ceil(size_of::<CacheLine>());
             Self::within(Memory::Heap(bytemuck::zeroed_vec(lines)), len)
         })
+    }
+
+    /// As many zeros, on pages of the same size, for values that will lie where these do.
+    pub fn blank(&self) -> Self {
+        expecting(self.mostly_idle, || Self::grown(self.len))
     }
 
     /// The memory that the values take.

@@ -6,9 +6,8 @@ use crate::dispatch;
 use crate::rows::Row;
 use crate::simd::vectors::{f64x2, f64x4, f64x8};
 use crate::simd::{self, Simd, SimdFloat, take_logarithms};
-use crate::table::Table;
 
-/// The logarithms are first taken for this many features at a time.
+/// The logarithms are first taken for this many features at a time, as the vocabulary has them.
 const RUN: usize = 64;
 /// The most classes that one pass over a row scores.
 const AT_ONCE: usize = 32;
@@ -36,12 +35,14 @@ impl CountBayes {
 
     fn logarithms(&self) -> &[f64] {
         self.logarithms.get_or_init(|| {
-            let (mut table, pitch) = (Table::grown(self.counts.len()), self.pitch());
+            let (mut table, pitch) = (self.counts.blank(), self.pitch());
             let runs = table.chunks_mut(RUN * pitch).zip(self.counts.chunks(RUN * pitch));
             // A run without counts is skipped, so that its pages stay untouched.
-            for (at, (out, counts)) in
-                runs.enumerate().filter(|(_, (_, counts))| counts.iter().any(|&count| count != 0.0))
-            {
+            let has_counts = |at: usize, counts: &[f64]| {
+                self.vocabulary.as_ref().is_none_or(|vocabulary| vocabulary.has_any(at))
+                    && counts.iter().any(|&count| count != 0.0)
+            };
+            for (at, (out, counts)) in runs.enumerate().filter(|(at, run)| has_counts(*at, run.1)) {
                 let features = out.chunks_exact_mut(pitch).zip(counts.chunks_exact(pitch));
                 for (feature, (out, counts)) in (RUN * at..).zip(features) {
                     let per_alpha = 1.0 / alpha_of(&self.alpha, feature);

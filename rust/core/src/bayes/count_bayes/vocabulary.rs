@@ -25,6 +25,11 @@ impl Vocabulary {
         self.len.max(1)
     }
 
+    /// Whether any of the 64 columns from `64 × run` has occurred.
+    pub fn has_any(&self, run: usize) -> bool {
+        self.seen[run] != 0
+    }
+
     pub fn learn(&mut self, row: Row) {
         let seen = &mut *self.seen;
         row.for_each(|column, value| {
