@@ -165,14 +165,6 @@ impl<const RAW: bool> Writer<'_, RAW> {
     /// Takes the record at `offset` of a tile.
     #[inline(always)]
     fn strips(&mut self, fields: &[Field], strips: &[Strip], offset: usize) {
-        if RAW {
-            // `Tile::finish` has put each index above its value.
-            self.shift = u32::BITS;
-            for entry in strips.iter().map(|strip| strip.words[offset]) {
-                self.put(entry, f32::from_bits(entry as u32), (entry as u32) << 1 != 0);
-            }
-            return;
-        }
         for (field, strip) in fields.iter().zip(strips) {
             let (word, present) = (strip.words[offset], strip.present >> offset & 1 != 0);
             match field.action {
@@ -233,7 +225,7 @@ impl Schema {
         };
         let (fields, mut previous, mut needs) = (&out.plan.fields[..], usize::MAX, 0);
         match records.line(record) {
-            _ if R::BY_COLUMN && out.tile.ready >> (record % TILE) & 1 != 0 => {
+            _ if !RAW && R::BY_COLUMN && out.tile.has(record) => {
                 row.strips(fields, &out.tile.strips, record % TILE)
             }
             Some((text, starts)) => needs = row.line(fields, text, starts, out.numerals.of(record)),

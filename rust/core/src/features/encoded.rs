@@ -158,7 +158,7 @@ impl Schema {
             if R::BY_COLUMN && out.plan.direct && record.is_multiple_of(TILE) {
                 out.tile.load(&out.plan.fields, records, record);
                 if out.tile.ready != 0 && self.numeric() == Numeric::Raw {
-                    out.tile.finish(&out.plan.fields, self.settings().bits);
+                    out.tile.finish(&out.plan.fields, self);
                 }
             }
             out.novel |= self.write(records, record, out);
@@ -177,6 +177,10 @@ impl Schema {
         }
         let novel = match self.numeric() {
             _ if !out.plan.direct => self.write_numerals(record, out).map(|()| false),
+            Numeric::Raw if out.tile.has(record) => {
+                out.write_finished(record);
+                Some(false)
+            }
             Numeric::Raw => self.write_direct::<true, _>(records, record, out),
             _ => self.write_direct::<false, _>(records, record, out),
         };

@@ -54,7 +54,12 @@ impl Salts {
     pub fn text(&self, bytes: &[u8]) -> u64 {
         match (bytes.first_chunk(), bytes.last_chunk()) {
             (Some(&head), Some(&tail)) if bytes.len() <= 8 => self.short(head, tail, bytes.len()),
-            _ => text(self.seed, bytes),
+            _ => match (bytes.first_chunk(), bytes.last_chunk()) {
+                (Some(&head), Some(&tail)) if bytes.len() <= 16 => {
+                    medium(self.seed, head, tail, bytes.len())
+                }
+                _ => text(self.seed, bytes),
+            },
         }
     }
 
@@ -102,6 +107,18 @@ fn mix(keyed: u64, len: usize) -> u64 {
     let mixed = (keyed ^ keyed.rotate_left(49) ^ keyed.rotate_left(24)).wrapping_mul(PRIME);
     let mixed = (mixed ^ (mixed >> 35).wrapping_add(len as u64)).wrapping_mul(PRIME);
     mixed ^ mixed >> 28
+}
+
+/// XXH3 for nine to sixteen bytes, from the first eight and the last eight.
+#[inline(always)]
+fn medium(seed: u64, head: [u8; 8], tail: [u8; 8], len: usize) -> u64 {
+    let low = u64::from_le_bytes(head) ^ 0x6782_737B_EA42_39B9u64.wrapping_add(seed);
+    let high = u64::from_le_bytes(tail) ^ 0xAF56_BC3B_0996_523Au64.wrapping_sub(seed);
+    let product = u128::from(low) * u128::from(high);
+    let folded = product as u64 ^ (product >> 64) as u64;
+    let sum = (len as u64).wrapping_add(low.swap_bytes()).wrapping_add(high).wrapping_add(folded);
+    let mixed = (sum ^ sum >> 37).wrapping_mul(0x1656_6791_9E37_79F9);
+    mixed ^ mixed >> 32
 }
 
 #[inline(always)]

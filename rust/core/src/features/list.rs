@@ -293,7 +293,14 @@ impl Records for RecordList {
     #[inline(always)]
     fn visit<'a>(&'a self, record: usize, mut visit: impl FnMut(usize, Cell<'a>)) {
         for held in self.cells_of(record) {
-            visit(held.field(), self.open(held));
+            // The usual kinds get their own copies of `visit`, which need not ask for the kind again.
+            if let Held::Feature(field, ..) = *held {
+                visit(field as usize, self.open(held));
+            } else if let Held::Text(field, ..) = *held {
+                visit(field as usize, self.open(held));
+            } else {
+                visit(held.field(), self.open(held));
+            }
         }
     }
 }

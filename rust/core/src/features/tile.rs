@@ -2,11 +2,14 @@
 //! and nulls are a bit mask, so few branches are missed.
 
 use super::cells::{self, LARGEST_EXACT};
+use super::encoded::Encoded;
 use super::keys;
 use super::plan::{Action, Field};
+use super::schema::Schema;
 use super::terms::quantity;
 use crate::dispatch;
 use crate::records::{Cell, Packed, Records, TILE};
+use crate::settings::Layout;
 
 /// Wider records are read one by one, because their tile would not stay in cache.
 const MOST_FIELDS: usize = 2048;
@@ -61,24 +64,62 @@ impl Tile {
         self.ready = ready;
     }
 
-    /// For numbers that are taken as they are, makes each word an entry of a row of `bits`: its
-    /// index above its value, which is 0 if there is none.
-    pub fn finish(&mut self, fields: &[Field], bits: u32) {
-        let index = |key: u64| key >> (u64::BITS - bits) << 32;
-        dispatch!(_ => for (field, Strip { words, present }) in fields.iter().zip(&mut self.strips) {
-            let (is_number, own) = (field.action == Action::Number, index(field.value_key));
-            for (offset, word) in words.iter_mut().enumerate() {
-                let entry = match is_number {
-                    true => own | u64::from((f64::from_bits(*word) as f32).to_bits()),
-                    false => index(*word) | u64::from(1f32.to_bits()),
-                };
-                *word = if *present >> offset & 1 != 0 { entry } else { 0 };
+    #[inline(always)]
+    pub fn has(&self, record: usize) -> bool {
+        self.ready >> (record % TILE) & 1 != 0
+    }
+
+    /// For numbers that are taken as they are, makes each word an entry of a hashed row: its index
+    /// above its value, or 0 for none.
+    pub fn finish(&mut self, fields: &[Field], schema: &Schema) {
+        let shift = u64::BITS - schema.settings().bits;
+        dispatch!(_ => for (field, strip) in fields.iter().zip(&mut self.strips) {
+            if field.action == Action::Number {
+                let index = field.value_key >> shift << 32;
+                strip.map_present(#[inline(always)] |word| {
+                    let value = u64::from((f64::from_bits(word) as f32).to_bits());
+                    if value << 33 == 0 { 0 } else { index | value }
+                });
+            } else {
+                strip.map_present(#[inline(always)] |key| key >> shift << 32 | u64::from(1f32.to_bits()));
             }
-        })
+        });
+        if schema.declared.layout == Layout::Counts {
+            // A negative count is left for the general way to refuse.
+            for strip in &self.strips {
+                self.ready &= !strip.words.iter().rfold(0, |bits, word| bits << 1 | word >> 31 & 1);
+            }
+        }
+    }
+}
+
+impl Encoded {
+    /// Appends the row of a record that a finished tile has.
+    #[inline(never)]
+    pub(super) fn write_finished(&mut self, record: usize) {
+        let (first, room) = (self.len(), self.tile.strips.len());
+        self.reserve(room);
+        let (indices, values) =
+            (&mut self.indices[first..][..room], &mut self.values[first..][..room]);
+        let mut len = 0;
+        for entry in self.tile.strips.iter().map(|strip| strip.words[record % TILE]) {
+            (indices[len], values[len]) = ((entry >> 32) as u32, f32::from_bits(entry as u32));
+            len += usize::from(entry != 0);
+        }
+        self.starts.push((first + len) as u32);
     }
 }
 
 impl Strip {
+    /// Converts the words of the records that have a value, and clears the others.
+    #[inline(always)]
+    fn map_present(&mut self, convert: impl Fn(u64) -> u64) {
+        let present = self.present;
+        for (offset, word) in self.words.iter_mut().enumerate() {
+            *word = convert(*word) & (present >> offset & 1).wrapping_neg();
+        }
+    }
+
     /// Takes the words that need no look at a cell, and returns a bit for each.
     fn unpack(&mut self, action: Action, packed: Packed) -> u64 {
         match (action, packed) {
