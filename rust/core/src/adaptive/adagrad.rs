@@ -6,7 +6,7 @@ use super::features::Features;
 use super::{LANES, Lanes, MAX_GRADIENT};
 use crate::dispatch;
 use crate::simd::vectors::{f32x4, f32x8, f32x16};
-use crate::simd::{Simd, SimdBase, SimdCombine, SimdFloat, SimdInto, SimdSplit};
+use crate::simd::{Simd, SimdBase, SimdCombine, SimdFloat, SimdInto, SimdSplit, within};
 
 /// Numbers per slot.
 pub const SLOT: usize = 2 * LANES;
@@ -99,7 +99,7 @@ impl<S: Simd> Stepper<S> {
     /// What is added to four features' weights, and to their `G`.
     #[inline(always)]
     fn changes(&self, simd: S, values: f32x16<S>, sums: &[f32; 16]) -> (f32x16<S>, f32x16<S>) {
-        let gradient = (self.slopes * values).max(-MAX_GRADIENT).min(MAX_GRADIENT);
+        let gradient = within(self.slopes * values, MAX_GRADIENT);
         let square = gradient * gradient;
         let root = (f32x16::load_array_ref(simd, sums) + square).sqrt();
         let step = self.rates * gradient / (root + 1.0);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::MAX_GRADIENT;
 use super::features::{Features, GROUP};
 use crate::simd::vectors::{f32x16, u32x16, u64x8};
-use crate::simd::{Bytes, Simd, SimdBase, SimdFloat};
+use crate::simd::{Bytes, Simd, SimdBase, SimdFloat, within};
 
 /// Numbers per slot.
 pub const SLOT: usize = 2;
@@ -56,7 +56,7 @@ pub fn changes<S: Simd, V: SimdFloat<S, Element = f32>>(
     weights: V,
     root: V,
 ) -> [V; 2] {
-    let gradient = gradient.max(-MAX_GRADIENT).min(MAX_GRADIENT);
+    let gradient = within(gradient, MAX_GRADIENT);
     let growth = (root.mul_add(root, gradient * gradient).sqrt() - root).max(0.0);
     [gradient - weights * (growth * per_alpha), growth]
 }

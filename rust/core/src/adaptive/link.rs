@@ -10,7 +10,7 @@ use crate::learner::Output;
 use crate::merge::Merge;
 use crate::rows::MAX_MAGNITUDE;
 use crate::simd::vectors::{f32x4, f64x4};
-use crate::simd::{Select, Simd, SimdBase, SimdInto, exp};
+use crate::simd::{Select, Simd, SimdBase, SimdInto, exp, within};
 
 /// The most rates that can be mixed.
 pub const MAX_RATES: usize = 16;
@@ -150,7 +150,7 @@ impl Link {
     pub fn activate<S: Simd>(&self, simd: S, scores: &mut Scores) {
         for lanes in &mut *scores.lanes {
             let (score, limit) = (f32x4::load_array(simd, *lanes), MAX_MAGNITUDE as f32);
-            score.max_precise(-limit).min(limit).store_array(lanes);
+            within(score, limit).store_array(lanes);
         }
         let Goal::Classes(_) = self.goal else { return };
         let Scores { ref lanes, ref mut probabilities, banks, classes } = *scores;

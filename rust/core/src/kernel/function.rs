@@ -126,7 +126,7 @@ impl Kernel {
             for bit in (0..=self.degree.ilog2()).rev() {
                 power *= if self.degree >> bit & 1 == 1 { power * base } else { power };
             }
-            return power.max(-LARGEST_VALUE).min(LARGEST_VALUE);
+            return simd::within(power, LARGEST_VALUE);
         }
         let exponent = sums * -self.gamma;
         exponent

@@ -3,7 +3,7 @@
 use super::solve::{Apart, forward_in_tile, packed, spread};
 use super::triangle::{SMALLEST_PIVOT, Tile};
 use crate::simd::vectors::f64x8;
-use crate::simd::{LANES, Lanes, Select, Simd, SimdBase, SimdFloat, SimdMask};
+use crate::simd::{LANES, Lanes, Select, Simd, SimdBase, SimdFloat, SimdMask, at_most, within};
 
 /// Far above what accepted input gives, and low enough that no product overflows.
 const LARGEST_ENTRY: f64 = 1e80;
@@ -35,13 +35,13 @@ impl<S: Simd> Pivots<S> {
         weight: f64x8<S>,
         energy: Option<f64x8<S>>,
     ) -> Self {
-        Self { inverse: (inverse * growth).min(1.0 / SMALLEST_PIVOT), weight, energy }
+        Self { inverse: at_most(inverse * growth, 1.0 / SMALLEST_PIVOT), weight, energy }
     }
 
     /// The rows' entries at the pivots, bounded and cleared of noise.
     #[inline(always)]
     pub fn admit(&self, simd: S, entry: f64x8<S>) -> f64x8<S> {
-        let entry = entry.max(-LARGEST_ENTRY).min(LARGEST_ENTRY);
+        let entry = within(entry, LARGEST_ENTRY);
         let Some(whole) = self.energy else { return entry };
         let (added, ratio) = (self.weight.abs() * entry * entry, whole * self.inverse);
         let dependent = added.simd_le(whole * DEPENDENT) & ratio.simd_gt(1.0 / DEPENDENT);

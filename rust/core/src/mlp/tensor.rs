@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::rows::MAX_MAGNITUDE;
 use crate::simd::vectors::f64x8;
-use crate::simd::{LANES, Simd, SimdBase, SimdFloat};
+use crate::simd::{LANES, Simd, SimdBase, SimdFloat, within};
 
 /// Added to every gradient, so that the averages of an idle unit never turn subnormal and slow.
 const TRICKLE: f64 = 1e-100;
@@ -44,7 +44,7 @@ pub fn flat_mut(vectors: &mut [Vector]) -> &mut [f64] {
 /// Keeps values where products of a few of them stay finite.
 #[inline(always)]
 pub fn bounded<S: Simd>(values: f64x8<S>) -> f64x8<S> {
-    values.max(-MAX_MAGNITUDE).min(MAX_MAGNITUDE)
+    within(values, MAX_MAGNITUDE)
 }
 
 /// One step of a solver.

@@ -197,6 +197,6 @@ impl Solver {
 /// Each step waits for this, so it avoids the longer way through the system's `exp`.
 #[inline(always)]
 fn sigmoid<S: Simd>(simd: S, score: f64) -> f64 {
-    let power = f64x2::splat(simd, score * -std::f64::consts::LOG2_E).max(-100.0).min(100.0);
+    let power = simd::within(f64x2::splat(simd, score * -std::f64::consts::LOG2_E), 100.0);
     simd::over_one_plus_exp2(f64x2::splat(simd, 1.0), power)[0]
 }

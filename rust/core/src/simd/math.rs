@@ -26,7 +26,7 @@ pub fn exp<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(_: S, x: V) -> V {
     } else {
         (0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10)
     };
-    let x = x.max(T::of(-limit)).min(T::of(limit));
+    let x = super::within(x, T::of(limit));
     // Adding 1.5·2^mantissa rounds to a whole number and leaves it, biased, in the low bits.
     let shifter = T::of(1.5 * (1u64 << mantissa_bits) as f64 + bias);
     let shifted = x.mul_add(T::of(std::f64::consts::LOG2_E), shifter);

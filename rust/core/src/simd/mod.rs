@@ -14,7 +14,9 @@ pub use math::{
     exp, ln, map_in_place, over_one_plus_exp2, sigmoid, sigmoid_pairs, softmax, softmax_rows,
     take_logarithms,
 };
-pub use slices::{all_within, axpy, dot, first_eight, gather, largest, padded, scale, sum, tame};
+pub use slices::{
+    all_within, at_most, axpy, dot, first_eight, gather, largest, padded, scale, sum, tame, within,
+};
 
 /// The number of values in a vector of doubles, at every level.
 pub const LANES: usize = 8;

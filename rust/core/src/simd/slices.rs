@@ -102,6 +102,19 @@ pub fn largest<S: Simd>(simd: S, values: &[f64]) -> f64 {
     largest.reduce_max()
 }
 
+/// Each lane up to `limit`, and `limit` for NaN. A plain `min` does that on x86 but not on Arm.
+#[inline(always)]
+pub fn at_most<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(values: V, limit: T) -> V {
+    if cfg!(target_arch = "x86_64") { values.min(limit) } else { values.min_precise(limit) }
+}
+
+/// Each lane within `±limit`, and `-limit` for NaN. See [`at_most`].
+#[inline(always)]
+pub fn within<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(values: V, limit: T) -> V {
+    if cfg!(target_arch = "x86_64") { values.max(-limit) } else { values.max_precise(-limit) }
+        .min(limit)
+}
+
 /// `value` within `±limit`, and 0 for NaN.
 #[inline(always)]
 pub fn tame(value: f64, limit: f64) -> f64 {
@@ -173,6 +186,16 @@ mod tests {
                 places[lane] = outside;
                 assert!(gather(simd, &table, &places).is_none());
             }
+        });
+    }
+
+    #[test]
+    fn bounds_replace_nan() {
+        crate::at_each_level!(simd => {
+            let values = [f64::NAN, f64::NEG_INFINITY, -3.0, -0.5, 0.0, 2.0, 7.0, f64::INFINITY];
+            let values = f64x8::load_array(simd, std::hint::black_box(values));
+            assert_eq!(at_most(values, 2.0)[0], 2.0);
+            assert_eq!(*within(values, 2.0), [-2.0, -2.0, -2.0, -0.5, 0.0, 2.0, 2.0, 2.0]);
         });
     }
 
