@@ -236,3 +236,12 @@ def test_the_default_regressors_learn_from_unscaled_rows(scales, offset):
     for model in (op.AdaGradRegressor(), op.OnlineBaggingRegressor(random_state=0)):
         errors = model.progressive(X * scales + offset, y) - y
         assert errors[2000:].std() < 0.2 * y.std()
+
+
+@pytest.mark.parametrize("width", [5, 20])
+def test_the_default_regressors_recover_from_outliers(width):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(sigma=3, size=(6000, width))
+    y = X @ rng.normal(size=width) + rng.normal(size=6000)
+    for model in (op.AdaGradRegressor(), op.OnlineBaggingRegressor(random_state=0)):
+        assert model.fit(X[:4000], y[:4000]).score(X[4000:], y[4000:]) > 0.5

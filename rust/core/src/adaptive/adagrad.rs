@@ -12,6 +12,8 @@ use crate::simd::{Simd, SimdBase, SimdCombine, SimdFloat, SimdInto, SimdSplit, w
 pub const SLOT: usize = 2 * LANES;
 /// A regressor's row with a value past this takes [`update_with_care`].
 pub const LARGE: f32 = 30.0;
+/// A score that is larger than its target by this many of the target's deviations is wild.
+const WILD: f64 = 3.0;
 
 #[inline(always)]
 fn gather<S: Simd, const N: usize>(simd: S, slots: [&[f32; N]; 4], from: usize) -> f32x16<S> {
@@ -113,7 +115,7 @@ impl<S: Simd> Stepper<S> {
 ///
 /// Here a feature steps as if it were scaled down to [`LARGE`]: its size is its `√G` over that of
 /// the intercept, which is the row's last feature. A lane that would still leave its own row worse
-/// takes the step that fits it.
+/// takes the step that fits it, and one whose score is wild is [reined in](rein_in) instead.
 #[inline(never)]
 pub fn update_with_care(
     mut rates: Lanes,
@@ -123,9 +125,15 @@ pub fn update_with_care(
     (residuals, weight): (Lanes, f64),
     has_intercept: bool,
 ) {
+    for (lane, rate) in rates.iter_mut().enumerate() {
+        let residual = f64::from(residuals[lane]) / weight;
+        if residual.abs() > WILD && rein_in(table, row, lane, residual, weight.min(1.0)) {
+            *rate = 0.0;
+        }
+    }
     // Cutting off each gradient by itself would make them all alike.
-    let values = row.groups::<4>().flat_map(|(_, values)| values);
-    let steepest = MAX_GRADIENT / values.fold(0.0, |largest: f32, x| largest.max(x.abs()));
+    let largest = row.values().iter().fold(0.0, |largest: f32, x| largest.max(x.abs()));
+    let steepest = MAX_GRADIENT / largest;
     let slopes = residuals.map(|slope| slope.clamp(-steepest, steepest));
     let last = &kept[(row.slots().len() - 1) * LANES..];
     let usual = |lane: usize| LARGE * (last[lane] + slopes[lane].powi(2)).sqrt().max(1e-20);
@@ -145,4 +153,27 @@ pub fn update_with_care(
         }
         update(simd, rates, table, row, kept, slopes, usual);
     });
+}
+
+/// If a lane's score is wild, takes `share` of its `residual` past [`WILD`] off the weights that
+/// caused it, none past zero. Returns whether it was.
+///
+/// An outlier shows a weight to be far too large, but swells its `G` so much that no later step
+/// could bring it back.
+#[cold]
+fn rein_in(table: &mut [f32], row: &Features, lane: usize, residual: f64, share: f64) -> bool {
+    let places = || row.slots().iter().map(|&slot| slot as usize * SLOT + lane);
+    let part = |(at, &x): (usize, &f32)| f64::from(table[at]) * f64::from(x);
+    let parts: Vec<f64> = places().zip(row.values()).map(part).collect();
+    let score: f64 = parts.iter().sum();
+    if score.abs() - (score - residual).abs() <= WILD {
+        return false;
+    }
+    let culprits = || places().zip(&parts).filter(|&(_, part)| part * residual > 0.0);
+    let squares: f64 = culprits().map(|(_, part)| part * part).sum();
+    let excess = share * (residual - WILD.copysign(residual));
+    for (at, part) in culprits() {
+        table[at] *= (1.0 - excess * part / squares).max(0.0) as f32;
+    }
+    true
 }

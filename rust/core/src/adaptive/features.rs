@@ -60,6 +60,12 @@ impl Features {
         all_within(simd, &self.values[..self.padded_len()], limit)
     }
 
+    /// The value of each feature, without the padding.
+    #[inline(always)]
+    pub fn values(&self) -> &[f32] {
+        &self.values[..self.len]
+    }
+
     /// The slot of each feature, without the padding.
     #[inline(always)]
     pub fn slots(&self) -> &[u32] {
