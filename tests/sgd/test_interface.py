@@ -78,6 +78,28 @@ def test_a_stream_refuses_class_weights_that_cannot_apply():
     assert stray.partial_fit(X, y).t_ == len(y) + 1
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        op.OnlineBaggingClassifier,
+        op.OnlineBoostingClassifier,
+        lambda member: op.KernelApproximation(op.RandomFourierFeatures(), member),
+    ],
+)
+def test_a_wrapper_refuses_class_weights_that_cannot_apply(wrap):
+    with pytest.raises(ValueError, match="names the string 1"):
+        wrap(op.SGDClassifier(class_weight={"1": 5})).partial_fit(*data())
+
+
+def test_an_event_refused_for_its_class_weights_leaves_the_encoder_alone():
+    model = op.Pipeline(op.Encoder(bits=8), op.SGDClassifier(class_weight={1: 5, "0": 2}))
+    model.learn_one({"x": 1.0}, 1)
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match="names the string 0"):
+        model.learn_one({"x": 50.0}, 0)
+    assert pickle.dumps(model) == before
+
+
 def test_a_changed_loss_gives_its_probabilities_at_once():
     X, y = data(2)
     model = op.SGDClassifier().partial_fit(X, y).set_params(loss="log_loss")

@@ -316,6 +316,10 @@ impl Learner for Bagging {
         self.members.iter_mut().for_each(|member| member.learner.add_class(slot, label));
     }
 
+    fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
+        self.members[0].learner.check_labels(labels, all)
+    }
+
     fn check_classes(&self, count: usize, call: Call) -> Result<()> {
         self.recipe.check_classes(&*self.members[0].learner, self.members.len(), count, call)
     }

@@ -186,6 +186,10 @@ impl Learner for Boosting {
         self.members.iter_mut().for_each(|member| member.add_class(slot, label));
     }
 
+    fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
+        self.members[0].check_labels(labels, all)
+    }
+
     fn check_classes(&self, count: usize, call: Call) -> Result<()> {
         self.recipe.check_classes(&*self.members[0], self.members.len(), count, call)
     }

@@ -141,6 +141,10 @@ impl Learner for Approximation {
         self.features.bytes() + self.estimator.bytes()
     }
 
+    fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
+        self.estimator.check_labels(labels, all)
+    }
+
     fn check_classes(&self, count: usize, call: Call) -> Result<()> {
         self.estimator.check_classes(count, call)
     }

@@ -154,12 +154,17 @@ impl Model {
         if let Some(slot) = self.classes.slot(label) {
             return Ok(slot);
         }
-        let count = self.classes.labels().len() + 1;
-        self.learner_mut()?.check_classes(count, Call::PartialFit)?;
-        self.learner_mut()?.check_labels(std::slice::from_ref(label), false)?;
+        self.check_thawed()?;
+        self.check_new_class(label)?;
         let slot = self.classes.insert(label)?;
         self.learner_mut()?.add_class(slot, label);
         Ok(slot)
+    }
+
+    fn check_new_class(&self, label: &Label) -> Result<()> {
+        let learner = &self.started()?.learner;
+        learner.check_classes(self.classes.labels().len() + 1, Call::PartialFit)?;
+        learner.check_labels(std::slice::from_ref(label), false)
     }
 
     /// Predicts and learns the next checked rows of a stream, in order. The model must be started.
@@ -274,8 +279,8 @@ impl Model {
         };
         let slot = self.classes.slot(label);
         if slot.is_none() && weight > 0.0 {
-            let count = self.classes.clone().insert(label)? + 1;
-            self.started()?.learner.check_classes(count, Call::PartialFit)?;
+            self.classes.clone().insert(label)?;
+            self.check_new_class(label)?;
         }
         Ok(slot)
     }
