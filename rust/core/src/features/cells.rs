@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::numerals::packed_digits;
+use super::numerals::{packed_decimal, packed_digits};
 use super::time;
 use crate::records::Cell;
 use crate::rows::MAX_MAGNITUDE;
@@ -105,8 +105,23 @@ pub fn number(cell: Cell) -> Option<f64> {
 /// One to eight digits, read without a loop: their count is hard to predict.
 #[inline(always)]
 pub fn digits(text: &[u8]) -> Option<u32> {
+    packed_digits(packed(text)?, text.len())
+}
+
+/// Up to eight bytes of digits around at most one point, perhaps after a minus sign.
+#[inline(always)]
+pub fn short_decimal(text: &[u8]) -> Option<f64> {
+    let minus = text.first() == Some(&b'-');
+    let size = &text[usize::from(minus)..];
+    let (size, valid) = packed_decimal(packed(size)?, size.len() as u64);
+    valid.then_some(f64::from_bits(size.to_bits() | u64::from(minus) << 63))
+}
+
+/// One to eight bytes as a word.
+#[inline(always)]
+fn packed(text: &[u8]) -> Option<u64> {
     let len = text.len();
-    let word = match (text.first_chunk(), text.last_chunk()) {
+    Some(match (text.first_chunk(), text.last_chunk()) {
         _ if len == 0 || len > 8 => return None,
         (Some(&head), Some(&tail)) => {
             u64::from(u32::from_le_bytes(head))
@@ -116,16 +131,17 @@ pub fn digits(text: &[u8]) -> Option<u32> {
             let byte = |at: usize| u64::from(text[at]) << (8 * at);
             byte(0) | byte(len / 2) | byte(len - 1)
         }
-    };
-    packed_digits(word, len)
+    })
 }
 
 /// NaN if the text is no number.
 #[inline(never)]
 fn spelled_number(text: &[u8]) -> f64 {
-    let text = text.trim_ascii();
-    fast_float2::parse(text)
-        .unwrap_or_else(|_| boolean(Cell::Text(text)).map_or(f64::NAN, f64::from))
+    short_decimal(text).unwrap_or_else(|| {
+        let text = text.trim_ascii();
+        fast_float2::parse(text)
+            .unwrap_or_else(|_| boolean(Cell::Text(text)).map_or(f64::NAN, f64::from))
+    })
 }
 
 /// A timestamp as seconds since 1970, or a number as it is. Without `day_first`, a date whose day

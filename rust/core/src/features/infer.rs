@@ -90,6 +90,13 @@ pub(super) fn is_long_integer(cell: Cell) -> bool {
 
 impl Evidence {
     pub fn add(&mut self, cell: Cell) {
+        // The usual case first: a number with a fraction can be nothing else.
+        if let Cell::Text(text) = cell
+            && cells::short_decimal(text).is_some_and(|value| value != f64::from(value as i32))
+        {
+            (self.values, self.numbers) = (self.values + 1, self.numbers + 1);
+            return;
+        }
         if cells::is_missing(cell) {
             return;
         }

@@ -83,7 +83,7 @@ pub(super) fn packed_digits(word: u64, len: usize) -> Option<u32> {
 /// The value of the first `len` bytes of `word`, and whether they are digits around at most one
 /// point. The digits and the power of ten are exact, so their quotient is rounded rightly.
 #[inline(always)]
-fn packed_decimal(word: u64, len: u64) -> (f64, bool) {
+pub(super) fn packed_decimal(word: u64, len: u64) -> (f64, bool) {
     let bytes = aligned(word, len);
     let point = non_digits(bytes) >> 7;
     let (has_point, at_point) = (u64::from(point != 0), (point << 8).wrapping_sub(point));

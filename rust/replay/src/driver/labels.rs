@@ -190,15 +190,19 @@ pub fn are_pair<T: Ord>(labels: impl Iterator<Item = T>, pair: [T; 2]) -> bool {
 /// Whether the numbers are 0 and 1, or -1 and 1, but for slips.
 fn are_bits(sample: &[Cell]) -> bool {
     let numbers = || sample.iter().filter_map(|&cell| cells::number(cell)).map(f64::to_bits);
-    [0.0, -1.0].into_iter().any(|negative| are_pair(numbers(), [negative, 1.0].map(f64::to_bits)))
+    let pairs = [0.0, -1.0].map(|negative| [negative, 1.0].map(f64::to_bits));
+    // Counting the usual two spares a tally of every value of a quantity.
+    let are_most =
+        |pair: &[u64; 2]| 2 * numbers().filter(|n| pair.contains(n)).count() > numbers().count();
+    pairs.into_iter().filter(are_most).any(|pair| are_pair(numbers(), pair))
 }
 
 /// Whether most labels are like `$1,200.50` or `12%`, and too varied to be classes.
 fn are_amounts(sample: &[Cell]) -> bool {
     let amounts = || sample.iter().filter(|&&cell| Amount::of(cell).is_some());
-    let distinct = BTreeSet::from_iter(amounts().map(|&cell| word(cell))).len();
+    let distinct = || BTreeSet::from_iter(amounts().map(|&cell| word(cell))).len();
     2 * amounts().count() > sample.len()
-        && distinct > (sample.len() / 3).clamp(2, MOST_NUMBERED_CLASSES)
+        && distinct() > (sample.len() / 3).clamp(2, MOST_NUMBERED_CLASSES)
 }
 
 fn in_case_of(example: &str, plain: &str) -> String {

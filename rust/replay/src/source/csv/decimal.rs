@@ -1,6 +1,7 @@
 //! Numbers with a decimal comma, or with marks between their thousands.
 
 use onepass_core::features::amounts::{Amount, Marks, digits, marks, unsigned};
+use onepass_core::features::cells;
 use onepass_core::records::Cell;
 
 use super::header::{is_missing, is_number};
@@ -25,6 +26,12 @@ pub fn is_marked(cell: &[u8]) -> bool {
     marks(cell, b',').or_else(|| marks(cell, b'.')).is_some()
 }
 
+/// The usual proof of a decimal point, which is quicker than finding a number's [`marks`].
+fn shows_a_point(cell: &[u8]) -> bool {
+    matches!(cell, [.., b'.', _] | [.., b'.', _, _] | [.., b'.', _, _, _, _])
+        && cells::short_decimal(cell).is_some()
+}
+
 /// What the numbers of some cells show.
 #[derive(Clone, Copy, Default)]
 struct Tally<'a> {
@@ -42,7 +49,13 @@ impl<'a> Tally<'a> {
     fn of(cells: &[&'a [u8]], separator: u8) -> Option<Self> {
         let mut tally = Self::default();
         let mut allowed = cells.len() / 10 + usize::from(cells.len() > 2);
-        for &cell in cells.iter().filter(|cell| digits(cell) < cell.len()) {
+        for &cell in cells {
+            if shows_a_point(cell) {
+                tally.points += 1;
+                continue;
+            } else if digits(cell) == cell.len() {
+                continue;
+            }
             let (comma, point) = (marks(cell, b','), marks(cell, b'.'));
             tally.grouped |= point.is_some_and(|marks| marks.thousands);
             match (comma, point) {

@@ -48,7 +48,7 @@ impl<'a> Reading<'a> {
     fn new(head: &'a [u8], syntax: Syntax) -> Self {
         let (mut rows, mut start, mut enclosed, mut stray) = (Vec::new(), 0, 0, 0);
         while start < head.len() && rows.len() < SAMPLE_ROWS {
-            let mut cells = Vec::new();
+            let mut cells = Vec::with_capacity(rows.last().map_or(0, |row: &Row| row.cells.len()));
             let ending = syntax.split(head, start, false, |cell, quoting| {
                 enclosed += usize::from(quoting == Quoting::Enclosed);
                 stray += usize::from(quoting == Quoting::Stray);
