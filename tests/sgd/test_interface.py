@@ -75,6 +75,8 @@ def test_a_stream_refuses_class_weights_that_cannot_apply():
             call()
     with pytest.raises(ValueError, match="names the number 7"):
         stray.partial_fit(X, y, classes=[0, 1, 2])
+    with pytest.raises(ValueError, match="names the number 7"):
+        op.Pipeline(op.Encoder(), stray).fit(pd.DataFrame(X).add_prefix("x"), y)
     assert stray.partial_fit(X, y).t_ == len(y) + 1
 
 

@@ -154,6 +154,7 @@ impl Feeder<'_> {
         let Some(learner) = self.model.learner() else { return Ok(()) };
         if self.model.task() == Task::Classification {
             learner.check_classes(self.labels.len(), Call::PartialFit)?;
+            learner.check_labels(self.labels, !self.announced.is_empty())?;
         }
         for label in std::mem::take(&mut self.announced) {
             self.model.add_class(label)?;
