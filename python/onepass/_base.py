@@ -85,6 +85,10 @@ class Learner(Events, Scoring, BaseEstimator):
         # Pickle's oldest protocols cannot rebuild a native base class by themselves.
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._remember(None)
+
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as the parameters."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")

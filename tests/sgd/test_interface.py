@@ -315,3 +315,13 @@ def test_every_form_of_an_anomaly_detector_scores_one_event():
         expected = pytest.approx(model.partial_fit(rows).decision_function(rows)[0], abs=1e-6)
         assert model.score_one(rows[0]) == expected
         assert model.freeze().score_one(rows[0]) == expected
+
+
+def test_learn_one_follows_a_state_that_is_restored_in_place():
+    model, backup = op.SGDRegressor(), op.SGDRegressor()
+    model.learn_one([1.0], 5.0)
+    backup.learn_one([1.0], -5.0)
+    model.__setstate__(pickle.loads(pickle.dumps(backup.__getstate__())))
+    for learner in (model, backup):
+        learner.learn_one([2.0], 1.0)
+    assert_array_equal(model.coef_, backup.coef_)
