@@ -73,3 +73,18 @@ def test_a_spreadsheet_replays_as_the_clean_log(tmp_path, length):
 )
 def test_a_value_called_total_is_data(tmp_path, body):
     assert len(rows(saved(tmp_path, "brand,y,x\n" + body), header=True)) == 3
+
+
+@pytest.mark.parametrize("length", [20, 3000])
+@pytest.mark.parametrize("mark", ".,")
+def test_only_sums_make_a_last_row_totals(tmp_path, length, mark):
+    prices = np.random.default_rng(0).uniform(1, 9, length)
+    body = "".join(f"Esso;{row};{price:.2f}\n" for row, price in enumerate(prices))
+
+    def count(foot):
+        text = f"brand;id;price\n{body}{foot}\n".replace(".", mark)
+        return len(rows(saved(tmp_path, text), header=True))
+
+    assert count(f"Total;{length};9.50") == length + 1
+    assert count("Total;9000000;4.50") == length + 1
+    assert count(f"Total;{length};{prices.sum():.2f}") == length

@@ -26,8 +26,7 @@ pub(super) struct Dialect {
     syntax: Syntax,
     names: Vec<String>,
     version: u64,
-    /// The columns in which the leading rows have a word such as "Total" as data.
-    totals_are_data: Vec<usize>,
+    leading: footer::Leading,
     /// The header as `Table::text` would hold it. Joined files repeat it.
     header: Vec<u8>,
     /// The columns whose numbers are not written as Rust reads them.

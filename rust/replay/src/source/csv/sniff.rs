@@ -117,6 +117,11 @@ impl<'a> Reading<'a> {
     }
 }
 
+/// The first rows of the whole lines `head`.
+pub fn rows(head: &[u8], syntax: Syntax) -> Vec<Row<'_>> {
+    Reading::new(head, syntax).rows
+}
+
 /// The dialect of a table that starts with the whole lines `head`, and where its rows start.
 pub fn sniff(head: &[u8], newline: u8, context: &mut Context) -> Result<(Dialect, usize), String> {
     let options = &context.options;
@@ -140,11 +145,12 @@ pub fn sniff(head: &[u8], newline: u8, context: &mut Context) -> Result<(Dialect
     };
     let body = &rows[header.map_or(0, |at| at + 1)..];
     let respellings = decimal::plan(body, reading.width, syntax.separator, options.decimal)?;
+    let leading = body.first().zip(body.last()).map_or(0..0, |(first, last)| first.start..last.end);
     let mut dialect = Dialect {
         syntax,
         names: Vec::new(),
         version: new_version(),
-        totals_are_data: footer::captioned_columns(body),
+        leading: footer::Leading::new(&head[leading]),
         header: Vec::new(),
         respellings,
     };
