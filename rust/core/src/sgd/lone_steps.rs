@@ -36,7 +36,7 @@ impl<T: Weight> Linear<T> {
         plain_loss: Option<LossName>,
         rows: R,
         &Stretch { examples, coding, rule, trust }: &Stretch,
-        watch_so_far: &mut Watch,
+        watch: &mut Watch,
         before: &mut [f64],
     ) -> usize {
         let (mut tables, mut clock, mut rule) = (self.groups[0].tables(), self.clock, *rule);
@@ -49,7 +49,12 @@ impl<T: Weight> Linear<T> {
             (tables.sums, tables.paid, clock.scale_sum, clock.averaged) =
                 (&mut [], &mut [], 0.0, 0.0);
         }
-        let (rule, examples, watch) = (&rule, &examples, &mut { *watch_so_far });
+        let (rule, examples, has_windows) = (&rule, &examples, matches!(watch, Watch::Windows));
+        // A copy of the enum would have the compiler multiply its unset bytes, which can be slow.
+        let (tallies, mut tally) = match *watch {
+            Watch::Objective(tally) => (true, tally),
+            _ => (false, Tally::default()),
+        };
         let (mut intercept, mut intercept_sum) = (self.intercepts[0], self.intercept_sums[0]);
         let lowest_scale = T::LOWEST_SCALE[usize::from(rule.average > 0)];
         let (dense, truncates) = (R::Row::<S>::DENSE, rule.penalty.l1 > 0.0);
@@ -78,10 +83,10 @@ impl<T: Weight> Linear<T> {
             let (weight, old_scale) = (class_weight * examples.weight(index), clock.scale);
             let rate = rule.schedule.rate(clock.t) * self.progress.damping;
             let score = dot * old_scale + intercept;
-            match watch {
-                Watch::Nothing => {}
-                Watch::Windows => self.progress.watch(rule, rule.loss.value(score, target)),
-                Watch::Objective(tally) => tally.count(rule, score, target, intercept),
+            if tallies {
+                tally.count(rule, score, target, intercept);
+            } else if has_windows {
+                self.progress.watch(rule, rule.loss.value(score, target));
             }
             if rule.skips(squares) {
                 clock.skipped += 1.0;
@@ -94,8 +99,11 @@ impl<T: Weight> Linear<T> {
                 fold(tables.weights, tables.sums, clock);
                 (clock.scale, clock.scale_sum) = (1.0, 0.0);
             }
-            // Opaque, or the division would be put off until a step is known to need it.
-            let inverse = std::hint::black_box(1.0 / clock.scale);
+            let mut inverse = 1.0 / clock.scale;
+            if plain_loss.is_some() {
+                // Otherwise the division would be put off until a step is known to need it.
+                inverse = std::hint::black_box(inverse);
+            }
             let quick = match rule.loss.name {
                 LossName::LogLoss => {
                     let margin = [target * old_scale, target * intercept];
@@ -104,7 +112,7 @@ impl<T: Weight> Linear<T> {
                 _ => None,
             };
             let mut old_norms = (0.0, 0.0);
-            if truncates && !dense && matches!(watch, Watch::Objective(_)) {
+            if truncates && !dense && tallies {
                 old_norms = row.norms(simd, tables.weights);
             }
             let mut step = 0.0;
@@ -125,7 +133,7 @@ impl<T: Weight> Linear<T> {
                 }
             }
             intercept += rule.intercept_decay * (step - rate * rule.intercept_cost);
-            if let Watch::Objective(tally) = watch {
+            if tallies {
                 tally.shrink(shrinkage);
                 if !truncates {
                     tally.squares += step * (2.0 * shrinkage * old_scale * dot + step * squares);
@@ -141,7 +149,7 @@ impl<T: Weight> Linear<T> {
             if truncates {
                 clock.charge(rule, rate);
                 row.truncate(simd, &clock, &mut tables);
-                if let (Watch::Objective(tally), false) = (&mut *watch, dense) {
+                if tallies && !dense {
                     let (squares, magnitudes) = row.norms(simd, tables.weights);
                     tally.add(clock.scale, (squares - old_norms.0, magnitudes - old_norms.1));
                 }
@@ -150,7 +158,9 @@ impl<T: Weight> Linear<T> {
         }
         (self.clock, self.intercepts[0], self.intercept_sums[0]) =
             (clock, intercept, intercept_sum);
-        *watch_so_far = *watch;
+        if tallies {
+            *watch = Watch::Objective(tally);
+        }
         taken
     }
 }
