@@ -18,12 +18,7 @@ impl Features {
     /// Loads `row`, and a 1 in the slot `constant` if there is one.
     #[inline(always)]
     pub fn load(&mut self, row: Row, constant: Option<u32>) {
-        let most = match row {
-            Row::Dense32(values) => values.len(),
-            Row::Dense64(values) => values.len(),
-            Row::Sparse32(row) => row.values.len(),
-            Row::Sparse64(row) => row.values.len(),
-        };
+        let most = row.entries();
         if self.slots.len() <= most + GROUP {
             self.slots.resize(most + GROUP + 1, 0);
             self.values.resize(most + GROUP + 1, 0.0);
@@ -33,6 +28,16 @@ impl Features {
             len = most;
             slots[..len].copy_from_slice(row.indices);
             values[..len].copy_from_slice(row.values);
+        } else if let Row::Dense64(row) = row
+            && row.iter().fold(true, |all, &value| all & (value != 0.0))
+        {
+            // With no zeros to squeeze out, this loop runs as vectors.
+            len = most;
+            for (column, ((slot, out), &value)) in
+                slots.iter_mut().zip(&mut *values).zip(row).enumerate()
+            {
+                (*slot, *out) = (column as u32, value as f32);
+            }
         } else {
             row.for_each(|column, value| {
                 (slots[len], values[len]) = (column as u32, value as f32);
