@@ -3,7 +3,7 @@
 use numpy::{PyArray1, PyUntypedArrayMethods};
 use onepass_core::features::{self, EncoderSettings};
 use onepass_core::learner::Call;
-use onepass_core::model::{Dataset, Interrupt, Model, Predictions, Targets};
+use onepass_core::model::{Dataset, Interrupt, Model, Predictions, Targets, append_room};
 use onepass_core::pipeline::Pipeline;
 use onepass_core::rows::{Array, Matrix, Precision, Rows};
 use pyo3::IntoPyObjectExt;
@@ -163,7 +163,7 @@ impl Core {
             let (model, labels) = (&state.model, state.model.classes().labels());
             let columns = model.columns(output, labels.len())?;
             let values = records.predict(state.encoder()?, interrupt, |rows, out| {
-                model.predict_block(output, rows, labels, grow(out, rows.len() * columns))
+                model.predict_block(output, rows, labels, append_room(out, rows.len() * columns))
             })?;
             Ok(Predictions { values, columns })
         })?;
@@ -174,7 +174,7 @@ impl Core {
     fn classify_records<'py>(&self, x: &Object<'py>) -> PyResult<(Vec<Object<'py>>, Object<'py>)> {
         let (labels, positions) = self.read_records(x, |state, records, interrupt| {
             let positions = records.predict(state.encoder()?, interrupt, |rows, out| {
-                state.model.classify_block(rows, grow(out, rows.len()))
+                state.model.classify_block(rows, append_room(out, rows.len()))
             })?;
             Ok((state.model.classes().labels().to_vec(), positions))
         })?;
@@ -203,13 +203,6 @@ impl Core {
         let plain = features.map(|(f, weights)| (f.name, f.columns, f.is_number, f.value, weights));
         Ok((found.scores, plain.collect()))
     }
-}
-
-/// Appends room for `len` values.
-fn grow<T: Clone + Default>(values: &mut Vec<T>, len: usize) -> &mut [T] {
-    let start = values.len();
-    values.resize(start + len, T::default());
-    &mut values[start..]
 }
 
 fn table(py: Python<'_>, Predictions { values, columns }: Predictions) -> PyResult<Object<'_>> {

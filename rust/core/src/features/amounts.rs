@@ -3,6 +3,7 @@
 
 use std::net::Ipv4Addr;
 
+use super::cells;
 use crate::records::Cell;
 use crate::rows::MAX_MAGNITUDE;
 
@@ -52,6 +53,12 @@ pub fn marks(cell: &[u8], mark: u8) -> Option<Marks> {
     };
     let is_address = || str::from_utf8(cell).is_ok_and(|text| text.parse::<Ipv4Addr>().is_ok());
     (whole && !(thousands && is_address())).then_some(Marks { thousands, decimal })
+}
+
+/// The value of a plain number, or of an [`Amount`] that reads only one way.
+#[inline]
+pub fn number_or_amount(cell: Cell) -> Option<f64> {
+    cells::number(cell).or_else(|| Amount::of(cell)?.value())
 }
 
 /// A number with a currency or percent sign, such as `$1,200.50`, `(3,50 €)` or `12%`.

@@ -139,7 +139,7 @@ impl Model {
     #[inline]
     fn check_stream(&self) -> Result<()> {
         self.spec().check_streams(self.settings())?;
-        self.started()?.learner.check_stream()
+        self.learner().map_or(Ok(()), |learner| learner.check_stream())
     }
 
     fn check_all(&self, data: &Dataset, room: &mut DatasetBlock) -> Result<()> {
@@ -191,6 +191,7 @@ impl Model {
         mut unchecked: Option<&dyn Fn() -> Result<()>>,
     ) -> Result<()> {
         self.check_stream()?;
+        self.started()?;
         let (len, classifies) = (batch.rows.len(), self.task() == Task::Classification);
         let output = Output::of_step(self.settings());
         let columns = before.len() / len.max(1);
@@ -288,8 +289,7 @@ impl Model {
     /// Refuses a model that cannot go on learning from rows with `targets` numbers each.
     #[inline]
     pub(crate) fn check_learns(&self, targets: usize) -> Result<()> {
-        self.spec().check_streams(self.settings())?;
-        self.learner().map_or(Ok(()), |learner| learner.check_stream())?;
+        self.check_stream()?;
         self.check_thawed()?;
         self.check_targets(targets)
     }

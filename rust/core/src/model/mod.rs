@@ -20,6 +20,7 @@ use crate::{Error, Result};
 pub use dataset::{Dataset, DatasetBlock, Interrupt, Targets, check_weights};
 pub use learn::{Predictions, Target};
 pub use picked::{Picked, Picker};
+pub use predict::append_room;
 pub use sweep::Sweep;
 
 /// The part of a model that exists once the first rows have given it a shape.

@@ -14,6 +14,13 @@ use crate::{Result, parallel};
 /// A thread is worth starting for about this many stored values.
 const ENTRIES_PER_THREAD: usize = 1 << 18;
 
+/// Appends room for `len` values, into which a block can be predicted.
+pub fn append_room<T: Clone + Default>(values: &mut Vec<T>, len: usize) -> &mut [T] {
+    let start = values.len();
+    values.resize(start + len, T::default());
+    &mut values[start..]
+}
+
 impl Model {
     /// The columns that the caller sees of `output`, when a classifier has `classes` classes.
     pub fn columns(&self, output: Output, classes: usize) -> Result<usize> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use onepass_core::features::amounts::Amount;
+use onepass_core::features::amounts::{Amount, number_or_amount};
 use onepass_core::features::cells;
 use onepass_core::label::Label;
 use onepass_core::records::Cell;
@@ -151,7 +151,7 @@ impl Reading {
 /// The number in a cell that is not missing, or why there is none. `what` names the cell.
 #[inline]
 pub fn quantity(what: &str, cell: Cell) -> Result<f64, String> {
-    cells::number(cell).or_else(|| Amount::of(cell)?.value()).ok_or_else(|| {
+    number_or_amount(cell).ok_or_else(|| {
         if Amount::of(cell).is_some() {
             let doubt = "could have decimals or thousands; name the decimal mark with --decimal";
             return format!("the {what} {} {doubt}", quoted(cell));

@@ -8,7 +8,7 @@ use std::time::Instant;
 use onepass_core::features::Encoded;
 use onepass_core::learner::Output;
 use onepass_core::metrics::Evaluator;
-use onepass_core::model::{Interrupt, Model, Sweep};
+use onepass_core::model::{Interrupt, Model, Sweep, append_room};
 use onepass_core::{Error, Result, parallel};
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
@@ -211,8 +211,10 @@ fn learn(
         for first in run.steps.clone().step_by(ROWS_PER_CHECK) {
             interrupt()?;
             let steps = first..run.steps.end.min(first + ROWS_PER_CHECK);
-            let mut before: Vec<_> =
-                outs.iter_mut().map(|out| grow(&mut out.values, steps.len() * columns)).collect();
+            let mut before: Vec<_> = outs
+                .iter_mut()
+                .map(|out| append_room(&mut out.values, steps.len() * columns))
+                .collect();
             sweep.learn_block(batch.slice(steps), &run.labels, &mut before)?;
         }
         for out in &mut *outs {
@@ -223,13 +225,6 @@ fn learn(
     let seconds = start.elapsed().as_secs_f64() / outs.len() as f64;
     outs.iter_mut().for_each(|out| out.seconds = seconds);
     Ok(())
-}
-
-/// Appends room for `len` numbers.
-fn grow(values: &mut Vec<f64>, len: usize) -> &mut [f64] {
-    let start = values.len();
-    values.resize(start + len, 0.0);
-    &mut values[start..]
 }
 
 fn evaluate(score: &mut Score, output: Output, work: &Prepared, predicted: &Predicted) {
@@ -260,7 +255,7 @@ fn evaluate_trivial(
     for run in &work.runs {
         let (steps, classes) = (run.steps.clone(), run.labels.len());
         room.clear();
-        let before = grow(room, steps.len() * classes.max(1));
+        let before = append_room(room, steps.len() * classes.max(1));
         trivial.learn(&targets[steps.clone()], &weights[steps], classes, before);
         work.keep_rows(run, classes.max(1), room);
         evaluator.add(work.scored(run, room));

@@ -2,8 +2,7 @@
 
 use std::sync::OnceLock;
 
-use onepass_core::features::amounts::Amount;
-use onepass_core::features::cells;
+use onepass_core::features::amounts::number_or_amount;
 use onepass_core::records::Cell;
 
 use super::Dialect;
@@ -125,6 +124,6 @@ impl Dialect {
             self.respellings[at].1.respell(&mut cell);
         }
         let cell = Cell::Text(cell.trim_ascii());
-        cells::number(cell).or_else(|| Amount::of(cell)?.value())
+        number_or_amount(cell)
     }
 }
