@@ -2,11 +2,12 @@
 
 import json
 
-from onepass import _core, _sources
+from onepass import _core
+from onepass.inputs import sources
 
 
 def blocks(source, start=None, **options):
-    return _core.read_blocks(_sources.resolve(source), json.dumps(options), start)
+    return _core.read_blocks(sources.resolve(source), json.dumps(options), start)
 
 
 def read(source, start=None, **options):

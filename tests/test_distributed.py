@@ -18,7 +18,7 @@ from sklearn.metrics import log_loss
 
 import onepass as op
 from onepass.cli import main
-from onepass.distributed import _rounds
+from onepass.runs.distributed import _rounds
 
 ROWS = 300_000
 

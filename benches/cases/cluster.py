@@ -17,7 +17,7 @@ import polars as pl
 from sklearn.metrics import log_loss
 
 import onepass as op
-from onepass.distributed import _rounds
+from onepass.runs.distributed import _rounds
 
 from ..clicklog import click_log
 from ..harness import Figure, cached, case

@@ -2,38 +2,41 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._core import __version__ as __version__
 from ._core import get_threads, set_threads, simd_level
-from ._registry import LEARNERS, OTHERS
+from ._registry import LEARNERS, OTHERS, PICKLED_MODULES, RESULTS
 
-_MODULES = LEARNERS | OTHERS
-__all__ = ["get_threads", "set_threads", "simd_level", *_MODULES]  # noqa: PLE0604
+_MODULES = LEARNERS | OTHERS | RESULTS
+__all__ = ["get_threads", "set_threads", "simd_level", *LEARNERS, *OTHERS]  # noqa: PLE0604
+
+sys.modules.update({f"{__name__}.{name}": sys.modules[__name__] for name in PICKLED_MODULES})
 
 if TYPE_CHECKING:
-    from ._load import load as load
-    from ._merge import merge as merge
-    from ._predict import predict as predict
-    from ._replay import compare as compare
-    from ._replay import replay as replay
-    from ._report import Leaderboard as Leaderboard
-    from ._report import Report as Report
-    from ._scoring import Frozen as Frozen
-    from .adaptive import *  # noqa: F403
-    from .drift import *  # noqa: F403
-    from .ensemble import *  # noqa: F403
-    from .kernel import *  # noqa: F403
-    from .kernel_approximation import *  # noqa: F403
-    from .least_squares import *  # noqa: F403
-    from .minibatch import *  # noqa: F403
-    from .naive_bayes import *  # noqa: F403
-    from .neural_network import *  # noqa: F403
-    from .pipeline import *  # noqa: F403
-    from .sag import *  # noqa: F403
-    from .sgd import *  # noqa: F403
-    from .tree import *  # noqa: F403
+    from .estimator.scoring import Frozen as Frozen
+    from .learners.adaptive import *  # noqa: F403
+    from .learners.drift import *  # noqa: F403
+    from .learners.ensemble import *  # noqa: F403
+    from .learners.kernel import *  # noqa: F403
+    from .learners.kernel_approximation import *  # noqa: F403
+    from .learners.least_squares import *  # noqa: F403
+    from .learners.minibatch import *  # noqa: F403
+    from .learners.naive_bayes import *  # noqa: F403
+    from .learners.neural_network import *  # noqa: F403
+    from .learners.sag import *  # noqa: F403
+    from .learners.sgd import *  # noqa: F403
+    from .learners.tree import *  # noqa: F403
+    from .models.loading import load as load
+    from .models.merging import merge as merge
+    from .models.pipeline import *  # noqa: F403
+    from .reports.report import Leaderboard as Leaderboard
+    from .reports.report import Report as Report
+    from .runs.predicting import predict as predict
+    from .runs.replaying import compare as compare
+    from .runs.replaying import replay as replay
 
 
 def __getattr__(name: str) -> Any:

@@ -17,7 +17,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _core, _input, _spec
+from . import _core
+from .estimator import specs
+from .inputs import arrays
 
 __all__ = [
     "AdaGrad",
@@ -94,7 +96,7 @@ class Box(Domain):
                 raise ValueError(
                     f"{name} must be one number or {dim}; got shape {np.shape(corner)}"
                 )
-            corners[name] = _spec._encode(name, np.full(dim, corner, dtype=float))
+            corners[name] = specs._encode(name, np.full(dim, corner, dtype=float))
         super().__init__(dim, math.dist(*corners.values()), {"box": corners})
 
 
@@ -115,7 +117,7 @@ class Player:
             if isinstance(value, str) and name not in ("schedule", "geometry"):
                 raise TypeError(f"{name} cannot be text; got {value!r}")
         self.domain = domain
-        encoded = {name: _spec._encode(name, value) for name, value in parameters.items()}
+        encoded = {name: specs._encode(name, value) for name, value in parameters.items()}
         setup = {"dim": domain.dim, "domain": domain._description, "method": {method: encoded}}
         self._core = _core.Player(json.dumps(setup))
 
@@ -309,8 +311,8 @@ def play(
         Whether to return every point played.
     """
     losses, regret, average, fixed, points = player._core.play(
-        _input.matrix(X),
-        None if y is None else _input.targets(y, labels=False, several=False),
+        arrays.matrix(X),
+        None if y is None else arrays.targets(y, labels=False, several=False),
         _choice("loss", loss, Loss),
         None if comparator is None else np.asarray(comparator, dtype=float).ravel().tolist(),
         keep_points,

@@ -8,7 +8,7 @@ from registry import CASES, STREAMING, answers
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from onepass._core import Core
-from onepass._load import wrap
+from onepass.models.loading import wrap
 
 EXPECTED_FAILURES = {repr(case.make()): case.expected_failures for case in CASES}
 

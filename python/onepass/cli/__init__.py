@@ -12,7 +12,7 @@ from types import FrameType
 import click
 
 from .._core import __version__
-from .._summary import plain
+from ..reports.summary import plain
 from .inspect import inspect
 from .predict import predict
 from .replay import replay

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from .. import _summary
 from .._core import Core
-from .._report import STRONGEST, strongest
+from ..reports import summary
+from ..reports.report import STRONGEST, strongest
 
 
 @click.command(short_help="Describe a saved model.")
@@ -71,40 +71,40 @@ def _describe(core: Core, top: int) -> dict[str, Any]:
 
 
 def _description_lines(found: dict[str, Any]) -> list[str]:
-    model = f"{_summary.call(found['learner'], found['params'])}, {_summary.size(found['nbytes'])}"
+    model = f"{summary.call(found['learner'], found['params'])}, {summary.size(found['nbytes'])}"
     facts = [
         ("Model", model + (", frozen" if found["frozen"] else "")),
-        ("Learned", _summary.counted(found["rows_learned"], "row")),
-        ("Task", _summary.task(found["task"], found["label"], found["classes"], found["positive"])),
+        ("Learned", summary.counted(found["rows_learned"], "row")),
+        ("Task", summary.task(found["task"], found["label"], found["classes"], found["positive"])),
     ]
     if encoder := found["encoder"]:
         crossed = [":".join(names) for names in encoder["interactions"]]
-        crosses = f", interactions {_summary.listed(crossed)}" if crossed else ""
+        crosses = f", interactions {summary.listed(crossed)}" if crossed else ""
         facts.append(("Encoder", f"{encoder['bits']} bits, numeric {encoder['numeric']}{crosses}"))
-    lines = _summary.facts(facts)
+    lines = summary.facts(facts)
     if found["columns"]:
         rows = [
             [
                 c["name"],
                 c["kind"],
-                _summary.number(c["mean"]),
-                _summary.number(c["deviation"]),
+                summary.number(c["mean"]),
+                summary.number(c["deviation"]),
                 f"{c['strays']:,}",
             ]
             for c in found["columns"]
         ]
         lines += [
             "",
-            *_summary.table([["column", "kind", "mean", "deviation", "strays"], *rows], 2),
+            *summary.table([["column", "kind", "mean", "deviation", "strays"], *rows], 2),
         ]
     if found["features"]:
         several = len(found["classes"]) > 2
         rows = [
-            [f["name"], *[f["label"]] * several, _summary.number(f["weight"])]
+            [f["name"], *[f["label"]] * several, summary.number(f["weight"])]
             for f in found["features"]
         ]
         heading = ["strongest features", *["class"] * several, _weight_heading(found["classes"])]
-        lines += ["", *_summary.table([heading, *rows], 1 + several)]
+        lines += ["", *summary.table([heading, *rows], 1 + several)]
     return lines
 
 
@@ -113,7 +113,7 @@ def _weight_heading(classes: list[Any]) -> str:
 
 
 def _look_up(core: Core, lookups: tuple[str, ...], record: str | None) -> dict[str, Any]:
-    from .._load import wrap
+    from ..models.loading import wrap
 
     if core.encoder is None:
         raise ValueError("this model has learned from arrays, so its features have no columns")
@@ -139,12 +139,12 @@ def _lookup_lines(found: dict[str, Any], classes: list[Any]) -> list[str]:
     for name, weight in found["weights"].items():
         by_class = weight if isinstance(weight, dict) else {None: weight}
         for label, value in by_class.items():
-            rows.append([name if label is None else f"{name}, for {label}", _summary.number(value)])
-    lines = _summary.table([["feature", _weight_heading(classes)], *rows]) if rows else []
+            rows.append([name if label is None else f"{name}, for {label}", summary.number(value)])
+    lines = summary.table([["feature", _weight_heading(classes)], *rows]) if rows else []
     if parts := found.get("contributions"):
-        rows = [[name, _summary.number(part)] for name, part in parts.items()]
+        rows = [[name, summary.number(part)] for name, part in parts.items()]
         scored = classes[1] if len(classes) == 2 else found["prediction"]
         total = f"score for {scored}" if classes else "score"
-        rows = [["feature", "contribution"], *rows, [total, _summary.number(sum(parts.values()))]]
-        lines += [""] * bool(lines) + _summary.table(rows)
+        rows = [["feature", "contribution"], *rows, [total, summary.number(sum(parts.values()))]]
+        lines += [""] * bool(lines) + summary.table(rows)
     return lines

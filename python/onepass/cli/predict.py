@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from .. import _predict, _summary
+from ..reports import summary
+from ..runs import predicting
 from .shared import columns, progress_bar, reading
 
 
@@ -30,6 +31,6 @@ def predict(model: str, logs: tuple[str, ...], predictions: str, **options: Any)
     With two classes, the prediction is the probability of the positive one.
     """
     with progress_bar(predictions == "-") as progress:
-        counts = _predict.predict(model, list(logs), predictions, progress=progress, **options)
-    for line in _summary.facts(_summary.skipped(counts["skipped"], counts["skipped_rows"])):
+        counts = predicting.predict(model, list(logs), predictions, progress=progress, **options)
+    for line in summary.facts(summary.skipped(counts["skipped"], counts["skipped_rows"])):
         click.echo(line, err=True)

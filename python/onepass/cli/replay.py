@@ -7,14 +7,15 @@ from typing import Any
 
 import click
 
-from .. import _candidates, _replay
 from .._core import Core
+from ..runs import replaying
+from ..runs.candidates import DEFAULT_MODEL, model_names, sweep
 from .shared import columns, progress_bar, reading
 
 
 @click.command(
     short_help="Predict each row of a log, then learn from it.",
-    epilog=f"Models: {', '.join(_candidates.model_names())}.",
+    epilog=f"Models: {', '.join(model_names())}.",
 )
 @click.argument("logs", metavar="LOG...", nargs=-1, required=True)
 @click.option("--label", metavar="COLUMN", help="The column to predict.")
@@ -99,16 +100,16 @@ def replay(
     """
     if assignments and not models:
         models = [_default_model(options["resume"])]
-    candidates = _candidates.sweep(models, assignments)
+    candidates = sweep(models, assignments)
     piped = options["predictions"] == "-"
     with progress_bar(piped) as progress:
-        board = _replay.run(list(logs), candidates, {**options, "progress": progress})
+        board = replaying.run(list(logs), candidates, {**options, "progress": progress})
     shown = board if len(board) > 1 else board.best
     click.echo(json.dumps(shown.to_dict()) if as_json else repr(shown), err=piped)
 
 
 def _default_model(resume: str | None) -> str:
     """The model that --set means when none is named."""
-    if resume is not None and _replay.is_model(resume):
+    if resume is not None and replaying.is_model(resume):
         return str(json.loads(Core.load(resume).spec)["name"])
-    return _candidates.DEFAULT_MODEL
+    return DEFAULT_MODEL

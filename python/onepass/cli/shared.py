@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from .._request import Progress
+from ..runs.arguments import Progress
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

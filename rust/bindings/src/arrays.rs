@@ -4,7 +4,7 @@ use numpy::{
     Element, PyArray1, PyArray2, PyArrayDescrMethods, PyArrayMethods, PyUntypedArray,
     PyUntypedArrayMethods,
 };
-use onepass_core::rows::{Array, Csr, Indices, Matrix, NumberType};
+use onepass_core::data::rows::{Array, Csr, Indices, Matrix, NumberType};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use numpy::{PyArray2, PyReadonlyArrayDyn, PyUntypedArray};
-use onepass_core::label::Label;
-use onepass_core::learner::Call;
-use onepass_core::model::{Dataset, Predictions, Targets};
-use onepass_core::rows::{Array, Precision};
-use onepass_core::settings::Task;
+use onepass_core::data::dataset::{Dataset, Targets};
+use onepass_core::data::label::Label;
+use onepass_core::data::rows::{Array, Precision};
+use onepass_core::learn::learner::Call;
+use onepass_core::learn::settings::Task;
+use onepass_core::model::Predictions;
 use pyo3::prelude::*;
 
 use crate::arrays::{self, MatrixArgument, NumPy};

@@ -1,6 +1,6 @@
 //! The blocks of a source as Python objects, to see exactly what a reader makes of a log.
 
-use onepass_core::records::{Cell, Records};
+use onepass_core::data::records::{Cell, Records};
 use onepass_replay::source::{Block, Step};
 use onepass_replay::with_records;
 use pyo3::IntoPyObjectExt;

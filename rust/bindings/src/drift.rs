@@ -1,9 +1,9 @@
 //! The change detector.
 
-use onepass_core::drift::Adwin;
-use onepass_core::rows::check_values;
-use onepass_core::settings::require;
-use onepass_core::store::Stored;
+use onepass_core::base::store::Stored;
+use onepass_core::data::rows::check_values;
+use onepass_core::learn::adwin::Adwin;
+use onepass_core::learn::settings::require;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;

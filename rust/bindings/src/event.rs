@@ -1,10 +1,10 @@
 //! One event at a time. These calls keep the GIL and allocate as little as they can.
 
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
-use onepass_core::learner::Output;
+use onepass_core::data::rows::{Array, Block, Matrix, Row, Rows};
+use onepass_core::learn::learner::Output;
+use onepass_core::learn::settings::Task;
 use onepass_core::model::{Model, Target};
-use onepass_core::rows::{Array, Block, Matrix, Row, Rows};
-use onepass_core::settings::Task;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyList};
@@ -35,7 +35,7 @@ fn with_matrix<T>(
         return work(&Matrix::Array(Array::of(&numbers, numbers.len())));
     }
     let known: Option<Vec<String>> = core.state.read(x.py())?.model.feature_names.clone();
-    let converted = x.py().import("onepass._input")?.call_method1("one_row", (x, known))?;
+    let converted = x.py().import("onepass.inputs.arrays")?.call_method1("one_row", (x, known))?;
     work(&converted.extract::<MatrixArgument>()?.matrix()?)
 }
 
@@ -51,7 +51,7 @@ fn checked<'a>(model: &Model, matrix: &Matrix<'a>, room: &'a mut Block) -> PyRes
 fn started_copy(model: &Model, matrix: &Matrix, targets: usize) -> PyResult<Model> {
     let mut copy = model.clone();
     let plain = copy.plain_shape(matrix.width(), matrix.precision());
-    copy.start(onepass_core::settings::Shape { targets, ..plain }).or_raise()?;
+    copy.start(onepass_core::learn::settings::Shape { targets, ..plain }).or_raise()?;
     Ok(copy)
 }
 

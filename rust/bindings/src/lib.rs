@@ -20,7 +20,7 @@ mod shared;
 mod sources;
 mod values;
 
-use onepass_core::{parallel, simd};
+use onepass_core::base::{parallel, simd};
 use pyo3::prelude::*;
 
 /// The most threads that one call uses.

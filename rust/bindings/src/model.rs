@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use onepass_core::learner::Output;
+use onepass_core::base::store::Stored;
+use onepass_core::learn::learner::Output;
 use onepass_core::model::Model;
-use onepass_core::pipeline::Pipeline;
-use onepass_core::store::Stored;
+use onepass_core::model::pipeline::Pipeline;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;

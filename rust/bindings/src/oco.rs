@@ -1,9 +1,9 @@
 //! The players of `onepass.oco`.
 
 use numpy::PyArray1;
-use onepass_core::model::{Dataset, Targets};
-use onepass_core::oco::{self, Game};
-use onepass_core::store::Stored;
+use onepass_core::base::store::Stored;
+use onepass_core::data::dataset::{Dataset, Targets};
+use onepass_core::learners::oco::{self, Game};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 

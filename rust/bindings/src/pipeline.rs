@@ -1,11 +1,12 @@
 //! Pipelines: their parts, and calls on many raw records.
 
 use numpy::{PyArray1, PyUntypedArrayMethods};
-use onepass_core::features::{self, EncoderSettings};
-use onepass_core::learner::Call;
-use onepass_core::model::{Dataset, Interrupt, Model, Predictions, Targets, append_room};
-use onepass_core::pipeline::Pipeline;
-use onepass_core::rows::{Array, Matrix, Precision, Rows};
+use onepass_core::data::dataset::{Dataset, Interrupt, Targets};
+use onepass_core::data::rows::{Array, Matrix, Precision, Rows};
+use onepass_core::encode::{self, EncoderSettings};
+use onepass_core::learn::learner::Call;
+use onepass_core::model::pipeline::Pipeline;
+use onepass_core::model::{Model, Predictions, append_room};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -57,7 +58,7 @@ impl Core {
     /// The message for a column that is not among `columns`.
     #[staticmethod]
     fn unknown_column(name: &str, columns: Vec<String>) -> String {
-        features::unknown_column(name, &columns)
+        encode::unknown_column(name, &columns)
     }
 
     /// The encoder's parameters as JSON, or `None` for a bare learner.

@@ -1,10 +1,10 @@
 //! One raw record at a time. These calls keep the GIL, and reuse their room.
 
-use onepass_core::features::Encoded;
+use onepass_core::data::records::Records;
+use onepass_core::data::rows::Row;
+use onepass_core::encode::Encoded;
+use onepass_core::model::pipeline::Pipeline;
 use onepass_core::model::{Model, Target};
-use onepass_core::pipeline::Pipeline;
-use onepass_core::records::Records;
-use onepass_core::rows::Row;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 

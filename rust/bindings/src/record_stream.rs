@@ -1,11 +1,12 @@
 //! The records of one call, block by block.
 
-use onepass_core::features::{Encoded, Encoder};
-use onepass_core::model::Interrupt;
-use onepass_core::pipeline::{Stream, Visit};
-use onepass_core::records::Records;
-use onepass_core::rows::Rows;
-use onepass_core::{Error, Result, parallel};
+use onepass_core::base::parallel;
+use onepass_core::data::dataset::Interrupt;
+use onepass_core::data::records::Records;
+use onepass_core::data::rows::Rows;
+use onepass_core::encode::{Encoded, Encoder};
+use onepass_core::model::pipeline::{Stream, Visit};
+use onepass_core::{Error, Result};
 use onepass_replay::source::{Block, Source, Step};
 use onepass_replay::with_records;
 use pyo3::prelude::*;
@@ -26,7 +27,7 @@ pub enum RecordStream {
 }
 
 impl RecordStream {
-    /// `x` is a list of records, or a tuple of the inputs that `onepass._sources` describes.
+    /// `x` is a list of records, or a tuple of the inputs that `onepass.inputs.sources` describes.
     pub fn open(x: &Bound<PyAny>) -> PyResult<Self> {
         let source = |inputs| Ok(Self::Source(Box::new(sources::open(inputs, "{}")?)));
         let Ok(records) = x.cast::<PyList>() else { return source(x) };

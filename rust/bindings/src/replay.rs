@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use onepass_core::base::store::{AtomicFile, Stored};
 use onepass_core::model::Model;
-use onepass_core::pipeline::Pipeline;
-use onepass_core::store::{AtomicFile, Stored};
+use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result};
 use onepass_replay::driver::{self, Controls, Outcome, Progress, Replay, Watch};
 use onepass_replay::source::Source;
@@ -20,7 +20,7 @@ use crate::shared::{HEAVY, detached};
 use crate::sources;
 use crate::values::{from_json, label_object, to_json};
 
-/// What `onepass._sources.resolve` made, and the options for reading it.
+/// What `onepass.inputs.sources.resolve` made, and the options for reading it.
 pub type Log<'py> = (Bound<'py, PyAny>, String);
 type Named<'py> = Vec<(String, Bound<'py, Core>)>;
 /// The models, how they did, and where to go on if the run stopped early.

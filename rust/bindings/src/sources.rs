@@ -2,7 +2,7 @@
 
 use arrow_array::RecordBatch;
 use arrow_array::ffi_stream::RecordBatchStreamReader;
-use onepass_core::features::RecordList;
+use onepass_core::data::record_list::RecordList;
 use onepass_core::{Error, Result};
 use onepass_replay::source::{Feed, Input, Source};
 use pyo3::exceptions::PyValueError;
@@ -17,7 +17,7 @@ use crate::values::from_json;
 const BLOCK_RECORDS: usize = 1024;
 const BLOCK_CELLS: usize = 1 << 14;
 
-/// Opens the list that `onepass._sources.resolve` made. `options` is JSON.
+/// Opens the list that `onepass.inputs.sources.resolve` made. `options` is JSON.
 pub fn open(inputs: &Bound<PyAny>, options: &str) -> PyResult<Source> {
     let inputs = inputs.try_iter()?.map(|pair| input(&pair?)).collect::<PyResult<_>>()?;
     Source::open(inputs, from_json(options)?).or_raise()

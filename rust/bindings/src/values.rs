@@ -1,9 +1,9 @@
 //! Labels, parameters and attributes between Python and the core.
 
 use numpy::{PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
-use onepass_core::label::Label;
-use onepass_core::settings::Spec;
-use onepass_core::value::Value;
+use onepass_core::data::label::Label;
+use onepass_core::learn::settings::Spec;
+use onepass_core::learn::value::Value;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

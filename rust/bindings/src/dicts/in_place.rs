@@ -2,9 +2,9 @@
 
 use std::cell::Cell as Flag;
 
-use onepass_core::features::RecordList;
-use onepass_core::records::{Cell, Records};
-use onepass_core::simd::prefetch;
+use onepass_core::base::simd::prefetch;
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::{Cell, Records};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString};

@@ -2,8 +2,8 @@
 
 mod in_place;
 
-use onepass_core::features::RecordList;
-use onepass_core::records::{Cell, Records};
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::{Cell, Records};
 use onepass_replay::source::MAX_DEPTH;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -136,7 +136,9 @@ impl DictReader {
 
 fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     static MODULE: pyo3::sync::PyOnceLock<Py<PyModule>> = pyo3::sync::PyOnceLock::new();
-    Ok(MODULE.get_or_try_init(py, || py.import("onepass._records").map(Bound::unbind))?.bind(py))
+    Ok(MODULE
+        .get_or_try_init(py, || py.import("onepass.inputs.records").map(Bound::unbind))?
+        .bind(py))
 }
 
 fn key_name<'py>(key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {

@@ -1,7 +1,7 @@
 //! From a classifier's slots to the columns that the caller sees.
 
-use crate::label::{Classes, Label};
-use crate::learner::Output;
+use crate::data::label::{Classes, Label};
+use crate::learn::learner::Output;
 
 /// For each visible column, the learner's column that it shows and a factor.
 pub(super) struct Columns {

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use super::Model;
 use super::columns::Columns;
-use super::{Dataset, DatasetBlock, Model, check_weights};
-use crate::label::Label;
-use crate::learner::{Batch, Call, Example, Output};
-use crate::rows::{Block, Matrix, Row, Rows, check_values};
-use crate::settings::{Shape, Task};
+use crate::data::batch::{Batch, Example};
+use crate::data::dataset::{Dataset, DatasetBlock, check_weights};
+use crate::data::label::Label;
+use crate::data::rows::{Block, Matrix, Row, Rows, check_values};
+use crate::learn::learner::{Call, Output};
+use crate::learn::settings::{Shape, Task};
 use crate::{Error, Result};
 
 /// State up to this size is copied for rolling back, if that is cheaper than a checking pass.

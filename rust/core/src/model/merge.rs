@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use serde_json::Value as Json;
 
 use super::Model;
-use crate::label::Classes;
-use crate::merge::Merge;
-use crate::settings::Shape;
+use crate::data::label::Classes;
+use crate::learn::merge::Merge;
+use crate::learn::settings::Shape;
 use crate::{Error, Result};
 
 impl Model {

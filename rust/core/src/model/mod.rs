@@ -1,25 +1,23 @@
 //! A learner with what every learner needs around it: checks, classes and whole-call semantics.
 
 mod columns;
-mod dataset;
 mod learn;
 mod merge;
-mod picked;
+pub mod pipeline;
 mod predict;
 mod scorer;
 mod sweep;
 
 use serde::{Deserialize, Serialize};
 
-use crate::label::{Classes, Label};
-use crate::learner::{Learner, Output};
-use crate::rows::Precision;
-use crate::settings::{Checked, Settings, Shape, Spec, Task};
-use crate::value::Value;
+use crate::compose::ensemble;
+use crate::data::label::{Classes, Label};
+use crate::data::rows::Precision;
+use crate::learn::learner::{Learner, Output};
+use crate::learn::settings::{Checked, Settings, Shape, Spec, Task};
+use crate::learn::value::Value;
 use crate::{Error, Result};
-pub use dataset::{Dataset, DatasetBlock, Interrupt, Targets, check_weights};
 pub use learn::{Predictions, Target};
-pub use picked::{Picked, Picker};
 pub use predict::append_room;
 pub use sweep::Sweep;
 
@@ -191,9 +189,14 @@ impl Model {
         Self { frozen: true, ..self.around(self.spec.clone(), learner) }
     }
 
-    /// A model of the same data around another learner, such as a member of this one.
-    pub fn with_learner(&self, spec: Spec, learner: Box<dyn Learner>) -> Result<Self> {
-        Ok(self.around(spec.try_into()?, Some(learner)))
+    /// A copy of each member of an ensemble, as a model of its own. Other models have none.
+    pub fn members(&self) -> Result<Vec<Self>> {
+        let Some((spec, members)) = self.learner().and_then(ensemble::members) else {
+            return Ok(Vec::new());
+        };
+        let spec = Checked::try_from(spec.clone())?;
+        let alone = |member: &dyn Learner| self.around(spec.clone(), Some(member.clone_learner()));
+        Ok(members.into_iter().map(alone).collect())
     }
 
     fn around(&self, spec: Checked, learner: Option<Box<dyn Learner>>) -> Self {

@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
+use super::Model;
 use super::columns::Columns;
 use super::scorer::Scorer;
-use super::{Interrupt, Model};
-use crate::label::Label;
-use crate::learner::Output;
-use crate::rows::{Block, Matrix, Row, Rows};
-use crate::settings::Task;
-use crate::{Result, parallel};
+use crate::Result;
+use crate::base::parallel;
+use crate::data::dataset::Interrupt;
+use crate::data::label::Label;
+use crate::data::rows::{Block, Matrix, Row, Rows};
+use crate::learn::learner::Output;
+use crate::learn::settings::Task;
 
 /// A thread is worth starting for about this many stored values.
 const ENTRIES_PER_THREAD: usize = 1 << 18;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::learner::{Learner, LoneScore, Output};
-use crate::rows::{Block, Matrix};
+use crate::data::rows::{Block, Matrix};
+use crate::learn::learner::{Learner, LoneScore, Output};
 
 /// Columns are multiplied this many rows at a time. Shorter matrices are turned into rows.
 const COLUMN_RUNS: Range<usize> = 16..2048;

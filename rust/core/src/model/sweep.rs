@@ -2,10 +2,11 @@
 
 use super::Model;
 use crate::Result;
-use crate::adaptive::SideBySide;
-use crate::label::Label;
-use crate::learner::{Batch, Learner};
-use crate::settings::Task;
+use crate::data::batch::Batch;
+use crate::data::label::Label;
+use crate::learn::learner::Learner;
+use crate::learn::settings::Task;
+use crate::learners::linear::adaptive::SideBySide;
 
 /// Laying the tables side by side takes a pass over them, which pays after a row per so many features.
 const FEATURES_PER_ROW: usize = 128;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use onepass_core::records::Records;
+use onepass_core::data::records::Records;
 use onepass_replay::source::{Block, Format, Input, Options, Source, Step};
 use onepass_replay::with_records;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use onepass_core::label::{Label, MAX_CLASSES};
+use onepass_core::data::label::{Label, MAX_CLASSES};
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use bytemuck::Pod;
-use onepass_core::rows::{Dense, Row, Rows, Sparse};
+use onepass_core::data::rows::{Dense, Row, Rows, Sparse};
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;

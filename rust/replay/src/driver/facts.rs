@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
-use onepass_core::features::cells;
-use onepass_core::label::Label;
-use onepass_core::metrics::SegmentCodes;
-use onepass_core::records::Cell;
-use onepass_core::settings::Task;
+use onepass_core::data::label::Label;
+use onepass_core::data::records::Cell;
+use onepass_core::encode::cells::{self, word};
+use onepass_core::eval::SegmentCodes;
+use onepass_core::learn::settings::Task;
 use rustc_hash::FxHashMap;
 
 use super::delay::Times;
-use super::labels::{quantity, quoted, word};
+use super::labels::{quantity, quoted};
 use super::setup::Setup;
 use crate::source::Block;
 

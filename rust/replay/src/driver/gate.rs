@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use onepass_core::features::Encoded;
-use onepass_core::label::Label;
-use onepass_core::learner::Batch;
-use onepass_core::metrics::Scored;
-use onepass_core::settings::Task;
+use onepass_core::data::batch::Batch;
+use onepass_core::data::label::Label;
+use onepass_core::encode::Encoded;
+use onepass_core::eval::Scored;
+use onepass_core::learn::settings::Task;
 use onepass_core::{Error, Result};
 
 use super::classes;

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use onepass_core::features::amounts::{Amount, number_or_amount};
-use onepass_core::features::cells;
-use onepass_core::label::Label;
-use onepass_core::records::Cell;
-use onepass_core::rows::MAX_MAGNITUDE;
-use onepass_core::settings::Task;
+use onepass_core::data::label::Label;
+use onepass_core::data::records::Cell;
+use onepass_core::data::rows::MAX_MAGNITUDE;
+use onepass_core::encode::amounts::{Amount, number_or_amount};
+use onepass_core::encode::cells::{self, word};
+use onepass_core::learn::settings::Task;
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -158,14 +158,6 @@ pub fn quantity(what: &str, cell: Cell) -> Result<f64, String> {
         }
         format!("the {what} {} is not a number within ±{MAX_MAGNITUDE:e}", quoted(cell))
     })
-}
-
-/// A cell as it was written, if it was written as text.
-pub fn word(cell: Cell) -> String {
-    match cell {
-        Cell::Text(text) => String::from_utf8_lossy(text).into_owned(),
-        _ => String::from_utf8_lossy(&cells::spell(cell)).into_owned(),
-    }
 }
 
 /// The start of a cell, safe to print.

@@ -21,14 +21,13 @@ mod trivial;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use onepass_core::features::RecordList;
-use onepass_core::model::Interrupt;
+use onepass_core::data::dataset::Interrupt;
+use onepass_core::data::record_list::RecordList;
 use onepass_core::{Error, Result};
 
 pub use crate::output::{Part, write_parts};
 use crate::source::{Block, Source, Step};
 pub use delay::{MAX_WAITING_BYTES, MAX_WAITING_LABELS};
-pub(crate) use labels::word;
 pub use options::{Controls, Options, TaskChoice};
 pub use predict::{predict, predict_part};
 pub use replay::{Outcome, Replay, replay_shard, resume};

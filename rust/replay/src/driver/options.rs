@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use onepass_core::metrics::MAX_WINDOW;
-use onepass_core::settings::require;
+use onepass_core::eval::MAX_WINDOW;
+use onepass_core::learn::settings::require;
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 

@@ -1,12 +1,12 @@
 //! Scoring a log with a model that learns nothing. Only reading and writing are sequential.
 
-use onepass_core::features::{Encoded, Encoder, Kind, SAMPLE_ROWS};
-use onepass_core::label::Label;
-use onepass_core::learner::Output;
+use onepass_core::data::label::Label;
+use onepass_core::data::records::Records;
+use onepass_core::encode::{Encoded, Encoder, Kind, SAMPLE_ROWS};
+use onepass_core::learn::learner::Output;
+use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
-use onepass_core::pipeline::Pipeline;
-use onepass_core::records::Records;
-use onepass_core::settings::Task;
+use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result};
 use parking_lot::Mutex;
 

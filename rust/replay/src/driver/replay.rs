@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use onepass_core::features::{Encoder, RecordList};
-use onepass_core::learner::Output;
-use onepass_core::pipeline::Pipeline;
-use onepass_core::records::Records;
-use onepass_core::settings::Task;
-use onepass_core::store::Stored;
+use onepass_core::base::store::Stored;
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::Records;
+use onepass_core::encode::Encoder;
+use onepass_core::learn::learner::Output;
+use onepass_core::learn::settings::Task;
+use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result};
 
 use super::gate::Prepared;

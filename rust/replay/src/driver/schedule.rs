@@ -58,7 +58,8 @@ pub enum Ending {
 
 /// The number of threads that run a plan, and the number of blocks that keeps them busy.
 pub fn threads_and_blocks(asked: Option<usize>) -> (usize, usize) {
-    let threads = asked.unwrap_or_else(onepass_core::parallel::threads).clamp(1, MOST_THREADS);
+    let threads =
+        asked.unwrap_or_else(onepass_core::base::parallel::threads).clamp(1, MOST_THREADS);
     (threads, if threads == 1 { 1 } else { 2 * threads + 2 })
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use onepass_core::features::{RecordList, cells, unknown_column};
-use onepass_core::label::{Label, MAX_CLASSES};
+use onepass_core::data::label::{Label, MAX_CLASSES};
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::{Cell, Records};
+use onepass_core::encode::{cells, unknown_column};
+use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
-use onepass_core::records::{Cell, Records};
-use onepass_core::settings::Task;
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 

@@ -5,11 +5,13 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use onepass_core::features::Encoded;
-use onepass_core::learner::Output;
-use onepass_core::metrics::Evaluator;
-use onepass_core::model::{Interrupt, Model, Sweep, append_room};
-use onepass_core::{Error, Result, parallel};
+use onepass_core::base::parallel;
+use onepass_core::data::dataset::Interrupt;
+use onepass_core::encode::Encoded;
+use onepass_core::eval::Evaluator;
+use onepass_core::learn::learner::Output;
+use onepass_core::model::{Model, Sweep, append_room};
+use onepass_core::{Error, Result};
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
 use super::Meter;

@@ -1,13 +1,13 @@
 //! Everything that a run carries from block to block, which is what a checkpoint holds.
 
-use onepass_core::features::Encoder;
-use onepass_core::label::Label;
-use onepass_core::learner::Output;
-use onepass_core::metrics::{Evaluator, Measure};
+use onepass_core::base::store::Stored;
+use onepass_core::data::label::Label;
+use onepass_core::encode::Encoder;
+use onepass_core::eval::{Evaluator, Measure};
+use onepass_core::learn::learner::Output;
+use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
-use onepass_core::pipeline::Pipeline;
-use onepass_core::settings::Task;
-use onepass_core::store::Stored;
+use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use onepass_core::label::Label;
-use onepass_core::metrics::{Evaluation, Evaluator};
-use onepass_core::store::Stored;
+use onepass_core::base::store::Stored;
+use onepass_core::data::label::Label;
+use onepass_core::eval::{Evaluation, Evaluator};
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 

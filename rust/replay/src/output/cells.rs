@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 
-use onepass_core::features::cells;
-use onepass_core::records::Cell;
+use onepass_core::data::records::Cell;
+use onepass_core::encode::cells;
 
 const MISSING: u8 = 0;
 const TEXT: u8 = 1;

@@ -12,8 +12,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
-use onepass_core::records::Cell;
-use onepass_core::store::AtomicFile;
+use onepass_core::base::store::AtomicFile;
+use onepass_core::data::records::Cell;
 use onepass_core::{Error, Result};
 
 pub use cells::Style;

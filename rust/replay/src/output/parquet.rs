@@ -8,14 +8,14 @@ use arrow_array::builder::{
     TimestampSecondBuilder,
 };
 use arrow_array::{ArrayRef, RecordBatch};
-use onepass_core::records::Cell;
+use onepass_core::data::records::Cell;
+use onepass_core::encode::cells::word;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use super::cells::unpack;
 use super::spool::Spool;
-use crate::driver::word;
 
 const BATCH_ROWS: usize = 8192;
 const GROUP_BYTES: usize = 32 << 20;

@@ -1,11 +1,11 @@
 //! The columns of a predictions file.
 
-use onepass_core::label::Label;
-use onepass_core::learner::Output;
-use onepass_core::metrics::best_column;
+use onepass_core::base::simd::argmax;
+use onepass_core::data::label::Label;
+use onepass_core::data::records::Cell;
+use onepass_core::learn::learner::Output;
+use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
-use onepass_core::records::Cell;
-use onepass_core::settings::Task;
 use serde::{Deserialize, Serialize};
 
 use super::Style;
@@ -151,7 +151,7 @@ impl Shown {
             Self::Positive => &values[1.min(values.len() - 1)..][..1],
             Self::Plain => values,
             Self::Classes(count) => {
-                style.push(label_cell(&labels[best_column(values)]), out);
+                style.push(label_cell(&labels[argmax(values)]), out);
                 &values[..count]
             }
         };

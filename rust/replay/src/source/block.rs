@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use onepass_core::features::RecordList;
-use onepass_core::records::{Cell, Records};
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::{Cell, Records};
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 

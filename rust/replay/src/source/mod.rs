@@ -19,8 +19,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use onepass_core::features::RecordList;
-use onepass_core::records::Records;
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::Records;
 use onepass_core::{Error, Result};
 
 pub use block::{BadRow, Block, Parsed, Place, Position};

@@ -2,8 +2,8 @@
 
 use std::ops::Deref;
 
-use onepass_core::simd::vectors::{mask8x64, u8x64};
-use onepass_core::simd::{Simd, SimdBase, SimdMask};
+use onepass_core::base::simd::vectors::{mask8x64, u8x64};
+use onepass_core::base::simd::{Simd, SimdBase, SimdMask};
 
 /// The 64 bytes at `at`, filled up with a letter past the end.
 #[inline(always)]

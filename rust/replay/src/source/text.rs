@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use memchr::{memchr, memchr_iter, memrchr};
-use onepass_core::features::RecordList;
+use onepass_core::data::record_list::RecordList;
 use onepass_core::{Error, Result};
 use xxhash_rust::xxh3::Xxh3;
 

@@ -1,8 +1,8 @@
 //! Numbers with a decimal comma, or with marks between their thousands.
 
-use onepass_core::features::amounts::{Amount, Marks, digits, marks, unsigned};
-use onepass_core::features::cells;
-use onepass_core::records::Cell;
+use onepass_core::data::records::Cell;
+use onepass_core::encode::amounts::{Amount, Marks, digits, marks, unsigned};
+use onepass_core::encode::cells;
 
 use super::header::{is_missing, is_number};
 use super::sniff::Row;

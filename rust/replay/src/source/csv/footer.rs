@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use onepass_core::features::amounts::number_or_amount;
-use onepass_core::records::Cell;
+use onepass_core::data::records::Cell;
+use onepass_core::encode::amounts::number_or_amount;
 
 use super::Dialect;
 use super::header::{is_missing, is_number};

@@ -1,8 +1,8 @@
 //! Tells a line of names from a line of data.
 
-use onepass_core::features::amounts::Amount;
-use onepass_core::features::cells;
-use onepass_core::records::Cell;
+use onepass_core::data::records::Cell;
+use onepass_core::encode::amounts::Amount;
+use onepass_core::encode::cells;
 use rustc_hash::FxHashSet;
 
 use super::decimal;

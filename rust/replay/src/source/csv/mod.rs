@@ -9,10 +9,10 @@ mod window;
 
 use std::sync::Arc;
 
+use onepass_core::base::simd::vectors::{mask8x64, u8x64};
+use onepass_core::base::simd::{Select, Simd, SimdBase, SimdMask};
+use onepass_core::data::records::{Cell, Records};
 use onepass_core::dispatch;
-use onepass_core::records::{Cell, Records};
-use onepass_core::simd::vectors::{mask8x64, u8x64};
-use onepass_core::simd::{Select, Simd, SimdBase, SimdMask};
 
 use super::block::Ledger;
 use super::detect::BYTE_ORDER_MARK;

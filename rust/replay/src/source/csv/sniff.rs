@@ -1,6 +1,6 @@
 //! Works out how a table is written from its first lines.
 
-use onepass_core::records::new_version;
+use onepass_core::data::records::new_version;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::decimal::{self, Style};

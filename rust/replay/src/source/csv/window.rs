@@ -1,7 +1,7 @@
 //! Finds the structure of a table 64 bytes at a time, one bit a byte.
 
-use onepass_core::simd::vectors::u8x64;
-use onepass_core::simd::{Simd, SimdBase, SimdMask};
+use onepass_core::base::simd::vectors::u8x64;
+use onepass_core::base::simd::{Simd, SimdBase, SimdMask};
 
 use super::record::Syntax;
 use crate::source::positions::load;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, SchemaRef};
-use onepass_core::records::new_version;
+use onepass_core::data::records::new_version;
 use onepass_core::{Error, Result};
 use rustc_hash::FxHashSet;
 

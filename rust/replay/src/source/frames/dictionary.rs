@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{AnyDictionaryArray, Array, ArrayRef, Int32Array};
-use onepass_core::features::category_keys;
+use onepass_core::encode::category_keys;
 use parking_lot::Mutex;
 
 use super::values::Values;

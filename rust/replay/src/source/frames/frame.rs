@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, OffsetSizeTrait, RecordBatch};
 use arrow_schema::DataType;
 use arrow_select::nullif::nullif;
 use arrow_select::take::take;
-use onepass_core::records::{Cell, Packed, Records, TILE};
+use onepass_core::data::records::{Cell, Packed, Records, TILE};
 
 use super::Columns;
 use super::values::Values;

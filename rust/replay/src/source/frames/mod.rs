@@ -9,8 +9,9 @@ mod values;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use onepass_core::features::{RecordList, cells};
-use onepass_core::records::{Cell, Records};
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::{Cell, Records};
+use onepass_core::encode::cells;
 use onepass_core::{Error, Result};
 use xxhash_rust::xxh3::Xxh3;
 

@@ -148,7 +148,7 @@ impl ParquetReader {
     fn open_group(&self, columns: Arc<Columns>) -> Group {
         let index = self.firsts.partition_point(|&first| first <= self.next) - 1;
         let roots: Vec<_> = columns.roots.iter().map(|&(root, _)| root).collect();
-        let lanes = (4 * onepass_core::parallel::threads()).min(MAX_LANES);
+        let lanes = (4 * onepass_core::base::parallel::threads()).min(MAX_LANES);
         let lane = |roots: &[usize]| Mutex::new(Lane { roots: roots.to_vec(), ..Lane::default() });
         Group {
             path: self.path.clone(),

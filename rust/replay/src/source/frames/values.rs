@@ -10,7 +10,7 @@ use arrow_array::{
 };
 use arrow_schema::{DataType, TimeUnit};
 use jiff::tz::{Offset, TimeZone};
-use onepass_core::records::{Cell, Packed};
+use onepass_core::data::records::{Cell, Packed};
 
 use super::dictionary::Dictionary;
 

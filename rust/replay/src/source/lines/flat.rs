@@ -2,10 +2,11 @@
 //! quote, and leaves any other line, right or wrong, to the full parser.
 
 use jiter::Jiter;
+use onepass_core::base::simd::{Simd, SimdBase, SimdMask};
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::Cell;
 use onepass_core::dispatch;
-use onepass_core::features::{RecordList, cells};
-use onepass_core::records::Cell;
-use onepass_core::simd::{Simd, SimdBase, SimdMask};
+use onepass_core::encode::cells;
 
 use super::json::MAX_NAME_BYTES;
 use crate::source::MAX_COLUMNS;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, Peek};
-use onepass_core::features::RecordList;
-use onepass_core::records::Cell;
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::Cell;
 
 use super::flat;
 use crate::source::block::Ledger;

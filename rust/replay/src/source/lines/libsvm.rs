@@ -1,7 +1,8 @@
 //! libsvm's format: `label [qid:n] index:value ... [# comment]`.
 
-use onepass_core::features::{RecordList, cells};
-use onepass_core::records::Cell;
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::Cell;
+use onepass_core::encode::cells;
 
 use super::words::{Word, Words};
 use super::{UNNAMED, is_pair, label, value, words_of};

@@ -6,8 +6,8 @@ pub mod libsvm;
 pub mod vw;
 mod words;
 
-use onepass_core::features::cells;
-use onepass_core::records::Cell;
+use onepass_core::data::records::Cell;
+use onepass_core::encode::cells;
 
 /// The field of features that have no namespace.
 const UNNAMED: &[u8] = b"";

@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use onepass_core::features::RecordList;
-use onepass_core::records::Cell;
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::Cell;
 
 use super::words::{Word, Words};
 use super::{is_pair, label, value, words_of};

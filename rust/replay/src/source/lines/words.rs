@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use onepass_core::base::simd::{Simd, SimdBase, SimdMask};
 use onepass_core::dispatch;
-use onepass_core::simd::{Simd, SimdBase, SimdMask};
 
 use crate::source::positions::{Positions, load};
 

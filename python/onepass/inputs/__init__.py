@@ -1,0 +1,1 @@
+"""Users' arrays, records and logs, in the few forms that the core reads."""

@@ -1,0 +1,1 @@
+"""The signature and the docstring of each learner."""

@@ -1,0 +1,1 @@
+"""Pipelines, and opening and merging models."""

@@ -1,0 +1,1 @@
+"""What a run found, as attributes, text and a page."""

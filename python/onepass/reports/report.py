@@ -1,0 +1,243 @@
+"""What a replay found."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+from .._core import Core, Tally
+from . import summary
+
+Metrics = dict[str, float]
+STRONGEST = 20
+
+
+@dataclass(repr=False, eq=False)
+class Report:
+    """How one model did on a log, each row being predicted before it was learned.
+
+    A dict of metrics has `log_loss`, `auc`, `accuracy` and `brier`, or `rmse`, `mae` and `r2`.
+    One that does not apply is left out.
+
+    Attributes
+    ----------
+    name, learner, params
+        The model's name in the run, its class and the parameters that it was given.
+    task : "binary", "multiclass", "regression" or "unsupervised"
+    label, classes, positive
+        The label column, its classes, and the positive one if there are two.
+    rows, unlabelled, skipped
+        The rows that were predicted, those of them without a label, and bad rows passed over.
+    skipped_rows : list of str
+        The place and cause of the first ten bad rows.
+    seconds, model_seconds, nbytes
+        The time of the whole run, the time spent in this model, and the size of its state.
+    metrics, baseline
+        Over all rows, for the model and for the trivial predictor: the class shares or the mean
+        of the labels so far.
+    recent, recent_baseline, window
+        The same over the last `window` rows.
+    curve : list of dict
+        Up to 200 points: `rows`; each metric but AUC so far; the same since the point before,
+        as `recent_log_loss` and so on; and the trivial predictor's, as `baseline_log_loss` and
+        `recent_baseline_log_loss`.
+    calibration : list of dict
+        Up to ten groups of rows by probability: `predicted`, `observed` and `weight`. With more
+        than two classes, the event is that the most likely class is right.
+    drift : list of dict
+        Where ADWIN found the error to rise: `row`, and the error `before` and `after`, from 0 to 1.
+    segments : dict
+        For each value of the segment column: `rows`, `metrics` and `baseline`.
+    assignments : dict
+        Without labels, the rows of each cluster, or of inliers (1) and outliers (-1).
+    columns : list of dict
+        How each column was read: `name`, `kind`, `strays` (values that did not fit the kind and
+        were kept as categories), `mean` and `deviation`.
+    notes : list of str
+        What else was inferred or noticed.
+    """
+
+    name: str
+    learner: str
+    params: dict[str, Any]
+    task: str
+    label: str | None
+    classes: list[Any]
+    positive: Any
+    rows: int
+    unlabelled: int
+    skipped: int
+    skipped_rows: list[str]
+    seconds: float
+    model_seconds: float
+    nbytes: int
+    metrics: Metrics
+    baseline: Metrics
+    recent: Metrics
+    recent_baseline: Metrics
+    window: int
+    calibration: list[dict[str, float]]
+    drift: list[dict[str, float]]
+    segments: dict[str, dict[str, Any]]
+    assignments: dict[int, int]
+    columns: list[dict[str, Any]]
+    notes: list[str]
+    _core: Core = field(kw_only=True)
+    # The run's results, and this model's place in them.
+    _scored: tuple[Tally, int] = field(kw_only=True)
+
+    @cached_property
+    def curve(self) -> list[dict[str, float]]:
+        """The learning curve."""
+        tally, place = self._scored
+        return _curve(*json.loads(tally.curves(place)))
+
+    @cached_property
+    def model(self) -> Any:
+        """The `Pipeline` that has learned the whole log."""
+        from ..models.loading import wrap
+
+        return wrap(self._core)
+
+    @cached_property
+    def features(self) -> list[dict[str, Any]]:
+        """The strongest features, as `name`, `weight` and `label`; none unless it is linear.
+
+        Of two classes a positive weight favours the larger; of more, the class `label`.
+        """
+        return strongest(self._core, STRONGEST)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plain attributes, as `--json` prints them."""
+        names = [f.name for f in fields(self) if not f.name.startswith("_")]
+        return {name: getattr(self, name) for name in [*names, "curve"]}
+
+    def __repr__(self) -> str:
+        return summary.of_report(self)
+
+    def _repr_html_(self) -> str | None:
+        return Leaderboard([self])._repr_html_()
+
+
+class Leaderboard(Mapping[str, Report]):
+    """The reports of several models on one log, by name and best first.
+
+    They are ranked by log loss or RMSE, or by accuracy if some model gives no probabilities.
+    """
+
+    def __init__(self, reports: Sequence[Report]) -> None:
+        shared = (
+            key
+            for key in ("log_loss", "rmse", "accuracy")
+            if all(key in r.metrics for r in reports)
+        )
+        self.ranked_by = key = next(shared, None)
+        sign = -1 if key == "accuracy" else 1
+        ranked = sorted(reports, key=lambda report: sign * report.metrics.get(key or "", math.inf))
+        self._reports = {report.name: report for report in ranked}
+
+    @property
+    def best(self) -> Report:
+        """The report of the best model."""
+        return next(iter(self._reports.values()))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The best model's report, and under `leaderboard` every model's."""
+        return {
+            **self.best.to_dict(),
+            "leaderboard": [report.to_dict() for report in self.values()],
+        }
+
+    def __getitem__(self, name: str) -> Report:
+        return self._reports[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._reports)
+
+    def __len__(self) -> int:
+        return len(self._reports)
+
+    def __repr__(self) -> str:
+        return summary.of_leaderboard(self)
+
+    def _repr_html_(self) -> str | None:
+        try:
+            from .page import render
+
+            return render(self)
+        except ImportError:
+            return None  # without the plotting extra, a notebook shows the text
+
+
+def strongest(core: Core, count: int) -> list[dict[str, Any]]:
+    """The features with the largest weights, if the model is linear."""
+    try:
+        found = json.loads(core.top_features(count))
+    except ValueError:
+        return []
+    return [{key: feature[key] for key in ("name", "weight", "label")} for feature in found]
+
+
+def _curve(own: Sequence[Any], trivial: Sequence[Any]) -> list[dict[str, float]]:
+    points = []
+    for mine, theirs in zip(own, trivial, strict=True):
+        parts = {
+            "": mine["overall"],
+            "recent_": mine["stretch"],
+            "baseline_": theirs["overall"],
+            "recent_baseline_": theirs["stretch"],
+        }
+        named = {start + key: value for start, part in parts.items() for key, value in part.items()}
+        points.append({"rows": mine["rows"], **named})
+    return points
+
+
+def _report(core: Core, run: Mapping[str, Any], tally: Tally, place: int, seconds: float) -> Report:
+    score = run["models"][place]
+    nothing: dict[str, Any] = {"metrics": {}, "recent": {}, "segments": []}
+    own, trivial = score["evaluation"] or nothing, run["baseline"] or nothing
+    spec, classes = json.loads(core.spec), run["classes"]
+    segments = zip(own["segments"], trivial["segments"], strict=True)
+    return Report(
+        name=score["name"],
+        learner=spec["name"],
+        params=spec["params"],
+        task=("binary" if len(classes) == 2 else "multiclass") if classes else core.task,
+        label=run["label"],
+        classes=classes,
+        positive=classes[1] if len(classes) == 2 else None,
+        **run["counts"],
+        seconds=seconds,
+        model_seconds=score["seconds"],
+        nbytes=core.nbytes,
+        metrics=own["metrics"],
+        baseline=trivial["metrics"],
+        recent=own["recent"],
+        recent_baseline=trivial["recent"],
+        window=own.get("window", 0),
+        calibration=own.get("calibration", []),
+        drift=own.get("drift", []),
+        segments={
+            mine["name"]: {
+                "rows": mine["rows"],
+                "metrics": mine["metrics"],
+                "baseline": theirs["metrics"],
+            }
+            for mine, theirs in segments
+        },
+        assignments={int(key): rows for key, rows in score["verdicts"].items()},
+        columns=json.loads(core.encoder_columns),
+        notes=list(run["notes"]),
+        _core=core,
+        _scored=(tally, place),
+    )
+
+
+def leaderboard(cores: Sequence[Core], tally: Tally, seconds: float) -> Leaderboard:
+    """The reports of a run that took `seconds`."""
+    run = json.loads(tally.summary())
+    return Leaderboard([_report(core, run, tally, at, seconds) for at, core in enumerate(cores)])

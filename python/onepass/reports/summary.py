@@ -1,0 +1,192 @@
+"""Reports as plain text. What came from a log or a model file is made harmless to a terminal."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..inputs.sources import natural
+
+if TYPE_CHECKING:
+    from .report import Leaderboard, Report
+
+METRICS = {
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "accuracy": "accuracy",
+    "brier": "Brier",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R2",
+}
+_WIDTH = 100
+_LISTED = 8
+_SEGMENTS = 20
+
+
+def plain(text: object) -> str:
+    """`text` with control characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
+    """Aligned lines, with the first `left` columns on the left and the others on the right."""
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    pads = [str.ljust] * left + [str.rjust] * len(widths)
+    aligned = (zip(pads, row, widths, strict=False) for row in cells)
+    return ["  ".join(pad(cell, width) for pad, cell, width in row).rstrip() for row in aligned]
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """A line per fact, under its heading unless the line before has the same one."""
+    lines, last = [], ""
+    for heading, text in pairs:
+        start = f"{'' if heading == last else heading:<9}"
+        wrapper = textwrap.TextWrapper(
+            _WIDTH, start, " " * 11, break_long_words=False, break_on_hyphens=False
+        )
+        lines += wrapper.wrap(plain(text))
+        last = heading
+    return lines
+
+
+def number(value: float | None) -> str:
+    """A metric or a weight, with four decimals where that suits it."""
+    if value is None:
+        return "-"
+    return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1e5 else f"{value:.3e}"
+
+
+def size(nbytes: int) -> str:
+    """A size in memory."""
+    return f"{nbytes / 1e6:,.1f} MB" if nbytes >= 1e5 else f"{nbytes / 1e3:.1f} kB"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count of things."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[object]) -> str:
+    """The first few items."""
+    more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
+    return ", ".join(map(str, items[:_LISTED])) + more
+
+
+def call(name: str, params: Mapping[str, Any]) -> str:
+    """A learner as it would be written in Python."""
+    spelled = (
+        f"{key}={call(**value) if isinstance(value, dict) and 'params' in value else repr(value)}"
+        for key, value in params.items()
+    )
+    return f"{name}({', '.join(spelled)})"
+
+
+def task(name: str, label: str | None, classes: Sequence[Any], positive: Any) -> str:
+    """The task with its label and classes."""
+    parts = [name] if label is None else [name, f"label {label}"]
+    if len(classes) == 2:
+        parts += [f"positive {positive}", f"negative {classes[classes[0] == positive]}"]
+    elif classes:
+        parts.append(f"classes {listed(classes)}")
+    return ", ".join(parts)
+
+
+def skipped(count: int, first: Sequence[str]) -> list[tuple[str, str]]:
+    """Facts about the bad rows."""
+    lines = [counted(count, "bad row") + (", the first:" if count > 3 else ":"), *first[:3]]
+    return [("Skipped", line) for line in lines if count]
+
+
+def _columns(columns: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
+    kinds: dict[str, list[str]] = {}
+    for column in columns:
+        kinds.setdefault(column["kind"], []).append(column["name"] or "(unnamed)")
+    strays = [f"{column['name']} ({column['strays']:,})" for column in columns if column["strays"]]
+    lines = [
+        f"{kind}: {listed(sorted(names, key=natural))}" for kind, names in sorted(kinds.items())
+    ]
+    lines += [f"values of another kind, kept as categories: {listed(strays)}"] if strays else []
+    return [("Columns", line) for line in lines]
+
+
+def about(report: Report) -> list[tuple[str, str]]:
+    """What holds for every model of the run."""
+    rows = f"{report.rows:,} in {report.seconds:.2f} s"
+    if report.unlabelled:
+        rows += f"; {report.unlabelled:,} without a label, scored and not learned"
+    columns = [column for column in report.columns if column["name"] != report.label]
+    return [
+        ("Rows", rows),
+        *skipped(report.skipped, report.skipped_rows),
+        ("Task", task(report.task, report.label, report.classes, report.positive)),
+        *_columns(columns),
+        *(("Notes", note) for note in report.notes),
+    ]
+
+
+def _scores(
+    heading: Sequence[str], rows: Sequence[tuple[Sequence[object], Mapping[str, float]]]
+) -> list[list[object]]:
+    keys = [key for key in METRICS if any(key in metrics for _, metrics in rows)]
+    body = [[*start, *(number(metrics.get(key)) for key in keys)] for start, metrics in rows]
+    return [[*heading, *(METRICS[key] for key in keys)], *body]
+
+
+def segment_rows(report: Report) -> list[list[object]]:
+    """A heading, then the metrics of each segment, largest first."""
+    largest = sorted(report.segments.items(), key=lambda item: -item[1]["rows"])
+    rows = [([name or "(empty)", f"{s['rows']:,}"], s["metrics"]) for name, s in largest]
+    return _scores(["segment", "rows"], rows)
+
+
+def leaderboard_rows(ranked: Sequence[Report]) -> list[list[object]]:
+    """A heading, then each model's metrics and costs, then the trivial predictor's metrics."""
+    baseline = ranked[0].baseline
+    scored: list[tuple[Sequence[object], Mapping[str, float]]]
+    scored = [*(([r.name], r.metrics) for r in ranked), (["trivial predictor"], baseline)]
+    costs = [[f"{r.model_seconds / max(r.rows, 1) * 1e9:,.0f}", size(r.nbytes)] for r in ranked]
+    parts = zip(_scores([""], scored), [["ns/row", "size"], *costs, ["", ""]], strict=True)
+    return [[*row, *cost] for row, cost in parts][: None if baseline else -1]
+
+
+def _details(report: Report) -> list[str]:
+    """Segments, drift and clusters."""
+    lines: list[str] = []
+    if count := len(report.segments):
+        lines += ["", *table(segment_rows(report)[: _SEGMENTS + 1])]
+        lines += [f"and {count - _SEGMENTS:,} more"] if count > _SEGMENTS else []
+    if report.drift:
+        points = listed([point["row"] for point in report.drift])
+        lines += ["", *facts([("Drift", f"the error rose by row {points}")])]
+    if -1 in report.assignments:
+        lines += facts([("Outliers", f"{report.assignments.get(-1, 0):,} of {report.rows:,} rows")])
+    elif report.assignments:
+        sizes = [f"{key}: {counted(rows, 'row')}" for key, rows in report.assignments.items()]
+        lines += facts([("Clusters", listed(sizes))])
+    return lines
+
+
+def of_report(report: Report) -> str:
+    """The summary of one model's run."""
+    model = ("Model", f"{call(report.learner, report.params)}, {size(report.nbytes)}")
+    lines = facts([model, *about(report)])
+    if report.metrics:
+        trivial = {key: value for key, value in report.baseline.items() if key in report.metrics}
+        rows = [(["model"], report.metrics), (["trivial predictor"], trivial)]
+        if report.rows > report.window:
+            rows.insert(1, ([f"model, last {counted(report.window, 'row')}"], report.recent))
+        lines += ["", *table(_scores([""], rows))]
+    return "\n".join(lines + _details(report))
+
+
+def of_leaderboard(board: Leaderboard) -> str:
+    """The ranking of several models."""
+    best = board.best
+    found = about(best)
+    if board.ranked_by is not None:
+        found.append(("Best", f"{best.name}, by {METRICS[board.ranked_by]}"))
+    ranking = table(leaderboard_rows(list(board.values())))
+    return "\n".join([*facts(found), "", *ranking, *_details(best)])

@@ -1,0 +1,1 @@
+"""Replaying and scoring logs."""

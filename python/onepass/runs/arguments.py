@@ -1,0 +1,186 @@
+"""The options of a replay, sorted by who reads them, and the files that it may write."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from .._core import write_file
+from ..inputs.sources import Input
+
+Path: TypeAlias = "str | os.PathLike[str]"
+Columns: TypeAlias = "str | int | Sequence[str | int]"
+Progress: TypeAlias = Callable[[int, float | None], object]
+
+
+class ReadingOptions(TypedDict, total=False):
+    """The keywords of every call that reads a log."""
+
+    format: str | None
+    header: bool | None
+    separator: str | None
+    quotes: bool | None
+    decimal: str | None
+    skip_lines: int | None
+
+    on_error: Literal["fail", "skip"] | None
+    id: Columns
+    threads: int | None
+    progress: Progress | None
+    executor: Any
+
+
+class Options(ReadingOptions, total=False):
+    """The keywords of `replay` and `compare`. They mirror the command's options."""
+
+    label: str | int | None
+    task: Literal["binary", "multiclass", "classification", "regression"] | None
+    positive: object
+    weight: str | int | None
+    segment: str | int | None
+    window: int | None
+    delay: float | str | timedelta | None
+    time: str | int | None
+    label_time: str | int | None
+
+    bits: int | None
+    numeric: Literal["auto", "standardize", "raw"] | None
+    categorical: Columns
+    numbers: Columns
+    times: Columns
+    day_first: bool | None
+    text: Columns
+    ignore: Columns
+    interactions: str | Sequence[str | Sequence[str]]
+    ngrams: int | None
+
+    save: Path | None
+    predictions: Path | None
+    report: Path | None
+    checkpoint: Path | None
+    checkpoint_every: float | str | timedelta | None
+    resume: Path | None
+
+
+SOURCE_KEYS = ("format", "header", "separator", "quotes", "decimal", "skip_lines")
+_COLUMN_KEYS = ("label", "weight", "segment", "time", "label_time")
+_LIST_KEYS = ("categorical", "numbers", "times", "text", "ignore")
+ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", "day_first", *_LIST_KEYS)
+DRIVER_KEYS = (*_COLUMN_KEYS, "task", "positive", "window", "delay", "delay_seconds", "ids")
+
+_UNITS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_CHECKPOINT_SECONDS = 300
+
+
+def _amount(name: str, value: float | str | timedelta) -> tuple[float, bool]:
+    """A number, and whether it came with a unit and so is in seconds."""
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds()}s"
+    found = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d\d?)?) *([a-z]*)", str(value).strip().lower())
+    if not found or found[2] not in (*_UNITS, ""):
+        raise ValueError(
+            f"{name} must be a number from 0 up, or a duration such as 30s, 15m, 2h or 7d; "
+            f"got {value!r}"
+        )
+    return float(found[1]) * _UNITS.get(found[2], 1), bool(found[2])
+
+
+def _names(columns: Any) -> list[str]:
+    return [str(name) for name in ([columns] if isinstance(columns, str | int) else columns)]
+
+
+def normalize(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were given and that decide the results, as the core spells them."""
+    for key in options.keys() - Options.__annotations__.keys():
+        raise TypeError(
+            f"there is no option {key!r}; choose from {', '.join(Options.__annotations__)}"
+        )
+    given = {key: value for key, value in options.items() if value is not None}
+    request = pick(given, (*SOURCE_KEYS, *ENCODER_KEYS, *DRIVER_KEYS))
+    for key in ("bits", "ngrams", "window", "skip_lines"):
+        if key in given:
+            request[key] = _count(key, given[key])
+    request |= {key: str(value) for key, value in pick(given, (*_COLUMN_KEYS, "positive")).items()}
+    request |= {key: _names(value) for key, value in pick(given, _LIST_KEYS).items()}
+    request["ids"] = _names(given.get("id", ()))
+    crossed = request.get("interactions", ())
+    request["interactions"] = [
+        group.split(":") if isinstance(group, str) else _names(group)
+        for group in ([crossed] if isinstance(crossed, str) else crossed)
+    ]
+    if "delay" in request:
+        amount, in_seconds = _amount("delay", request.pop("delay"))
+        request["delay_seconds" if in_seconds else "delay"] = amount
+    return {key: value for key, value in request.items() if value != []}
+
+
+def _count(name: str, value: Any) -> int:
+    if not hasattr(value, "__index__") or not 0 <= value < 2**32:
+        raise ValueError(f"{name} must be a whole number from 0 up; got {value!r}")
+    return int(value)
+
+
+def pick(request: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+    """The part of `request` that has these keys."""
+    return {key: request[key] for key in keys if key in request}
+
+
+def log(
+    inputs: list[Input], request: Mapping[str, Any], known: Iterable[str] = ()
+) -> tuple[list[Input], str]:
+    """The inputs with the options for reading them. `known` columns help to tell a header."""
+    expected = [*known, *pick(request, _COLUMN_KEYS).values()]
+    for names in pick(request, (*_LIST_KEYS, "ids")).values():
+        expected += names
+    return inputs, json.dumps({**pick(request, SOURCE_KEYS), "expected": expected})
+
+
+def controls(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that say how the run is carried out."""
+    on_error, threads = options.get("on_error") or "fail", options.get("threads")
+    if on_error not in ("fail", "skip"):
+        raise ValueError(f"on_error must be 'fail' or 'skip'; got {on_error!r}")
+    every = options.get("checkpoint_every")
+    if every is not None and options.get("checkpoint") is None:
+        raise ValueError("--checkpoint-every needs --checkpoint, the file to save to")
+    paths = pick(options, ("predictions", "checkpoint"))
+    return {
+        "threads": _count("threads", threads) if threads else None,
+        "skip_bad_rows": on_error == "skip",
+        "checkpoint_seconds": _amount(
+            "checkpoint_every", _CHECKPOINT_SECONDS if every is None else every
+        )[0],
+        **{key: os.fsdecode(path) for key, path in paths.items() if path is not None},
+    }
+
+
+def identity(file: Path | int) -> object:
+    """Equal for all names of one file, also before it exists. Pipes and devices have none."""
+    try:
+        found = os.stat(file)
+    except OSError:
+        return None if isinstance(file, int) else os.path.realpath(file)
+    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
+
+
+def check_outputs(inputs: Iterable[Input], outputs: Mapping[str, Path | None]) -> None:
+    """Refuse, before any work, an output that cannot be written or that would replace an input."""
+    files = [value if kind == "path" else 0 for kind, value in inputs if kind in ("path", "stdin")]
+    taken = dict.fromkeys(map(identity, files), "an input")
+    for option, path in outputs.items():
+        if path is None or (option == "predictions" and (path == "-" or identity(path) is None)):
+            continue
+        if path == "-":
+            raise ValueError(f"the {option} cannot go to standard output; name a file")
+        write_file(path, None)
+        if identity(path) in taken:
+            raise ValueError(
+                f"the {option} would replace {os.fsdecode(path)}, which is "
+                f"{taken[identity(path)]}; choose another file"
+            )
+        taken[identity(path)] = f"where the {option} goes"

@@ -1,0 +1,10 @@
+//! Numbers, memory, threads and files: nothing here knows about learning.
+
+pub mod error;
+pub mod linalg;
+pub mod parallel;
+pub mod random;
+pub mod real;
+pub mod simd;
+pub mod store;
+pub mod table;

@@ -1,0 +1,154 @@
+//! Saved state: an 8-byte signature, a version, a MessagePack body and an XXH3 checksum.
+
+mod atomic;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::{Error, Result};
+pub use atomic::AtomicFile;
+
+/// The format that this release writes, and the latest that it reads.
+pub const FORMAT_VERSION: u32 = 2;
+
+const HEADER_BYTES: u64 = 12;
+const CHECKSUM_BYTES: u64 = 8;
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// Something that is saved as a file of its own.
+pub trait Stored: Serialize + DeserializeOwned {
+    /// The first bytes of its files.
+    const SIGNATURE: [u8; 8];
+    /// What users call it.
+    const NOUN: &'static str;
+
+    /// Writes the file whole, or leaves what was at `path` untouched.
+    fn save(&self, path: &Path) -> Result<()> {
+        let mut file = AtomicFile::create(path)?;
+        write(self, &mut file).map_err(Error::at(path))?;
+        file.commit()
+    }
+
+    /// Reads a file, or refuses it if any byte differs from what was saved.
+    fn load(path: &Path) -> Result<Self> {
+        let file = File::open(path).map_err(Error::at(path))?;
+        read(BufReader::with_capacity(BUFFER_BYTES, file), path)
+    }
+
+    /// The bytes that [`Self::save`] would write.
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        write(self, &mut bytes).map_err(|error| Error::Format(error.to_string()))?;
+        Ok(bytes)
+    }
+
+    /// The reverse of [`Self::to_bytes`].
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        read(Cursor::new(bytes), Path::new("the data"))
+    }
+}
+
+/// Passes bytes on and keeps their checksum.
+struct Summing<W> {
+    out: W,
+    checksum: Xxh3Default,
+}
+
+impl<W: Write> Write for Summing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.out.write(bytes)?;
+        self.checksum.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+fn write<T: Stored>(state: &T, out: &mut dyn Write) -> io::Result<()> {
+    let summing = Summing { out, checksum: Xxh3Default::new() };
+    let mut buffered = BufWriter::with_capacity(BUFFER_BYTES, summing);
+    buffered.write_all(&T::SIGNATURE)?;
+    buffered.write_all(&FORMAT_VERSION.to_le_bytes())?;
+    rmp_serde::encode::write_named(&mut buffered, state).map_err(io::Error::other)?;
+    let Summing { out, checksum } = buffered.into_inner().map_err(|error| error.into_error())?;
+    out.write_all(&checksum.digest().to_le_bytes())
+}
+
+fn read<T: Stored>(mut input: impl BufRead + Seek, path: &Path) -> Result<T> {
+    let refuse = |cause: String| Error::Format(format!("{} {cause}", path.display()));
+    if let Some(cause) = find_fault::<T>(&mut input).map_err(Error::at(path))? {
+        return Err(refuse(cause));
+    }
+    input.seek(SeekFrom::Start(HEADER_BYTES)).map_err(Error::at(path))?;
+    rmp_serde::from_read(input).map_err(|error| refuse(format!("cannot be read: {error}")))
+}
+
+/// Checks the whole file in a first pass, so that damaged bytes are never parsed.
+fn find_fault<T: Stored>(input: &mut (impl BufRead + Seek)) -> io::Result<Option<String>> {
+    let damaged = || Some("is damaged or cut short; restore it from a copy".to_owned());
+    let len = input.seek(SeekFrom::End(0))?;
+    input.rewind()?;
+    let mut header = Vec::new();
+    input.take(HEADER_BYTES).read_to_end(&mut header)?;
+    if header.is_empty() || !T::SIGNATURE.starts_with(&header[..header.len().min(8)]) {
+        return Ok(Some(format!("is not a onepass {}", T::NOUN)));
+    }
+    if len < HEADER_BYTES + CHECKSUM_BYTES {
+        return Ok(damaged());
+    }
+    input.rewind()?;
+    let mut summing = Summing { out: io::sink(), checksum: Xxh3Default::new() };
+    io::copy(&mut input.take(len - CHECKSUM_BYTES), &mut summing)?;
+    let mut expected = [0; CHECKSUM_BYTES as usize];
+    input.read_exact(&mut expected)?;
+    if summing.checksum.digest() != u64::from_le_bytes(expected) {
+        return Ok(damaged());
+    }
+    let version = u32::from_le_bytes([header[8], header[9], header[10], header[11]]);
+    Ok((version > FORMAT_VERSION).then(|| {
+        format!(
+            "has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade onepass"
+        )
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Stored for Vec<f64> {
+        const SIGNATURE: [u8; 8] = *b"TESTONLY";
+        const NOUN: &'static str = "list";
+    }
+
+    #[test]
+    fn every_cut_and_every_flipped_bit_is_refused() {
+        let state = vec![1.5, f64::INFINITY, -0.0];
+        let bytes = state.to_bytes().unwrap();
+        assert_eq!(Vec::<f64>::from_bytes(&bytes).unwrap(), state);
+        for at in 0..bytes.len() {
+            assert!(Vec::<f64>::from_bytes(&bytes[..at]).is_err());
+            for bit in 0..8 {
+                let mut flipped = bytes.clone();
+                flipped[at] ^= 1 << bit;
+                assert!(Vec::<f64>::from_bytes(&flipped).is_err());
+            }
+        }
+    }
+
+    #[test]
+    fn a_later_format_asks_for_an_upgrade() {
+        let mut bytes = vec![1.5].to_bytes().unwrap();
+        bytes.truncate(bytes.len() - 8);
+        bytes[8] += 1;
+        bytes.extend(xxhash_rust::xxh3::xxh3_64(&bytes).to_le_bytes());
+        assert!(Vec::<f64>::from_bytes(&bytes).unwrap_err().to_string().contains("upgrade"));
+    }
+}

@@ -1,0 +1,34 @@
+//! Online bagging and boosting over any learner.
+//!
+//! Both work through a block of rows one member at a time. A draw depends only on the seed, the
+//! row's number and the member, so blocks, threads and restarts do not change a result.
+
+mod bagging;
+mod boosting;
+mod boosting_rules;
+mod poisson;
+mod poll;
+mod recipe;
+mod settings;
+
+use crate::learn::learner::Learner;
+use crate::learn::settings::Spec;
+use bagging::Bagging;
+use boosting::Boosting;
+
+/// The parameters of an ensemble's members, and the members. Other learners have none.
+pub fn members(learner: &dyn Learner) -> Option<(&Spec, Vec<&dyn Learner>)> {
+    let bagged = learner.downcast().map(Bagging::parts);
+    let (recipe, members) = bagged.or_else(|| learner.downcast().map(Boosting::parts))?;
+    Some((recipe.spec(), members))
+}
+
+/// The class that a member's probabilities or scores name.
+#[inline(always)]
+fn class_of(columns: &[f64]) -> usize {
+    match *columns {
+        [score] => usize::from(score > 0.0),
+        [first, second] => usize::from(second > first),
+        _ => crate::base::simd::argmax(columns),
+    }
+}

@@ -1,0 +1,212 @@
+//! The parameters of the three public classes.
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::bagging::{Bagging, BaggingPlan, Ballot};
+use super::boosting::Boosting;
+use super::boosting_rules::Rule;
+use super::recipe::Recipe;
+use crate::learn::adwin::Adwin;
+use crate::learn::learner::{Learner, Output};
+use crate::learn::settings::{Checked, Layout, Settings, Shape, Spec, Task, require};
+use crate::{Error, Result};
+
+const MAX_MEMBERS: usize = 10_000;
+const DEFAULT_CLASSIFIER: &str = "HoeffdingTreeClassifier";
+const DEFAULT_REGRESSOR: &str = "AdaGradRegressor";
+
+/// The `estimator` parameter. `None` stands for the default member of the task.
+#[derive(Default)]
+struct Estimator(Option<Checked>);
+
+impl<'de> Deserialize<'de> for Estimator {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        use serde::de::Error as _;
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::Null => Ok(Self(None)),
+            spec @ serde_json::Value::Object(_) => {
+                Checked::deserialize(spec).map(Some).map(Self).map_err(D::Error::custom)
+            }
+            other => Err(D::Error::custom(format!("expected a onepass learner; got {other}"))),
+        }
+    }
+}
+
+impl Estimator {
+    fn for_task(&self, task: Task) -> Result<Checked> {
+        let (default, kind) = match task {
+            Task::Regression => (DEFAULT_REGRESSOR, "regressor"),
+            _ => (DEFAULT_CLASSIFIER, "classifier"),
+        };
+        match &self.0 {
+            None => Spec { name: default.into(), params: Default::default() }.try_into(),
+            Some(member) if member.settings.task() == task => Ok(member.clone()),
+            Some(member) => Err(Error::Parameter(format!(
+                "estimator must be a onepass {kind}, such as {default}; got {}",
+                member.spec.name
+            ))),
+        }
+    }
+
+    fn layout(&self, task: Task) -> Layout {
+        self.for_task(task).map_or(Layout::Hashed, |member| member.settings.layout())
+    }
+
+    fn check(&self, task: Task, n_estimators: usize) -> Result<()> {
+        require("n_estimators", n_estimators, 1..=MAX_MEMBERS)?;
+        self.for_task(task).map(drop)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Voting {
+    Soft,
+    Hard,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct BaggingParameters {
+    estimator: Estimator,
+    n_estimators: usize,
+    random_state: Option<u64>,
+    poisson_mean: f64,
+    voting: Voting,
+    replace_on_drift: bool,
+    drift_delta: f64,
+}
+
+impl Default for BaggingParameters {
+    fn default() -> Self {
+        Self {
+            estimator: Estimator::default(),
+            n_estimators: 10,
+            random_state: None,
+            poisson_mean: 1.0,
+            voting: Voting::Soft,
+            replace_on_drift: false,
+            drift_delta: Adwin::DEFAULT_DELTA,
+        }
+    }
+}
+
+macro_rules! bagging {
+    ($name:ident, $task:ident, $output:ident) => {
+        #[derive(Deserialize)]
+        #[serde(transparent)]
+        struct $name(BaggingParameters);
+
+        #[typetag::deserialize]
+        impl Settings for $name {
+            fn task(&self) -> Task {
+                Task::$task
+            }
+
+            fn layout(&self) -> Layout {
+                self.0.estimator.layout(self.task())
+            }
+
+            fn offers(&self, output: Output) -> bool {
+                matches!(output, Output::$output | Output::Spread)
+            }
+
+            fn takes_several_targets(&self) -> bool {
+                self.0
+                    .estimator
+                    .0
+                    .as_ref()
+                    .is_some_and(|member| member.settings.takes_several_targets())
+            }
+
+            fn check(&self) -> Result<()> {
+                require("poisson_mean", self.0.poisson_mean, 1e-6..=1e6)?;
+                require("drift_delta", self.0.drift_delta, 1e-300..1.0)?;
+                self.0.estimator.check(self.task(), self.0.n_estimators)
+            }
+
+            fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
+                self.0.build(self.task(), shape, seed)
+            }
+        }
+    };
+}
+
+bagging!(OnlineBaggingClassifier, Classification, Probability);
+bagging!(OnlineBaggingRegressor, Regression, Value);
+
+impl BaggingParameters {
+    fn build(&self, task: Task, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
+        let member = self.estimator.for_task(task)?;
+        let recipe = Recipe::new(&member, shape, self.random_state.unwrap_or(seed))?;
+        let ballot = match (recipe.output(), self.voting) {
+            (Output::Value, _) => Ballot::Values,
+            (Output::Probability, Voting::Soft) => Ballot::Probabilities,
+            _ => Ballot::Class,
+        };
+        let drift_delta = self.replace_on_drift.then_some(self.drift_delta);
+        let plan = BaggingPlan { ballot, poisson_mean: self.poisson_mean, drift_delta };
+        Ok(Box::new(Bagging::new(recipe, plan, self.n_estimators)?))
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Algorithm {
+    Oza,
+    Bbm,
+    AdaboostOl,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct OnlineBoostingClassifier {
+    estimator: Estimator,
+    n_estimators: usize,
+    random_state: Option<u64>,
+    algorithm: Algorithm,
+    edge: f64,
+}
+
+impl Default for OnlineBoostingClassifier {
+    fn default() -> Self {
+        Self {
+            estimator: Estimator::default(),
+            n_estimators: 10,
+            random_state: None,
+            algorithm: Algorithm::Oza,
+            edge: 0.1,
+        }
+    }
+}
+
+#[typetag::deserialize]
+impl Settings for OnlineBoostingClassifier {
+    fn task(&self) -> Task {
+        Task::Classification
+    }
+
+    fn layout(&self) -> Layout {
+        self.estimator.layout(self.task())
+    }
+
+    fn offers(&self, output: Output) -> bool {
+        output == Output::Probability
+    }
+
+    fn check(&self) -> Result<()> {
+        require("edge", self.edge, 0.0..1.0)?;
+        self.estimator.check(self.task(), self.n_estimators)
+    }
+
+    fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
+        let member = self.estimator.for_task(self.task())?;
+        let recipe = Recipe::new(&member, shape, self.random_state.unwrap_or(seed))?;
+        let rule = match self.algorithm {
+            Algorithm::Oza => Rule::Oza,
+            Algorithm::Bbm => Rule::Bbm { edge: self.edge },
+            Algorithm::AdaboostOl => Rule::AdaBoostOl,
+        };
+        Ok(Box::new(Boosting::new(recipe, rule, self.n_estimators)?))
+    }
+}

@@ -1,0 +1,9 @@
+//! What is learned from: raw records, rows of numbers, labels and batches.
+
+pub mod batch;
+pub mod dataset;
+pub mod label;
+pub mod record_list;
+pub mod records;
+pub mod rows;
+pub mod shuffle;

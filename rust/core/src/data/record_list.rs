@@ -1,0 +1,306 @@
+//! Records of any shape, held as a list of cells.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::data::records::{Cell, Records, new_version};
+
+/// A field and its cell, whose bytes are a span of the list's text.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+enum Held {
+    Text(u32, usize, usize),
+    Integer(u32, i64),
+    Number(u32, f64),
+    Bool(u32, bool),
+    Time(u32, i64),
+    /// Features come only from the chunks of a log, so their spans are small.
+    Feature(u32, u32, u32, f64),
+}
+
+impl Held {
+    #[inline(always)]
+    fn field(&self) -> usize {
+        use Held::*;
+        let (Text(field, ..)
+        | Integer(field, _)
+        | Number(field, _)
+        | Bool(field, _)
+        | Time(field, _)
+        | Feature(field, ..)) = *self;
+        field as usize
+    }
+}
+
+/// Records that own their cells. Refilling a cleared list allocates nothing.
+#[derive(Default)]
+pub struct RecordList {
+    fields: Vec<String>,
+    /// How many of the fields a format defines. Their cells come first in a record.
+    fixed: usize,
+    positions: FxHashMap<Vec<u8>, usize>,
+    /// Each field's name as written, and the field that came after it last time.
+    chain: Vec<(Vec<u8>, usize)>,
+    latest: usize,
+    version: u64,
+    cells: Vec<Held>,
+    ends: Vec<usize>,
+    text: Vec<u8>,
+    /// The length of the chunk that is being parsed, which will go in front of `text`.
+    lent: usize,
+}
+
+impl RecordList {
+    /// Forgets the records and the fields.
+    pub fn clear(&mut self) {
+        self.clear_records();
+        self.fields.clear();
+        self.positions.clear();
+        self.chain.clear();
+        (self.fixed, self.latest, self.version) = (0, 0, 0);
+    }
+
+    /// Forgets the records. The fields keep their positions, unless most have gone out of use:
+    /// then they are forgotten too, and the result is true.
+    #[inline]
+    pub fn recycle(&mut self) -> bool {
+        let stale = self.fields.len() > 2 * self.cells.len() / self.ends.len().max(1) + 256;
+        if stale {
+            self.clear()
+        } else {
+            self.clear_records()
+        }
+        stale
+    }
+
+    #[inline]
+    fn clear_records(&mut self) {
+        self.cells.clear();
+        self.ends.clear();
+        self.text.clear();
+    }
+
+    /// Starts afresh with the records that `parse` finds in the first `len` bytes of `chunk`.
+    /// Their text is not copied: `chunk` is swapped for an old buffer.
+    pub fn parse(&mut self, chunk: &mut Vec<u8>, len: usize, parse: impl FnOnce(&[u8], &mut Self)) {
+        let mut text = std::mem::replace(chunk, std::mem::take(&mut self.text));
+        self.clear();
+        text.truncate(len);
+        self.lent = len;
+        parse(&text, self);
+        text.append(&mut self.text);
+        (self.text, self.lent) = (text, 0);
+    }
+
+    /// The position of the field `name`, which is added if it is new.
+    #[inline(always)]
+    pub fn field(&mut self, name: &[u8]) -> usize {
+        // Records mostly repeat the order of their fields.
+        let guess = self.chain.get(self.latest).map_or(0, |&(_, next)| next);
+        self.latest = match self.chain.get(guess) {
+            Some((known, _)) if is_same(known, name) => guess,
+            _ => self.look_up(name),
+        };
+        self.latest
+    }
+
+    fn look_up(&mut self, name: &[u8]) -> usize {
+        let field = self.positions.get(name).copied().unwrap_or_else(|| {
+            self.positions.insert(name.to_vec(), self.fields.len());
+            self.fields.push(String::from_utf8_lossy(name).into_owned());
+            self.chain.push((name.to_vec(), 0));
+            self.version = new_version();
+            self.fields.len() - 1
+        });
+        self.chain[self.latest].1 = field;
+        field
+    }
+
+    /// Starts with the fields that a format defines.
+    pub fn fix_fields(&mut self, names: &[&[u8]]) {
+        for name in names {
+            self.field(name);
+        }
+        self.fixed = names.len();
+    }
+
+    /// The fields that the format defines, whether or not a record has them.
+    pub fn fixed_fields(&self) -> &[String] {
+        &self.fields[..self.fixed]
+    }
+
+    /// Copies `text` into the list, and says where it lies.
+    #[inline(always)]
+    pub fn keep(&mut self, text: &[u8]) -> Range<usize> {
+        let start = self.lent + self.text.len();
+        self.text.extend_from_slice(text);
+        start..start + text.len()
+    }
+
+    /// Adds a copy of `cell` to the open record.
+    #[inline(always)]
+    pub fn push(&mut self, field: usize, cell: Cell) {
+        let span = match cell {
+            Cell::Text(text) | Cell::Feature { name: text, .. } => self.keep(text),
+            _ => 0..0,
+        };
+        self.push_span(field, cell, span);
+    }
+
+    /// Adds a cell whose bytes, if it has any, already lie at `span`.
+    #[inline(always)]
+    pub fn push_span(&mut self, field: usize, cell: Cell, span: Range<usize>) {
+        let field = field as u32;
+        self.cells.push(match cell {
+            Cell::Missing => return,
+            Cell::Text(_) => Held::Text(field, span.start, span.end),
+            Cell::Integer(value) => Held::Integer(field, value),
+            Cell::Number(value) => Held::Number(field, value),
+            Cell::Bool(value) => Held::Bool(field, value),
+            Cell::Time(seconds) => Held::Time(field, seconds),
+            Cell::Feature { value, .. } => {
+                Held::Feature(field, span.start as u32, span.end as u32, value)
+            }
+        });
+    }
+
+    /// Closes the open record and opens the next.
+    #[inline]
+    pub fn end_record(&mut self) {
+        self.ends.push(self.cells.len());
+    }
+
+    /// Takes back the cells of the open record.
+    pub fn drop_open_record(&mut self) {
+        self.cells.truncate(self.ends.last().copied().unwrap_or(0));
+    }
+
+    /// The number of cells in all the records.
+    #[inline]
+    pub fn cells(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// The number of cells or of bytes, whichever is greater.
+    pub fn size(&self) -> usize {
+        self.text.len().max(self.cells.len())
+    }
+
+    /// Copies some records of another block, until the list has reached `size`. A field comes
+    /// with its first cell.
+    pub fn extend_from(
+        &mut self,
+        records: &impl Records,
+        chosen: impl IntoIterator<Item = usize>,
+        size: usize,
+    ) {
+        let mut fields = vec![None; records.fields().len()];
+        for record in chosen {
+            if self.size() >= size {
+                break;
+            }
+            records.visit(record, |field, cell| {
+                let add = || self.field(records.fields()[field].as_bytes());
+                let field = *fields[field].get_or_insert_with(add);
+                self.push(field, cell);
+            });
+            self.end_record();
+        }
+    }
+
+    /// Adds those of `names` that are new.
+    pub fn declare(&mut self, names: &[String]) {
+        for name in names {
+            self.field(name.as_bytes());
+        }
+    }
+
+    /// Becomes a copy of `other`, in the buffers that it has.
+    pub fn copy_from(&mut self, other: &Self) {
+        if self.version != other.version {
+            self.clear();
+            for (name, _) in &other.chain {
+                self.field(name);
+            }
+            (self.fixed, self.version) = (other.fixed, other.version);
+        }
+        self.cells.clone_from(&other.cells);
+        self.ends.clone_from(&other.ends);
+        self.text.clone_from(&other.text);
+    }
+
+    /// The first cell of one field of a record.
+    #[inline]
+    pub fn cell(&self, record: usize, field: usize) -> Cell<'_> {
+        let cells = self.cells_of(record);
+        let within = if field < self.fixed { self.fixed.min(cells.len()) } else { cells.len() };
+        let held = cells[..within].iter().find(|held| held.field() == field);
+        held.map_or(Cell::Missing, |held| self.open(held))
+    }
+
+    /// The records that have several cells of one field.
+    pub fn lists(&self, field: usize) -> Vec<usize> {
+        if field < self.fixed {
+            return Vec::new();
+        }
+        let count = |record| self.cells_of(record).iter().filter(|h| h.field() == field).count();
+        (0..self.len()).filter(|&record| count(record) > 1).collect()
+    }
+
+    #[inline(always)]
+    fn cells_of(&self, record: usize) -> &[Held] {
+        &self.cells[record.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[record]]
+    }
+
+    #[inline(always)]
+    fn open(&self, held: &Held) -> Cell<'_> {
+        match *held {
+            Held::Text(_, start, end) => Cell::Text(&self.text[start..end]),
+            Held::Integer(_, value) => Cell::Integer(value),
+            Held::Number(_, value) => Cell::Number(value),
+            Held::Bool(_, value) => Cell::Bool(value),
+            Held::Time(_, seconds) => Cell::Time(seconds),
+            Held::Feature(_, start, end, value) => {
+                Cell::Feature { name: &self.text[start as usize..end as usize], value }
+            }
+        }
+    }
+}
+
+/// Names are short, so a loop beats a call to `memcmp`.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && if a.len() <= 4 { a.iter().zip(b).all(|(a, b)| a == b) } else { a == b }
+}
+
+impl Records for RecordList {
+    #[inline]
+    fn fields(&self) -> &[String] {
+        &self.fields
+    }
+
+    #[inline]
+    fn fields_version(&self) -> u64 {
+        self.version
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    #[inline(always)]
+    fn visit<'a>(&'a self, record: usize, mut visit: impl FnMut(usize, Cell<'a>)) {
+        for held in self.cells_of(record) {
+            // The usual kinds get their own copies of `visit`, which need not ask for the kind again.
+            if let Held::Feature(field, ..) = *held {
+                visit(field as usize, self.open(held));
+            } else if let Held::Text(field, ..) = *held {
+                visit(field as usize, self.open(held));
+            } else {
+                visit(held.field(), self.open(held));
+            }
+        }
+    }
+}

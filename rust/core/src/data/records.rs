@@ -1,0 +1,99 @@
+//! Raw records: what a source hands to the encoder.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// One value of a record.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cell<'a> {
+    /// No value. An absent field and NaN mean the same.
+    Missing,
+    /// Bytes as written, without quotes or padding. They may spell a number, a time or a missing
+    /// value, and need not be UTF-8.
+    Text(&'a [u8]),
+    /// A whole number, with every digit. One too long for this comes as text.
+    Integer(i64),
+    /// Any other number.
+    Number(f64),
+    /// True or false.
+    Bool(bool),
+    /// Seconds since 1970 on the wall clock of the place where it was recorded.
+    Time(i64),
+    /// A ready-made feature, as in libsvm or a Vowpal Wabbit namespace: it is hashed by name
+    /// and its value is taken as it is.
+    Feature {
+        /// The feature's name within its field.
+        name: &'a [u8],
+        /// Its value.
+        value: f64,
+    },
+}
+
+/// A number that this process has not used before; never 0.
+pub fn new_version() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// The number of records that [`Records::tile`] covers.
+pub const TILE: usize = 64;
+
+/// One field of a tile as it lies in memory. A record without a value may hold anything.
+pub enum Packed<'a> {
+    /// [`Cell::Integer`]s.
+    Integers(&'a [i64]),
+    /// [`Cell::Number`]s.
+    Numbers(&'a [f64]),
+    /// Positions in a dictionary, and its values' keys as categories.
+    Coded(&'a [i32], &'a [u64]),
+    /// Cells that have to be visited.
+    Other,
+}
+
+/// A block of records. The encoder is generic over this, so cells are hashed where they lie.
+pub trait Records {
+    /// Whether the cells lie column by column, so that [`Self::tile`] is the quick way.
+    const BY_COLUMN: bool = false;
+
+    /// The names of the fields that occur in this block.
+    fn fields(&self) -> &[String];
+
+    /// A [`new_version`] for each set of fields, which spares the encoder looking them up again
+    /// for each block.
+    fn fields_version(&self) -> u64;
+
+    /// The number of records.
+    fn len(&self) -> usize;
+
+    /// Whether there is no record.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Visits the cells of one record as `(index into fields, cell)`. A field may be left out,
+    /// and a list gives several cells of one field in a run.
+    fn visit<'a>(&'a self, record: usize, visit: impl FnMut(usize, Cell<'a>));
+
+    /// One field of the [`TILE`] records from `first`, a multiple of that, with a bit for each
+    /// record that has a value. Nothing if a record may have several cells there.
+    fn tile(&self, _field: usize, _first: usize) -> Option<(u64, Packed<'_>)> {
+        None
+    }
+
+    /// Visits the `chosen` values of a [`Self::tile`] as `(offset from first, cell)`.
+    fn visit_tile<'a>(
+        &'a self,
+        _field: usize,
+        _first: usize,
+        _chosen: u64,
+        _visit: impl FnMut(usize, Cell<'a>),
+    ) {
+    }
+
+    /// A record of text cells that lie in a line, as `(text, starts)`: field `i` is
+    /// `text[starts[i]..starts[i + 1] - 1]`. The encoder reads those eight bytes at a time, so
+    /// it is quickest if `text` runs on past the last.
+    #[inline(always)]
+    fn line(&self, _record: usize) -> Option<(&[u8], &[u32])> {
+        None
+    }
+}

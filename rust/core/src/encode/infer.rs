@@ -1,0 +1,196 @@
+//! A column's type, from its values in the leading sample.
+
+use super::amounts::Amount;
+use super::cells::{self, LARGEST_EXACT};
+use super::schema::Column;
+use super::{Kind, time};
+use crate::data::records::Cell;
+
+/// The length of the shortest hex id that is told from a number by its length.
+const HEX_ID: usize = 8;
+
+/// What the values of one column look like.
+#[derive(Clone, Default)]
+pub(super) struct Evidence {
+    values: usize,
+    features: usize,
+    numbers: usize,
+    /// Numbers that are written as only an id would be.
+    ids: usize,
+    times: usize,
+    /// Dates that are valid only with the day first, only with the month first, and either way.
+    day_first: usize,
+    month_first: usize,
+    either_order: Option<String>,
+    /// Values of hex digits alone, and whether their lengths differ.
+    hex: usize,
+    hex_len: usize,
+    ragged: bool,
+    amounts: Amounts,
+}
+
+/// What the values with a currency or percent sign look like.
+#[derive(Clone, Default)]
+struct Amounts {
+    count: usize,
+    unit: Option<char>,
+    /// Whether they have several units, and so cannot be compared.
+    mixed: bool,
+    /// Whether one has a decimal comma beyond doubt.
+    has_comma: bool,
+    /// One whose value depends on the decimal mark, and one for which custom does not settle it.
+    twofold: Option<String>,
+    unsettled: Option<String>,
+}
+
+impl Amounts {
+    fn add(&mut self, amount: Amount, text: &[u8]) {
+        self.count += 1;
+        self.mixed |= *self.unit.get_or_insert(amount.unit) != amount.unit;
+        self.has_comma |= amount.with_point.is_none();
+        if amount.is_twofold() {
+            let example =
+                if amount.value().is_some() { &mut self.twofold } else { &mut self.unsettled };
+            example.get_or_insert_with(|| String::from_utf8_lossy(text).into());
+        }
+    }
+
+    fn doubtful(&self) -> Option<&String> {
+        self.unsettled.as_ref().or(self.twofold.as_ref().filter(|_| self.has_comma))
+    }
+}
+
+/// Whether a word in a column of digit strings shows that they were hex ids all along.
+pub(super) fn is_hex_id(cell: Cell) -> bool {
+    matches!(cell, Cell::Text(text) if text.len() >= HEX_ID && is_hex(text))
+}
+
+fn is_hex(text: &[u8]) -> bool {
+    text.iter().all(u8::is_ascii_hexdigit)
+}
+
+/// Leading zeros, more digits than a float holds, or hex digits that read as an exponent.
+fn is_id(text: &[u8]) -> bool {
+    if !text.iter().all(u8::is_ascii_digit) {
+        return is_hex_id(Cell::Text(text));
+    }
+    matches!(text, [b'0', _, ..]) || is_long_integer(Cell::Text(text))
+}
+
+/// Whether the cell is a whole number that would lose digits as a float.
+pub(super) fn is_long_integer(cell: Cell) -> bool {
+    match cell {
+        Cell::Integer(value) => value.unsigned_abs() >= LARGEST_EXACT,
+        Cell::Text(text) if text.len() > 15 && cells::is_whole(text) => {
+            cells::number(cell).is_none_or(|value| value.abs() >= LARGEST_EXACT as f64)
+        }
+        _ => false,
+    }
+}
+
+impl Evidence {
+    pub fn add(&mut self, cell: Cell) {
+        // The usual case first: a number with a fraction can be nothing else.
+        if let Cell::Text(text) = cell
+            && cells::short_decimal(text).is_some_and(|value| value != f64::from(value as i32))
+        {
+            (self.values, self.numbers) = (self.values + 1, self.numbers + 1);
+            return;
+        }
+        if cells::is_missing(cell) {
+            return;
+        }
+        self.values += 1;
+        match cell {
+            Cell::Feature { .. } => self.features += 1,
+            Cell::Time(_) => self.times += 1,
+            Cell::Integer(_) | Cell::Number(_) => {
+                self.numbers += 1;
+                self.ids += usize::from(is_long_integer(cell));
+            }
+            Cell::Text(text) if cells::boolean(cell).is_none() => self.add_text(text.trim_ascii()),
+            _ => {}
+        }
+    }
+
+    fn add_text(&mut self, text: &[u8]) {
+        if is_hex(text) {
+            self.ragged |= self.hex > 0 && self.hex_len != text.len();
+            (self.hex, self.hex_len) = (self.hex + 1, text.len());
+        }
+        if fast_float2::parse::<f64, _>(text).is_ok() {
+            self.numbers += 1;
+            self.ids += usize::from(is_id(text));
+            return;
+        }
+        if let Some(amount) = Amount::of(Cell::Text(text)) {
+            return self.amounts.add(amount, text);
+        }
+        match [true, false].map(|day_first| time::parse(text, day_first)) {
+            [None, None] => return,
+            [Some(_), None] => self.day_first += 1,
+            [None, Some(_)] => self.month_first += 1,
+            [Some(stamp), _] if stamp.needs_order => {
+                self.either_order.get_or_insert_with(|| String::from_utf8_lossy(text).into());
+            }
+            _ => {}
+        }
+        self.times += 1;
+    }
+
+    fn is_all_hex(&self) -> bool {
+        self.hex == self.values && !self.ragged
+    }
+
+    fn kind(&self) -> Kind {
+        let hex_ids = self.is_all_hex() && self.numbers < self.values;
+        let numbers = self.numbers + if self.amounts.mixed { 0 } else { self.amounts.count };
+        if self.features > 0 {
+            Kind::Features
+        } else if 2 * self.times > self.values {
+            Kind::Time
+        } else if 2 * numbers > self.values && 100 * self.ids < numbers && !hex_ids {
+            Kind::Number
+        } else {
+            Kind::Category
+        }
+    }
+
+    /// Gives `column` what it still lacks of its type. `day_first` is the user's choice.
+    pub fn settle(&self, column: &mut Column, day_first: Option<bool>) -> Result<(), String> {
+        if self.values == 0 {
+            return Ok(());
+        }
+        if column.kind.is_none() {
+            column.kind = Some(self.kind());
+            column.may_be_hex =
+                self.kind() == Kind::Number && self.is_all_hex() && self.hex_len >= HEX_ID;
+        }
+        if let (Some(Kind::Number), Some(example)) = (column.kind, self.amounts.doubtful()) {
+            return Err(format!(
+                "column {:?} has amounts such as {example:?}, which could have decimals or \
+                 thousands; name the decimal mark of a CSV file with --decimal (decimal), give \
+                 plain numbers, or list the column as categorical",
+                column.name
+            ));
+        }
+        if column.kind != Some(Kind::Time) || column.day_first.is_some() {
+            return Ok(());
+        }
+        let shown =
+            (self.day_first != self.month_first).then_some(self.day_first > self.month_first);
+        column.day_first = Some(match (day_first.or(shown), &self.either_order) {
+            (Some(day_first), _) => day_first,
+            (None, None) => false,
+            (None, Some(example)) => {
+                return Err(format!(
+                    "column {:?} has dates such as {example:?}, where the day or the month could \
+                     come first; set day_first to true or false (--day-first, --month-first), or \
+                     list the column as categorical",
+                    column.name
+                ));
+            }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,192 @@
+//! Raw records as rows for a learner.
+//!
+//! Encoding has two stages. [`Schema::encode`] reads and hashes cells, and runs on many threads.
+//! [`Encoder::commit`] then does, in stream order, the little that depends on earlier records.
+
+pub mod amounts;
+pub mod cells;
+mod cross;
+mod dense;
+mod describe;
+mod direct;
+mod encoded;
+mod infer;
+mod keys;
+mod merge;
+mod misspelt;
+mod moments;
+mod names;
+mod numerals;
+mod plan;
+mod schema;
+mod sequence;
+mod settings;
+mod terms;
+mod tile;
+mod time;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::records::Records;
+use crate::data::rows::Precision;
+use crate::learn::settings::{Layout, Shape};
+use crate::{Error, Result};
+pub use cross::MAX_CROSSED;
+pub use describe::Feature;
+pub use encoded::{Encoded, Refusal};
+pub use keys::category_keys;
+pub use misspelt::unknown_column;
+pub use schema::{Kind, MAX_COLUMNS, Schema};
+pub use settings::{EncoderSettings, Numeric, interaction};
+
+/// Column types are inferred from this many leading records.
+pub const SAMPLE_ROWS: usize = 1000;
+
+/// What an encoder has learned about the values of one column.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Statistics {
+    moments: moments::Moments,
+    strays: u64,
+}
+
+/// What an encoder knows about one column.
+#[derive(Clone, Debug, Serialize)]
+pub struct ColumnSummary {
+    /// Its name.
+    pub name: String,
+    /// How it is read.
+    pub kind: Kind,
+    /// How many of its values did not fit that type, and were kept as categories.
+    pub strays: u64,
+    /// The mean of a scaled number.
+    pub mean: Option<f64>,
+    /// Its standard deviation.
+    pub deviation: Option<f64>,
+}
+
+/// Turns records into the rows that one kind of learner wants.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Encoder {
+    schema: Arc<Schema>,
+    started: bool,
+    /// By column; it may end before the columns do.
+    statistics: Vec<Statistics>,
+    slots: dense::Slots,
+    names: names::Names,
+}
+
+impl Encoder {
+    /// An encoder that has seen nothing.
+    pub fn new(settings: EncoderSettings, layout: Layout) -> Result<Self> {
+        let schema = Arc::new(Schema::new(settings, layout)?);
+        let (statistics, slots, names) = Default::default();
+        Ok(Self { schema, started: false, statistics, slots, names })
+    }
+
+    /// Its parameters.
+    pub fn settings(&self) -> &EncoderSettings {
+        self.schema.settings()
+    }
+
+    /// The rows that it makes.
+    pub fn layout(&self) -> Layout {
+        self.schema.declared.layout
+    }
+
+    /// A snapshot for the parallel stage. One that is out of date is slower, never wrong.
+    pub fn schema(&self) -> Arc<Schema> {
+        self.schema.clone()
+    }
+
+    /// Keeps a column out of the features from now on, such as one that holds row weights.
+    pub fn exclude(&mut self, name: &str) {
+        let column = self.schema.draft(name);
+        if column.kind != Some(Kind::Ignored) {
+            let ignored = schema::Column { kind: Some(Kind::Ignored), ..column };
+            Arc::make_mut(&mut self.schema).store(ignored);
+        }
+    }
+
+    /// Remembers and excludes the column that holds the label.
+    pub fn set_label(&mut self, name: &str) {
+        self.exclude(name);
+        Arc::make_mut(&mut self.schema).declared.label = Some(name.to_owned());
+    }
+
+    /// The column that held the label, if the records had one.
+    pub fn label(&self) -> Option<&str> {
+        self.schema.declared.label.as_deref()
+    }
+
+    /// Whether the field `name` can give features. A reader may leave out those that cannot.
+    pub fn reads(&self, name: &str) -> bool {
+        self.schema.draft(name).kind != Some(Kind::Ignored)
+    }
+
+    /// Refuses parameters that name a column which a log's `header` lacks.
+    pub fn check_header(&self, header: &[String]) -> Result<()> {
+        let settings = self.settings();
+        let fields: rustc_hash::FxHashSet<&str> = header.iter().map(String::as_str).collect();
+        let typed = settings.overrides().map(|(option, name, _)| (option, name));
+        let crossed = settings.interactions.iter().flatten().filter_map(|pattern| {
+            let matched = header.iter().any(|name| cross::matches(pattern, name));
+            (!matched).then_some(("interactions", pattern.as_str()))
+        });
+        match typed.filter(|(_, name)| !fields.contains(name)).chain(crossed).next() {
+            None => Ok(()),
+            Some((option, name)) => {
+                Err(Error::Parameter(format!("{option}: {}", unknown_column(name, header))))
+            }
+        }
+    }
+
+    /// Whether it has seen its sample.
+    #[inline]
+    pub fn is_started(&self) -> bool {
+        self.started
+    }
+
+    /// Infers the column types from the first [`SAMPLE_ROWS`] of `sample`, unless that is done.
+    pub fn start(&mut self, sample: &impl Records) -> Result<()> {
+        if !self.started {
+            let mut schema = Schema::clone(&self.schema);
+            schema.infer(sample)?;
+            (self.schema, self.started) = (Arc::new(schema), true);
+        }
+        Ok(())
+    }
+
+    /// The shape of its rows, once started, beside `targets` numbers per target.
+    pub fn shape(&self, targets: usize) -> Shape {
+        let geometry = self.schema.declared.geometry;
+        let (width, precision) = match self.schema.is_dense() {
+            true => (geometry.width(), Precision::Double),
+            false => (1 << self.settings().bits, Precision::Single),
+        };
+        let coded = if self.layout() == Layout::Coded { width } else { 0 };
+        let categorical = (0..coded).map(|slot| geometry.holds_codes(slot)).collect();
+        let inputs = match self.layout() {
+            // Learners of counts tell hashed rows by their spare columns.
+            Layout::Counts => self.columns().len().min(width - 1),
+            _ => geometry.inputs().unwrap_or(width),
+        };
+        Shape { width, inputs, targets, precision, categorical }
+    }
+
+    /// Each column that has a type, by name.
+    pub fn columns(&self) -> Vec<ColumnSummary> {
+        let summary = |(id, column): (usize, &schema::Column)| {
+            let Statistics { moments, strays } =
+                self.statistics.get(id).copied().unwrap_or_default();
+            let kind = column.kind?;
+            let (mean, deviation) = moments.summary().filter(|_| kind == Kind::Number).unzip();
+            Some(ColumnSummary { name: column.name.clone(), kind, strays, mean, deviation })
+        };
+        let mut columns: Vec<_> =
+            self.schema.columns().iter().enumerate().filter_map(summary).collect();
+        columns.sort_by(|a, b| a.name.cmp(&b.name));
+        columns
+    }
+}

@@ -1,0 +1,177 @@
+//! The sequential stage: new columns, z-scores and the places of dense rows, in stream order.
+
+use std::sync::Arc;
+
+use super::encoded::{Encoded, Pending, bounded};
+use super::{Encoder, Statistics};
+use crate::data::records::Records;
+
+impl Encoder {
+    /// The parallel stage, under the current schema.
+    #[inline]
+    pub fn encode(&self, records: &impl Records, block: &mut Encoded) {
+        self.schema.encode(records, block);
+    }
+
+    /// Completes a block that [`super::Schema::encode`] began, and learns the encoder's own state
+    /// from it. Each row depends only on the records before it; those of weight 0 leave no trace.
+    #[inline]
+    pub fn commit(&mut self, records: &impl Records, block: &mut Encoded, weights: Option<&[f64]>) {
+        let counts = |record: usize| weights.is_none_or(|weights| weights[record] > 0.0);
+        let grows = block.novel || !block.plan.is_for(&self.schema);
+        if grows {
+            self.encode_growing(records, block, &counts);
+        }
+        let columns = self.schema.columns().len();
+        if self.statistics.len() < columns {
+            self.statistics.resize(columns, Statistics::default());
+        }
+        if !block.pending.is_empty() {
+            self.learn_scores(block, weights.filter(|weights| weights.contains(&0.0)));
+        }
+        for &(_, column) in block.strays.iter().filter(|&&(record, _)| counts(record)) {
+            self.statistics[column as usize].strays += 1;
+        }
+        for record in block.dense_rows() {
+            self.write_dense(block, record);
+            if counts(record) {
+                self.slots.grant(&block.claims);
+                if self.schema.fills_with_means() {
+                    let entries = block.starts[record] as usize..block.starts[record + 1] as usize;
+                    self.slots.learn_means(&block.entries[entries]);
+                }
+            }
+        }
+        self.learn_names(records, block, counts, grows);
+    }
+
+    /// Completes a block for prediction. It must have been encoded with the current schema.
+    #[inline]
+    pub fn fill(&self, block: &mut Encoded) {
+        let loosely = self.schema.clips_loosely();
+        block.set_scores(|number| {
+            let statistics = self.statistics.get(number.column as usize);
+            statistics.map_or(0.0, |known| known.moments.squared_score(number.value, loosely))
+        });
+        for record in block.dense_rows() {
+            self.write_dense(block, record);
+        }
+    }
+
+    /// Both stages, for prediction.
+    #[inline]
+    pub fn transform(&self, records: &impl Records, block: &mut Encoded) {
+        self.schema.encode(records, block);
+        self.fill(block);
+    }
+
+    /// Both stages, for learning.
+    #[inline]
+    pub fn learn(&mut self, records: &impl Records, block: &mut Encoded, weights: Option<&[f64]>) {
+        self.schema.encode(records, block);
+        self.commit(records, block, weights);
+    }
+
+    /// Takes in the columns and dense places of `sample`, but no statistics, so that copies of
+    /// this encoder which learn from different shards can be merged.
+    pub fn prime(&mut self, sample: &impl Records) {
+        let statistics = self.statistics.clone();
+        self.learn(sample, &mut Encoded::default(), None);
+        self.statistics = statistics;
+    }
+
+    /// Encodes the block again, letting each record change the schema for those after it.
+    #[cold]
+    fn encode_growing(
+        &mut self,
+        records: &impl Records,
+        block: &mut Encoded,
+        counts: &dyn Fn(usize) -> bool,
+    ) {
+        block.begin(&self.schema, records);
+        for record in 0..records.len() {
+            if !(self.schema.write(records, record, block) && counts(record)) {
+                continue;
+            }
+            block.truncate(record);
+            let schema = Arc::make_mut(&mut self.schema);
+            let growth = match schema.grow(records, record) {
+                Ok(growth) => growth,
+                Err(cause) => {
+                    block.refuse(record, cause);
+                    continue;
+                }
+            };
+            block.plan.update(schema, records.fields(), growth.fields.iter().copied());
+            schema.write(records, record, block);
+            if block.refused.last().is_some_and(|refusal| refusal.record == record) {
+                let fields = schema.undo(growth);
+                block.plan.update(schema, records.fields(), fields);
+            }
+        }
+    }
+
+    /// `weights` are given only if some are zero.
+    fn learn_scores(&mut self, block: &mut Encoded, weights: Option<&[f64]>) {
+        let (statistics, loosely) = (&mut self.statistics[..], self.schema.clips_loosely());
+        let mut score = |number: &Pending, counts: bool| {
+            let moments = &mut statistics[number.column as usize].moments;
+            let squared = moments.squared_score(number.value, loosely);
+            if counts {
+                moments.add(number.value);
+            }
+            squared
+        };
+        let Some(weights) = weights else { return block.set_scores(|number| score(number, true)) };
+        let (starts, mut record) = (std::mem::take(&mut block.starts), 0);
+        block.set_scores(|number| {
+            while starts[record + 1] <= number.entry {
+                record += 1;
+            }
+            score(number, weights[record] > 0.0)
+        });
+        block.starts = starts;
+    }
+
+    fn write_dense(&self, block: &mut Encoded, record: usize) {
+        let entries = block.starts[record] as usize..block.starts[record + 1] as usize;
+        let row = &mut block.dense[record * block.width..][..block.width];
+        self.slots.write(&self.schema, &block.entries[entries], row, &mut block.claims);
+    }
+}
+
+impl Encoded {
+    /// Fills in each z-score from its signed square, and then the products that hold one.
+    #[inline(always)]
+    fn set_scores(&mut self, mut squared_score: impl FnMut(&Pending) -> f64) {
+        if self.width > 0 {
+            let entries = &mut self.entries;
+            for number in &self.pending {
+                let squared = squared_score(number);
+                entries[number.entry as usize].value = squared.abs().sqrt().copysign(squared);
+            }
+            for &(product, factor) in &self.factors {
+                let value = entries[product as usize].value * entries[factor as usize].value;
+                entries[product as usize].value = bounded(value);
+            }
+            return;
+        }
+        let values = &mut self.values[..];
+        for number in &self.pending {
+            let squared = squared_score(number) as f32;
+            values[number.entry as usize] = squared.abs().sqrt().copysign(squared);
+        }
+        for &(product, factor) in &self.factors {
+            let value = f64::from(values[product as usize]) * f64::from(values[factor as usize]);
+            values[product as usize] = bounded(value) as f32;
+        }
+    }
+
+    /// Makes room for the dense rows, and returns their numbers: none if rows are hashed.
+    #[inline]
+    fn dense_rows(&mut self) -> std::ops::Range<usize> {
+        let rows = if self.width > 0 { self.starts.len() - 1 } else { 0 };
+        self.dense.resize(rows * self.width, 0.0);
+        0..rows
+    }
+}

@@ -1,0 +1,80 @@
+//! One prediction beside its target, reduced to what the metrics need.
+
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
+use crate::base::simd::argmax;
+
+/// A prediction is taken as no larger than this, so that sums of squares stay finite.
+const LARGEST_VALUE: f64 = 1e100;
+
+/// What the predictions are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    /// A probability per class. With two classes, the second is the positive one.
+    Probabilities,
+    /// A score per class, or a single one that is positive for the second of two.
+    Scores,
+    /// A quantity.
+    Values,
+}
+
+/// A scored row. With more than two classes, the event that `truth` and `guess` speak of is
+/// that the most likely class is the right one.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Outcome {
+    pub weight: f64,
+    /// The target quantity, or 1 for a positive row.
+    pub truth: f64,
+    /// The probability of a positive row.
+    pub guess: f64,
+    /// Grows with the belief in a positive row.
+    pub rank: f64,
+    /// Log loss, or absolute error.
+    pub loss: f64,
+    /// Squared error, summed over the classes.
+    pub squared: f64,
+    /// 1 if the predicted class is the right one.
+    pub correct: f64,
+}
+
+impl Outcome {
+    #[inline(always)]
+    pub fn of_value(value: f64, truth: f64, weight: f64) -> Self {
+        let loss = (value - truth).abs().min(LARGEST_VALUE);
+        Self { weight, truth, loss, squared: loss * loss, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn of_scores(scores: &[f64], class: usize, weight: f64) -> Self {
+        let (rank, best) = match *scores {
+            [score] => (score, usize::from(score > 0.0)),
+            _ => (0.0, argmax(scores)),
+        };
+        let (truth, correct) = (f64::from(class == 1), f64::from(best == class));
+        Self { weight, truth, rank, correct, ..Self::default() }
+    }
+
+    /// All but the log loss, which is quicker to take for many rows at once.
+    #[inline(always)]
+    pub fn of_probabilities(probabilities: &[f64], class: usize, weight: f64) -> Self {
+        let (truth, guess, rest, squared, correct);
+        if let [negative, positive] = *probabilities {
+            (truth, guess, rest) = (f64::from(class == 1), positive, negative);
+            squared = 2.0 * (guess - truth) * (guess - truth);
+            correct = f64::from((positive > negative) == (class == 1));
+        } else {
+            let best = argmax(probabilities);
+            correct = f64::from(best == class);
+            (truth, guess, rest) = (correct, probabilities[best], 1.0 - probabilities[best]);
+            let squares: f64 = probabilities.iter().map(|p| p * p).sum();
+            squared = (squares - 2.0 * probabilities[class] + 1.0).max(0.0);
+        }
+        // The bits of a float are close to its logarithm, so this ranks like the log odds.
+        let bits = |probability: f64| probability.abs().to_bits() as i64;
+        let rank = (bits(guess) - bits(rest)) as f64 * f64::EPSILON;
+        Self { weight, truth, guess, rank, loss: 0.0, squared, correct }
+    }
+}

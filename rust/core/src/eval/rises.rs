@@ -1,0 +1,81 @@
+//! Drift points: the rows at which ADWIN finds that the error has risen.
+
+use serde::{Deserialize, Serialize};
+
+use super::outcome::{Measure, Outcome};
+use crate::learn::adwin::Adwin;
+
+/// The most drift points that are kept; later ones are dropped.
+pub const MAX_DRIFT_POINTS: usize = 1000;
+/// ADWIN reports one large change several times, within about this many rows of each other.
+const SAME_CHANGE_ROWS: u64 = 128;
+
+/// A rise in the error, which is measured from 0 to 1: half the squared distance between the
+/// probabilities and the truth, a wrong class, or a quantity's error as a share of itself plus
+/// the mean distance of the targets from their mean.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DriftPoint {
+    /// The number of rows when it was found.
+    pub row: u64,
+    /// The mean error before the change.
+    pub before: f64,
+    /// The mean error since.
+    pub after: f64,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Rises {
+    detector: Adwin,
+    scored: f64,
+    mean_target: f64,
+    total_spread: f64,
+    last_report: u64,
+    pub points: Vec<DriftPoint>,
+}
+
+impl Rises {
+    /// `rows` came before these.
+    pub fn add(&mut self, measure: Measure, outcomes: &[Outcome], rows: u64) {
+        for (outcome, row) in outcomes.iter().zip(rows + 1..) {
+            if outcome.weight == 0.0 {
+                continue;
+            }
+            let error = match measure {
+                Measure::Probabilities => 0.5 * outcome.squared,
+                Measure::Scores => 1.0 - outcome.correct,
+                Measure::Values => {
+                    self.scored += 1.0;
+                    // Not by the mean error: as that falls, a steady error would seem to rise.
+                    self.mean_target += (outcome.truth - self.mean_target) / self.scored;
+                    self.total_spread += (outcome.truth - self.mean_target).abs();
+                    let scaled = outcome.loss * self.scored;
+                    scaled / (scaled + self.total_spread).max(f64::MIN_POSITIVE)
+                }
+            };
+            // A fall is the model learning, which is no news.
+            if let Some(change) = self.detector.update(error).filter(|c| c.after > c.before) {
+                self.note(DriftPoint { row, before: change.before, after: change.after });
+            }
+        }
+    }
+
+    #[cold]
+    fn note(&mut self, point: DriftPoint) {
+        let room = self.points.len() < MAX_DRIFT_POINTS;
+        match self.points.last_mut() {
+            Some(last) if room && point.row - self.last_report <= SAME_CHANGE_ROWS => {
+                last.after = point.after;
+            }
+            _ if room => self.points.push(point),
+            _ => {}
+        }
+        self.last_report = point.row;
+    }
+
+    /// Adds the points of `other`, whose stream follows `rows` rows.
+    pub fn merge(&mut self, other: &Self, rows: u64) {
+        let moved = other.points.iter().map(|point| DriftPoint { row: point.row + rows, ..*point });
+        self.points.extend(moved);
+        self.points.truncate(MAX_DRIFT_POINTS);
+    }
+}

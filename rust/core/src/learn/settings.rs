@@ -1,0 +1,243 @@
+//! A learner's parameters, from their loose form to a checked one.
+
+use std::any::Any;
+use std::fmt::Display;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::rows::{MAX_MAGNITUDE, Precision};
+use crate::learn::learner::{Learner, Output};
+use crate::{Error, Result};
+
+/// What a learner learns from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    /// A class per row.
+    Classification,
+    /// One or more numbers per row.
+    Regression,
+    /// The rows alone.
+    Unsupervised,
+}
+
+/// The rows that a learner wants from an encoder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Layout {
+    /// Sparse rows over `2^bits` hashed columns.
+    Hashed,
+    /// Like `Hashed`, with indicators and counts only: no value is negative.
+    Counts,
+    /// Compact dense rows: scaled numbers, and an indicator per category.
+    OneHot,
+    /// Like `OneHot`, for a learner that needs no scaling and would take a moving scale for
+    /// drift. By default a number stays as it is, and a missing one is its column's mean so far.
+    Unscaled,
+    /// Dense rows with one value per column: a number as it is, or a category's code from 0.
+    /// NaN marks a missing value.
+    Coded,
+}
+
+/// What is known about the data when a learner is built.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    /// Columns per row.
+    pub width: usize,
+    /// How many inputs the columns stand for: fewer than `width` where an encoder spreads
+    /// categories over several columns or keeps spare ones.
+    pub inputs: usize,
+    /// Numbers per target: 1 for a classifier, 0 without supervision.
+    pub targets: usize,
+    /// The precision of the first rows. Later ones may differ.
+    pub precision: Precision,
+    /// For [`Layout::Coded`] rows, which columns hold category codes; otherwise empty.
+    pub categorical: Vec<bool>,
+}
+
+/// The parameters of one public learner.
+///
+/// Implement this under `#[typetag::deserialize(name = "PythonClassName")]`, on a struct whose
+/// `Default` matches the Python signature. That registers the learner everywhere.
+#[typetag::deserialize]
+pub trait Settings: Any + Send + Sync {
+    /// What the learner learns from.
+    fn task(&self) -> Task;
+
+    /// The rows that it wants from an encoder.
+    fn layout(&self) -> Layout;
+
+    /// Whether it offers `output`.
+    fn offers(&self, output: Output) -> bool;
+
+    /// Whether a regressor takes several targets per row.
+    fn takes_several_targets(&self) -> bool {
+        false
+    }
+
+    /// Whether it learns from a stream. One that does not has `fit` alone.
+    fn streams(&self) -> bool {
+        true
+    }
+
+    /// Refuses parameters that are out of range.
+    fn check(&self) -> Result<()>;
+
+    /// A learner that has learned nothing. `seed` stands in for a `random_state` of `None`.
+    fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>>;
+}
+
+/// The first three methods of [`Settings`], for a learner that only turns rows into new features.
+macro_rules! transformer_methods {
+    () => {
+        fn task(&self) -> $crate::learn::settings::Task {
+            $crate::learn::settings::Task::Unsupervised
+        }
+
+        fn layout(&self) -> $crate::learn::settings::Layout {
+            $crate::learn::settings::Layout::OneHot
+        }
+
+        fn offers(&self, output: $crate::learn::learner::Output) -> bool {
+            output == $crate::learn::learner::Output::Transform
+        }
+    };
+}
+pub(crate) use transformer_methods;
+
+impl dyn Settings {
+    /// These settings as their own type.
+    pub fn downcast<T: Settings>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+/// A learner's name and parameters as the user gave them. Absent parameters take their defaults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    /// The name of the Python class.
+    pub name: String,
+    /// Its parameters. One that is itself a learner is a nested `Spec`.
+    pub params: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Spec {
+    /// Checks the parameters.
+    pub fn settings(&self) -> Result<Box<dyn Settings>> {
+        let tagged = serde_json::json!({ &self.name: self.params });
+        let settings: Box<dyn Settings> =
+            serde_path_to_error::deserialize(tagged).map_err(|error| {
+                let parameter = error.path().iter().nth(1).map(|name| format!(" parameter {name}"));
+                let (name, cause) = (&self.name, error.inner());
+                Error::Parameter(format!("{name}{}: {cause}", parameter.unwrap_or_default()))
+            })?;
+        settings.check()?;
+        for name in self.params.values().filter_map(|inner| inner.get("name")?.as_str()) {
+            let inner = Self { name: name.into(), params: Default::default() };
+            inner.settings().map_or(Ok(()), |settings| inner.check_streams(&*settings))?;
+        }
+        Ok(settings)
+    }
+
+    /// Refuses to stream rows to a learner that has `fit` alone.
+    #[inline]
+    pub fn check_streams(&self, settings: &dyn Settings) -> Result<()> {
+        if settings.streams() {
+            return Ok(());
+        }
+        Err(Error::Unsupported(format!(
+            "{} needs all its rows at once, so it only has fit; \
+             for a stream, use an SGD or AdaGrad learner",
+            self.name
+        )))
+    }
+}
+
+/// A [`Spec`] with its checked form. Only the spec is saved. It is also the type of a parameter
+/// that is itself a learner.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "Spec", into = "Spec")]
+pub struct Checked {
+    /// As given.
+    pub spec: Spec,
+    /// As checked.
+    pub settings: Arc<dyn Settings>,
+}
+
+impl TryFrom<Spec> for Checked {
+    type Error = Error;
+
+    fn try_from(spec: Spec) -> Result<Self> {
+        Ok(Self { settings: spec.settings()?.into(), spec })
+    }
+}
+
+impl From<Checked> for Spec {
+    fn from(checked: Checked) -> Self {
+        checked.spec
+    }
+}
+
+/// A parameter that is one number or a list of them. It reads as a slice.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a number or a list of numbers, of the right type and sign")]
+#[allow(missing_docs)]
+pub enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+impl<T> std::ops::Deref for OneOrMany<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::One(value) => std::slice::from_ref(value),
+            Self::Many(values) => values,
+        }
+    }
+}
+
+/// The range of numbers above zero, for [`require`].
+pub const POSITIVE: (Bound<f64>, Bound<f64>) = (Bound::Excluded(0.0), Bound::Unbounded);
+
+/// Refuses a parameter past the limit that holds for data.
+pub fn require_moderate(name: &str, value: f64) -> Result<()> {
+    if value <= MAX_MAGNITUDE {
+        return Ok(());
+    }
+    Err(Error::Parameter(format!("{name} must be at most {MAX_MAGNITUDE:e}; got {value:e}")))
+}
+
+/// A number as text, with an exponent in place of a long run of zeros.
+fn briefly(number: &impl Display) -> String {
+    let text = number.to_string();
+    match text.parse::<f64>() {
+        Ok(parsed) if text.len() > 24 => format!("{parsed:e}"),
+        _ => text,
+    }
+}
+
+/// Refuses a parameter outside `range`, naming the range and the value.
+pub fn require<T: PartialOrd + Display>(
+    name: &str,
+    value: T,
+    range: impl RangeBounds<T>,
+) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let value = briefly(&value);
+    let low = match range.start_bound() {
+        Bound::Included(low) => format!("[{}", briefly(low)),
+        Bound::Excluded(low) => format!("({}", briefly(low)),
+        Bound::Unbounded => "(-inf".into(),
+    };
+    let high = match range.end_bound() {
+        Bound::Included(high) => format!("{}]", briefly(high)),
+        Bound::Excluded(high) => format!("{})", briefly(high)),
+        Bound::Unbounded => "inf)".into(),
+    };
+    Err(Error::Parameter(format!("{name} must be in the range {low}, {high}; got {value}")))
+}

@@ -1,0 +1,184 @@
+//! Naive Bayes over numeric and categorical columns.
+
+use serde::{Deserialize, Serialize};
+
+use super::by_row::{ByRow, learner_by_row};
+use super::priors::{PriorRule, Priors};
+use super::schema::Schema;
+use super::statistics::{Smoothing, Statistics};
+use crate::base::simd::{Lanes, Simd};
+use crate::data::label::Label;
+use crate::data::rows::Rows;
+use crate::learn::learner::{Call, Learner, Output};
+use crate::learn::merge::Merge;
+use crate::learn::settings::{Settings, Shape};
+use crate::learn::value::Value;
+use crate::{Error, Result};
+
+/// Which columns of plain rows hold categories.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Coding {
+    /// These.
+    Columns(Vec<usize>),
+    /// All, with at least this many categories: one number for all, or one for each.
+    All(Vec<u32>),
+}
+
+/// A learner before it has a shape.
+pub struct ColumnPlan {
+    pub priors: PriorRule,
+    pub smoothing: Smoothing,
+    pub coding: Coding,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ColumnBayes {
+    coding: Coding,
+    schema: Schema,
+    smoothing: Smoothing,
+    priors: Priors,
+    statistics: Statistics,
+}
+
+impl ColumnBayes {
+    pub fn new(plan: ColumnPlan, shape: &Shape) -> Result<Self> {
+        let ColumnPlan { priors, smoothing, coding } = plan;
+        let schema = match &coding {
+            Coding::Columns(columns) => Schema::new(shape, columns.iter().copied())?,
+            Coding::All(_) => Schema::new(shape, 0..shape.width)?,
+        };
+        let mut statistics = Statistics::new(&schema, 2);
+        if let Coding::All(least) = &coding {
+            let sizes = &mut statistics.categories.sizes;
+            if least.len() != 1 && least.len() != sizes.len() {
+                return Err(Error::Parameter(format!(
+                    "'min_categories' should have shape ({},); got ({},)",
+                    sizes.len(),
+                    least.len()
+                )));
+            }
+            sizes.iter_mut().zip(least.iter().cycle()).for_each(|(size, &least)| *size = least);
+        }
+        Ok(Self { coding, schema, smoothing, priors: Priors::new(priors), statistics })
+    }
+
+    /// A table by class and numeric column.
+    fn numeric_table(&self, cell: impl Fn(usize, usize) -> f64) -> Value {
+        let (classes, cell) = (self.sizes().1, &cell);
+        let row = |class| self.schema.numeric().map(move |column| cell(class, column));
+        let values: Vec<f64> = (0..classes).flat_map(row).collect();
+        let shape = vec![classes, values.len() / classes];
+        Value::Doubles(values, shape)
+    }
+
+    /// For each categorical column, a table by class and code of `cell(count, total, size)`.
+    fn category_tables(&self, cell: impl Fn(f64, f64, f64) -> f64) -> Value {
+        let (classes, categories, cell) = (self.sizes().1, &self.statistics.categories, &cell);
+        let table = |(column, &size): (usize, &u32)| {
+            let row = |class| {
+                let counts = categories.counts(class, column);
+                (0..size).map(move |code| cell(counts.of(code), counts.total, size.into()))
+            };
+            Value::Doubles((0..classes).flat_map(row).collect(), vec![classes, size as usize])
+        };
+        Value::List(categories.sizes.iter().enumerate().map(table).collect())
+    }
+}
+
+impl ByRow for ColumnBayes {
+    fn sizes(&self) -> (usize, usize) {
+        (self.schema.width, self.priors.counts().len())
+    }
+
+    #[inline(always)]
+    fn log_joint<S: Simd>(&self, simd: S, row: &[Lanes], out: &mut [f64]) {
+        let prior = |class| self.priors.of(class);
+        self.statistics.log_joint(simd, &self.schema, self.smoothing, row, prior, out);
+    }
+
+    #[inline(always)]
+    fn learn<S: Simd>(
+        &mut self,
+        simd: S,
+        row: &[Lanes],
+        class: usize,
+        weight: f64,
+        before: &mut [f64],
+    ) {
+        self.log_joint(simd, row, before);
+        if weight > 0.0 {
+            self.priors.learn(class, weight);
+            self.statistics.learn(simd, &self.schema, row, class, weight);
+        }
+    }
+}
+
+#[typetag::serde(name = "column_bayes")]
+impl Learner for ColumnBayes {
+    learner_by_row!();
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.statistics.bytes()
+    }
+
+    fn add_class(&mut self, slot: usize, label: &Label) {
+        self.priors.add_class(label);
+        if slot >= 2 {
+            self.statistics.add_class();
+        }
+    }
+
+    fn check_classes(&self, count: usize, call: Call) -> Result<()> {
+        super::check_room(count, Statistics::bytes_per_class(&self.schema))?;
+        self.priors.check_classes(count, call)
+    }
+
+    fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
+        self.schema.check_rows(rows, first_row)
+    }
+
+    fn retune(&mut self, settings: &dyn Settings) -> bool {
+        let Some(plan) = ColumnPlan::of(settings) else { return false };
+        let fits = plan.coding == self.coding && self.priors.retune(plan.priors);
+        if fits {
+            self.smoothing = plan.smoothing;
+        }
+        fits
+    }
+
+    fn merge(&mut self, merge: &Merge) -> Result<()> {
+        let merge = merge.of::<Self>()?;
+        self.priors.merge(&merge.part(|bayes| &bayes.priors));
+        self.statistics.gaussians.merge(&merge.part(|bayes| &bayes.statistics.gaussians));
+        self.statistics.categories.merge(&merge.part(|bayes| &bayes.statistics.categories));
+        Ok(())
+    }
+
+    fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
+        self.priors.reorder(order);
+        self.statistics.gaussians.reorder(order);
+        self.statistics.categories.reorder(order);
+        Ok(())
+    }
+
+    fn attribute(&self, name: &str) -> Option<Value> {
+        let Statistics { gaussians, categories } = &self.statistics;
+        let Smoothing { alpha, floor } = self.smoothing;
+        Some(match name {
+            "theta_" => self.numeric_table(|class, column| gaussians.normal(class, column).mean),
+            "var_" => self.numeric_table(|class, column| {
+                gaussians.normal(class, column).variance + gaussians.floor(floor, column)
+            }),
+            "epsilon_" => Value::Float(gaussians.floor(floor, self.schema.numeric().next()?)),
+            "category_count_" => self.category_tables(|count, _, _| count),
+            "feature_log_prob_" => self.category_tables(|count, total, size| {
+                ((count + alpha) / (total + alpha * size)).ln()
+            }),
+            "n_categories_" => Value::Integers(
+                categories.sizes.iter().map(|&size| size.into()).collect(),
+                vec![categories.sizes.len()],
+            ),
+            _ => return self.priors.attribute(name),
+        })
+    }
+}

@@ -1,0 +1,4 @@
+//! Learners of a basis in which to express rows.
+
+pub mod dictionary;
+pub mod pca;

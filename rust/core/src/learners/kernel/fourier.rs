@@ -1,0 +1,217 @@
+//! Random Fourier features (Rahimi and Recht 2007).
+
+use std::f64::consts::{PI, TAU};
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::centers::{self, Centers, Room};
+use super::function::{KernelName, KernelSettings};
+use crate::base::random::Random;
+use crate::base::simd::{Simd, SimdBase, SimdFloat};
+use crate::base::table::Table;
+use crate::data::batch::{Batch, Example};
+use crate::data::rows::{Real, Row, Rows};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::merge::Merge;
+use crate::learn::settings::{Settings, Shape, require, transformer_methods};
+use crate::learn::value::Value;
+use crate::{Error, Result, dispatch};
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct FourierSettings {
+    kernel: KernelName,
+    gamma: Option<f64>,
+    n_components: i64,
+    random_state: Option<u64>,
+}
+
+impl Default for FourierSettings {
+    fn default() -> Self {
+        Self { kernel: KernelName::Rbf, gamma: None, n_components: 100, random_state: None }
+    }
+}
+
+impl FourierSettings {
+    fn gamma(&self, inputs: usize) -> Result<f64> {
+        let kernel = KernelSettings { gamma: self.gamma, ..Default::default() };
+        Ok(kernel.build(inputs)?.gamma)
+    }
+}
+
+#[typetag::deserialize(name = "RandomFourierFeatures")]
+impl Settings for FourierSettings {
+    transformer_methods!();
+
+    fn check(&self) -> Result<()> {
+        if !matches!(self.kernel, KernelName::Rbf | KernelName::Laplacian) {
+            return Err(Error::Parameter(
+                "kernel must be rbf or laplacian; for the others, use Nystroem".into(),
+            ));
+        }
+        self.gamma(1).and(require("n_components", self.n_components, 1..))
+    }
+
+    fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
+        let (count, gamma) = (self.n_components as usize, self.gamma(shape.inputs)?);
+        centers::check_fits("n_components", count, shape.width + 1)?;
+        let mut random = Random::new(self.random_state.unwrap_or(seed), 0);
+        let (mut frequencies, mut phases) = (Centers::new(shape.width)?, Vec::new());
+        let mut frequency = vec![0.0; shape.width];
+        for index in 0..count {
+            // The kernels' spectra are a normal and a Cauchy distribution.
+            frequency.fill_with(|| match self.kernel {
+                KernelName::Rbf => (2.0 * gamma).sqrt() * random.normal(),
+                _ => gamma * (PI * (random.uniform() - 0.5)).tan(),
+            });
+            frequencies.set(index, &frequency);
+            phases.push(random.uniform());
+        }
+        Ok(Box::new(Fourier {
+            settings: *self,
+            waves: Waves::new(frequencies, phases),
+            singles: OnceLock::new(),
+        }))
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Fourier {
+    settings: FourierSettings,
+    waves: Waves<f64>,
+    /// The same in single precision, made when first needed.
+    #[serde(skip)]
+    singles: OnceLock<Waves<f32>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "")]
+struct Waves<T: Real> {
+    frequencies: Centers<T>,
+    /// In turns, padded to the pitch of the frequencies.
+    phases: Table<T>,
+}
+
+impl<T: Real> Waves<T> {
+    fn new(frequencies: Centers<T>, phases: impl IntoIterator<Item = f64>) -> Self {
+        let mut padded = Table::grown(frequencies.pitch());
+        padded.iter_mut().zip(phases).for_each(|(slot, phase)| *slot = T::of(phase));
+        Self { frequencies, phases: padded }
+    }
+
+    fn transform(&self, rows: Rows, out: &mut [T]) {
+        let (count, phases, mut room) = (self.frequencies.len(), &*self.phases, Room::default());
+        let amplitude = (2.0 / count as f64).sqrt();
+        let series = SINE.map(|term| T::of(amplitude * term));
+        for (range, rows) in centers::chunks(rows) {
+            let angles = self.frequencies.products(rows, &mut room).chunks_exact(phases.len());
+            let outs = out[range.start * count..].chunks_exact_mut(count);
+            dispatch!(simd => for (angles, out) in angles.zip(outs) {
+                write_cosines(simd, angles, phases, series, out);
+            });
+        }
+    }
+}
+
+#[typetag::serde(name = "fourier")]
+impl Learner for Fourier {
+    fn columns(&self, _output: Output) -> usize {
+        self.waves.frequencies.len()
+    }
+
+    fn step(&mut self, example: Example, before: &mut [f64]) {
+        example.as_batch(|batch| self.step_batch(batch, before));
+    }
+
+    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+        if !before.is_empty() {
+            self.predict_batch(Output::Transform, batch.rows, before);
+        }
+    }
+
+    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
+        row.as_rows(|rows| self.predict_batch(output, rows, out));
+    }
+
+    fn predict_batch(&self, _output: Output, rows: Rows, out: &mut [f64]) {
+        self.waves.transform(rows, out);
+    }
+
+    fn transform_singles(&self, rows: Rows, out: &mut [f32]) {
+        let Waves { frequencies, phases } = &self.waves;
+        let narrowed = || Waves::new(frequencies.to_singles(), phases.iter().copied());
+        self.singles.get_or_init(narrowed).transform(rows, out);
+    }
+
+    fn bytes(&self) -> usize {
+        self.waves.frequencies.bytes() + self.waves.phases.bytes()
+    }
+
+    fn retune(&mut self, settings: &dyn Settings) -> bool {
+        settings.downcast() == Some(&self.settings)
+    }
+
+    fn merge(&mut self, merge: &Merge) -> Result<()> {
+        if *merge.of::<Self>()?.other.waves.phases == *self.waves.phases {
+            return Ok(());
+        }
+        Err(Error::Unsupported("the random features differ; give all one random_state".into()))
+    }
+
+    fn attribute(&self, name: &str) -> Option<Value> {
+        let count = self.waves.frequencies.len();
+        match name {
+            "components_" => Some(self.waves.frequencies.to_value()),
+            "random_offset_" => Some(Value::vector(
+                self.waves.phases[..count].iter().map(|turns| turns * TAU).collect(),
+            )),
+            _ => None,
+        }
+    }
+}
+
+/// The series of `sin(2πt)/t` in `t²`, long enough for an `f64` within a quarter turn.
+const SINE: [f64; 10] = {
+    let mut terms = [TAU; 10];
+    let mut k = 1;
+    while k < terms.len() {
+        terms[k] = -terms[k - 1] * TAU * TAU / (2 * k * (2 * k + 1)) as f64;
+        k += 1;
+    }
+    terms
+};
+
+/// Writes the cosine of each angle plus its phase, scaled as `series` is from [`SINE`].
+#[inline(always)]
+fn write_cosines<S: Simd, T: Real>(
+    simd: S,
+    angles: &[T],
+    phases: &[T],
+    series: [T; 10],
+    out: &mut [T],
+) {
+    let lanes = T::Native::<S>::LEN;
+    let series = &series[..if size_of::<T>() == 4 { 6 } else { SINE.len() }];
+    let (mut whole, mut last) = (out.chunks_exact_mut(lanes), None);
+    for (angles, phases) in angles.chunks_exact(lanes).zip(phases.chunks_exact(lanes)) {
+        let phases = T::Native::<S>::from_slice(simd, phases);
+        let turns = T::Native::<S>::from_slice(simd, angles).mul_add(T::of(1.0 / TAU), phases);
+        // The limit also replaces the NaN of an angle that overflowed.
+        let from_peak = (turns - turns.round_ties_even()).abs().min_precise(T::of(0.5));
+        let to_zero = -from_peak + T::of(0.25);
+        let (square, mut sum) =
+            (to_zero * to_zero, T::Native::<S>::splat(simd, series[series.len() - 1]));
+        for &term in series[..series.len() - 1].iter().rev() {
+            sum = sum.mul_add(square, term);
+        }
+        let Some(out) = whole.next() else {
+            last = Some(sum * to_zero);
+            break;
+        };
+        (sum * to_zero).store_slice(out);
+    }
+    if let Some(last) = last {
+        whole.into_remainder().iter_mut().zip(last.as_slice()).for_each(|(out, &x)| *out = x);
+    }
+}

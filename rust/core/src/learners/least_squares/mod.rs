@@ -1,0 +1,186 @@
+//! Recursive least squares.
+
+mod filter;
+mod problem;
+mod window;
+
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::simd;
+use crate::data::batch::{Batch, Example};
+use crate::data::rows::{Row, Rows};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::merge::Merge;
+use crate::learn::settings::{Layout, Settings, Shape, Task, require};
+use crate::learn::value::Value;
+use crate::{Result, dispatch};
+pub(crate) use filter::Filter;
+pub(crate) use problem::{Problem, Solution};
+
+/// The parameters of `RLSRegressor`.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RlsSettings {
+    alpha: f64,
+    forgetting: f64,
+    window: Option<i64>,
+    fit_intercept: bool,
+}
+
+impl Default for RlsSettings {
+    fn default() -> Self {
+        Self { alpha: 1.0, forgetting: 1.0, window: None, fit_intercept: true }
+    }
+}
+
+#[typetag::deserialize(name = "RLSRegressor")]
+impl Settings for RlsSettings {
+    fn task(&self) -> Task {
+        Task::Regression
+    }
+
+    fn layout(&self) -> Layout {
+        Layout::Unscaled
+    }
+
+    fn offers(&self, output: Output) -> bool {
+        matches!(output, Output::Value | Output::Spread)
+    }
+
+    fn takes_several_targets(&self) -> bool {
+        true
+    }
+
+    fn check(&self) -> Result<()> {
+        Filter::check(self.alpha, self.forgetting)?;
+        require("window", self.window.unwrap_or(1), 1..)
+    }
+
+    fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
+        let problem = Problem::new(shape.width, shape.targets, self.alpha, self.fit_intercept)?;
+        let window = self.window.map(|len| len as usize);
+        let filter = Filter::new(problem, self.alpha, self.forgetting, window)?;
+        Ok(Box::new(Rls::around(*self, filter)))
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Rls {
+    settings: RlsSettings,
+    filter: Filter,
+    /// Learning never needs the weights, so they are found when first asked for.
+    #[serde(skip)]
+    solutions: OnceLock<Vec<Solution>>,
+}
+
+impl Rls {
+    fn around(settings: RlsSettings, filter: Filter) -> Self {
+        Self { settings, filter, solutions: OnceLock::new() }
+    }
+
+    fn solutions(&self) -> &[Solution] {
+        self.solutions.get_or_init(|| self.filter.problem().solve())
+    }
+}
+
+#[typetag::serde(name = "rls")]
+impl Learner for Rls {
+    fn columns(&self, _output: Output) -> usize {
+        self.filter.problem().targets()
+    }
+
+    fn step(&mut self, example: Example, before: &mut [f64]) {
+        example.as_batch(|batch| self.step_batch(batch, before));
+    }
+
+    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+        self.solutions.take();
+        self.filter.learn(batch, before);
+    }
+
+    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
+        row.as_rows(|rows| self.predict_batch(output, rows, out));
+    }
+
+    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+        let (problem, mut dense) = (self.filter.problem(), Vec::new());
+        let outs = out.chunks_exact_mut(problem.targets()).enumerate();
+        if output == Output::Spread {
+            let mut spare = Vec::new();
+            for (index, out) in outs {
+                problem.spread(
+                    rows.row(index).to_dense(problem.width(), &mut dense),
+                    &mut spare,
+                    out,
+                );
+            }
+            return;
+        }
+        let solutions = self.solutions();
+        dispatch!(simd => for (index, out) in outs {
+            let x = rows.row(index).to_dense(problem.width(), &mut dense);
+            for (out, solution) in out.iter_mut().zip(solutions) {
+                *out = simd::dot(simd, solution.weights.as_flattened(), x) + solution.intercept;
+            }
+        });
+    }
+
+    fn bytes(&self) -> usize {
+        self.filter.bytes()
+    }
+
+    fn retune(&mut self, settings: &dyn Settings) -> bool {
+        let Some(&new) = settings.downcast::<RlsSettings>() else { return false };
+        let allowed = RlsSettings { forgetting: new.forgetting, window: None, ..self.settings };
+        let fits = new == self.settings || (new == allowed && self.settings.window.is_none());
+        if fits {
+            self.settings = new;
+            self.filter.set_forgetting(new.forgetting);
+        }
+        fits
+    }
+
+    fn merge(&mut self, merge: &Merge) -> Result<()> {
+        let merge = merge.of::<Self>()?;
+        self.solutions.take();
+        self.filter.append(&merge.other.filter, &merge.start.filter)
+    }
+
+    fn freeze(&self) -> Box<dyn Learner> {
+        Box::new(Self::around(self.settings, self.filter.without_window()))
+    }
+
+    fn attribute(&self, name: &str) -> Option<Value> {
+        match name {
+            "coef_" => Some(weights_value(self.solutions(), self.filter.problem().width())),
+            "intercept_" => Some(intercepts_value(self.solutions())),
+            "alpha_" => Some(Value::Float(self.filter.ridge())),
+            _ => None,
+        }
+    }
+
+    fn feature_weights(&self, feature: usize, out: &mut [f64]) -> bool {
+        for (out, solution) in out.iter_mut().zip(self.solutions()) {
+            let weights = &solution.weights.as_flattened()[..self.filter.problem().width()];
+            *out = weights.get(feature).copied().unwrap_or(solution.intercept);
+        }
+        true
+    }
+}
+
+/// The first `width` weights: a vector for one target, otherwise a row per target.
+pub(crate) fn weights_value(solutions: &[Solution], width: usize) -> Value {
+    let values = solutions.iter().flat_map(|one| &one.weights.as_flattened()[..width]);
+    let shape = if solutions.len() == 1 { vec![width] } else { vec![solutions.len(), width] };
+    Value::Doubles(values.copied().collect(), shape)
+}
+
+/// A number for one target, otherwise a vector.
+pub(crate) fn intercepts_value(solutions: &[Solution]) -> Value {
+    match solutions {
+        [only] => Value::Float(only.intercept),
+        _ => Value::vector(solutions.iter().map(|one| one.intercept).collect()),
+    }
+}

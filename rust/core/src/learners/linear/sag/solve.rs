@@ -1,0 +1,203 @@
+//! The passes of a fit. Each row's last slope is remembered, and a step follows their average.
+//!
+//! With an intercept, rows are measured from their mean. That leaves the optimum where it is and
+//! keeps columns with a large offset from slowing the way there.
+
+use super::Sag;
+use super::dense::DenseWeights;
+use super::sparse::SparseWeights;
+use super::weights::{Movement, Weights};
+use crate::base::random::Random;
+use crate::base::simd::vectors::f64x2;
+use crate::base::simd::{self, Simd, SimdBase};
+use crate::base::table::Table;
+use crate::data::dataset::{Dataset, DatasetBlock};
+use crate::data::rows::{Block, Matrix, Row};
+use crate::data::shuffle::{Picked, Picker};
+use crate::learners::minibatch::{Centroid, Feed};
+use crate::{Error, Result, dispatch};
+
+/// How many steps ahead a row is fetched.
+const LOOKAHEAD: usize = 8;
+
+struct Solver {
+    classifies: bool,
+    /// Whether the intercepts are stepped. A ridge regression's is the mean target from the start.
+    moves_intercepts: bool,
+    step: f64,
+    shrink: f64,
+    /// Brings the mean weight of the rows to 1.
+    weight_scale: f64,
+    /// Each row's last slope in each score; NaN until the row is first drawn.
+    slopes: Table<f64>,
+    rows_seen: f64,
+    intercepts: Vec<f64>,
+    intercept_sums: Vec<f64>,
+}
+
+/// Fits `sag` to the rows of `data` that have weight.
+pub fn fit(sag: &mut Sag, data: &Dataset) -> Result<()> {
+    let (feed, width, parameters) = (Feed::whole(data)?, sag.width(), sag.parameters);
+    let (classifies, heads) = (sag.classes.is_some(), sag.classes.filter(|&n| n > 2).unwrap_or(1));
+    let (rows, Centroid { weight, mut mean }) = (feed.weighted_rows(), Centroid::of(feed, width)?);
+    if !parameters.fit_intercept {
+        mean.fill(0.0);
+    }
+    let moves_intercepts = parameters.fit_intercept && classifies;
+    let (stiffest, mean_target) = survey(feed, &mean, f64::from(moves_intercepts), weight)?;
+    let curvature = stiffest * rows.len() as f64 * if classifies { 0.25 } else { 1.0 };
+    // Rows that are all alike give no gradient, so any step will do.
+    let curvature = if curvature.is_normal() { curvature } else { 1.0 };
+    let step = 1.0 / (curvature + parameters.alpha);
+    let first_intercept = if parameters.fit_intercept && !classifies { mean_target } else { 0.0 };
+    let mut solver = Solver {
+        classifies,
+        moves_intercepts,
+        step,
+        shrink: (curvature * step).max(1e-100),
+        weight_scale: rows.len() as f64 / weight,
+        slopes: Table::zeros(&[feed.len(), heads])?,
+        rows_seen: 0.0,
+        intercepts: vec![first_intercept; heads],
+        intercept_sums: vec![0.0; heads],
+    };
+    solver.slopes.fill(f64::NAN);
+    sag.weights = Table::zeros(&[heads, width])?;
+    match data.matrix {
+        Matrix::Csr(_) if heads == 1 => {
+            solver.run(sag, data, &rows, SparseWeights::<1>::new(feed, &mean, 1)?)?
+        }
+        Matrix::Csr(_) => {
+            solver.run(sag, data, &rows, SparseWeights::<4>::new(feed, &mean, heads)?)?
+        }
+        _ => solver.run(sag, data, &rows, DenseWeights::new(&mean, heads)?)?,
+    }
+    let offset = |weights: &[f64]| weights.iter().zip(&mean).map(|(w, m)| w * m).sum::<f64>();
+    let heads = solver.intercepts.iter().zip(sag.weights.chunks_exact(width));
+    sag.intercepts = heads.map(|(intercept, weights)| intercept - offset(weights)).collect();
+    Ok(())
+}
+
+/// The largest squared norm of a centred row (plus `constant`) times its share of `total` weight,
+/// and the mean target.
+fn survey(feed: Feed, mean: &[f64], constant: f64, total: f64) -> Result<(f64, f64)> {
+    let mean_norm: f64 = mean.iter().map(|value| value * value).sum();
+    let (mut stiffest, mut mean_target) = (0f64, 0.0);
+    feed.each(&mut |rows, batch| {
+        for example in (0..rows.len()).map(|index| batch.example(index)) {
+            let sparse = matches!(example.row, Row::Sparse32(_) | Row::Sparse64(_));
+            let mut norm = constant + if sparse { mean_norm } else { 0.0 };
+            example.row.for_each(|column, x| {
+                let counted = if sparse { mean[column].powi(2) } else { 0.0 };
+                norm += (x - mean[column]).powi(2) - counted;
+            });
+            stiffest = stiffest.max(example.weight / total * norm);
+            mean_target += example.weight / total * example.target[0];
+        }
+    })?;
+    Ok((stiffest, mean_target))
+}
+
+impl Solver {
+    fn run(
+        &mut self,
+        sag: &mut Sag,
+        data: &Dataset,
+        rows: &[u32],
+        mut weights: impl Weights,
+    ) -> Result<()> {
+        let (mut whole, mut room) = (Block::default(), DatasetBlock::default());
+        let picker = Picker::new(data, &mut whole)?;
+        let (mut random, mut drawn) = (Random::new(sag.seed, 0), vec![]);
+        let mut old_intercepts = self.intercepts.clone();
+        let (tol, every_row) = (sag.parameters.tol, rows.len() == data.matrix.len());
+        while sag.passes < sag.parameters.max_iter && !sag.converged {
+            // With replacement: in a shuffled order the method can diverge.
+            for part in rows.chunks(picker.block_len()) {
+                (data.interrupt)()?;
+                drawn.clear();
+                drawn.extend(part.iter().map(|_| random.below(rows.len()) as u32));
+                drawn.iter_mut().filter(|_| !every_row).for_each(|at| *at = rows[*at as usize]);
+                let picked = picker.pick(&drawn, &mut room);
+                dispatch!(simd => match self.intercepts.len() {
+                    1 => self.steps(simd, &mut weights, picked, &drawn, &mut [0.0]),
+                    heads => self.steps(simd, &mut weights, picked, &drawn, &mut vec![0.0; heads]),
+                });
+            }
+            let (of_weights, mut of_intercepts) =
+                (dispatch!(_ => weights.end_pass()), Movement::NONE);
+            if of_weights.overflowed() {
+                return Err(Error::Input("the weights overflowed; rescale X and y".into()));
+            }
+            for (old, &new) in old_intercepts.iter_mut().zip(&self.intercepts) {
+                of_intercepts.note(std::array::from_mut(old), [new]);
+            }
+            sag.passes += 1;
+            sag.converged = of_weights.is_within(tol, 0.0) && of_intercepts.is_within(tol, 1.0);
+        }
+        weights.read(&mut sag.weights);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn steps<S: Simd>(
+        &mut self,
+        simd: S,
+        weights: &mut impl Weights,
+        picked: Picked,
+        drawn: &[u32],
+        scores: &mut [f64],
+    ) {
+        let (heads, slopes) = (scores.len(), &mut *self.slopes);
+        let (intercepts, sums) = (&mut self.intercepts[..heads], &mut self.intercept_sums[..heads]);
+        for (index, &position) in drawn.iter().enumerate() {
+            if let Some(&ahead) = drawn.get(index + LOOKAHEAD) {
+                picked.prefetch(index + LOOKAHEAD);
+                picked.prefetch_start(index + 2 * LOOKAHEAD);
+                simd::prefetch(slopes, ahead as usize * heads);
+                simd::prefetch(slopes, ahead as usize * heads + heads - 1);
+                weights.prefetch(ahead as usize);
+            }
+            let (row, target) = (picked.rows.row(picked.position(index)), picked.targets[index]);
+            let remembered = &mut slopes[position as usize * heads..][..heads];
+            let unseen = remembered[0].is_nan();
+            self.rows_seen += f64::from(unseen);
+            let (rate, weight) =
+                (self.step / self.rows_seen, picked.weight(index) * self.weight_scale);
+
+            weights.score(simd, row, position as usize, scores);
+            // These loads pass the time while the slopes are worked out.
+            if index + 1 < drawn.len() {
+                weights.prefetch_columns(picked.rows.row(picked.position(index + 1)));
+            }
+            scores.iter_mut().zip(&*intercepts).for_each(|(score, intercept)| *score += intercept);
+            match scores {
+                [score] if self.classifies => *score = sigmoid(simd, *score) - target,
+                [score] => *score -= target,
+                _ => {
+                    simd::softmax_rows(simd, scores, heads);
+                    scores[target as usize] -= 1.0;
+                }
+            }
+            for (score, remembered) in scores.iter_mut().zip(remembered) {
+                let old = std::hint::select_unpredictable(unseen, 0.0, *remembered);
+                *remembered = weight * *score;
+                *score = *remembered - old;
+            }
+            weights.update(simd, row, position as usize, scores, [self.shrink, rate]);
+            if self.moves_intercepts {
+                for head in 0..heads {
+                    sums[head] += scores[head];
+                    intercepts[head] -= rate * sums[head];
+                }
+            }
+        }
+    }
+}
+
+/// Each step waits for this, so it avoids the longer way through the system's `exp`.
+#[inline(always)]
+fn sigmoid<S: Simd>(simd: S, score: f64) -> f64 {
+    let power = simd::within(f64x2::splat(simd, score * -std::f64::consts::LOG2_E), 100.0);
+    simd::over_one_plus_exp2(f64x2::splat(simd, 1.0), power)[0]
+}

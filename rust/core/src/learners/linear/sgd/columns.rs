@@ -1,0 +1,143 @@
+//! Reading, replacing and combining whole columns. None of this is on the path of a step.
+
+use super::linear::{Group, Linear, Weight};
+use super::rule::Rule;
+use crate::learn::merge::Merge;
+
+impl<T: Weight> Linear<T> {
+    /// The weight of `feature` that predictions use: the average, once there is one.
+    /// The feature after the last is the intercept.
+    #[inline]
+    pub fn reported(&self, column: usize, feature: usize) -> f64 {
+        let (clock, (group, at)) = (&self.clock, self.place(column, feature));
+        let Group { weights, sums, .. } = &self.groups[group];
+        match (feature >= self.width, clock.averaged > 0.0) {
+            (true, false) => self.intercepts[column],
+            (true, true) => self.intercept_sums[column] / clock.averaged,
+            (false, false) => clock.scale * weights[at].into(),
+            (false, true) => {
+                (sums[at].into() + clock.scale_sum * weights[at].into()) / clock.averaged
+            }
+        }
+    }
+
+    /// The reported weights, a row per column.
+    pub fn coefficients(&self) -> Vec<T> {
+        let row = |column| (0..self.width).map(move |j| T::of(self.reported(column, j)));
+        (0..self.columns()).flat_map(row).collect()
+    }
+
+    /// Replaces the weights of `column`, and their average, by `values`.
+    pub fn set_weights(&mut self, column: usize, values: &[f64]) {
+        self.fold();
+        for (feature, &value) in values.iter().enumerate() {
+            let (group, at) = self.place(column, feature);
+            let Group { weights, sums, .. } = &mut self.groups[group];
+            weights[at] = T::of(value);
+            if let Some(sum) = sums.get_mut(at) {
+                *sum = T::of((value * self.clock.averaged).clamp(-T::MAX_SUM, T::MAX_SUM));
+            }
+        }
+    }
+
+    /// Replaces the intercept of `column`, and its average.
+    pub fn set_intercept(&mut self, column: usize, value: f64) {
+        self.intercepts[column] = value;
+        self.intercept_sums[column] = value * self.clock.averaged;
+    }
+
+    /// A model of `columns` whose first ones are `sources`: each one of these, and a sign.
+    pub fn rearranged<N: Weight>(
+        &self,
+        columns: usize,
+        sources: &[(usize, f64)],
+        rule: &Rule,
+    ) -> Linear<N> {
+        let blank = Linear::<N>::new(self.width, columns, rule);
+        let mut new = Linear { clock: self.clock, progress: self.progress, ..blank };
+        for (column, &(from, sign)) in sources.iter().enumerate() {
+            let ((group, lane), pitch) = (new.place(column, 0), new.pitch());
+            let (old_group, old_lane) = self.place(from, 0);
+            let (to, old) = (new.groups[group].tables(), &self.groups[old_group]);
+            for (to, old) in
+                [(to.weights, &old.weights), (to.sums, &old.sums), (to.paid, &old.paid)]
+            {
+                let old = old.iter().skip(old_lane).step_by(self.pitch());
+                // Zeros are not written, so that a hashed table's unused pages stay unallocated.
+                let pairs = to.iter_mut().skip(lane).step_by(pitch).zip(old);
+                for (to, &old) in pairs.filter(|pair| *pair.1 != T::default()) {
+                    *to = N::of((sign * old.into()).clamp(-N::MAX_SUM, N::MAX_SUM));
+                }
+            }
+            new.intercepts[column] = sign * self.intercepts[from];
+            new.intercept_sums[column] = sign * self.intercept_sums[from];
+        }
+        new
+    }
+
+    /// Adds a class whose score is zero. A lone score first becomes one for each of its classes.
+    pub fn add_class(&mut self, rule: &Rule) {
+        if self.columns() == 1 {
+            *self = self.rearranged(3, &[(0, -1.0), (0, 1.0)], rule);
+            return;
+        }
+        if self.columns().is_multiple_of(T::LANES) {
+            self.groups.push(Group::new(self.width * T::LANES, rule));
+        }
+        self.intercepts.push(0.0);
+        self.intercept_sums.push(0.0);
+    }
+
+    /// Takes the weights and the average of each column from a lone score. The clock here must be
+    /// folded; the sources may have averaged any number of steps.
+    pub fn adopt(&mut self, sources: &[&Self]) {
+        let (averaged, pitch) = (self.clock.averaged, self.pitch());
+        for (group, sources) in self.groups.iter_mut().zip(sources.chunks(T::LANES)) {
+            let tables = group.tables();
+            for (lane, source) in sources.iter().enumerate() {
+                let weights = &source.groups[0].weights[..self.width];
+                for (mine, &weight) in tables.weights[lane..].iter_mut().step_by(pitch).zip(weights)
+                {
+                    *mine = T::of(source.clock.scale * weight.into());
+                }
+                let sums = tables.sums.iter_mut().skip(lane).step_by(pitch);
+                for (feature, sum) in sums.take(self.width).enumerate() {
+                    *sum = T::of(averaged * source.reported(0, feature));
+                }
+            }
+        }
+        for (column, source) in sources.iter().enumerate() {
+            self.intercepts[column] = source.intercepts[0];
+            self.intercept_sums[column] = averaged * source.reported(0, self.width);
+        }
+    }
+
+    /// Averages the weights by the rows behind each, and adds up the steps and their sums.
+    pub fn merge(&mut self, merge: &Merge<Self>) {
+        self.fold();
+        let (other, start) = (merge.other.clock, merge.start.clock);
+        for (index, group) in self.groups.iter_mut().enumerate() {
+            let (theirs, first) = (&merge.other.groups[index], &merge.start.groups[index]);
+            for (mine, &theirs) in group.weights.iter_mut().zip(&*theirs.weights) {
+                *mine = T::of(merge.mean((*mine).into(), other.scale * theirs.into()));
+            }
+            for (at, sum) in group.sums.iter_mut().enumerate() {
+                let total = |group: &Group<T>, scale_sum: f64| -> f64 {
+                    group.sums[at].into() + scale_sum * group.weights[at].into()
+                };
+                *sum += T::of(total(theirs, other.scale_sum) - total(first, start.scale_sum));
+            }
+            for (mine, &theirs) in group.paid.iter_mut().zip(&*theirs.paid) {
+                *mine = T::of(merge.mean((*mine).into(), theirs.into()));
+            }
+        }
+        for (mine, &theirs) in self.intercepts.iter_mut().zip(&merge.other.intercepts) {
+            *mine = merge.mean(*mine, theirs);
+        }
+        merge.add_each(&mut self.intercept_sums, |linear| &linear.intercept_sums);
+        merge.add(&mut self.clock.t, |linear| linear.clock.t);
+        merge.add(&mut self.clock.skipped, |linear| linear.clock.skipped);
+        merge.add(&mut self.clock.averaged, |linear| linear.clock.averaged);
+        self.clock.due = merge.mean(self.clock.due, other.due);
+    }
+}

@@ -1,0 +1,213 @@
+//! `fit`: shuffled passes over a fixed set until the objective stops falling.
+
+use serde::{Deserialize, Serialize};
+
+use super::linear::{Linear, Weight};
+use super::rule::{Progress, Rule};
+use super::score::Trust;
+use super::steps::{Coding, Stretch, Tally, Watch};
+use crate::base::parallel;
+use crate::base::random::Random;
+use crate::data::dataset::{Dataset, DatasetBlock};
+use crate::data::rows::Block;
+use crate::data::shuffle::Picker;
+use crate::{Error, Result};
+
+/// Classes get threads of their own when the data has this many values.
+const THREADED_ENTRIES: usize = 1 << 15;
+
+/// The parameters that only `fit` reads.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Passes {
+    pub max_iter: u64,
+    pub shuffle: bool,
+    /// The share of rows to hold out, if stopping looks at them and not at the objective.
+    pub validation_fraction: Option<f64>,
+    /// The most threads; 0 for no limit of its own.
+    pub threads: usize,
+    /// Stands in for the draws that the caller does not give.
+    pub seed: u64,
+}
+
+/// One score on its way through the epochs.
+pub struct Trainee<'a, T: Weight> {
+    pub linear: Linear<T>,
+    pub coding: Coding<'a>,
+    /// The seed of its shuffles.
+    pub seed: u32,
+    /// What the stopping rule saw after each epoch.
+    pub objectives: Vec<f64>,
+    pub converged: bool,
+}
+
+/// The rows of a fit, split once for all its scores.
+pub struct Course<'a> {
+    data: &'a Dataset<'a>,
+    picker: Picker<'a>,
+    rule: &'a Rule,
+    passes: Passes,
+    /// Whether each row is held out; empty if none is.
+    is_held_out: Vec<bool>,
+    held_out: Vec<u32>,
+    /// The rows that have weight, unless all do.
+    weighted: Option<Vec<u32>>,
+}
+
+impl<'a> Course<'a> {
+    pub fn new(
+        data: &'a Dataset<'a>,
+        room: &'a mut Block,
+        rule: &'a Rule,
+        passes: Passes,
+    ) -> Result<Self> {
+        let (picker, len) = (Picker::new(data, room)?, data.matrix.len());
+        let mut weighted = data.has_weights().then(Vec::new);
+        if let Some(weighted) = &mut weighted {
+            data.each_target(|row, _, weight| weighted.extend((weight > 0.0).then_some(row)));
+        }
+        let (is_held_out, held_out) = Default::default();
+        let mut course = Self { data, picker, rule, passes, is_held_out, held_out, weighted };
+        let Some(fraction) = passes.validation_fraction else { return Ok(course) };
+
+        let mut rows = course.rows();
+        let chosen: Vec<u32> = match data.given("held_out") {
+            Some(given) => given.iter().map(|&row| row as u32).collect(),
+            None => {
+                let count = (fraction * rows.len() as f64).ceil() as usize;
+                Random::new(passes.seed, 0).shuffle_front(&mut rows, count);
+                rows[..count].to_vec()
+            }
+        };
+        course.is_held_out = vec![false; len];
+        chosen.iter().filter(|&&row| (row as usize) < len).for_each(|&row| {
+            course.is_held_out[row as usize] = true;
+        });
+        course.held_out = course.rows();
+        course.held_out.retain(|&row| course.is_held_out[row as usize]);
+        if course.held_out.is_empty() || course.held_out.len() == rows.len() {
+            return Err(Error::Input(format!(
+                "early_stopping holds out {} of the {} rows whose weight is above zero, and both \
+                 parts need some; change validation_fraction or random_state",
+                course.held_out.len(),
+                rows.len()
+            )));
+        }
+        Ok(course)
+    }
+
+    /// The number of rows that have weight, held out or not.
+    pub fn len(&self) -> usize {
+        self.weighted.as_ref().map_or(self.data.matrix.len(), Vec::len)
+    }
+
+    fn rows(&self) -> Vec<u32> {
+        self.weighted.clone().unwrap_or_else(|| (0..self.len() as u32).collect())
+    }
+
+    /// Takes every trainee to its end.
+    pub fn train<T: Weight>(&mut self, trainees: &mut [Trainee<T>]) -> Result<()> {
+        let threads = match self.passes.threads {
+            _ if self.data.matrix.entries() < THREADED_ENTRIES => 1,
+            0 => parallel::threads(),
+            limit => limit.min(parallel::threads()),
+        };
+        self.picker.threads = (threads / trainees.len()).max(1);
+        parallel::each(trainees.chunks_mut(trainees.len().div_ceil(threads)), |share| {
+            // Shuffled, each class has an order of its own; otherwise they share each pass.
+            let together = if self.passes.shuffle { 1 } else { share.len() };
+            share.chunks_mut(together).try_for_each(|team| self.train_together(team))
+        })
+    }
+
+    fn train_together<T: Weight>(&self, team: &mut [Trainee<T>]) -> Result<()> {
+        let (mut order, mut kept, mut room) = (self.rows(), Vec::new(), DatasetBlock::default());
+        let mut watches: Vec<Watch> = team.iter().map(|one| self.watch(&one.linear)).collect();
+        let block_len =
+            if team.len() > 1 { self.data.matrix.block_len() } else { self.picker.block_len() };
+        for _ in 0..self.passes.max_iter {
+            if self.passes.shuffle {
+                shuffle(&mut order, team[0].seed);
+            }
+            for mut positions in order.chunks(block_len) {
+                (self.data.interrupt)()?;
+                if !self.held_out.is_empty() {
+                    kept.clear();
+                    kept.extend(positions.iter().filter(|&&row| !self.is_held_out[row as usize]));
+                    positions = &kept;
+                }
+                let (examples, rule) = (self.picker.pick(positions, &mut room), self.rule);
+                for (one, watch) in team.iter_mut().zip(&mut watches).filter(|x| !x.0.converged) {
+                    let stretch =
+                        Stretch { examples, coding: one.coding, rule, trust: Trust::Checked };
+                    one.linear.learn(&stretch, watch, &mut []);
+                }
+            }
+            for (one, watch) in team.iter_mut().zip(&mut watches).filter(|x| !x.0.converged) {
+                let objective = match watch {
+                    Watch::Objective(tally) => {
+                        std::mem::take(&mut tally.objective) / self.len() as f64
+                    }
+                    _ if self.held_out.is_empty() => f64::NAN,
+                    _ => -self.held_out_score(one, &mut room),
+                };
+                one.objectives.push(objective);
+                one.converged = one.linear.progress.has_converged(self.rule, objective);
+            }
+            if team.iter().all(|one| one.converged) {
+                break;
+            }
+        }
+        team.iter_mut().for_each(|one| one.linear.progress = Progress::new());
+        Ok(())
+    }
+
+    fn watch<T: Weight>(&self, linear: &Linear<T>) -> Watch {
+        if self.rule.tol.is_none() || !self.held_out.is_empty() {
+            return Watch::Nothing;
+        }
+        let weights = linear.groups[0].weights.iter().map(|&weight| weight.into());
+        let mut tally = Tally::default();
+        for weight in weights.filter(|&weight: &f64| weight != 0.0) {
+            tally.squares += weight * weight;
+            tally.magnitudes += weight.abs();
+        }
+        Watch::Objective(tally)
+    }
+
+    /// The weighted accuracy or R² of the reported model.
+    fn held_out_score<T: Weight>(&self, one: &Trainee<T>, room: &mut DatasetBlock) -> f64 {
+        let (mut total, mut correct, mut error) = (0.0, 0.0, 0.0);
+        let (mut mean, mut spread, mut scores) = (0.0, 0.0, Vec::new());
+        for positions in self.held_out.chunks(self.picker.block_len()) {
+            let examples = self.picker.pick(positions, room);
+            scores.resize(positions.len(), 0.0);
+            one.linear.score(&examples, Trust::Checked, &mut scores);
+            for (index, &score) in scores.iter().enumerate() {
+                let (target, weight) =
+                    (one.coding.lone(&examples, index).0, examples.weight(index));
+                total += weight;
+                correct += weight * f64::from((score > 0.0) == (target > 0.0));
+                error += weight * (score - target).powi(2);
+                let offset = target - mean;
+                mean += offset * (weight / total);
+                spread += weight * offset * (target - mean);
+            }
+        }
+        match one.coding {
+            Coding::Quantity if spread > 0.0 => 1.0 - error / spread,
+            Coding::Quantity => f64::from(error == 0.0),
+            _ => correct / total,
+        }
+    }
+}
+
+/// Fisher-Yates on a 32-bit xorshift, which gives scikit-learn's order for the same seed.
+fn shuffle(order: &mut [u32], seed: u32) {
+    let (mut state, len) = (seed.max(1), order.len());
+    for first in 0..len.saturating_sub(1) {
+        state ^= state << 13;
+        state ^= state >> 17;
+        state ^= state << 5;
+        order.swap(first, first + ((state & i32::MAX as u32) % (len - first) as u32) as usize);
+    }
+}

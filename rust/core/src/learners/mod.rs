@@ -1,0 +1,12 @@
+//! One folder for each family of learners.
+
+pub mod bayes;
+pub mod cluster;
+pub mod decompose;
+pub mod kernel;
+pub mod least_squares;
+pub mod linear;
+pub mod minibatch;
+mod neural;
+pub mod oco;
+mod trees;

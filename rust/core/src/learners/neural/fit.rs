@@ -1,0 +1,162 @@
+//! Several passes over a fixed set, with scikit-learn's rules for stopping.
+
+use serde::{Deserialize, Serialize};
+
+use super::learner::Mlp;
+use super::network::{Head, Network};
+use super::settings::{RateRule, Solver};
+use crate::base::random::Random;
+use crate::base::simd::argmax;
+use crate::data::batch::Example;
+use crate::data::dataset::{Dataset, DatasetBlock};
+use crate::data::rows::Block;
+use crate::data::shuffle::Picker;
+use crate::learn::learner::{Learner, Output};
+use crate::learn::schedule::Plateau;
+use crate::learn::value::Value;
+use crate::{Error, Result};
+
+/// A figure for each pass of the last `fit`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct History {
+    losses: Vec<f64>,
+    scores: Vec<f64>,
+}
+
+impl History {
+    pub fn attribute(&self, name: &str) -> Option<Value> {
+        let list = |values: &[f64]| Value::List(values.iter().copied().map(Value::Float).collect());
+        match name {
+            "n_iter_" => Some(Value::Integer(self.losses.len().max(1) as i64)),
+            "loss_curve_" => Some(list(&self.losses)),
+            "best_loss_" => self.losses.iter().copied().reduce(f64::min).map(Value::Float),
+            "validation_scores_" if !self.scores.is_empty() => Some(list(&self.scores)),
+            "best_validation_score_" => {
+                self.scores.iter().copied().reduce(f64::max).map(Value::Float)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The examples of a data set, by position.
+struct Examples<'a> {
+    data: &'a Dataset<'a>,
+    picker: Picker<'a>,
+    room: DatasetBlock,
+}
+
+impl Examples<'_> {
+    fn each(&mut self, positions: &[u32], mut visit: impl FnMut(Example)) -> Result<()> {
+        for part in positions.chunks(self.picker.block_len().min(256)) {
+            (self.data.interrupt)()?;
+            let picked = self.picker.pick(part, &mut self.room);
+            for index in 0..picked.len() {
+                picked.prefetch(index + 2);
+                visit(picked.example(index));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Mlp {
+    /// The mean loss of the last pass or of the stream, with the penalty as it is now.
+    pub(super) fn mean_loss(&self) -> f64 {
+        let weights =
+            (0..self.network.sizes.len() - 1).flat_map(|layer| self.network.weights(layer));
+        let penalty =
+            0.5 * self.parameters.alpha * weights.map(|weight| weight * weight).sum::<f64>();
+        self.progress.loss / self.progress.weight.max(f64::MIN_POSITIVE) + penalty
+    }
+
+    pub(super) fn fit(&mut self, data: &Dataset) -> Result<()> {
+        let (parameters, mut whole) = (self.parameters.clone(), Block::default());
+        let picker = Picker::new(data, &mut whole)?;
+        let mut examples = Examples { data, picker, room: DatasetBlock::default() };
+        let (mut order, mut weighty): (Vec<u32>, _) =
+            ((0..data.matrix.len() as u32).collect(), Vec::new());
+        examples.each(&order, |example| weighty.push(example.weight > 0.0))?;
+        order.retain(|&position| weighty[position as usize]);
+
+        let mut random = Random::new(self.seed, 1 + self.progress.rows);
+        let held_out = self.hold_out(&mut order, &mut random)?;
+        let (mut plateau, mut best): (_, Option<(f64, Network)>) = (Plateau::default(), None);
+        self.history = History::default();
+        for _ in 0..parameters.max_iter {
+            if parameters.shuffle {
+                random.shuffle_front(&mut order, usize::MAX);
+            }
+            (self.progress.loss, self.progress.weight) = (0.0, 0.0);
+            examples.each(&order, |example| self.step(example, &mut []))?;
+            let mut objective = self.mean_loss();
+            self.history.losses.push(objective);
+            if parameters.early_stopping {
+                let score = self.score(&mut examples, &held_out)?;
+                self.history.scores.push(score);
+                if best.as_ref().is_none_or(|(best, _)| score > *best) {
+                    best = Some((score, self.network.clone()));
+                }
+                objective = -score;
+            }
+            if plateau.reached(
+                objective,
+                parameters.tol,
+                u64::from(parameters.n_iter_no_change) + 1,
+            ) {
+                let adapts = (parameters.solver, parameters.learning_rate)
+                    == (Solver::Sgd, RateRule::Adaptive);
+                if !adapts || parameters.learning_rate_init * self.progress.rate_factor <= 1e-6 {
+                    break;
+                }
+                self.progress.rate_factor /= 5.0;
+            }
+        }
+        if let Some((_, network)) = best {
+            self.network = network;
+        }
+        Ok(())
+    }
+
+    /// Moves the rows for early stopping out of `order`.
+    fn hold_out(&self, order: &mut Vec<u32>, random: &mut Random) -> Result<Vec<u32>> {
+        if !self.parameters.early_stopping {
+            return Ok(Vec::new());
+        }
+        let count = (self.parameters.validation_fraction * order.len() as f64).ceil() as usize;
+        if count < 2 || count >= order.len() {
+            return Err(Error::Input(format!(
+                "early_stopping would hold out {count} of {} rows, and needs at least 2 with some \
+                 left to learn from; change validation_fraction or give more rows",
+                order.len()
+            )));
+        }
+        random.shuffle_front(order, count);
+        let held_out = order.drain(..count).collect();
+        order.sort_unstable();
+        Ok(held_out)
+    }
+
+    /// The weighted accuracy or R² on the rows at `positions`.
+    fn score(&self, examples: &mut Examples, positions: &[u32]) -> Result<f64> {
+        let classifies = matches!(self.network.head, Head::Logistic | Head::Softmax);
+        let mut answer = vec![0.0; self.network.columns()];
+        let mut means = answer.clone();
+        let (mut total, mut error, mut spread) = (0.0, 0.0, 0.0);
+        examples.each(positions, |Example { row, target, weight }| {
+            self.predict(Output::Value, row, &mut answer);
+            total += weight;
+            if classifies {
+                error += weight * f64::from(argmax(&answer) != target[0] as usize);
+                return spread = total;
+            }
+            for ((mean, p), y) in means.iter_mut().zip(&answer).zip(target) {
+                let gap = y - *mean;
+                *mean += gap * weight / total;
+                spread += weight * gap * (y - *mean);
+                error += weight * (p - y) * (p - y);
+            }
+        })?;
+        Ok((1.0 - error / if spread > 0.0 { spread } else { total }).max(f64::MIN))
+    }
+}

@@ -1,0 +1,212 @@
+//! A network with its solver.
+
+use serde::{Deserialize, Serialize};
+
+use super::fit::History;
+use super::network::{Head, Network, Signals};
+use super::settings::{Parameters, RateRule, Solver};
+use super::tensor::Step;
+use crate::base::random::Random;
+use crate::base::simd::LANES;
+use crate::base::table::MAX_TABLE_BYTES;
+use crate::data::batch::Example;
+use crate::data::dataset::Dataset;
+use crate::data::label::Label;
+use crate::data::rows::{Row, Rows};
+use crate::learn::learner::{Call, Learner, Output};
+use crate::learn::merge::cannot_merge;
+use crate::learn::settings::{Settings, Shape};
+use crate::learn::value::Value;
+use crate::{Error, Result, dispatch};
+
+/// What the solver carries from step to step, besides the weights' averages.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Progress {
+    /// The rows learned, counting each pass.
+    pub rows: u64,
+    /// What is left of the learning rate after plateaus.
+    pub rate_factor: f64,
+    /// Adam's two decay rates, to the power of the number of steps.
+    decays: [f64; 2],
+    /// The weighted loss since the start of the stream or pass, and the weight.
+    pub loss: f64,
+    pub weight: f64,
+}
+
+impl Progress {
+    fn next_step(&mut self, parameters: &Parameters) -> Step {
+        let &Parameters { momentum, beta_1, beta_2, epsilon, .. } = parameters;
+        let mut rate = parameters.learning_rate_init * self.rate_factor;
+        if parameters.solver == Solver::Adam {
+            self.decays =
+                [self.decays[0] * beta_1, self.decays[1] * beta_2].map(|decay| decay.max(1e-30));
+            rate *= (1.0 - self.decays[1]).sqrt() / (1.0 - self.decays[0]);
+            return Step::Adam { rate, beta_1, beta_2, epsilon };
+        }
+        if parameters.learning_rate == RateRule::InvScaling {
+            rate /= ((self.rows + 1) as f64).powf(parameters.power_t);
+        }
+        let nesterov = parameters.nesterovs_momentum;
+        if momentum > 0.0 {
+            Step::Momentum { rate, momentum, nesterov }
+        } else {
+            Step::Plain { rate }
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Mlp {
+    pub(super) parameters: Parameters,
+    pub(super) seed: u64,
+    pub(super) network: Network,
+    pub(super) progress: Progress,
+    pub(super) history: History,
+    #[serde(skip)]
+    signals: Option<Signals>,
+}
+
+fn check_size(sizes: &[usize], parameters: &Parameters) -> Result<()> {
+    let padded = |size: usize| size.next_multiple_of(LANES) as f64;
+    let weights: f64 = sizes.windows(2).map(|pair| padded(pair[0]) * padded(pair[1])).sum();
+    if weights * 8.0 * (1 + parameters.moments()) as f64 <= MAX_TABLE_BYTES as f64 {
+        return Ok(());
+    }
+    Err(Error::TooLarge(format!(
+        "a network with layers of {sizes:?} is past the limit of {} GiB; \
+         use fewer features or smaller hidden_layer_sizes",
+        MAX_TABLE_BYTES >> 30
+    )))
+}
+
+impl Mlp {
+    pub fn new(parameters: Parameters, head: Head, shape: &Shape, seed: u64) -> Result<Self> {
+        let sizes = [&[shape.width], &parameters.hidden_layer_sizes[..], &[shape.targets]].concat();
+        check_size(&sizes, &parameters)?;
+        let seed = parameters.random_state.unwrap_or(seed);
+        let (activation, moments) = (parameters.activation, parameters.moments());
+        Ok(Self {
+            network: Network::new(sizes, activation, head, moments, Random::new(seed, 0)),
+            parameters,
+            seed,
+            progress: Progress {
+                rows: 0,
+                rate_factor: 1.0,
+                decays: [1.0; 2],
+                loss: 0.0,
+                weight: 0.0,
+            },
+            history: History::default(),
+            signals: None,
+        })
+    }
+}
+
+#[typetag::serde(name = "mlp")]
+impl Learner for Mlp {
+    fn columns(&self, _: Output) -> usize {
+        self.network.columns()
+    }
+
+    fn step(&mut self, Example { row, target, weight }: Example, before: &mut [f64]) {
+        let Self { parameters, network, progress, signals, .. } = self;
+        let signals = signals.get_or_insert_with(|| network.signals(true));
+        network.read(row, signals);
+        dispatch!(simd => for update in 0..parameters.updates_per_row {
+            network.forward(simd, signals);
+            if update == 0 {
+                network.write(signals, before);
+                progress.loss += weight * network.loss(signals, target);
+            }
+            let step = progress.next_step(parameters);
+            network.backward(simd, signals, target, weight, step, parameters.alpha);
+        });
+        progress.rows += 1;
+        progress.weight += weight;
+    }
+
+    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
+        row.as_rows(|rows| self.predict_batch(output, rows, out));
+    }
+
+    fn predict_batch(&self, _: Output, rows: Rows, out: &mut [f64]) {
+        let (network, mut signals) = (&self.network, self.network.signals(false));
+        dispatch!(simd => for (index, out) in out.chunks_exact_mut(network.columns()).enumerate() {
+            network.read(rows.row(index), &mut signals);
+            network.forward(simd, &mut signals);
+            network.write(&signals, out);
+        });
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.network.bytes()
+    }
+
+    fn add_class(&mut self, slot: usize, _: &Label) {
+        if slot < 2 {
+            return;
+        }
+        self.network.add_class();
+        self.signals = None;
+        // A class that comes later starts at zero, and so disturbs no other.
+        if self.progress.rows == 0 {
+            let mut random = Random::new(self.seed, u64::MAX - slot as u64);
+            for output in [slot].into_iter().chain((slot == 2).then_some(0)) {
+                self.network.draw_output(output, &mut random);
+            }
+        }
+    }
+
+    fn check_classes(&self, count: usize, _: Call) -> Result<()> {
+        let mut sizes = self.network.sizes.clone();
+        sizes.pop();
+        sizes.push(count);
+        check_size(&sizes, &self.parameters)
+    }
+
+    fn takes_whole(&self, call: Call) -> bool {
+        call == Call::Fit
+    }
+
+    fn learn_whole(&mut self, _: Call, data: &Dataset) -> Result<()> {
+        self.fit(data)
+    }
+
+    fn retune(&mut self, settings: &dyn Settings) -> bool {
+        let new = Parameters::of(settings).filter(|new| self.parameters.fits(new));
+        new.map(|new| self.parameters = new.clone()).is_some()
+    }
+
+    fn freeze(&self) -> Box<dyn Learner> {
+        Box::new(Self {
+            parameters: self.parameters.clone(),
+            seed: self.seed,
+            network: self.network.frozen(),
+            progress: self.progress.clone(),
+            history: History::default(),
+            signals: None,
+        })
+    }
+
+    cannot_merge!(
+        "hidden units that learned apart do not correspond, so their mean is not a network of \
+         either; feed one model all the rows"
+    );
+
+    fn attribute(&self, name: &str) -> Option<Value> {
+        let (network, sizes) = (&self.network, &self.network.sizes);
+        let layers =
+            |value: &dyn Fn(usize) -> Value| Value::List((0..sizes.len() - 1).map(value).collect());
+        Some(match name {
+            "coefs_" => layers(&|at| {
+                Value::Doubles(network.weights(at).collect(), sizes[at..at + 2].to_vec())
+            }),
+            "intercepts_" => layers(&|at| Value::vector(network.intercepts(at).to_vec())),
+            "n_layers_" => Value::Integer(sizes.len() as i64),
+            "n_outputs_" => Value::Integer(network.outputs() as i64),
+            "t_" => Value::Integer(self.progress.rows as i64),
+            "loss_" => Value::Float(self.mean_loss()),
+            _ => return self.history.attribute(name),
+        })
+    }
+}
