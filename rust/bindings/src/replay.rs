@@ -219,7 +219,8 @@ fn predict_log(
 fn write_file(path: PathBuf, content: Option<&[u8]>) -> PyResult<()> {
     let mut file = AtomicFile::create(&path).or_raise()?;
     let Some(content) = content else { return Ok(()) };
-    file.write_all(content).map_err(Error::at(&path)).and_then(|()| file.commit()).or_raise()
+    file.write_all(content).map_err(Error::at(&path)).and_then(|()| file.sync()).or_raise()?;
+    AtomicFile::commit([file]).or_raise()
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

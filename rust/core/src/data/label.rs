@@ -97,6 +97,9 @@ impl fmt::Display for Label {
 pub struct Classes {
     sorted: Vec<Label>,
     slots: Vec<usize>,
+    /// Whether a third class is refused.
+    #[serde(default)]
+    binary: bool,
 }
 
 impl Classes {
@@ -108,6 +111,16 @@ impl Classes {
     /// The slot of each of [`Self::labels`].
     pub fn slots(&self) -> &[usize] {
         &self.slots
+    }
+
+    /// Whether a third class is refused.
+    pub fn is_binary(&self) -> bool {
+        self.binary
+    }
+
+    /// Refuses a third class from now on, or allows one again.
+    pub fn set_binary(&mut self, binary: bool) {
+        self.binary = binary;
     }
 
     /// The slot of `label`, if it is known.
@@ -129,6 +142,13 @@ impl Classes {
                 "the labels {:?} and {:?} mix strings with numbers; give them all one type",
                 known.to_string(),
                 label.to_string()
+            )));
+        }
+        if let (true, [first, second]) = (self.binary, &self.sorted[..]) {
+            let [label, first, second] = [label, first, second].map(Label::to_string);
+            return Err(Error::Input(format!(
+                "the label {label:?} is neither {first:?} nor {second:?}, and the model was \
+                 trained with task=\"binary\"; if it is a class too, replay with task=\"multiclass\""
             )));
         }
         if self.sorted.len() == MAX_CLASSES {

@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod dataset;
 pub mod label;
+pub mod positive;
 pub mod record_list;
 pub mod records;
 pub mod rows;

@@ -2,6 +2,7 @@
 
 mod columns;
 mod learn;
+mod log_options;
 mod merge;
 pub mod pipeline;
 mod predict;
@@ -12,12 +13,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::compose::ensemble;
 use crate::data::label::{Classes, Label};
+use crate::data::positive;
 use crate::data::rows::Precision;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Checked, Settings, Shape, Spec, Task};
 use crate::learn::value::Value;
 use crate::{Error, Result};
 pub use learn::{Predictions, Target};
+pub use log_options::LogOptions;
 pub use predict::append_room;
 pub use sweep::Sweep;
 
@@ -39,8 +42,14 @@ pub struct Model {
     frozen: bool,
     /// The column names of the first data frame, if the model began with one.
     pub feature_names: Option<Vec<String>>,
-    /// Of two classes, the one whose probability a replay wrote, and predictions of logs write.
+    /// The class that a replay took as the positive one.
     pub positive: Option<Label>,
+    /// Whether the positive class is otherwise the event. In format 1 it is the larger.
+    #[serde(default)]
+    event_is_positive: bool,
+    /// The options of the replay that it last learned from.
+    #[serde(default)]
+    pub log_options: LogOptions,
 }
 
 impl Model {
@@ -55,6 +64,8 @@ impl Model {
             frozen: false,
             feature_names: None,
             positive: None,
+            event_is_positive: true,
+            log_options: LogOptions::default(),
         })
     }
 
@@ -86,6 +97,26 @@ impl Model {
     /// The classes so far.
     pub fn classes(&self) -> &Classes {
         &self.classes
+    }
+
+    /// See [`Classes::set_binary`].
+    pub fn set_binary(&mut self, binary: bool) {
+        self.classes.set_binary(binary);
+    }
+
+    /// Of two classes, the one whose probability is written for the rows of a log.
+    pub fn positive_class(&self) -> Option<&Label> {
+        let pair = match self.classes.labels() {
+            [] | [_] => return self.positive.as_ref(),
+            [first, second] => [first, second],
+            _ => return None,
+        };
+        let replayed = pair.iter().position(|&label| Some(label) == self.positive.as_ref());
+        Some(match replayed {
+            Some(side) => pair[side],
+            None if self.event_is_positive => pair[positive::event(pair, [0, 0])],
+            None => pair[positive::larger(pair)],
+        })
     }
 
     /// How many rows it has learned from, not counting further passes over them.
@@ -207,6 +238,7 @@ impl Model {
             classes: self.classes.clone(),
             feature_names: self.feature_names.clone(),
             positive: self.positive.clone(),
+            log_options: self.log_options.clone(),
             ..*self
         }
     }

@@ -1,5 +1,6 @@
 //! Scoring a log with a model that learns nothing. Only reading and writing are sequential.
 
+use onepass_core::base::store::AtomicFile;
 use onepass_core::data::label::Label;
 use onepass_core::data::records::Records;
 use onepass_core::encode::{Encoded, Encoder, Kind, SAMPLE_ROWS};
@@ -20,7 +21,7 @@ use super::stages::require_columns;
 use super::state::{encoder_of, step_columns};
 use super::tally::Counts;
 use super::{Meter, Watch, take_sample};
-use crate::output::{Listing, Part, Sheet, Style, Writer};
+use crate::output::{Listing, OutputSchema, Part, Style, Writer};
 use crate::source::{Block, Source};
 use crate::with_records;
 
@@ -41,7 +42,7 @@ struct Scorer<'a> {
     /// The columns that a table must have.
     needed: Vec<String>,
     offset: Option<String>,
-    sheet: Sheet,
+    sheet: OutputSchema,
     style: Style,
 }
 
@@ -118,7 +119,7 @@ pub fn predict(
     watch: &mut Watch,
 ) -> Result<Counts> {
     let (writer, counts) = score(pipeline, source, ids, controls, watch)?;
-    writer.finish().map(|()| counts)
+    AtomicFile::commit(writer.finish()?).map(|()| counts)
 }
 
 /// Like [`predict`] without [`Controls::predictions`]: the rows are returned, for [`write_parts`].
@@ -169,7 +170,7 @@ fn score(
     require_label_place(gap, sample.fields())?;
 
     let labels = labels_of(model)?;
-    let (columns, mut sheet) = (step_columns(model, labels.len())?, Sheet::new(&ids));
+    let (columns, mut sheet) = (step_columns(model, labels.len())?, OutputSchema::new(&ids));
     sheet.add(None, model, &labels, columns);
     let mut writer = Writer::open(controls.predictions.as_deref(), sheet.names.clone(), None)?;
     let offset = roles.initial.filter(|_| model.task() == Task::Regression).map(str::to_owned);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use onepass_core::base::store::Stored;
+use onepass_core::base::store::{AtomicFile, Stored};
 use onepass_core::data::record_list::RecordList;
 use onepass_core::data::records::Records;
 use onepass_core::encode::Encoder;
@@ -260,7 +260,7 @@ impl<'a> Running<'a> {
                  write them to a file",
                 classes::list(late)
             ));
-            return writer.finish();
+            return writer.finish().map(drop);
         }
         let names = state::sheet(setup, lanes, &tally.scores, labels)?.names;
         let outputs: Vec<_> =
@@ -295,7 +295,7 @@ impl<'a> Running<'a> {
         }
         extend_distinct(&mut tally.notes, &notes);
         tally.classes = gate.classes.labels().to_vec();
-        self.writer.map_or(Ok(()), Writer::finish)?;
+        AtomicFile::commit(self.writer.map_or(Ok(None), Writer::finish)?)?;
         let pipelines = lanes.into_iter().map(|mut lane| {
             lane.model.positive =
                 gate.classes.positive().filter(|_| gate.classes.is_settled()).cloned();

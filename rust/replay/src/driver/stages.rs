@@ -22,7 +22,7 @@ use super::setup::require_column;
 use super::state::{Checkpoint, Lane, step_columns};
 use super::tally::Score;
 use super::trivial::Trivial;
-use crate::output::{Listing, Sheet, Style, Writer};
+use crate::output::{Listing, OutputSchema, Style, Writer};
 use crate::source::{Block, Parsed};
 use crate::with_records;
 
@@ -264,7 +264,7 @@ fn evaluate_trivial(
     }
 }
 
-fn format(sheet: &Sheet, style: Style, widens: bool, slot: &Slot) {
+fn format(sheet: &OutputSchema, style: Style, widens: bool, slot: &Slot) {
     let (work, mut text) = (slot.prepared.read(), slot.text.lock());
     let predicted: Vec<_> = slot.predicted.iter().map(RwLock::read).collect();
     let mut models: Vec<_> = predicted.iter().map(|model| model.by_run(&work.runs)).collect();

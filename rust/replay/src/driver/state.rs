@@ -16,7 +16,7 @@ use super::delay::{Queue, Shelf};
 use super::setup::Setup;
 use super::tally::{Counts, Score, Tally};
 use super::trivial::Trivial;
-use crate::output::{Mark, Sheet};
+use crate::output::{Mark, OutputSchema};
 use crate::source::Position;
 
 /// An encoder, which models with equal encoders share.
@@ -57,7 +57,7 @@ pub struct Checkpoint {
     pub(super) lanes: Vec<Lane>,
     pub(super) trivial: Trivial,
     pub(super) tally: Tally,
-    pub(super) sheet: Sheet,
+    pub(super) sheet: OutputSchema,
     /// The predictions so far, if they are kept.
     pub(super) spooled: Option<Mark>,
 }
@@ -95,8 +95,8 @@ pub(super) fn sheet(
     lanes: &[Lane],
     scores: &[Score],
     labels: &[Label],
-) -> Result<Sheet> {
-    let mut sheet = Sheet::new(&setup.options.ids);
+) -> Result<OutputSchema> {
+    let mut sheet = OutputSchema::new(&setup.options.ids);
     for (Lane { model, .. }, score) in lanes.iter().zip(scores) {
         let name = (lanes.len() > 1).then_some(score.name.as_str());
         sheet.add(name, model, labels, step_columns(model, labels.len())?);

@@ -3,7 +3,7 @@
 mod cells;
 mod parquet;
 mod parts;
-mod sheet;
+mod schema;
 mod spool;
 mod widen;
 
@@ -18,7 +18,7 @@ use onepass_core::{Error, Result};
 
 pub use cells::Style;
 pub use parts::{Part, write_parts};
-pub use sheet::{Listing, Sheet};
+pub use schema::{Listing, OutputSchema};
 pub use spool::{Mark, Spool};
 
 const STANDARD_OUTPUT: &str = "-";
@@ -189,15 +189,15 @@ impl Writer {
         self.spool.as_ref().map(Spool::secure).transpose()
     }
 
-    /// Puts the file in place.
-    pub fn finish(self) -> Result<()> {
-        let Some(mut target) = self.target else { return Ok(()) };
+    /// Writes what is left. A file is returned, for the caller to commit with its other outputs.
+    pub fn finish(self) -> Result<Option<AtomicFile>> {
+        let Some(mut target) = self.target else { return Ok(None) };
         if let Some(spool) = &self.spool {
             target.write_spool(spool, &self.names).map_err(Error::at(&target.path))?;
         }
         match target.destination {
-            Destination::File(file) => file.commit_unsynced(),
-            Destination::Stream(_) => Ok(()),
+            Destination::File(file) => Ok(Some(file)),
+            Destination::Stream(_) => Ok(None),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use onepass_core::base::store::AtomicFile;
 use onepass_core::{Error, Result};
 
 use super::{Style, Writer, write_rows};
@@ -41,5 +42,6 @@ pub fn write_parts(path: &Path, parts: impl Iterator<Item = Result<Part>>) -> Re
             }
         }
     }
-    writer.map_or_else(|| Writer::open(Some(path), names, None), Ok)?.finish()
+    let writer = writer.map_or_else(|| Writer::open(Some(path), names, None), Ok)?;
+    AtomicFile::commit(writer.finish()?)
 }

@@ -1,6 +1,8 @@
 //! Saved state: an 8-byte signature, a version, a MessagePack body and an XXH3 checksum.
 
 mod atomic;
+mod form;
+mod lock;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Seek, SeekFrom, Write};
@@ -12,6 +14,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::{Error, Result};
 pub use atomic::AtomicFile;
+pub use lock::PathLock;
 
 /// The format that this release writes, and the latest that it reads.
 pub const FORMAT_VERSION: u32 = 2;
@@ -29,9 +32,14 @@ pub trait Stored: Serialize + DeserializeOwned {
 
     /// Writes the file whole, or leaves what was at `path` untouched.
     fn save(&self, path: &Path) -> Result<()> {
+        AtomicFile::commit([self.draft(path)?])
+    }
+
+    /// Writes the file to the disk, ready to take the place of `path`.
+    fn draft(&self, path: &Path) -> Result<AtomicFile> {
         let mut file = AtomicFile::create(path)?;
         write(self, &mut file).map_err(Error::at(path))?;
-        file.commit()
+        file.sync().map(|()| file)
     }
 
     /// Reads a file, or refuses it if any byte differs from what was saved.
@@ -57,13 +65,23 @@ pub trait Stored: Serialize + DeserializeOwned {
 struct Summing<W> {
     out: W,
     checksum: Xxh3Default,
+    /// The first error of `out`. Serializers turn errors into text, which loses their number.
+    failure: Option<io::Error>,
+}
+
+impl<W> Summing<W> {
+    fn new(out: W) -> Self {
+        Self { out, checksum: Xxh3Default::new(), failure: None }
+    }
 }
 
 impl<W: Write> Write for Summing<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.out.write(bytes)?;
-        self.checksum.update(&bytes[..written]);
-        Ok(written)
+        self.checksum.update(bytes);
+        match self.out.write_all(bytes) {
+            Ok(()) => Ok(bytes.len()),
+            Err(error) => Err(self.failure.get_or_insert(error).kind().into()),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -72,13 +90,17 @@ impl<W: Write> Write for Summing<W> {
 }
 
 fn write<T: Stored>(state: &T, out: &mut dyn Write) -> io::Result<()> {
-    let summing = Summing { out, checksum: Xxh3Default::new() };
-    let mut buffered = BufWriter::with_capacity(BUFFER_BYTES, summing);
-    buffered.write_all(&T::SIGNATURE)?;
-    buffered.write_all(&FORMAT_VERSION.to_le_bytes())?;
-    rmp_serde::encode::write_named(&mut buffered, state).map_err(io::Error::other)?;
-    let Summing { out, checksum } = buffered.into_inner().map_err(|error| error.into_error())?;
-    out.write_all(&checksum.digest().to_le_bytes())
+    let mut summing = Summing::new(out);
+    let written = write_body(state, BufWriter::with_capacity(BUFFER_BYTES, &mut summing));
+    summing.failure.map_or(written, Err)?;
+    summing.out.write_all(&summing.checksum.digest().to_le_bytes())
+}
+
+fn write_body<T: Stored>(state: &T, mut out: impl Write) -> io::Result<()> {
+    out.write_all(&T::SIGNATURE)?;
+    out.write_all(&FORMAT_VERSION.to_le_bytes())?;
+    rmp_serde::encode::write_named(&mut out, state).map_err(io::Error::other)?;
+    out.flush()
 }
 
 fn read<T: Stored>(mut input: impl BufRead + Seek, path: &Path) -> Result<T> {
@@ -104,7 +126,7 @@ fn find_fault<T: Stored>(input: &mut (impl BufRead + Seek)) -> io::Result<Option
         return Ok(damaged());
     }
     input.rewind()?;
-    let mut summing = Summing { out: io::sink(), checksum: Xxh3Default::new() };
+    let mut summing = Summing::new(io::sink());
     io::copy(&mut input.take(len - CHECKSUM_BYTES), &mut summing)?;
     let mut expected = [0; CHECKSUM_BYTES as usize];
     input.read_exact(&mut expected)?;

@@ -29,7 +29,7 @@ enum Shown {
 
 /// The id columns, then each model's predictions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sheet {
+pub struct OutputSchema {
     pub names: Vec<String>,
     ids: usize,
     models: Vec<Shown>,
@@ -41,15 +41,15 @@ pub struct Listing<'a> {
     pub records: &'a mut dyn Iterator<Item = usize>,
     /// What is added to each row's predicted quantity, or nothing.
     pub offsets: &'a [f64],
-    /// The classes, which may be more than the sheet has columns for.
+    /// The classes, which may be more than the schema has columns for.
     pub labels: &'a [Label],
-    /// Whether to write those too, because [`Sheet::widen`] will follow.
+    /// Whether to write those too, because [`OutputSchema::widen`] will follow.
     pub widens: bool,
     /// Each model's predictions, and their number per row.
     pub models: &'a [(&'a [f64], usize)],
 }
 
-impl Sheet {
+impl OutputSchema {
     pub fn new(ids: &[String]) -> Self {
         Self { names: ids.to_vec(), ids: ids.len(), models: Vec::new() }
     }
