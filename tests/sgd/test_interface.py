@@ -284,7 +284,7 @@ def test_merging_averages_by_rows(classes, average):
 
 def test_too_many_classes_for_the_width_are_refused():
     X = sparse.eye_array(300, 1 << 24, format="csr")
-    with pytest.raises(ValueError, match=r"300 classes need 38\.0 GiB"):
+    with pytest.raises(ValueError, match=r"300 classes needs 38\.0 GiB"):
         op.SGDClassifier().partial_fit(X, np.arange(300))
 
 

@@ -6,8 +6,7 @@ use numpy::{PyArray2, PyReadonlyArrayDyn, PyUntypedArray};
 use onepass_core::data::dataset::{Dataset, Targets};
 use onepass_core::data::label::Label;
 use onepass_core::data::rows::{Array, Precision};
-use onepass_core::learn::learner::Call;
-use onepass_core::learn::settings::Task;
+use onepass_core::learn::settings::{Call, Task};
 use onepass_core::model::Predictions;
 use pyo3::prelude::*;
 

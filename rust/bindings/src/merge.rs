@@ -10,7 +10,7 @@ impl Core {
     /// A new model that has learned the rows of this one, then those of each of `others`.
     fn merged(&self, py: Python, others: Vec<Py<Self>>, start: Option<Py<Self>>) -> PyResult<Self> {
         // Copies, so that only one lock is held at a time.
-        let copy = |core: &Self| core.state.reading(py, HEAVY, |state, _| Ok(state.clone()));
+        let copy = |core: &Self| core.state.reading(py, HEAVY, |state, _| state.try_clone());
         let mut merged = copy(self)?;
         let start = start.map(|start| copy(start.get())).transpose()?;
         for other in others {

@@ -60,11 +60,11 @@ impl Core {
     }
 
     fn copy(&self, py: Python) -> PyResult<Self> {
-        self.state.reading(py, HEAVY, |state, _| Ok(state.clone().into()))
+        self.state.reading(py, HEAVY, |state, _| state.try_clone().map(Self::from))
     }
 
     fn freeze(&self, py: Python) -> PyResult<Self> {
-        self.state.reading(py, HEAVY, |state, _| Ok(state.freeze().into()))
+        self.state.reading(py, HEAVY, |state, _| state.freeze().map(Self::from))
     }
 
     fn retune(&self, py: Python, spec: &str) -> PyResult<()> {
@@ -82,7 +82,8 @@ impl Core {
         name: &str,
     ) -> PyResult<(Option<Bound<'py, PyAny>>, Vec<usize>)> {
         let state = self.state.read(py)?;
-        let value = state.model.learner().and_then(|learner| learner.attribute(name));
+        let value =
+            state.model.learner().map(|learner| learner.attribute(name)).transpose().or_raise()?;
         let slots = state.model.classes().slots().to_vec();
         drop(state);
         Ok((value.map(|value| values::value_object(py, value)).transpose()?, slots))

@@ -4,7 +4,7 @@ use numpy::{PyArray1, PyUntypedArrayMethods};
 use onepass_core::data::dataset::{Dataset, Interrupt, Targets};
 use onepass_core::data::rows::{Array, Matrix, Precision, Rows};
 use onepass_core::encode::{self, EncoderSettings};
-use onepass_core::learn::learner::Call;
+use onepass_core::learn::settings::Call;
 use onepass_core::model::pipeline::Pipeline;
 use onepass_core::model::{Model, Predictions, append_room};
 use pyo3::IntoPyObjectExt;
@@ -77,16 +77,14 @@ impl Core {
     /// Whether the learner's `fit` wants all its rows at once.
     #[getter]
     fn fits_whole(&self, py: Python) -> PyResult<bool> {
-        let mut probe = Model::new(self.state.read(py)?.model.spec().clone(), 0).or_raise()?;
-        let started = probe.start(probe.plain_shape(1, Precision::Double)).is_ok();
-        Ok(!started || probe.learner().is_some_and(|learner| learner.takes_whole(Call::Fit)))
+        Ok(self.state.read(py)?.model.settings().feeding().takes_whole(Call::Fit))
     }
 
     /// A copy with the encoder of this one and the learner of `other`, or no encoder without it.
     fn with_learner(&self, py: Python, other: Option<&Self>) -> PyResult<Self> {
         let encoder = self.state.read(py)?.encoder.clone().filter(|_| other.is_some());
         let model =
-            other.unwrap_or(self).state.reading(py, HEAVY, |state, _| Ok(state.model.clone()))?;
+            other.unwrap_or(self).state.reading(py, HEAVY, |state, _| state.model.try_clone())?;
         Ok(Pipeline { model, encoder }.into())
     }
 

@@ -77,6 +77,7 @@ pub fn spec(json: &str) -> PyResult<Spec> {
 
 pub fn value_object(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
     match value {
+        Value::Absent => Ok(py.None().into_bound(py)),
         Value::Integer(count) => count.into_bound_py_any(py),
         Value::Float(number) => number.into_bound_py_any(py),
         Value::Singles(values, shape) => shaped(py, values, shape),

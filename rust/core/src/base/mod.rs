@@ -2,6 +2,7 @@
 
 pub mod error;
 pub mod linalg;
+pub mod memory;
 pub mod parallel;
 pub mod random;
 pub mod real;

@@ -1,6 +1,6 @@
 //! Large arrays of state: zeroed, aligned, on huge pages, and compact when saved.
 
-use std::cell::Cell;
+use std::alloc::{Layout, handle_alloc_error};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -12,25 +12,12 @@ use serde::ser::SerializeSeq;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::{ByteBuf, Bytes};
 
-use crate::{Error, Result};
-
-/// The largest table that a learner may ask for.
-pub const MAX_TABLE_BYTES: usize = 16 << 30;
+use super::memory;
+use crate::Result;
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Saving works through this many 8-byte words at a time.
 const CHUNK_WORDS: usize = 1 << 14;
-
-thread_local!(static MOSTLY_IDLE: Cell<bool> = const { Cell::new(false) });
-
-/// Runs `build`, whose tables get small pages if they will be `mostly_idle`: a few scattered values
-/// would have every huge page cleared and kept in memory.
-pub fn expecting<T>(mostly_idle: bool, build: impl FnOnce() -> T) -> T {
-    let before = MOSTLY_IDLE.replace(mostly_idle);
-    let built = build();
-    MOSTLY_IDLE.set(before);
-    built
-}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -48,7 +35,6 @@ pub struct Table<T> {
     _memory: Memory,
     start: NonNull<T>,
     len: usize,
-    mostly_idle: bool,
 }
 
 // SAFETY: a table owns its values as a `Vec` does.
@@ -57,36 +43,31 @@ unsafe impl<T: Send> Send for Table<T> {}
 unsafe impl<T: Sync> Sync for Table<T> {}
 
 impl<T: Pod> Table<T> {
-    /// A table of zeros with the product of `dimensions` as its length. One past
-    /// [`MAX_TABLE_BYTES`] is refused before anything is allocated.
+    /// A table of zeros with the product of `dimensions` as its length, unless that is past the
+    /// limit or does not fit in memory.
     pub fn zeros(dimensions: &[usize]) -> Result<Self> {
-        let bytes = dimensions.iter().fold(size_of::<T>() as f64, |bytes, &n| bytes * n as f64);
-        let too_large = |cause: String| {
-            let shape = dimensions.iter().map(usize::to_string).collect::<Vec<_>>().join(" x ");
-            Error::TooLarge(format!(
-                "the model's state of {shape} values needs {:.1} GiB, {cause}; \
-                 use fewer features or bits",
-                bytes / f64::from(1 << 30)
-            ))
+        let len = dimensions.iter().fold(1, |len: usize, &next| len.saturating_mul(next));
+        let bytes = len.saturating_mul(size_of::<T>());
+        let state = || {
+            let shape: Vec<_> = dimensions.iter().map(usize::to_string).collect();
+            format!("the model's state of {} values", shape.join(" x "))
         };
-        if bytes > MAX_TABLE_BYTES as f64 {
-            return Err(too_large(format!("past the limit of {} GiB", MAX_TABLE_BYTES >> 30)));
+        memory::check_limit(bytes, state)?;
+        memory::require(bytes, state)?;
+        Self::allocate(len).ok_or_else(|| memory::refused(bytes, state()))
+    }
+
+    fn allocate(len: usize) -> Option<Self> {
+        let bytes = len * size_of::<T>();
+        if bytes < HUGE_PAGE {
+            let lines = bytemuck::try_zeroed_vec(bytes.div_ceil(size_of::<CacheLine>())).ok()?;
+            return Some(Self::within(Memory::Heap(lines), len));
         }
-        let bytes = bytes as usize;
-        let memory = if bytes < HUGE_PAGE {
-            Memory::Heap(bytemuck::zeroed_vec(bytes.div_ceil(size_of::<CacheLine>())))
-        } else {
-            let map = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE))
-                .map_err(|error| too_large(format!("which the system refused ({error})")))?;
-            // Only a hint: without huge pages the table is slower, not wrong.
-            #[cfg(target_os = "linux")]
-            let _ = map.advise(match MOSTLY_IDLE.get() {
-                true => memmap2::Advice::NoHugePage,
-                false => memmap2::Advice::HugePage,
-            });
-            Memory::Mapped(map)
-        };
-        Ok(Self::within(memory, bytes / size_of::<T>()))
+        let map = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE)).ok()?;
+        // Only a hint: without huge pages the table is slower, not wrong.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Some(Self::within(Memory::Mapped(map), len))
     }
 
     fn within(mut memory: Memory, len: usize) -> Self {
@@ -96,26 +77,12 @@ impl<T: Pod> Table<T> {
             Memory::Mapped(map) => bytemuck::cast_slice_mut(map),
         };
         assert!(len * size_of::<T>() <= size_of_val(lines));
-        Self {
-            start: NonNull::from(lines).cast(),
-            len,
-            _memory: memory,
-            mostly_idle: MOSTLY_IDLE.get(),
-        }
+        Self { start: NonNull::from(lines).cast(), len, _memory: memory }
     }
 
-    /// Like [`Self::zeros`] for growth that cannot be refused: like a `Vec`, it ends the process
-    /// when memory runs out.
-    pub fn grown(len: usize) -> Self {
-        Self::zeros(&[len]).unwrap_or_else(|_| {
-            let lines = (len * size_of::<T>()).div_ceil(size_of::<CacheLine>());
-            Self::within(Memory::Heap(bytemuck::zeroed_vec(lines)), len)
-        })
-    }
-
-    /// As many zeros, on pages of the same size, for values that will lie where these do.
-    pub fn blank(&self) -> Self {
-        expecting(self.mostly_idle, || Self::grown(self.len))
+    /// [`Self::zeros`] for a table that is small, or whose memory [`memory::require`] has found.
+    pub fn of_len(len: usize) -> Self {
+        Self::allocate(len).unwrap_or_else(|| handle_alloc_error(Layout::new::<T>()))
     }
 
     /// The memory that the values take.
@@ -156,7 +123,7 @@ impl<T: Pod> DerefMut for Table<T> {
 
 impl<T: Pod> From<&[T]> for Table<T> {
     fn from(values: &[T]) -> Self {
-        let mut table = Self::grown(values.len());
+        let mut table = Self::of_len(values.len());
         table.copy_from_slice(values);
         table
     }
@@ -170,7 +137,7 @@ impl<T: Pod> Clone for Table<T> {
 
 impl<T: Pod> Default for Table<T> {
     fn default() -> Self {
-        Self::grown(0)
+        Self::of_len(0)
     }
 }
 

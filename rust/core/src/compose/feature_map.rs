@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::batch::{Batch, Example};
+use crate::data::batch::Batch;
 use crate::data::label::Label;
-use crate::data::rows::{Dense, Precision, Row, Rows};
-use crate::learn::learner::{Call, Learner, Output};
-use crate::learn::merge::Merge;
+use crate::data::rows::{Dense, Precision, Rows};
+use crate::learn::abilities::{Attributes, Retuning, abilities};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::merge::{Merge, Merging};
 use crate::learn::settings::{Checked, Layout, Settings, Shape, Spec, Task};
 use crate::learn::value::Value;
 use crate::learners::kernel::centers;
@@ -59,12 +60,22 @@ impl Settings for ApproximationSettings {
         self.estimator.settings.offers(output)
     }
 
-    fn takes_several_targets(&self) -> bool {
-        self.estimator.settings.takes_several_targets()
+    fn inner(&self) -> Option<&Checked> {
+        Some(&self.estimator)
+    }
+
+    fn takes_any_number(&self) -> bool {
+        true
     }
 
     fn check(&self) -> Result<()> {
-        Ok(())
+        if self.estimator.settings.takes_any_number() {
+            return Ok(());
+        }
+        Err(Error::Parameter(format!(
+            "estimator must learn from real numbers, and {} does not",
+            self.estimator.spec.name
+        )))
     }
 
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
@@ -74,15 +85,6 @@ impl Settings for ApproximationSettings {
         let (precision, categorical) = (Precision::Double, Vec::new());
         let mapped = Shape { width, inputs: width, targets: shape.targets, precision, categorical };
         let estimator = self.estimator.settings.build(&mapped, seed.wrapping_add(1))?;
-        estimator.check_stream()?;
-        let typical = Row::Dense64(&vec![-0.5; width]).as_rows(|row| estimator.check_rows(row, 0));
-        if typical.is_err() || estimator.takes_whole(Call::PartialFit) {
-            return Err(Error::Parameter(format!(
-                "estimator must learn from real numbers a row at a time, and {} does not; \
-                 use scikit-learn's make_pipeline",
-                self.estimator.spec.name
-            )));
-        }
         Ok(Box::new(Approximation { features, estimator, mapped: Vec::new() }))
     }
 }
@@ -101,74 +103,42 @@ impl Learner for Approximation {
         self.estimator.columns(output)
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        example.as_batch(|batch| self.step_batch(batch, before));
-    }
-
-    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         let width = self.features.columns(Output::Transform);
         let columns = before.len() / batch.rows.len().max(1);
         for (range, _) in centers::chunks(batch.rows) {
             let batch = batch.slice(range.clone());
             self.mapped.resize(range.len() * width, 0.0);
-            self.features
-                .step_batch(Batch { targets: &[], target_len: 0, ..batch }, &mut self.mapped);
+            self.features.step(Batch { targets: &[], target_len: 0, ..batch }, &mut self.mapped)?;
             let rows = Rows::Dense64(Dense { values: &self.mapped, width });
             let before = &mut before[range.start * columns..range.end * columns];
-            self.estimator.step_batch(Batch { rows, ..batch }, before);
+            self.estimator.step(Batch { rows, ..batch }, before)?;
         }
+        Ok(())
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
-    }
-
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let (width, columns) = (self.features.columns(Output::Transform), self.columns(output));
         let mut mapped = Vec::new();
         for (range, rows) in centers::chunks(rows) {
             mapped.resize(range.len() * width, 0.0);
-            self.features.predict_batch(Output::Transform, rows, &mut mapped);
+            self.features.predict(Output::Transform, rows, &mut mapped)?;
             let out = &mut out[range.start * columns..range.end * columns];
-            self.estimator.predict_batch(
-                output,
-                Rows::Dense64(Dense { values: &mapped, width }),
-                out,
-            );
+            self.estimator.predict(output, Rows::Dense64(Dense { values: &mapped, width }), out)?;
         }
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.features.bytes() + self.estimator.bytes()
     }
 
-    fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
-        self.estimator.check_labels(labels, all)
+    fn add_class(&mut self, slot: usize, label: &Label) -> Result<()> {
+        self.estimator.add_class(slot, label)
     }
 
-    fn check_classes(&self, count: usize, call: Call) -> Result<()> {
-        self.estimator.check_classes(count, call)
-    }
-
-    fn add_class(&mut self, slot: usize, label: &Label) {
-        self.estimator.add_class(slot, label);
-    }
-
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        settings.downcast::<ApproximationSettings>().is_some_and(|new| {
-            self.features.retune(&*new.features.settings)
-                && self.estimator.retune(&*new.estimator.settings)
-        })
-    }
-
-    fn merge(&mut self, merge: &Merge) -> Result<()> {
-        let merge = merge.of::<Self>()?;
-        self.features.merge(&merge.part(|whole| &*whole.features))?;
-        self.estimator.merge(&merge.part(|whole| &*whole.estimator))
-    }
-
-    fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
-        self.estimator.reorder_classes(order)
+    fn bytes_with_classes(&self, count: usize) -> Result<usize> {
+        Ok(self.features.bytes().saturating_add(self.estimator.bytes_with_classes(count)?))
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
@@ -176,7 +146,34 @@ impl Learner for Approximation {
         Box::new(Self { features, estimator, mapped: Vec::new() })
     }
 
-    fn attribute(&self, name: &str) -> Option<Value> {
-        self.estimator.attribute(name).or_else(|| self.features.attribute(name))
+    abilities!(Attributes, Merging, Retuning);
+}
+
+impl Attributes for Approximation {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        match self.estimator.attribute(name)? {
+            Value::Absent => self.features.attribute(name),
+            value => Ok(value),
+        }
+    }
+}
+
+impl Merging for Approximation {
+    fn merge(&mut self, merge: &Merge) -> Result<()> {
+        let merge = merge.of::<Self>()?;
+        self.features.merging()?.merge(&merge.part(|whole| &*whole.features))?;
+        self.estimator.merging()?.merge(&merge.part(|whole| &*whole.estimator))
+    }
+
+    fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
+        self.estimator.merging()?.reorder_classes(order)
+    }
+}
+
+impl Retuning for Approximation {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let Some(new) = settings.downcast::<ApproximationSettings>() else { return Ok(false) };
+        Ok(self.features.retune(&*new.features.settings)?
+            && self.estimator.retune(&*new.estimator.settings)?)
     }
 }

@@ -51,7 +51,21 @@ impl<'a> Batch<'a> {
         Example { row: self.rows.row(index), target, weight: self.weight(index) }
     }
 
+    /// Each example, with its equal share of `out`, which may be empty.
+    #[inline]
+    pub fn examples_with(
+        self,
+        mut out: &mut [f64],
+    ) -> impl Iterator<Item = (Example<'a>, &mut [f64])> {
+        let len = self.rows.len();
+        let columns = out.len() / len.max(1);
+        (0..len).map(move |index| {
+            (self.example(index), out.split_off_mut(..columns).unwrap_or_default())
+        })
+    }
+
     /// A run of the examples.
+    #[inline]
     pub fn slice(&self, range: Range<usize>) -> Self {
         Self {
             targets: &self.targets[range.start * self.target_len..range.end * self.target_len],

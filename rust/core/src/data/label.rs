@@ -135,6 +135,14 @@ impl Classes {
             Ok(position) => return Ok(self.slots[position]),
             Err(position) => position,
         };
+        self.check_insert(label)?;
+        self.slots.insert(position, self.sorted.len());
+        self.sorted.insert(position, label.clone());
+        Ok(self.slots[position])
+    }
+
+    /// Refuses a new class that [`Self::insert`] would.
+    pub fn check_insert(&self, label: &Label) -> Result<()> {
         if let Some(known) = self.sorted.first()
             && known.number().is_some() != label.number().is_some()
         {
@@ -156,8 +164,6 @@ impl Classes {
                 "there are more than {MAX_CLASSES} classes; for a quantity, use a regressor"
             )));
         }
-        self.slots.insert(position, self.sorted.len());
-        self.sorted.insert(position, label.clone());
-        Ok(self.slots[position])
+        Ok(())
     }
 }

@@ -117,7 +117,7 @@ impl Evaluator {
             rows: 0,
             expected: Vec::new(),
             curve: Curve::default(),
-            window: Table::grown(window.clamp(1, MAX_WINDOW)),
+            window: Table::of_len(window.clamp(1, MAX_WINDOW)),
             segments: Segments::default(),
             ranking: None,
             rises: None,

@@ -31,7 +31,7 @@ pub(super) struct Ranking {
 
 impl Ranking {
     pub fn new(resolution: u32) -> Self {
-        Self { resolution, bins: Table::grown((2 * OCTAVES as usize) << resolution) }
+        Self { resolution, bins: Table::of_len((2 * OCTAVES as usize) << resolution) }
     }
 
     pub fn clear(&mut self) {

@@ -5,6 +5,28 @@ use std::ops::{Add, Sub};
 use crate::learn::learner::Learner;
 use crate::{Error, Result};
 
+/// Can take in what another learner of its kind has learned.
+pub trait Merging {
+    /// Takes in what the other has learned since their common start, or says why it can't.
+    /// After an error this learner is dropped.
+    fn merge(&mut self, merge: &Merge) -> Result<()>;
+
+    /// Before a merge, moves a classifier's classes: `slot` takes the state of `order[slot]`.
+    /// There are at least two, all announced. A single score of two classes changes sign.
+    fn reorder_classes(&mut self, _order: &[usize]) -> Result<()> {
+        Err(Error::Unsupported("the models met their classes in different orders".into()))
+    }
+}
+
+impl dyn Learner {
+    /// This learner as [`Merging`], or why it is not.
+    pub fn merging(&mut self) -> Result<&mut (dyn Merging + 'static)> {
+        let cause = "what it learns from separate rows neither adds up nor averages to a valid \
+                     state; feed one model all the rows";
+        self.ability_mut::<dyn Merging>().ok_or_else(|| Error::Unsupported(cause.into()))
+    }
+}
+
 /// What a learner is merged with. All three have the same settings, shape and class slots.
 ///
 /// The result stands for a learner that went on from `start` over the rows of both, so it can
@@ -81,26 +103,3 @@ pub fn reorder<T: Clone>(values: &mut [T], order: &[usize], run: usize, pitch: u
         }
     }
 }
-
-/// Why a learner without a merge rule refuses.
-pub(crate) fn no_rule() -> Error {
-    Error::Unsupported(
-        "what it learns from separate rows neither adds up nor averages to a valid state; \
-         feed one model all the rows"
-            .into(),
-    )
-}
-
-/// The two merging methods of a [`Learner`] that refuses, for the reason given.
-macro_rules! cannot_merge {
-    ($reason:literal) => {
-        fn merge(&mut self, _: &$crate::learn::merge::Merge) -> $crate::Result<()> {
-            self.reorder_classes(&[])
-        }
-
-        fn reorder_classes(&mut self, _: &[usize]) -> $crate::Result<()> {
-            Err($crate::Error::Unsupported($reason.into()))
-        }
-    };
-}
-pub(crate) use cannot_merge;

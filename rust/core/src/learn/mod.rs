@@ -1,10 +1,13 @@
 //! What a learner is, and the small parts that learners share.
 
+pub mod abilities;
 pub mod adwin;
+pub mod class_weight;
 pub mod learner;
 pub mod loss;
 pub mod merge;
 pub mod penalty;
+pub mod resampling;
 pub mod schedule;
 pub mod settings;
 pub mod value;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::label::Label;
 use crate::data::rows::{MAX_MAGNITUDE, Precision};
 use crate::learn::learner::{Learner, Output};
 use crate::{Error, Result};
@@ -40,6 +41,36 @@ pub enum Layout {
     Coded,
 }
 
+/// Which call is feeding a learner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    /// `fit`: the data is all there is, and every class has been announced.
+    Fit,
+    /// `partial_fit`: the data continues a stream.
+    PartialFit,
+}
+
+/// How a learner takes the rows of a call. What it takes whole goes to its
+/// [`WholeSetFitting`](super::abilities::WholeSetFitting).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feeding {
+    /// In order, a row at a time.
+    Stream,
+    /// Likewise, but `fit` takes its rows whole, to make several passes.
+    Epochs,
+    /// Each call is one batch, taken whole.
+    Batches,
+    /// It has only `fit`, which takes its rows whole.
+    FitOnly,
+}
+
+impl Feeding {
+    /// Whether the data of `call` is taken whole.
+    pub fn takes_whole(self, call: Call) -> bool {
+        self != Self::Stream && (self != Self::Epochs || call == Call::Fit)
+    }
+}
+
 /// What is known about the data when a learner is built.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
@@ -56,7 +87,7 @@ pub struct Shape {
     pub categorical: Vec<bool>,
 }
 
-/// The parameters of one public learner.
+/// The parameters of one public learner, and what follows from them before any row is seen.
 ///
 /// Implement this under `#[typetag::deserialize(name = "PythonClassName")]`, on a struct whose
 /// `Default` matches the Python signature. That registers the learner everywhere.
@@ -71,21 +102,52 @@ pub trait Settings: Any + Send + Sync {
     /// Whether it offers `output`.
     fn offers(&self, output: Output) -> bool;
 
-    /// Whether a regressor takes several targets per row.
-    fn takes_several_targets(&self) -> bool {
-        false
-    }
-
-    /// Whether it learns from a stream. One that does not has `fit` alone.
-    fn streams(&self) -> bool {
-        true
-    }
-
     /// Refuses parameters that are out of range.
     fn check(&self) -> Result<()>;
 
     /// A learner that has learned nothing. `seed` stands in for a `random_state` of `None`.
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>>;
+
+    /// How it takes the rows of a call.
+    fn feeding(&self) -> Feeding {
+        Feeding::Stream
+    }
+
+    /// Why it cannot start on a stream, under parameters that only suit `fit`.
+    fn stream_obstacle(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The learner that it wraps, such as an ensemble's member. That one must learn row by row,
+    /// and answers the methods below.
+    fn inner(&self) -> Option<&Checked> {
+        None
+    }
+
+    /// Whether a regressor takes several targets per row.
+    fn takes_several_targets(&self) -> bool {
+        self.inner().is_some_and(|inner| inner.settings.takes_several_targets())
+    }
+
+    /// Whether it takes any finite value in any column, and not only counts or codes.
+    fn takes_any_number(&self) -> bool {
+        self.inner().is_none_or(|inner| inner.settings.takes_any_number())
+    }
+
+    /// Why it cannot be merged, if it has a reason of its own.
+    fn merge_obstacle(&self) -> Option<&'static str> {
+        self.inner()?.settings.merge_obstacle()
+    }
+
+    /// Refuses to have `count` classes. With [`Call::Fit`], those are all that there are.
+    fn check_class_count(&self, count: usize, call: Call) -> Result<()> {
+        self.inner().map_or(Ok(()), |inner| inner.settings.check_class_count(count, call))
+    }
+
+    /// Refuses `labels` that its parameters seem to misspell. The caller may know them to be `all`.
+    fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
+        self.inner().map_or(Ok(()), |inner| inner.settings.check_labels(labels, all))
+    }
 }
 
 /// The first three methods of [`Settings`], for a learner that only turns rows into new features.
@@ -133,24 +195,8 @@ impl Spec {
                 Error::Parameter(format!("{name}{}: {cause}", parameter.unwrap_or_default()))
             })?;
         settings.check()?;
-        for name in self.params.values().filter_map(|inner| inner.get("name")?.as_str()) {
-            let inner = Self { name: name.into(), params: Default::default() };
-            inner.settings().map_or(Ok(()), |settings| inner.check_streams(&*settings))?;
-        }
+        settings.inner().map_or(Ok(()), Checked::check_wrappable)?;
         Ok(settings)
-    }
-
-    /// Refuses to stream rows to a learner that has `fit` alone.
-    #[inline]
-    pub fn check_streams(&self, settings: &dyn Settings) -> Result<()> {
-        if settings.streams() {
-            return Ok(());
-        }
-        Err(Error::Unsupported(format!(
-            "{} needs all its rows at once, so it only has fit; \
-             for a stream, use an SGD or AdaGrad learner",
-            self.name
-        )))
     }
 }
 
@@ -163,6 +209,34 @@ pub struct Checked {
     pub spec: Spec,
     /// As checked.
     pub settings: Arc<dyn Settings>,
+}
+
+impl Checked {
+    /// Refuses to stream rows to a learner that has `fit` alone.
+    #[inline]
+    pub fn check_streams(&self) -> Result<()> {
+        if self.settings.feeding() != Feeding::FitOnly {
+            return Ok(());
+        }
+        Err(Error::Unsupported(format!(
+            "{} needs all its rows at once, so it only has fit; \
+             for a stream, use an SGD or AdaGrad learner",
+            self.spec.name
+        )))
+    }
+
+    /// Refuses a learner that another cannot feed row by row.
+    fn check_wrappable(&self) -> Result<()> {
+        self.check_streams()?;
+        if self.settings.feeding() == Feeding::Batches {
+            return Err(Error::Parameter(format!(
+                "estimator must learn a row at a time, and {} does not; \
+                 use scikit-learn's make_pipeline",
+                self.spec.name
+            )));
+        }
+        self.settings.stream_obstacle().map_or(Ok(()), |cause| Err(Error::Parameter(cause.into())))
+    }
 }
 
 impl TryFrom<Spec> for Checked {

@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use super::Model;
 use super::columns::Columns;
+use crate::base::memory;
 use crate::data::batch::{Batch, Example};
 use crate::data::dataset::{Dataset, DatasetBlock, check_weights};
 use crate::data::label::Label;
 use crate::data::rows::{Block, Matrix, Row, Rows, check_values};
-use crate::learn::learner::{Call, Output};
-use crate::learn::settings::{Shape, Task};
+use crate::learn::abilities::{FusedValidation, WholeSetFitting};
+use crate::learn::learner::Output;
+use crate::learn::settings::{Call, Shape, Task};
 use crate::{Error, Result};
 
 /// State up to this size is copied for rolling back, if that is cheaper than a checking pass.
@@ -58,7 +60,8 @@ impl Model {
         before: Option<&mut Predictions>,
     ) -> Result<()> {
         let cheap_to_copy = self.bytes() <= ROLLBACK_BYTES.min(data.matrix.entries());
-        let snapshot = (cheap_to_copy || call == Call::Fit).then(|| self.clone());
+        let snapshot =
+            (cheap_to_copy || call == Call::Fit).then(|| self.try_clone()).transpose()?;
         let outcome = self.learn_call(call, data, declared, before, snapshot.is_some());
         if let (Err(_), Some(snapshot)) = (&outcome, snapshot) {
             *self = snapshot;
@@ -75,21 +78,20 @@ impl Model {
         can_roll_back: bool,
     ) -> Result<()> {
         if call == Call::PartialFit {
-            self.spec().check_streams(self.settings())?;
+            self.spec.check_streams()?;
         }
         let matrix = data.matrix;
         let plain = self.plain_shape(matrix.width(), matrix.precision());
         self.start(Shape { targets: data.target_len(), ..plain })?;
-        let whole = self.learner_mut()?.takes_whole(call) && before.is_none();
+        self.check_thawed()?;
+        let whole = self.settings().feeding().takes_whole(call) && before.is_none();
 
         let (mut classes, mut found) = (self.classes.clone(), Vec::new());
         if self.task() == Task::Classification {
             declared.iter().try_for_each(|label| classes.insert(label).map(drop))?;
             found = data.find_classes(&mut classes)?;
-            let (learner, all) =
-                (&self.started()?.learner, call == Call::Fit || !declared.is_empty());
-            learner.check_classes(classes.labels().len(), call)?;
-            learner.check_labels(classes.labels(), all)?;
+            let all = call == Call::Fit || !declared.is_empty();
+            self.check_classes(classes.labels().len(), call, classes.labels(), all)?;
             data.code_classes(&found, |label| classes.labels().partition_point(|l| l < label));
         }
         let labels = classes.labels();
@@ -113,7 +115,9 @@ impl Model {
         }
         if whole {
             data.code_classes(&found, |label| self.classes.slot(label).unwrap_or_default());
-            self.learner_mut()?.learn_whole(call, &data)?;
+            let fitting = self.learner_mut()?.ability_mut::<dyn WholeSetFitting>();
+            let cause = || Error::Unsupported("this learner takes rows one at a time".into());
+            fitting.ok_or_else(cause)?.learn_whole(call, &data)?;
             self.rows_learned += matrix.len() as u64;
             return Ok(());
         }
@@ -122,26 +126,32 @@ impl Model {
             None => (&mut [], 0),
             Some(before) => {
                 before.columns = self.columns(Output::of_step(self.settings()), labels.len())?;
-                before.values = vec![0.0; matrix.len() * before.columns];
+                before.values = memory::filled(0.0, matrix.len() * before.columns)?;
                 (&mut before.values, before.columns)
             }
         };
-        let screens = self.started()?.learner.screens(matrix, true);
+        let fused = self.started()?.learner.ability::<dyn FusedValidation>();
+        let validates = fused.is_some_and(|learner| learner.validates(matrix, true));
         for rows in matrix.blocks(0..matrix.len()) {
             (data.interrupt)()?;
-            let batch = data.read(rows.clone(), &mut room, !screens)?;
+            let batch = data.read(rows.clone(), &mut room, !validates)?;
             self.started()?.learner.check_rows(batch.rows, rows.start)?;
             let out = &mut out[rows.start * columns..rows.end * columns];
             let check = || check_after_all(matrix, rows.clone(), batch.rows);
-            self.learn_rows(batch, labels, out, screens.then_some(&check))?;
+            self.learn_rows(batch, labels, out, validates.then_some(&check))?;
         }
         Ok(())
     }
 
     #[inline]
     fn check_stream(&self) -> Result<()> {
-        self.spec().check_streams(self.settings())?;
-        self.learner().map_or(Ok(()), |learner| learner.check_stream())
+        self.spec.check_streams()?;
+        let Some(obstacle) = self.settings().stream_obstacle() else { return Ok(()) };
+        let Some(learner) = self.learner() else { return Ok(()) };
+        match learner.ability::<dyn WholeSetFitting>() {
+            Some(fitting) if fitting.has_cleared_obstacle() => Ok(()),
+            _ => Err(Error::Parameter(obstacle.into())),
+        }
     }
 
     fn check_all(&self, data: &Dataset, room: &mut DatasetBlock) -> Result<()> {
@@ -158,15 +168,15 @@ impl Model {
         }
         self.check_thawed()?;
         self.check_new_class(label)?;
-        let slot = self.classes.insert(label)?;
-        self.learner_mut()?.add_class(slot, label);
-        Ok(slot)
+        let slot = self.classes.labels().len();
+        self.classes.check_insert(label)?;
+        self.learner_mut()?.add_class(slot, label)?;
+        self.classes.insert(label)
     }
 
     fn check_new_class(&self, label: &Label) -> Result<()> {
-        let learner = &self.started()?.learner;
-        learner.check_classes(self.classes.labels().len() + 1, Call::PartialFit)?;
-        learner.check_labels(std::slice::from_ref(label), false)
+        let count = self.classes.labels().len() + 1;
+        self.check_classes(count, Call::PartialFit, std::slice::from_ref(label), false)
     }
 
     /// Predicts and learns the next checked rows of a stream, in order. The model must be started.
@@ -184,7 +194,7 @@ impl Model {
         self.learn_rows(batch, labels, before, None)
     }
 
-    /// Rows that are `unchecked` come with their check, to be run if the learner cannot screen them.
+    /// Rows that are `unchecked` come with their check, to be run if the learner cannot validate them.
     fn learn_rows(
         &mut self,
         batch: Batch,
@@ -221,7 +231,8 @@ impl Model {
                 if !skipped(&start) {
                     slots[code(start)] = self.add_class(&labels[code(start)])? as f64;
                     let example = Example { target: &[slots[code(start)]], ..batch.example(start) };
-                    self.learner_mut()?.step(example, &mut []);
+                    let learner = self.learner_mut()?;
+                    example.as_batch(|batch| learner.step(batch, &mut []))?;
                     self.rows_learned += 1;
                 }
                 start = rows.end;
@@ -244,9 +255,10 @@ impl Model {
             raw.resize(if reordering.is_some() { rows.len() * width } else { 0 }, 0.0);
             let own = if reordering.is_some() { &mut raw } else { &mut *out };
             match unchecked {
-                None => self.learner_mut()?.step_batch(run, own),
+                None => self.learner_mut()?.step(run, own)?,
                 Some(check) => {
-                    let taken = self.learner_mut()?.step_unchecked(run, own);
+                    let fused = self.learner_mut()?.ability_mut::<dyn FusedValidation>();
+                    let taken = fused.map_or(0, |learner| learner.step_unchecked(run, own));
                     if taken < rows.len() {
                         check()?;
                         (unchecked, rows.end) = (None, start + taken);
@@ -282,7 +294,7 @@ impl Model {
         };
         let slot = self.classes.slot(label);
         if slot.is_none() && weight > 0.0 {
-            self.classes.clone().insert(label)?;
+            self.classes.check_insert(label)?;
             self.check_new_class(label)?;
         }
         Ok(slot)
@@ -310,7 +322,8 @@ impl Model {
                 Target::Class(label) => &[slot.map_or_else(|| self.add_class(label), Ok)? as f64],
                 Target::Values(values) => values,
             };
-            self.learner_mut()?.step(Example { row, target, weight }, &mut []);
+            let learner = self.learner_mut()?;
+            Example { row, target, weight }.as_batch(|batch| learner.step(batch, &mut []))?;
             self.rows_learned += 1;
         }
         Ok(())

@@ -23,8 +23,11 @@ impl Model {
         [other].into_iter().chain(start).try_for_each(|model| self.check_alike(model))?;
         let Some(shape) = other.shape() else { return Ok(()) };
         if self.started.is_none() {
-            *self = other.clone();
+            *self = other.try_clone()?;
             return Ok(());
+        }
+        if let Some(obstacle) = self.settings().merge_obstacle() {
+            return Err(Error::Unsupported(obstacle.into()));
         }
         let mut start = match start.filter(|start| start.started.is_some()) {
             Some(start) => Cow::Borrowed(start),
@@ -47,7 +50,7 @@ impl Model {
         let mut other = Cow::Borrowed(other);
         align(&mut other, &self.classes)?;
         align(&mut start, &self.classes)?;
-        self.learner_mut()?.merge(&Merge {
+        self.learner_mut()?.merging()?.merge(&Merge {
             other: &*other.started()?.learner,
             start: &*start.started()?.learner,
             rows,
@@ -99,13 +102,14 @@ fn align(model: &mut Cow<Model>, classes: &Classes) -> Result<()> {
     if model.classes.slots() == classes.slots() {
         return Ok(());
     }
+    model.require_copy()?;
     let model = model.to_mut();
     let mut arrivals: Vec<_> = classes.slots().iter().zip(classes.labels()).collect();
     arrivals.sort_unstable();
     let order = arrivals.iter().map(|(_, label)| model.add_class(label));
     let order = order.collect::<Result<Vec<_>>>()?;
     if !order.is_sorted() {
-        model.learner_mut()?.reorder_classes(&order)?;
+        model.learner_mut()?.merging()?.reorder_classes(&order)?;
     }
     model.classes = classes.clone();
     Ok(())

@@ -7,22 +7,22 @@ mod merge;
 pub mod pipeline;
 mod predict;
 mod scorer;
-mod sweep;
 
 use serde::{Deserialize, Serialize};
 
-use crate::compose::ensemble;
+use crate::base::memory;
+use crate::compose::ensemble::Ensemble;
 use crate::data::label::{Classes, Label};
 use crate::data::positive;
 use crate::data::rows::Precision;
+use crate::learn::abilities::Attributes;
 use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Checked, Settings, Shape, Spec, Task};
+use crate::learn::settings::{Call, Checked, Settings, Shape, Spec, Task};
 use crate::learn::value::Value;
 use crate::{Error, Result};
 pub use learn::{Predictions, Target};
 pub use log_options::LogOptions;
 pub use predict::append_room;
-pub use sweep::Sweep;
 
 /// The part of a model that exists once the first rows have given it a shape.
 #[derive(Clone, Serialize, Deserialize)]
@@ -202,7 +202,7 @@ impl Model {
         }
         let changed = Checked::try_from(spec)?;
         if let Some(started) = &mut self.started
-            && !started.learner.retune(&*changed.settings)
+            && !started.learner.retune(&*changed.settings)?
         {
             return Err(Error::Parameter(format!(
                 "{} cannot go on learning with these changed parameters; \
@@ -215,16 +215,38 @@ impl Model {
     }
 
     /// A copy that can only predict.
-    pub fn freeze(&self) -> Self {
+    pub fn freeze(&self) -> Result<Self> {
+        self.require_copy()?;
         let learner = self.learner().map(Learner::freeze);
-        Self { frozen: true, ..self.around(self.spec.clone(), learner) }
+        Ok(Self { frozen: true, ..self.around(self.spec.clone(), learner) })
+    }
+
+    /// A copy, unless it does not fit in memory.
+    pub fn try_clone(&self) -> Result<Self> {
+        self.require_copy().map(|()| self.clone())
+    }
+
+    fn require_copy(&self) -> Result<()> {
+        memory::require(self.bytes(), || "a copy of the model".into())
+    }
+
+    /// Refuses to grow to `count` classes, of which `labels` are still to be checked. With
+    /// [`Call::Fit`] there are no others, and the caller may know `labels` to be `all`.
+    fn check_classes(&self, count: usize, call: Call, labels: &[Label], all: bool) -> Result<()> {
+        self.settings().check_class_count(count, call)?;
+        if count > self.classes.labels().len() {
+            self.started()?.learner.check_growth(count)?;
+        }
+        self.settings().check_labels(labels, all)
     }
 
     /// A copy of each member of an ensemble, as a model of its own. Other models have none.
     pub fn members(&self) -> Result<Vec<Self>> {
-        let Some((spec, members)) = self.learner().and_then(ensemble::members) else {
+        let Some(ensemble) = self.learner().and_then(|own| own.ability::<dyn Ensemble>()) else {
             return Ok(Vec::new());
         };
+        self.require_copy()?;
+        let (spec, members) = ensemble.members();
         let spec = Checked::try_from(spec.clone())?;
         let alone = |member: &dyn Learner| self.around(spec.clone(), Some(member.clone_learner()));
         Ok(members.into_iter().map(alone).collect())
@@ -245,7 +267,10 @@ impl Model {
 
     /// Replaces a fitted attribute.
     pub fn set_attribute(&mut self, name: &str, value: Value) -> Result<()> {
-        self.learner_mut()?.set_attribute(name, value)
+        let attributes = self.learner_mut()?.ability_mut::<dyn Attributes>();
+        attributes
+            .ok_or_else(|| Error::Unsupported(format!("{name} cannot be set")))?
+            .set_attribute(name, value)
     }
 
     #[inline]

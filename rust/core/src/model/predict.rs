@@ -10,6 +10,7 @@ use crate::base::parallel;
 use crate::data::dataset::Interrupt;
 use crate::data::label::Label;
 use crate::data::rows::{Block, Matrix, Row, Rows};
+use crate::learn::abilities::SinglePrecision;
 use crate::learn::learner::Output;
 use crate::learn::settings::Task;
 
@@ -64,8 +65,7 @@ impl Model {
         let width = learner.columns(output);
         let columns = self.reordering(output, labels, width);
         show(columns.as_ref(), width, rows.len(), &mut Vec::new(), out, |raw| {
-            learner.predict_batch(output, rows, raw);
-            Ok(())
+            learner.predict(output, rows, raw)
         })
     }
 
@@ -93,9 +93,16 @@ impl Model {
         out: &mut [f32],
     ) -> Result<()> {
         let learner = &self.started()?.learner;
-        self.each_block(matrix, matrix.block_len(), interrupt, out, |rows, room, _, out| {
+        self.each_block(matrix, matrix.block_len(), interrupt, out, |rows, room, raw, out| {
             let block = matrix.block(rows.clone(), room)?;
-            learner.check_rows(block, rows.start).map(|()| learner.transform_singles(block, out))
+            learner.check_rows(block, rows.start)?;
+            if let Some(learner) = learner.ability::<dyn SinglePrecision>() {
+                return learner.transform_singles(block, out);
+            }
+            raw.resize(out.len(), 0.0);
+            learner.predict(Output::Transform, block, raw)?;
+            out.iter_mut().zip(raw).for_each(|(out, value)| *out = *value as f32);
+            Ok(())
         })
     }
 
@@ -117,7 +124,7 @@ impl Model {
         let (learner, output) = (&self.started()?.learner, self.deciding_output());
         let width = learner.columns(output);
         let mut raw = vec![0.0; rows.len() * width];
-        learner.predict_batch(output, rows, &mut raw);
+        learner.predict(output, rows, &mut raw)?;
         self.best_classes(&raw, width, out);
         Ok(())
     }
@@ -178,7 +185,7 @@ impl Model {
             many.resize(width, 0.0);
             &mut many
         });
-        learner.predict(output, row, out);
+        row.as_rows(|row| learner.predict(output, row, out))?;
         Ok(read(out))
     }
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::data::rows::{Block, Matrix};
-use crate::learn::learner::{Learner, LoneScore, Output};
+use crate::learn::abilities::{ColumnScoring, FusedValidation, LinearScore};
+use crate::learn::learner::{Learner, Output};
 
 /// Columns are multiplied this many rows at a time. Shorter matrices are turned into rows.
 const COLUMN_RUNS: Range<usize> = 16..2048;
@@ -13,17 +14,18 @@ pub struct Scorer<'a> {
     learner: &'a dyn Learner,
     output: Output,
     matrix: &'a Matrix<'a>,
-    by_column: Option<LoneScore<'a>>,
+    by_column: Option<(&'a dyn ColumnScoring, LinearScore)>,
 }
 
 impl<'a> Scorer<'a> {
     pub fn new(learner: &'a dyn Learner, output: Output, matrix: &'a Matrix<'a>) -> Self {
         let has_runs = matrix.is_by_column() && matrix.len() >= COLUMN_RUNS.start;
+        let scoring = learner.ability::<dyn ColumnScoring>().filter(|_| has_runs);
         Self {
             learner,
             output,
             matrix,
-            by_column: has_runs.then(|| learner.lone_score()).flatten(),
+            by_column: scoring.and_then(|scoring| Some((scoring as _, scoring.linear_score()?))),
         }
     }
 
@@ -35,21 +37,19 @@ impl<'a> Scorer<'a> {
     /// Checks the given rows and predicts them, in one pass if the learner can.
     pub fn write(&self, rows: Range<usize>, room: &mut Block, out: &mut [f64]) -> Result<()> {
         let Self { learner, output, matrix, .. } = *self;
-        if let Some(score) = &self.by_column {
+        if let Some((scoring, LinearScore { weights, intercept })) = &self.by_column {
             let scores = &mut out[..rows.len()];
-            scores.fill(score.intercept);
-            return matrix
-                .add_products(rows, &score.weights, scores)
-                .map(|()| (score.link)(output, out));
+            scores.fill(*intercept);
+            return matrix.add_products(rows, weights, scores).map(|()| scoring.link(output, out));
         }
-        if learner.screens(matrix, false)
-            && learner.predict_unchecked(output, matrix.unchecked_block(rows.clone(), room)?, out)
+        if let Some(fused) = learner.ability::<dyn FusedValidation>()
+            && fused.validates(matrix, false)
+            && fused.predict_unchecked(output, matrix.unchecked_block(rows.clone(), room)?, out)
         {
             return Ok(());
         }
         let block = matrix.block(rows.clone(), room)?;
         learner.check_rows(block, rows.start)?;
-        learner.predict_batch(output, block, out);
-        Ok(())
+        learner.predict(output, block, out)
     }
 }

@@ -10,9 +10,9 @@ use onepass_core::data::dataset::Interrupt;
 use onepass_core::encode::Encoded;
 use onepass_core::eval::Evaluator;
 use onepass_core::learn::learner::Output;
-use onepass_core::model::{Model, Sweep, append_room};
+use onepass_core::model::{Model, append_room};
 use onepass_core::{Error, Result};
-use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+use parking_lot::{Mutex, RwLock};
 
 use super::Meter;
 use super::gate::{Prepared, Run};
@@ -112,17 +112,14 @@ pub fn plan<'a>(
     });
 
     let outputs: Vec<_> = lanes.iter().map(|lane| Output::of_step(lane.model.settings())).collect();
-    let mut learned = vec![admitted; lanes.len()];
-    for Team { group, indices, models } in teams(lanes, around.threads) {
-        let (mut sweep, members) = (Sweep::new(models), indices.clone());
-        let stage = plan.settled(&[admitted], move |slot| {
-            let mut outs: Vec<_> =
-                members.iter().map(|&index| slot.predicted[index].write()).collect();
+    let mut learned = Vec::new();
+    for (index, Lane { model, group }) in lanes.iter_mut().enumerate() {
+        learned.push(plan.settled(&[admitted], move |slot| {
+            let out = &mut slot.predicted[index].write();
             parallel::at_most(around.threads, || {
-                learn(&mut sweep, group, &slot.prepared.read(), &mut outs, around.interrupt)
+                learn(model, *group, &slot.prepared.read(), out, around.interrupt)
             })
-        });
-        indices.into_iter().for_each(|index| learned[index] = stage);
+        }));
     }
     for (index, score) in tally.scores.iter_mut().enumerate() {
         let output = outputs[index];
@@ -161,71 +158,29 @@ pub fn require_columns<'a>(
     columns.try_for_each(|column| require_column(&input, column, fields))
 }
 
-/// Models that one stage steps together.
-struct Team<'a> {
-    group: usize,
-    indices: Vec<usize>,
-    models: Vec<&'a mut Model>,
-}
-
-/// Each model alone, unless there are too few threads for that and it gains from a sweep.
-fn teams(lanes: &mut [Lane], threads: usize) -> Vec<Team<'_>> {
-    let mut teams: Vec<Team> = Vec::new();
-    let crowded = lanes.len() >= 2 * threads;
-    for (index, Lane { model, group }) in lanes.iter_mut().enumerate() {
-        let has_room = |team: &Team| {
-            crowded
-                && team.group == *group
-                && team.models.len() < Sweep::WIDTH
-                && Sweep::suits(team.models[0], model)
-        };
-        let place = teams.iter().position(has_room).unwrap_or_else(|| {
-            teams.push(Team { group: *group, indices: Vec::new(), models: Vec::new() });
-            teams.len() - 1
-        });
-        teams[place].indices.push(index);
-        teams[place].models.push(model);
-    }
-    // A sweep costs the same time and memory however few of its lanes are used.
-    let (mut full, few): (Vec<_>, Vec<_>) =
-        teams.into_iter().partition(|team| team.models.len() >= Sweep::WIDTH / 2);
-    for Team { group, indices, models } in few {
-        let alone = |(index, model)| Team { group, indices: vec![index], models: vec![model] };
-        full.extend(indices.into_iter().zip(models).map(alone));
-    }
-    full
-}
-
 fn learn(
-    sweep: &mut Sweep,
+    model: &mut Model,
     group: usize,
     work: &Prepared,
-    outs: &mut [RwLockWriteGuard<Predicted>],
+    out: &mut Predicted,
     interrupt: Interrupt,
 ) -> Result<()> {
-    let (start, batch) = (Instant::now(), work.batch(group, sweep.first().task()));
-    for out in &mut *outs {
-        out.values.clear();
-        out.columns.clear();
-    }
+    let start = Instant::now();
+    let batch = work.batch(group, model.task());
+    out.values.clear();
+    out.columns.clear();
     for run in &work.runs {
-        let columns = step_columns(sweep.first(), run.labels.len())?;
+        let columns = step_columns(model, run.labels.len())?;
         for first in run.steps.clone().step_by(ROWS_PER_CHECK) {
             interrupt()?;
             let steps = first..run.steps.end.min(first + ROWS_PER_CHECK);
-            let mut before: Vec<_> = outs
-                .iter_mut()
-                .map(|out| append_room(&mut out.values, steps.len() * columns))
-                .collect();
-            sweep.learn_block(batch.slice(steps), &run.labels, &mut before)?;
+            let before = append_room(&mut out.values, steps.len() * columns);
+            model.learn_block(batch.slice(steps), &run.labels, before)?;
         }
-        for out in &mut *outs {
-            out.columns.push(columns);
-            work.keep_rows(run, columns, &mut out.values);
-        }
+        out.columns.push(columns);
+        work.keep_rows(run, columns, &mut out.values);
     }
-    let seconds = start.elapsed().as_secs_f64() / outs.len() as f64;
-    outs.iter_mut().for_each(|out| out.seconds = seconds);
+    out.seconds = start.elapsed().as_secs_f64();
     Ok(())
 }
 

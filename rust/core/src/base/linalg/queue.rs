@@ -74,8 +74,8 @@ impl Queue {
     #[inline]
     pub fn prepare(&mut self, triangle: &Triangle) {
         if self.columns.len() != 2 * triangle.groups() {
-            self.columns = Table::grown(2 * triangle.groups());
-            self.rotations = Table::grown(STEPS);
+            self.columns = Table::of_len(2 * triangle.groups());
+            self.rotations = Table::of_len(STEPS);
         }
     }
 

@@ -135,7 +135,7 @@ impl Triangle {
     pub fn push(&mut self, column: impl IntoIterator<Item = f64>, pivot: f64) {
         let (panels, lane) = (self.width / LANES, self.width % LANES);
         if lane == 0 {
-            let tiles = Table::grown(Self::storage(self.width + 1, self.sides).iter().product());
+            let tiles = Table::of_len(Self::storage(self.width + 1, self.sides).iter().product());
             let mut inverse_pivots = std::mem::take(&mut self.inverse_pivots);
             inverse_pivots.resize(self.width + LANES, 0.0);
             let mut wider = Self { width: self.width + 1, tiles, inverse_pivots, ..*self };

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::memory;
 use crate::{Error, Result};
 pub use atomic::AtomicFile;
 pub use lock::PathLock;
@@ -50,14 +51,36 @@ pub trait Stored: Serialize + DeserializeOwned {
 
     /// The bytes that [`Self::save`] would write.
     fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        write(self, &mut bytes).map_err(|error| Error::Format(error.to_string()))?;
-        Ok(bytes)
+        let mut bytes = Growing::default();
+        let written = write(self, &mut bytes);
+        bytes.refusal.map_or(written.map_err(|error| Error::Format(error.to_string())), Err)?;
+        Ok(bytes.written)
     }
 
     /// The reverse of [`Self::to_bytes`].
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
         read(Cursor::new(bytes), Path::new("the data"))
+    }
+}
+
+/// Bytes in memory, as far as they fit.
+#[derive(Default)]
+struct Growing {
+    written: Vec<u8>,
+    refusal: Option<Error>,
+}
+
+impl Write for Growing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.written.try_reserve(bytes.len()).is_err() {
+            self.refusal = Some(memory::refused(2 * self.written.len(), "a copy in memory".into()));
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        self.written.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -3,15 +3,18 @@
 use serde::{Deserialize, Serialize};
 
 use super::recipe::Recipe;
-use super::{class_of, poisson};
+use super::{Ensemble, class_of, poisson};
 use crate::Result;
 use crate::base::parallel;
-use crate::data::batch::{Batch, Example};
+use crate::data::batch::Batch;
 use crate::data::label::Label;
-use crate::data::rows::{Row, Rows};
+use crate::data::rows::Rows;
+use crate::learn::abilities::{Attributes, RowCheck, abilities};
 use crate::learn::adwin::Adwin;
-use crate::learn::learner::{Call, Learner, Lesson, Output};
-use crate::learn::merge::Merge;
+use crate::learn::learner::{Learner, Output};
+use crate::learn::merge::{Merge, Merging};
+use crate::learn::resampling::ResampledBatch;
+use crate::learn::settings::Spec;
 use crate::learn::value::Value;
 
 /// The members' ballots for this many values are held at once.
@@ -82,7 +85,7 @@ impl Member {
     }
 
     /// Predicts and learns the round. `room` receives a voice of 0 or 1 per row, then the ballots.
-    fn play(&mut self, index: usize, round: &Round, room: &mut [f64]) {
+    fn play(&mut self, index: usize, round: &Round, room: &mut [f64]) -> Result<()> {
         let (len, columns) = (round.batch.rows.len(), round.columns);
         let (repeats, ballots) = room.split_at_mut(len);
         repeats.fill(round.plan.poisson_mean);
@@ -95,13 +98,13 @@ impl Member {
             let ballots = &mut ballots[start * columns..end * columns];
             let raw = self.learner.columns(round.output);
             let before = &mut ballots[..repeats.len() * raw];
-            self.learner.take_lesson(Lesson {
+            self.learner.step_resampled(ResampledBatch {
                 batch,
                 repeats,
                 output: round.output,
                 before,
                 after: &mut [],
-            });
+            })?;
             round.plan.ballot.mark(ballots, raw, columns);
             let scales = round.scales.get(start..).unwrap_or_default();
             let worse = self.keep_score(round.plan.ballot, batch, ballots, columns, scales);
@@ -120,6 +123,7 @@ impl Member {
             }
             start = end;
         }
+        Ok(())
     }
 
     /// Returns whether its error was found to have risen.
@@ -177,10 +181,6 @@ impl Bagging {
         })
     }
 
-    pub fn parts(&self) -> (&Recipe, Vec<&dyn Learner>) {
-        (&self.recipe, self.members.iter().map(|member| &*member.learner).collect())
-    }
-
     fn scales(&mut self, batch: Batch) -> Vec<f64> {
         if self.plan.ballot != Ballot::Values || self.plan.drift_delta.is_none() {
             return Vec::new();
@@ -196,7 +196,7 @@ impl Bagging {
         .collect()
     }
 
-    fn step_round(&mut self, batch: Batch, room: &mut [f64], before: &mut [f64]) {
+    fn step_round(&mut self, batch: Batch, room: &mut [f64], before: &mut [f64]) -> Result<()> {
         let (len, columns, scales) =
             (batch.rows.len(), self.columns(Output::Value), self.scales(batch));
         let (recipe, output) = (&self.recipe, self.recipe.output());
@@ -214,14 +214,14 @@ impl Bagging {
         let threads = (values / VALUES_PER_THREAD).clamp(1, parallel::threads());
         let share = count.div_ceil(threads);
         let parts = self.members.chunks_mut(share).zip(room.chunks_mut(share * room_len));
-        let _never_fails = parallel::each(parts.enumerate(), |(part, (members, room))| {
+        parallel::each(parts.enumerate(), |(part, (members, room))| {
             for (offset, (member, room)) in
                 members.iter_mut().zip(room.chunks_mut(room_len)).enumerate()
             {
-                member.play(part * share + offset, &round, room);
+                member.play(part * share + offset, &round, room)?;
             }
             Ok(())
-        });
+        })?;
         self.rows += len as u64;
         if !before.is_empty() {
             let (sums, others) = room[..count * room_len].split_at_mut(room_len);
@@ -232,6 +232,7 @@ impl Bagging {
                 out.iter_mut().zip(sums).for_each(|(out, &sum)| *out = self.mean(sum, voices));
             }
         }
+        Ok(())
     }
 
     #[inline]
@@ -244,17 +245,22 @@ impl Bagging {
     }
 
     /// Visits the `len` ballots of each member that has a vote, and returns how many those are.
-    fn each_ballots(&self, rows: Rows, len: usize, mut visit: impl FnMut(&[f64], f64)) -> f64 {
+    fn each_ballots(
+        &self,
+        rows: Rows,
+        len: usize,
+        mut visit: impl FnMut(&[f64], f64),
+    ) -> Result<f64> {
         let (output, columns) = (self.recipe.output(), self.columns(Output::Value));
         let (mut ballots, mut voices) = (vec![0.0; len], 0.0);
         for member in self.members.iter().filter(|member| member.practised) {
             let raw = member.learner.columns(output);
-            member.learner.predict_batch(output, rows, &mut ballots[..rows.len() * raw]);
+            member.learner.predict(output, rows, &mut ballots[..rows.len() * raw])?;
             self.plan.ballot.mark(&mut ballots, raw, columns);
             voices += 1.0;
             visit(&ballots, voices);
         }
-        voices
+        Ok(voices)
     }
 }
 
@@ -272,11 +278,7 @@ impl Learner for Bagging {
         }
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        example.as_batch(|batch| self.step_batch(batch, before));
-    }
-
-    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         let (len, columns) = (batch.rows.len(), self.columns(Output::Value));
         let per_row = self.members.len() * (1 + columns);
         let at_once = (BALLOT_VALUES / per_row).min(len).max(1);
@@ -284,19 +286,17 @@ impl Learner for Bagging {
             (vec![0.0; at_once * per_row], before.chunks_mut(at_once * columns));
         for start in (0..len).step_by(at_once) {
             let batch = batch.slice(start..len.min(start + at_once));
-            self.step_round(batch, &mut room, befores.next().unwrap_or_default());
+            self.step_round(batch, &mut room, befores.next().unwrap_or_default())?;
         }
+        Ok(())
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
-    }
-
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         out.fill(0.0);
         if output != Output::Spread {
-            let voices = self.each_ballots(rows, out.len(), |ballots, _| add(out, ballots));
-            return out.iter_mut().for_each(|sum| *sum = self.mean(*sum, voices));
+            let voices = self.each_ballots(rows, out.len(), |ballots, _| add(out, ballots))?;
+            out.iter_mut().for_each(|sum| *sum = self.mean(*sum, voices));
+            return Ok(());
         }
         let mut means = vec![0.0; out.len()];
         let voices = self.each_ballots(rows, out.len(), |ballots, voices| {
@@ -305,29 +305,22 @@ impl Learner for Bagging {
                 *mean += gap / voices;
                 *squares += gap * (ballot - *mean);
             }
-        });
+        })?;
         out.iter_mut().for_each(|squares| *squares = (*squares / voices.max(1.0)).sqrt());
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.members.iter().map(|member| size_of::<Member>() + member.learner.bytes()).sum()
     }
 
-    fn add_class(&mut self, slot: usize, label: &Label) {
-        self.recipe.labels.push(label.clone());
-        self.members.iter_mut().for_each(|member| member.learner.add_class(slot, label));
+    fn add_class(&mut self, slot: usize, label: &Label) -> Result<()> {
+        let members = self.members.iter_mut().map(|member| &mut *member.learner);
+        self.recipe.add_class(members.collect(), slot, label)
     }
 
-    fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
-        self.members[0].learner.check_labels(labels, all)
-    }
-
-    fn check_classes(&self, count: usize, call: Call) -> Result<()> {
-        self.recipe.check_classes(&*self.members[0].learner, self.members.len(), count, call)
-    }
-
-    fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
-        self.members[0].learner.check_rows(rows, first_row)
+    fn bytes_with_classes(&self, count: usize) -> Result<usize> {
+        self.members.iter().map(|member| member.learner.bytes_with_classes(count)).sum()
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
@@ -340,6 +333,34 @@ impl Learner for Bagging {
         Box::new(Self { members, recipe: self.recipe.clone(), ..*self })
     }
 
+    abilities!(Attributes, Ensemble, Merging, RowCheck);
+}
+
+impl Attributes for Bagging {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        let each =
+            |read: fn(&Member) -> f64| Value::vector(self.members.iter().map(read).collect());
+        Ok(match name {
+            "estimator_errors_" => {
+                each(|member| member.error / member.weight.max(f64::MIN_POSITIVE))
+            }
+            "estimator_weights_" => each(|member| member.practised.into()),
+            "n_replacements_" => {
+                let counts = self.members.iter().map(|member| member.replacements as i64);
+                Value::Integers(counts.collect(), vec![self.members.len()])
+            }
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl Ensemble for Bagging {
+    fn members(&self) -> (&Spec, Vec<&dyn Learner>) {
+        (self.recipe.spec(), self.members.iter().map(|member| &*member.learner).collect())
+    }
+}
+
+impl Merging for Bagging {
     fn merge(&mut self, merge: &Merge) -> Result<()> {
         let merge = merge.of::<Self>()?;
         if self.plan.drift_delta.is_some() || self.members.len() != merge.other.members.len() {
@@ -349,7 +370,7 @@ impl Learner for Bagging {
         }
         for (index, member) in self.members.iter_mut().enumerate() {
             let merge = merge.part(|bagging| &bagging.members[index]);
-            member.learner.merge(&merge.part(|member| &*member.learner))?;
+            member.learner.merging()?.merge(&merge.part(|member| &*member.learner))?;
             member.practised |= merge.other.practised;
             merge.add(&mut member.weight, |member| member.weight);
             merge.add(&mut member.error, |member| member.error);
@@ -360,22 +381,14 @@ impl Learner for Bagging {
 
     fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
         crate::learn::merge::reorder(&mut self.recipe.labels, order, 1, order.len());
-        self.members.iter_mut().try_for_each(|member| member.learner.reorder_classes(order))
+        self.members
+            .iter_mut()
+            .try_for_each(|member| member.learner.merging()?.reorder_classes(order))
     }
+}
 
-    fn attribute(&self, name: &str) -> Option<Value> {
-        let each =
-            |read: fn(&Member) -> f64| Value::vector(self.members.iter().map(read).collect());
-        match name {
-            "estimator_errors_" => {
-                Some(each(|member| member.error / member.weight.max(f64::MIN_POSITIVE)))
-            }
-            "estimator_weights_" => Some(each(|member| member.practised.into())),
-            "n_replacements_" => {
-                let counts = self.members.iter().map(|member| member.replacements as i64);
-                Some(Value::Integers(counts.collect(), vec![self.members.len()]))
-            }
-            _ => None,
-        }
+impl RowCheck for Bagging {
+    fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
+        self.members[0].learner.check_rows(rows, first_row)
     }
 }

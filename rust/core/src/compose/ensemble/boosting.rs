@@ -5,16 +5,17 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::boosting_rules::{Record, Round, Rule, chance_to_decide};
-use super::class_of;
 use super::poll::{Calibration, Poll};
 use super::recipe::Recipe;
+use super::{Ensemble, class_of};
 use crate::Result;
-use crate::data::batch::{Batch, Example};
+use crate::data::batch::Batch;
 use crate::data::label::Label;
-use crate::data::rows::{Row, Rows};
-use crate::learn::learner::{Call, Learner, Output};
+use crate::data::rows::Rows;
+use crate::learn::abilities::{Attributes, RowCheck, abilities};
+use crate::learn::learner::{Learner, Output};
 use crate::learn::loss::sigmoid;
-use crate::learn::merge::cannot_merge;
+use crate::learn::settings::Spec;
 use crate::learn::value::Value;
 
 /// A round holds about this many predictions of a member.
@@ -51,10 +52,6 @@ impl Boosting {
         })
     }
 
-    pub fn parts(&self) -> (&Recipe, Vec<&dyn Learner>) {
-        (&self.recipe, self.members.iter().map(|member| &**member).collect())
-    }
-
     fn poll(&self, rows: usize) -> Poll {
         Poll::new(rows, self.recipe.classes(), self.rule == Rule::AdaBoostOl)
     }
@@ -65,7 +62,7 @@ impl Boosting {
         records.map(move |(index, record)| record.vote(self.rule, index, classes, row_weight))
     }
 
-    fn step_round(&mut self, batch: Batch, out: &mut [f64]) {
+    fn step_round(&mut self, batch: Batch, out: &mut [f64]) -> Result<()> {
         let (len, classes, output) =
             (batch.rows.len(), self.recipe.classes(), self.recipe.output());
         let (raw, first_row, poll) = (self.members[0].columns(output), self.rows, self.poll(len));
@@ -109,9 +106,9 @@ impl Boosting {
                 Rule::Bbm { edge } => {
                     let table = self.log_factorials.get_or_init(|| log_factorials(count));
                     let importance = chance_to_decide(count - index - 1, edge, table);
-                    round.by_margin(self.rule, importance, &mut **member, record);
+                    round.by_margin(self.rule, importance, &mut **member, record)
                 }
-            }
+            }?;
         }
         let mut shares = round.poll.shares();
         for (row, shares) in shares.chunks_exact_mut(classes).enumerate() {
@@ -119,6 +116,7 @@ impl Boosting {
             self.calibration.step(shares, batch.targets[row] as usize, weight);
         }
         out.copy_from_slice(&shares[..out.len()]);
+        Ok(())
     }
 }
 
@@ -137,11 +135,7 @@ impl Learner for Boosting {
         self.recipe.classes()
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        example.as_batch(|batch| self.step_round(batch, before));
-    }
-
-    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         let (len, classes) = (batch.rows.len(), self.recipe.classes());
         let at_once = (ROUND_VALUES / classes).max(16);
         let mut befores = before.chunks_mut(at_once * classes);
@@ -149,21 +143,18 @@ impl Learner for Boosting {
             self.step_round(
                 batch.slice(start..len.min(start + at_once)),
                 befores.next().unwrap_or_default(),
-            );
+            )?;
         }
+        Ok(())
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
-    }
-
-    fn predict_batch(&self, _: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, _: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let (output, mut poll) = (self.recipe.output(), self.poll(rows.len()));
         let raw = self.members[0].columns(output);
         let mut answers = vec![0.0; rows.len() * raw];
         for ((member, record), vote) in self.members.iter().zip(&self.records).zip(self.votes()) {
             if vote != 0.0 {
-                member.predict_batch(output, rows, &mut answers);
+                member.predict(output, rows, &mut answers)?;
                 for (row, answer) in answers.chunks_exact(raw).enumerate() {
                     poll.cast(row, class_of(answer), vote);
                 }
@@ -176,27 +167,20 @@ impl Learner for Boosting {
         for shares in out.chunks_exact_mut(self.recipe.classes()) {
             self.calibration.apply(shares);
         }
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.members.iter().map(|member| size_of::<Record>() + member.bytes()).sum()
     }
 
-    fn add_class(&mut self, slot: usize, label: &Label) {
-        self.recipe.labels.push(label.clone());
-        self.members.iter_mut().for_each(|member| member.add_class(slot, label));
+    fn add_class(&mut self, slot: usize, label: &Label) -> Result<()> {
+        let members = self.members.iter_mut().map(|member| &mut **member);
+        self.recipe.add_class(members.collect(), slot, label)
     }
 
-    fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
-        self.members[0].check_labels(labels, all)
-    }
-
-    fn check_classes(&self, count: usize, call: Call) -> Result<()> {
-        self.recipe.check_classes(&*self.members[0], self.members.len(), count, call)
-    }
-
-    fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
-        self.members[0].check_rows(rows, first_row)
+    fn bytes_with_classes(&self, count: usize) -> Result<usize> {
+        self.members.iter().map(|member| member.bytes_with_classes(count)).sum()
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
@@ -209,18 +193,27 @@ impl Learner for Boosting {
         })
     }
 
-    cannot_merge!(
-        "each member was trained on the mistakes of those before it, which differ between the \
-         models; feed one model all the rows, or use bagging"
-    );
+    abilities!(Attributes, Ensemble, RowCheck);
+}
 
-    fn attribute(&self, name: &str) -> Option<Value> {
-        match name {
-            "estimator_errors_" => {
-                Some(Value::vector(self.records.iter().map(Record::error).collect()))
-            }
-            "estimator_weights_" => Some(Value::vector(self.votes().collect())),
-            _ => None,
-        }
+impl Attributes for Boosting {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        Ok(match name {
+            "estimator_errors_" => Value::vector(self.records.iter().map(Record::error).collect()),
+            "estimator_weights_" => Value::vector(self.votes().collect()),
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl Ensemble for Boosting {
+    fn members(&self) -> (&Spec, Vec<&dyn Learner>) {
+        (self.recipe.spec(), self.members.iter().map(|member| &**member).collect())
+    }
+}
+
+impl RowCheck for Boosting {
+    fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
+        self.members[0].check_rows(rows, first_row)
     }
 }

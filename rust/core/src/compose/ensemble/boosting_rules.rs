@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::poll::Poll;
 use super::{class_of, poisson};
+use crate::Result;
 use crate::base::simd::take_logarithms;
 use crate::data::batch::Batch;
-use crate::learn::learner::{Learner, Lesson, Output};
+use crate::learn::learner::{Learner, Output};
 use crate::learn::loss::sigmoid;
+use crate::learn::resampling::ResampledBatch;
 
 /// Oza's weight of a row stops here.
 const LARGEST_MEAN: f64 = 1e15;
@@ -88,13 +90,25 @@ pub struct Round<'a> {
 
 impl Round<'_> {
     /// Takes member `index`, whose draws have `key`, through Oza's rule.
-    pub fn oza(&mut self, index: usize, key: u64, learner: &mut dyn Learner, record: &mut Record) {
+    pub fn oza(
+        &mut self,
+        index: usize,
+        key: u64,
+        learner: &mut dyn Learner,
+        record: &mut Record,
+    ) -> Result<()> {
         let Self { batch, output, .. } = *self;
         let (raw, classes) = (learner.columns(output), self.classes as f64);
         self.repeats.copy_from_slice(self.carried);
         poisson::draw(key, self.first_row, self.repeats);
         let (before, after) = (&mut *self.before, &mut *self.after);
-        learner.take_lesson(Lesson { batch, repeats: self.repeats, output, before, after });
+        learner.step_resampled(ResampledBatch {
+            batch,
+            repeats: self.repeats,
+            output,
+            before,
+            after,
+        })?;
 
         let (mut own, votes) = (*record, &mut *self.spare);
         let parts = [(classes - 1.0) / classes, 1.0 / classes];
@@ -115,6 +129,7 @@ impl Round<'_> {
         for (row, (before, &vote)) in before.chunks_exact(raw).zip(&*votes).enumerate() {
             self.poll.cast(row, class_of(before), vote);
         }
+        Ok(())
     }
 
     /// Takes a member through a rule that gives a row an `importance` by its margin so far. The
@@ -125,7 +140,7 @@ impl Round<'_> {
         importance: impl Fn(f64) -> f64,
         learner: &mut dyn Learner,
         record: &mut Record,
-    ) {
+    ) -> Result<()> {
         let Self { batch, output, .. } = *self;
         for (row, &margin) in self.carried.iter().enumerate() {
             let importance = importance(margin);
@@ -133,13 +148,13 @@ impl Round<'_> {
             self.repeats[row] = f64::from(importance >= LEAST_IMPORTANCE && self.spare[row] > 0.0);
         }
         let (weighted, before) = (Batch { weights: Some(self.spare), ..batch }, &mut *self.before);
-        learner.take_lesson(Lesson {
+        learner.step_resampled(ResampledBatch {
             batch: weighted,
             repeats: self.repeats,
             output,
             before,
             after: &mut [],
-        });
+        })?;
 
         for (row, before) in before.chunks_exact(learner.columns(output)).enumerate() {
             let (class, target) = (class_of(before), batch.targets[row] as usize);
@@ -159,6 +174,7 @@ impl Round<'_> {
             }
             record.practised |= self.repeats[row] > 0.0;
         }
+        Ok(())
     }
 }
 

@@ -13,14 +13,11 @@ mod settings;
 
 use crate::learn::learner::Learner;
 use crate::learn::settings::Spec;
-use bagging::Bagging;
-use boosting::Boosting;
 
-/// The parameters of an ensemble's members, and the members. Other learners have none.
-pub fn members(learner: &dyn Learner) -> Option<(&Spec, Vec<&dyn Learner>)> {
-    let bagged = learner.downcast().map(Bagging::parts);
-    let (recipe, members) = bagged.or_else(|| learner.downcast().map(Boosting::parts))?;
-    Some((recipe.spec(), members))
+/// Is made of learners that can stand alone.
+pub trait Ensemble {
+    /// The parameters of the members, and the members.
+    fn members(&self) -> (&Spec, Vec<&dyn Learner>);
 }
 
 /// The class that a member's probabilities or scores name.

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::base::table::MAX_TABLE_BYTES;
+use crate::Result;
+use crate::base::memory;
 use crate::data::label::Label;
-use crate::learn::learner::{Call, Learner, Output};
+use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Checked, Shape, Spec};
-use crate::{Error, Result};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Recipe {
@@ -55,48 +55,37 @@ impl Recipe {
     pub fn build(&self, index: usize, generation: u64) -> Result<Box<dyn Learner>> {
         let seed = xxh3_64_with_seed(&generation.to_le_bytes(), self.key(index));
         let mut member = self.member.settings.build(&self.shape, seed >> 33)?;
-        self.labels.iter().enumerate().for_each(|(slot, label)| member.add_class(slot, label));
+        for (slot, label) in self.labels.iter().enumerate() {
+            member.add_class(slot, label)?;
+        }
         Ok(member)
     }
 
     /// The first `count` members.
     pub fn build_all(&self, count: usize) -> Result<Vec<Box<dyn Learner>>> {
         let first = self.build(0, 0)?;
-        if first.takes_whole(Call::PartialFit) {
-            return Err(Error::Parameter(format!(
-                "estimator must learn row by row, and {} does not; try an SGD or AdaGrad learner",
-                self.spec().name
-            )));
-        }
-        first.check_stream()?;
-        check_size(count, first.bytes())?;
+        let bytes = first.bytes().saturating_mul(count);
+        let members = || format!("an ensemble with n_estimators={count}");
+        memory::check_limit(bytes, members)?;
+        memory::require(bytes, members)?;
         [Ok(first)].into_iter().chain((1..count).map(|index| self.build(index, 0))).collect()
     }
 
-    /// Refuses `classes` classes for `count` members like `member`.
-    pub fn check_classes(
-        &self,
-        member: &dyn Learner,
-        count: usize,
-        classes: usize,
-        call: Call,
+    /// Announces a class to each of `members`, or to none.
+    pub fn add_class(
+        &mut self,
+        members: Vec<&mut dyn Learner>,
+        slot: usize,
+        label: &Label,
     ) -> Result<()> {
-        member.check_classes(classes, call)?;
-        if classes <= self.classes() {
-            return Ok(());
+        // A member grows by filling a new table, which may be larger than it needs yet.
+        let mut bytes = 0;
+        for member in members.iter().filter(|_| slot >= 2) {
+            bytes = member.bytes_with_classes(slot + 1)?.saturating_mul(2).saturating_add(bytes);
         }
-        check_size(count, member.bytes() / self.classes() * classes)
+        memory::require(bytes, || format!("an ensemble of {} classes", slot + 1))?;
+        members.into_iter().try_for_each(|member| member.add_class(slot, label))?;
+        self.labels.push(label.clone());
+        Ok(())
     }
-}
-
-fn check_size(count: usize, bytes: usize) -> Result<()> {
-    if count.saturating_mul(bytes) <= MAX_TABLE_BYTES {
-        return Ok(());
-    }
-    Err(Error::TooLarge(format!(
-        "{count} members of {} MiB each are past the limit of {} GiB; \
-         lower n_estimators, or use fewer features or bits",
-        bytes >> 20,
-        MAX_TABLE_BYTES >> 30
-    )))
 }

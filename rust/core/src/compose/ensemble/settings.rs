@@ -1,5 +1,7 @@
 //! The parameters of the three public classes.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::bagging::{Bagging, BaggingPlan, Ballot};
@@ -33,23 +35,31 @@ impl<'de> Deserialize<'de> for Estimator {
 }
 
 impl Estimator {
+    /// The member, unless it is for another task.
+    fn member(&self, task: Task) -> Option<&Checked> {
+        static DEFAULTS: LazyLock<[Option<Checked>; 2]> = LazyLock::new(|| {
+            [DEFAULT_CLASSIFIER, DEFAULT_REGRESSOR]
+                .map(|name| Spec { name: name.into(), params: Default::default() }.try_into().ok())
+        });
+        let member = self.0.as_ref().or(DEFAULTS[usize::from(task == Task::Regression)].as_ref());
+        member.filter(|member| member.settings.task() == task)
+    }
+
     fn for_task(&self, task: Task) -> Result<Checked> {
         let (default, kind) = match task {
             Task::Regression => (DEFAULT_REGRESSOR, "regressor"),
             _ => (DEFAULT_CLASSIFIER, "classifier"),
         };
-        match &self.0 {
-            None => Spec { name: default.into(), params: Default::default() }.try_into(),
-            Some(member) if member.settings.task() == task => Ok(member.clone()),
-            Some(member) => Err(Error::Parameter(format!(
-                "estimator must be a onepass {kind}, such as {default}; got {}",
-                member.spec.name
-            ))),
-        }
+        self.member(task).cloned().ok_or_else(|| {
+            let name = self.0.as_ref().map_or(default, |given| &given.spec.name);
+            Error::Parameter(format!(
+                "estimator must be a onepass {kind}, such as {default}; got {name}"
+            ))
+        })
     }
 
     fn layout(&self, task: Task) -> Layout {
-        self.for_task(task).map_or(Layout::Hashed, |member| member.settings.layout())
+        self.member(task).map_or(Layout::Hashed, |member| member.settings.layout())
     }
 
     fn check(&self, task: Task, n_estimators: usize) -> Result<()> {
@@ -111,12 +121,8 @@ macro_rules! bagging {
                 matches!(output, Output::$output | Output::Spread)
             }
 
-            fn takes_several_targets(&self) -> bool {
-                self.0
-                    .estimator
-                    .0
-                    .as_ref()
-                    .is_some_and(|member| member.settings.takes_several_targets())
+            fn inner(&self) -> Option<&Checked> {
+                self.0.estimator.member(self.task())
             }
 
             fn check(&self) -> Result<()> {
@@ -192,6 +198,17 @@ impl Settings for OnlineBoostingClassifier {
 
     fn offers(&self, output: Output) -> bool {
         output == Output::Probability
+    }
+
+    fn inner(&self) -> Option<&Checked> {
+        self.estimator.member(self.task())
+    }
+
+    fn merge_obstacle(&self) -> Option<&'static str> {
+        Some(
+            "each member was trained on the mistakes of those before it, which differ between the \
+             models; feed one model all the rows, or use bagging",
+        )
     }
 
     fn check(&self) -> Result<()> {

@@ -157,6 +157,7 @@ impl<'a> Rows<'a> {
     }
 
     /// A run of the rows.
+    #[inline]
     pub fn slice(&self, range: Range<usize>) -> Self {
         match self {
             Self::Dense32(rows) => Self::Dense32(rows.slice(range)),

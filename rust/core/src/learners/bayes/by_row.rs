@@ -4,8 +4,9 @@ use super::schema::padded;
 use crate::base::simd::{LANES, Lanes, Simd, softmax_rows};
 use crate::data::batch::Batch;
 use crate::data::rows::{MAX_MAGNITUDE, Rows};
-use crate::dispatch;
-use crate::learn::learner::{Lesson, Output};
+use crate::learn::learner::Output;
+use crate::learn::resampling::ResampledBatch;
+use crate::{Result, dispatch};
 
 /// Rows are padded about this many vectors at a time.
 const VECTORS_AT_ONCE: usize = 256;
@@ -26,17 +27,17 @@ pub trait ByRow {
         class: usize,
         weight: f64,
         before: &mut [f64],
-    );
+    ) -> Result<()>;
 }
 
-pub fn step_batch(model: &mut impl ByRow, batch: Batch, before: &mut [f64]) {
+pub fn step(model: &mut impl ByRow, batch: Batch, before: &mut [f64]) -> Result<()> {
     let output = Output::Probability;
-    take_lesson(model, Lesson { batch, repeats: &[], output, before, after: &mut [] });
+    step_resampled(model, ResampledBatch { batch, repeats: &[], output, before, after: &mut [] })
 }
 
 /// Rows past the end of the lesson's repeats are learned once.
-pub fn take_lesson(model: &mut impl ByRow, lesson: Lesson) {
-    let Lesson { batch, repeats, before, after, .. } = lesson;
+pub fn step_resampled(model: &mut impl ByRow, lesson: ResampledBatch) -> Result<()> {
+    let ResampledBatch { batch, repeats, before, after, .. } = lesson;
     let (width, classes) = model.sizes();
     let (len, vectors, mut spare) = (batch.rows.len(), width.div_ceil(LANES), Vec::new());
     let before_len = if before.is_empty() { 0 } else { classes };
@@ -44,11 +45,11 @@ pub fn take_lesson(model: &mut impl ByRow, lesson: Lesson) {
     for start in (0..len).step_by(at_once) {
         let part = start..len.min(start + at_once);
         let rows = padded(batch.rows.slice(part.clone()), width, &mut spare);
-        dispatch!(simd => for (index, row) in part.zip(rows.chunks_exact(vectors)) {
+        dispatch!(simd => { for (index, row) in part.zip(rows.chunks_exact(vectors)) {
             let repeats = repeats.get(index).copied().unwrap_or(1.0);
             let weight = (batch.weight(index) * repeats).min(MAX_MAGNITUDE);
             let before = &mut before[index * before_len..][..before_len];
-            model.learn(simd, row, batch.targets[index] as u32 as usize, weight, before);
+            model.learn(simd, row, batch.targets[index] as u32 as usize, weight, before)?;
             if !after.is_empty() {
                 let after = &mut after[index * classes..][..classes];
                 if weight == 0.0 && before_len > 0 {
@@ -57,13 +58,14 @@ pub fn take_lesson(model: &mut impl ByRow, lesson: Lesson) {
                     model.log_joint(simd, row, after);
                 }
             }
-        });
+        } Ok(()) })?;
     }
     normalise(before, classes);
     normalise(after, classes);
+    Ok(())
 }
 
-pub fn predict_batch(model: &impl ByRow, output: Output, rows: Rows, out: &mut [f64]) {
+pub fn predict(model: &impl ByRow, output: Output, rows: Rows, out: &mut [f64]) {
     let (width, classes) = model.sizes();
     let (vectors, mut spare) = (width.div_ceil(LANES), Vec::new());
     let at_once = VECTORS_AT_ONCE.div_ceil(vectors);
@@ -84,33 +86,3 @@ pub fn normalise(values: &mut [f64], classes: usize) {
         dispatch!(simd => softmax_rows(simd, values, classes));
     }
 }
-
-/// The methods of `Learner` that follow from [`ByRow`].
-macro_rules! learner_by_row {
-    () => {
-        fn columns(&self, _: Output) -> usize {
-            self.sizes().1
-        }
-
-        fn step(&mut self, example: $crate::data::batch::Example, before: &mut [f64]) {
-            example.as_batch(|batch| self.step_batch(batch, before));
-        }
-
-        fn step_batch(&mut self, batch: $crate::data::batch::Batch, before: &mut [f64]) {
-            $crate::learners::bayes::by_row::step_batch(self, batch, before);
-        }
-
-        fn take_lesson(&mut self, lesson: $crate::learn::learner::Lesson) {
-            $crate::learners::bayes::by_row::take_lesson(self, lesson);
-        }
-
-        fn predict(&self, output: Output, row: $crate::data::rows::Row, out: &mut [f64]) {
-            row.as_rows(|rows| self.predict_batch(output, rows, out));
-        }
-
-        fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
-            $crate::learners::bayes::by_row::predict_batch(self, output, rows, out);
-        }
-    };
-}
-pub(crate) use learner_by_row;

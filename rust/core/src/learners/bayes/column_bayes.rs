@@ -2,15 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::by_row::{ByRow, learner_by_row};
+use super::by_row::{self, ByRow};
 use super::priors::{PriorRule, Priors};
 use super::schema::Schema;
 use super::statistics::{Smoothing, Statistics};
+use crate::base::memory;
 use crate::base::simd::{Lanes, Simd};
+use crate::data::batch::Batch;
 use crate::data::label::Label;
 use crate::data::rows::Rows;
-use crate::learn::learner::{Call, Learner, Output};
-use crate::learn::merge::Merge;
+use crate::learn::abilities::{Attributes, Retuning, RowCheck, abilities};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::merge::{Merge, Merging};
+use crate::learn::resampling::{ResampledBatch, Resampling};
 use crate::learn::settings::{Settings, Shape};
 use crate::learn::value::Value;
 use crate::{Error, Result};
@@ -47,6 +51,7 @@ impl ColumnBayes {
             Coding::Columns(columns) => Schema::new(shape, columns.iter().copied())?,
             Coding::All(_) => Schema::new(shape, 0..shape.width)?,
         };
+        memory::require(3 * Statistics::bytes_per_class(&schema), || "the model's state".into())?;
         let mut statistics = Statistics::new(&schema, 2);
         if let Coding::All(least) = &coding {
             let sizes = &mut statistics.categories.sizes;
@@ -63,25 +68,23 @@ impl ColumnBayes {
     }
 
     /// A table by class and numeric column.
-    fn numeric_table(&self, cell: impl Fn(usize, usize) -> f64) -> Value {
+    fn numeric_table(&self, cell: impl Fn(usize, usize) -> f64) -> Result<Value> {
         let (classes, cell) = (self.sizes().1, &cell);
         let row = |class| self.schema.numeric().map(move |column| cell(class, column));
-        let values: Vec<f64> = (0..classes).flat_map(row).collect();
-        let shape = vec![classes, values.len() / classes];
-        Value::Doubles(values, shape)
+        Value::array(vec![classes, self.schema.numeric().count()], (0..classes).flat_map(row))
     }
 
     /// For each categorical column, a table by class and code of `cell(count, total, size)`.
-    fn category_tables(&self, cell: impl Fn(f64, f64, f64) -> f64) -> Value {
+    fn category_tables(&self, cell: impl Fn(f64, f64, f64) -> f64) -> Result<Value> {
         let (classes, categories, cell) = (self.sizes().1, &self.statistics.categories, &cell);
         let table = |(column, &size): (usize, &u32)| {
             let row = |class| {
                 let counts = categories.counts(class, column);
                 (0..size).map(move |code| cell(counts.of(code), counts.total, size.into()))
             };
-            Value::Doubles((0..classes).flat_map(row).collect(), vec![classes, size as usize])
+            Value::array(vec![classes, size as usize], (0..classes).flat_map(row))
         };
-        Value::List(categories.sizes.iter().enumerate().map(table).collect())
+        categories.sizes.iter().enumerate().map(table).collect::<Result<_>>().map(Value::List)
     }
 }
 
@@ -104,48 +107,81 @@ impl ByRow for ColumnBayes {
         class: usize,
         weight: f64,
         before: &mut [f64],
-    ) {
+    ) -> Result<()> {
         self.log_joint(simd, row, before);
         if weight > 0.0 {
             self.priors.learn(class, weight);
             self.statistics.learn(simd, &self.schema, row, class, weight);
         }
+        Ok(())
     }
 }
 
 #[typetag::serde(name = "column_bayes")]
 impl Learner for ColumnBayes {
-    learner_by_row!();
+    fn columns(&self, _: Output) -> usize {
+        self.sizes().1
+    }
+
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
+        by_row::step(self, batch, before)
+    }
+
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
+        by_row::predict(self, output, rows, out);
+        Ok(())
+    }
 
     fn bytes(&self) -> usize {
         size_of::<Self>() + self.statistics.bytes()
     }
 
-    fn add_class(&mut self, slot: usize, label: &Label) {
-        self.priors.add_class(label);
+    fn add_class(&mut self, slot: usize, label: &Label) -> Result<()> {
         if slot >= 2 {
+            // A full table doubles.
+            memory::require(2 * self.bytes(), || format!("class number {slot}"))?;
             self.statistics.add_class();
         }
+        self.priors.add_class(label);
+        Ok(())
     }
 
-    fn check_classes(&self, count: usize, call: Call) -> Result<()> {
-        super::check_room(count, Statistics::bytes_per_class(&self.schema))?;
-        self.priors.check_classes(count, call)
+    fn bytes_with_classes(&self, count: usize) -> Result<usize> {
+        let added = count.saturating_sub(self.sizes().1);
+        Ok(self.bytes() + added * Statistics::bytes_per_class(&self.schema))
     }
 
-    fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
-        self.schema.check_rows(rows, first_row)
-    }
+    abilities!(Attributes, Merging, Resampling, Retuning, RowCheck);
+}
 
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let Some(plan) = ColumnPlan::of(settings) else { return false };
-        let fits = plan.coding == self.coding && self.priors.retune(plan.priors);
-        if fits {
-            self.smoothing = plan.smoothing;
-        }
-        fits
+impl Attributes for ColumnBayes {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        let Statistics { gaussians, categories } = &self.statistics;
+        let Smoothing { alpha, floor } = self.smoothing;
+        Ok(match name {
+            "theta_" => self.numeric_table(|class, column| gaussians.normal(class, column).mean)?,
+            "var_" => self.numeric_table(|class, column| {
+                gaussians.normal(class, column).variance + gaussians.floor(floor, column)
+            })?,
+            "epsilon_" => self
+                .schema
+                .numeric()
+                .next()
+                .map_or(Value::Absent, |column| Value::Float(gaussians.floor(floor, column))),
+            "category_count_" => self.category_tables(|count, _, _| count)?,
+            "feature_log_prob_" => self.category_tables(|count, total, size| {
+                ((count + alpha) / (total + alpha * size)).ln()
+            })?,
+            "n_categories_" => Value::Integers(
+                categories.sizes.iter().map(|&size| size.into()).collect(),
+                vec![categories.sizes.len()],
+            ),
+            _ => self.priors.attribute(name),
+        })
     }
+}
 
+impl Merging for ColumnBayes {
     fn merge(&mut self, merge: &Merge) -> Result<()> {
         let merge = merge.of::<Self>()?;
         self.priors.merge(&merge.part(|bayes| &bayes.priors));
@@ -160,25 +196,27 @@ impl Learner for ColumnBayes {
         self.statistics.categories.reorder(order);
         Ok(())
     }
+}
 
-    fn attribute(&self, name: &str) -> Option<Value> {
-        let Statistics { gaussians, categories } = &self.statistics;
-        let Smoothing { alpha, floor } = self.smoothing;
-        Some(match name {
-            "theta_" => self.numeric_table(|class, column| gaussians.normal(class, column).mean),
-            "var_" => self.numeric_table(|class, column| {
-                gaussians.normal(class, column).variance + gaussians.floor(floor, column)
-            }),
-            "epsilon_" => Value::Float(gaussians.floor(floor, self.schema.numeric().next()?)),
-            "category_count_" => self.category_tables(|count, _, _| count),
-            "feature_log_prob_" => self.category_tables(|count, total, size| {
-                ((count + alpha) / (total + alpha * size)).ln()
-            }),
-            "n_categories_" => Value::Integers(
-                categories.sizes.iter().map(|&size| size.into()).collect(),
-                vec![categories.sizes.len()],
-            ),
-            _ => return self.priors.attribute(name),
-        })
+impl Resampling for ColumnBayes {
+    fn step_resampled(&mut self, resampled: ResampledBatch) -> Result<()> {
+        by_row::step_resampled(self, resampled)
+    }
+}
+
+impl Retuning for ColumnBayes {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let Some(plan) = ColumnPlan::of(settings) else { return Ok(false) };
+        let fits = plan.coding == self.coding && self.priors.retune(plan.priors);
+        if fits {
+            self.smoothing = plan.smoothing;
+        }
+        Ok(fits)
+    }
+}
+
+impl RowCheck for ColumnBayes {
+    fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
+        self.schema.check_rows(rows, first_row)
     }
 }

@@ -10,9 +10,6 @@ pub(crate) mod schema;
 mod settings;
 pub(crate) mod statistics;
 
-use crate::base::table::MAX_TABLE_BYTES;
-use crate::{Error, Result};
-
 /// A sum of logarithms that takes few of them, for factors within `1e±150`.
 #[derive(Clone, Copy)]
 struct LogProduct {
@@ -35,18 +32,6 @@ impl LogProduct {
     fn ln(self) -> f64 {
         self.logarithm + self.product.ln()
     }
-}
-
-/// Refuses `classes` classes of `bytes` each, if they pass the limit on a model's size.
-pub(crate) fn check_room(classes: usize, bytes: usize) -> Result<()> {
-    if classes.saturating_mul(bytes) <= MAX_TABLE_BYTES {
-        return Ok(());
-    }
-    Err(Error::TooLarge(format!(
-        "{classes} classes of {} MiB each are past the limit of {} GiB; use fewer features or bits",
-        bytes >> 20,
-        MAX_TABLE_BYTES >> 30
-    )))
 }
 
 /// Moves per-class items: class `slot` takes what `order[slot]` had.

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::label::Label;
-use crate::learn::learner::Call;
 use crate::learn::merge::Merge;
+use crate::learn::settings::Call;
 use crate::learn::value::Value;
 use crate::{Error, Result};
 
@@ -15,6 +15,22 @@ pub enum PriorRule {
     Uniform,
     /// In the order of the sorted labels. Counts stand in until every class has been named.
     Given(Vec<f64>),
+}
+
+impl PriorRule {
+    pub fn check_class_count(&self, count: usize, call: Call) -> Result<()> {
+        match self {
+            Self::Given(given)
+                if count > given.len() || (call == Call::Fit && count < given.len()) =>
+            {
+                Err(Error::Input(format!(
+                    "Number of priors must match number of classes: got {} for {count}",
+                    given.len()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,20 +86,6 @@ impl Priors {
         self.given.is_empty() && self.total > 0.0 && !matches!(self.rule, PriorRule::Uniform)
     }
 
-    pub fn check_classes(&self, count: usize, call: Call) -> Result<()> {
-        match &self.rule {
-            PriorRule::Given(given)
-                if count > given.len() || (call == Call::Fit && count < given.len()) =>
-            {
-                Err(Error::Input(format!(
-                    "Number of priors must match number of classes: got {} for {count}",
-                    given.len()
-                )))
-            }
-            _ => Ok(()),
-        }
-    }
-
     pub fn add_class(&mut self, label: &Label) {
         self.labels.push(label.clone());
         self.counts.resize(self.labels.len().max(2), 0.0);
@@ -121,13 +123,13 @@ impl Priors {
         self.place_given();
     }
 
-    pub fn attribute(&self, name: &str) -> Option<Value> {
+    pub fn attribute(&self, name: &str) -> Value {
         let priors = (0..self.counts.len()).map(|class| self.of(class));
-        Some(Value::vector(match name {
+        Value::vector(match name {
             "class_count_" => self.counts.clone(),
             "class_prior_" => priors.collect(),
             "class_log_prior_" => priors.map(f64::ln).collect(),
-            _ => return None,
-        }))
+            _ => return Value::Absent,
+        })
     }
 }

@@ -9,7 +9,7 @@ use super::priors::PriorRule;
 use super::schema::{CODE_LIMIT, Positions};
 use super::statistics::Smoothing;
 use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Layout, OneOrMany, Settings, Shape, Task, require};
+use crate::learn::settings::{Call, Layout, OneOrMany, Settings, Shape, Task, require};
 use crate::{Error, Result};
 
 /// An `alpha` of 0 becomes this, so that a row that no class explains still has probabilities.
@@ -71,6 +71,14 @@ macro_rules! class {
 
             fn build(&self, shape: &Shape, _: u64) -> Result<Box<dyn Learner>> {
                 self.plan()?.build(shape)
+            }
+
+            fn takes_any_number(&self) -> bool {
+                self.plan().is_ok_and(|plan| plan.takes_any_number())
+            }
+
+            fn check_class_count(&self, count: usize, call: Call) -> Result<()> {
+                self.plan()?.priors.check_class_count(count, call)
             }
         }
     };
@@ -174,6 +182,10 @@ impl BernoulliNB {
 }
 
 impl ColumnPlan {
+    fn takes_any_number(&self) -> bool {
+        matches!(&self.coding, Coding::Columns(codes) if codes.is_empty())
+    }
+
     pub fn of(settings: &dyn Settings) -> Option<Self> {
         let plan = settings.downcast().map(GaussianNB::plan);
         let plan = plan.or_else(|| settings.downcast().map(CategoricalNB::plan));
@@ -186,6 +198,10 @@ impl ColumnPlan {
 }
 
 impl CountPlan {
+    fn takes_any_number(&self) -> bool {
+        matches!(self.events, Events::Bernoulli(Some(_)))
+    }
+
     pub fn of(settings: &dyn Settings) -> Option<Self> {
         let plan = settings.downcast().map(MultinomialNB::plan);
         plan.or_else(|| settings.downcast().map(BernoulliNB::plan))?.ok()

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::Frame;
 use super::screen::{Screen, assign_short};
 use crate::base::linalg::dot;
+use crate::base::memory;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{self, Simd, SimdBase, SimdFloat};
 use crate::base::table::Table;
@@ -78,6 +79,20 @@ impl Centres {
 
     pub fn bytes(&self) -> usize {
         self.unscaled.bytes()
+    }
+
+    /// Refuses unless there is memory for the copies of the centres that searches make.
+    pub fn require_copies(&self) -> Result<()> {
+        memory::require(3 * self.bytes(), || "a working copy of the centres".into())
+    }
+
+    /// [`Self::require_copies`], if a search among `rows` may have to make one.
+    pub fn prepare_for(&self, rows: Rows) -> Result<()> {
+        let is_ready = match rows {
+            Rows::Sparse32(_) | Rows::Sparse64(_) => self.by_feature.get().is_some(),
+            _ => !is_dense_run(rows) || self.screen.get().is_some() || self.frame.get().is_some(),
+        };
+        if is_ready { Ok(()) } else { self.require_copies() }
     }
 
     #[inline(always)]
@@ -266,7 +281,7 @@ impl Centres {
     fn by_feature(&self) -> &[[f64; 8]] {
         self.by_feature.get_or_init(|| {
             let groups = self.count().div_ceil(8);
-            let mut table = Table::<[f64; 8]>::grown(self.width * groups);
+            let mut table = Table::<[f64; 8]>::of_len(self.width * groups);
             for (group, rows) in self.unscaled.chunks(8 * self.width).enumerate() {
                 for (column, out) in table[group..].iter_mut().step_by(groups).enumerate() {
                     let values = rows[column..].iter().step_by(self.width);

@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::base::table::Table;
-use crate::data::batch::Example;
+use crate::data::batch::{Batch, Example};
 use crate::data::dataset::Dataset;
-use crate::data::rows::{Row, Rows};
-use crate::learn::learner::{Call, Learner, Output};
-use crate::learn::settings::Settings;
+use crate::data::rows::Rows;
+use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::settings::{Call, Settings};
 use crate::learn::value::Value;
 use centres::Centres;
 use settings::KMeansSettings;
@@ -54,19 +55,15 @@ impl KMeans {
     }
 }
 
-#[typetag::serde(name = "KMeans")]
-impl Learner for KMeans {
-    fn columns(&self, output: Output) -> usize {
-        if output == Output::Transform { self.centres.count() } else { 1 }
-    }
-
-    fn step(&mut self, example: Example, before: &mut [f64]) {
+impl KMeans {
+    fn step_example(&mut self, example: Example, before: &mut [f64]) -> Result<()> {
         let (centres, count) = (&mut self.centres, self.settings.n_clusters);
         if !self.seeded {
             // Ties go to the lowest centre, so the copies stay idle until a row founds them.
             (0..count).for_each(|centre| centres.place(centre, example.row));
             (self.seeded, self.founding_rows) = (true, self.settings.seeding_rows());
         }
+        example.row.as_rows(|row| centres.prepare_for(row))?;
         let nearest = centres.nearest(example.row);
         before.fill(nearest.0 as f64);
         let mut centre = nearest.0;
@@ -78,68 +75,87 @@ impl Learner for KMeans {
         }
         centres.absorb_one(example.row, example.weight, centre);
         self.steps += 1;
+        Ok(())
+    }
+}
+
+#[typetag::serde(name = "KMeans")]
+impl Learner for KMeans {
+    fn columns(&self, output: Output) -> usize {
+        if output == Output::Transform { self.centres.count() } else { 1 }
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        match output {
-            Output::Transform => row.as_rows(|rows| self.predict_batch(output, rows, out)),
-            Output::Spread => out[0] = self.centres.nearest(row).1.sqrt(),
-            _ => out[0] = self.centres.nearest(row).0 as f64,
-        }
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
+        batch
+            .examples_with(before)
+            .try_for_each(|(example, before)| self.step_example(example, before))
     }
 
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
-        match output {
-            Output::Transform => self.centres.all_distances(rows, out),
-            Output::Spread => self.centres.assign(rows, &mut vec![0; rows.len()], out),
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
+        self.centres.prepare_for(rows)?;
+        match (output, &mut *out) {
+            (Output::Transform, _) => self.centres.all_distances(rows, out),
+            (Output::Spread, _) => self.centres.assign(rows, &mut vec![0; rows.len()], out),
+            (_, [only]) => *only = self.centres.nearest(rows.row(0)).0 as f64,
             _ => {
                 let mut labels = vec![0; rows.len()];
                 self.centres.assign(rows, &mut labels, &mut []);
-                return out.iter_mut().zip(labels).for_each(|(out, label)| *out = label.into());
+                out.iter_mut().zip(labels).for_each(|(out, label)| *out = label.into());
             }
         }
-        crate::dispatch!(_ => out.iter_mut().for_each(|square| *square = square.sqrt()));
+        if output != Output::Value {
+            crate::dispatch!(_ => out.iter_mut().for_each(|square| *square = square.sqrt()));
+        }
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.centres.bytes() + self.labels.as_ref().map_or(0, Table::bytes)
     }
 
-    fn takes_whole(&self, _call: Call) -> bool {
-        true
-    }
-
-    fn learn_whole(&mut self, call: Call, data: &Dataset) -> Result<()> {
-        match call {
-            Call::Fit => self.fit(data),
-            Call::PartialFit => self.partial_fit(data),
-        }
-    }
-
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let keeps_count = |new: &&KMeansSettings| new.n_clusters == self.centres.count();
-        let new = settings.downcast::<KMeansSettings>().filter(keeps_count);
-        new.map(|new| self.settings = new.kept()).is_some()
-    }
-
     fn freeze(&self) -> Box<dyn Learner> {
         Box::new(Self::new(self.settings.clone(), self.centres.clone(), self.seed))
     }
 
-    fn attribute(&self, name: &str) -> Option<Value> {
+    abilities!(Attributes, Retuning, WholeSetFitting);
+}
+
+impl Attributes for KMeans {
+    fn attribute(&self, name: &str) -> Result<Value> {
         let shape = vec![self.centres.count(), self.centres.width()];
-        match name {
-            "cluster_centers_" => Some(Value::Doubles(self.centres.to_vec(), shape)),
-            "labels_" => self.labels.as_ref().map(|labels| {
+        Ok(match name {
+            "cluster_centers_" => Value::array(
+                shape,
+                (0..self.centres.count()).flat_map(|at| self.centres.centre(at)),
+            )?,
+            "labels_" => self.labels.as_ref().map_or(Value::Absent, |labels| {
                 Value::Integers(
                     labels.iter().map(|&label| label.into()).collect(),
                     vec![labels.len()],
                 )
             }),
-            "inertia_" => self.inertia.map(Value::Float),
-            "n_iter_" => self.passes.map(|passes| Value::Integer(passes as i64)),
-            "n_steps_" => Some(Value::Integer(self.steps as i64)),
-            _ => None,
+            "inertia_" => self.inertia.map_or(Value::Absent, Value::Float),
+            "n_iter_" => self.passes.map_or(Value::Absent, |passes| Value::Integer(passes as i64)),
+            "n_steps_" => Value::Integer(self.steps as i64),
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl Retuning for KMeans {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let keeps_count = |new: &&KMeansSettings| new.n_clusters == self.centres.count();
+        let new = settings.downcast::<KMeansSettings>().filter(keeps_count);
+        Ok(new.map(|new| self.settings = new.kept()).is_some())
+    }
+}
+
+impl WholeSetFitting for KMeans {
+    fn learn_whole(&mut self, call: Call, data: &Dataset) -> Result<()> {
+        self.centres.require_copies()?;
+        match call {
+            Call::Fit => self.fit(data),
+            Call::PartialFit => self.partial_fit(data),
         }
     }
 }

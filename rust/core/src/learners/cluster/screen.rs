@@ -35,7 +35,7 @@ impl Screen {
             1.0 / linalg::power_of_two(frame.norms.iter().fold(0.0, |a, &b| b.max(a)).sqrt());
         let lanes = dispatch!(simd => lanes(simd));
         let (strip, padded) = (2 * lanes, count.next_multiple_of(lanes));
-        let mut strips = Table::<f32>::grown(padded * width);
+        let mut strips = Table::<f32>::of_len(padded * width);
         for (rows, out) in frame.centres.chunks(strip * width).zip(strips.chunks_mut(strip * width))
         {
             let stride = out.len() / width;
@@ -73,7 +73,7 @@ impl Screen {
         // Long rows would push the centres out of the cache, unless those are larger still.
         let tiles = ((1 << 12) / width).max(padded / 32).clamp(1, GROUP_ROWS / TILE_ROWS);
         let most = labels.len().min(tiles * TILE_ROWS);
-        let mut room = Table::<f32>::grown(most * (pitch + padded));
+        let mut room = Table::<f32>::of_len(most * (pitch + padded));
         let (singles, scores) = room.split_at_mut(most * pitch);
         // A group's tiles fetch the next group between them.
         let strips = dispatch!(simd => padded.div_ceil(2 * lanes(simd)));

@@ -7,7 +7,7 @@ use super::KMeans;
 use super::centres::Centres;
 use crate::data::rows::Row;
 use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Layout, Settings, Shape, Task, require};
+use crate::learn::settings::{Feeding, Layout, Settings, Shape, Task, require};
 use crate::learners::minibatch::GivenRows;
 use crate::{Error, Result};
 
@@ -120,6 +120,10 @@ impl Settings for KMeansSettings {
             require("n_init", count, 1..)?;
         }
         require("reassignment_ratio", self.reassignment_ratio, 0.0..)
+    }
+
+    fn feeding(&self) -> Feeding {
+        Feeding::Batches
     }
 
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::centers::{Centers, Room};
 use super::function::Kernel;
 use crate::base::linalg::{SMALLEST_PIVOT, Triangle, dot};
+use crate::base::memory;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{LANES, Lanes, Select, SimdBase, padded};
 use crate::data::rows::{MAX_MAGNITUDE, Rows};
@@ -67,21 +68,27 @@ impl Basis {
     }
 
     /// If more than `threshold(k(x, x))` of the squared length of `x` lies outside the span, makes
-    /// it a centre and returns its new coordinate.
+    /// it a centre and returns its new coordinate. There is then memory for a second factor to grow.
     pub fn offer(
         &mut self,
         x: &[f64],
         coordinates: &[f64],
         threshold: impl Fn(f64) -> f64,
-    ) -> Option<f64> {
+    ) -> Result<Option<f64>> {
         let whole = self.kernel.diagonal(x);
         let outside = whole - dot(coordinates, coordinates);
-        (outside > threshold(whole).max(SMALLEST_PIVOT)).then(|| {
-            self.gram.push(coordinates.iter().zip(&self.scales).map(|(c, s)| c * s), outside);
-            self.scales.push(1.0 / outside.sqrt());
-            self.centers.set(self.len(), x);
-            outside.sqrt().min(MAX_MAGNITUDE)
-        })
+        let is_novel = outside > threshold(whole).max(SMALLEST_PIVOT);
+        if !is_novel {
+            return Ok(None);
+        }
+        let count = self.len() + 1;
+        memory::require(2 * (self.gram.bytes() + self.centers.bytes()), || {
+            format!("a model of {count} centres")
+        })?;
+        self.centers.set(self.len(), x)?;
+        self.gram.push(coordinates.iter().zip(&self.scales).map(|(c, s)| c * s), outside);
+        self.scales.push(1.0 / outside.sqrt());
+        Ok(Some(outside.sqrt().min(MAX_MAGNITUDE)))
     }
 
     /// Turns weights on the coordinates into coefficients of the centres.

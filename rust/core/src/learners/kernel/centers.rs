@@ -111,10 +111,10 @@ impl<T: Real> Centers<T> {
 
     /// Replaces point `index`, or adds one if that is the next.
     #[inline]
-    pub fn set(&mut self, index: usize, point: &[f64]) {
+    pub fn set(&mut self, index: usize, point: &[f64]) -> Result<()> {
         let start = self.start(index);
         if start >= self.values.len() {
-            let mut values = Table::grown(2 * self.values.len());
+            let mut values = Table::zeros(&[2, self.values.len()])?;
             values[..start].copy_from_slice(&self.values);
             self.values = values;
         }
@@ -122,6 +122,7 @@ impl<T: Real> Centers<T> {
             *stored = T::of(value);
         }
         self.len = self.len.max(index + 1);
+        Ok(())
     }
 
     /// The features of point `index`.
@@ -134,17 +135,17 @@ impl<T: Real> Centers<T> {
     }
 
     /// A copy in single precision.
-    pub fn to_singles(&self) -> Centers<f32> {
-        let values = Table::grown(Centers::<f32>::GROUP * self.width);
-        let mut copy = Centers { width: self.width, len: 0, values };
-        (0..self.len).for_each(|index| copy.set(index, &self.point(index).collect::<Vec<_>>()));
-        copy
+    pub fn to_singles(&self) -> Result<Centers<f32>> {
+        let mut copy = Centers::new(self.width)?;
+        for index in 0..self.len {
+            copy.set(index, &self.point(index).collect::<Vec<_>>())?;
+        }
+        Ok(copy)
     }
 
     /// A row per point.
-    pub fn to_value(&self) -> Value {
-        let values = (0..self.len).flat_map(|index| self.point(index)).collect();
-        Value::Doubles(values, vec![self.len, self.width])
+    pub fn to_value(&self) -> Result<Value> {
+        Value::array(vec![self.len, self.width], (0..self.len).flat_map(|index| self.point(index)))
     }
 
     /// [`Self::pitch`] sums for each row. A row's sums do not depend on the rows beside it.

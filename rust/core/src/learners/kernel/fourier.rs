@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::centers::{self, Centers, Room};
 use super::function::{KernelName, KernelSettings};
+use crate::base::memory;
 use crate::base::random::Random;
 use crate::base::simd::{Simd, SimdBase, SimdFloat};
 use crate::base::table::Table;
-use crate::data::batch::{Batch, Example};
-use crate::data::rows::{Real, Row, Rows};
+use crate::data::batch::Batch;
+use crate::data::rows::{Real, Rows};
+use crate::learn::abilities::{Attributes, Retuning, SinglePrecision, abilities};
 use crate::learn::learner::{Learner, Output};
-use crate::learn::merge::Merge;
+use crate::learn::merge::{Merge, Merging};
 use crate::learn::settings::{Settings, Shape, require, transformer_methods};
 use crate::learn::value::Value;
 use crate::{Error, Result, dispatch};
@@ -65,7 +67,7 @@ impl Settings for FourierSettings {
                 KernelName::Rbf => (2.0 * gamma).sqrt() * random.normal(),
                 _ => gamma * (PI * (random.uniform() - 0.5)).tan(),
             });
-            frequencies.set(index, &frequency);
+            frequencies.set(index, &frequency)?;
             phases.push(random.uniform());
         }
         Ok(Box::new(Fourier {
@@ -95,7 +97,7 @@ struct Waves<T: Real> {
 
 impl<T: Real> Waves<T> {
     fn new(frequencies: Centers<T>, phases: impl IntoIterator<Item = f64>) -> Self {
-        let mut padded = Table::grown(frequencies.pitch());
+        let mut padded = Table::of_len(frequencies.pitch());
         padded.iter_mut().zip(phases).for_each(|(slot, phase)| *slot = T::of(phase));
         Self { frequencies, phases: padded }
     }
@@ -120,54 +122,59 @@ impl Learner for Fourier {
         self.waves.frequencies.len()
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        example.as_batch(|batch| self.step_batch(batch, before));
-    }
-
-    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         if !before.is_empty() {
-            self.predict_batch(Output::Transform, batch.rows, before);
+            self.waves.transform(batch.rows, before);
         }
+        Ok(())
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
-    }
-
-    fn predict_batch(&self, _output: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, _output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         self.waves.transform(rows, out);
-    }
-
-    fn transform_singles(&self, rows: Rows, out: &mut [f32]) {
-        let Waves { frequencies, phases } = &self.waves;
-        let narrowed = || Waves::new(frequencies.to_singles(), phases.iter().copied());
-        self.singles.get_or_init(narrowed).transform(rows, out);
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.waves.frequencies.bytes() + self.waves.phases.bytes()
     }
 
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        settings.downcast() == Some(&self.settings)
-    }
+    abilities!(Attributes, Merging, Retuning, SinglePrecision);
+}
 
+impl Attributes for Fourier {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        let count = self.waves.frequencies.len();
+        Ok(match name {
+            "components_" => self.waves.frequencies.to_value()?,
+            "random_offset_" => {
+                Value::vector(self.waves.phases[..count].iter().map(|turns| turns * TAU).collect())
+            }
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl Merging for Fourier {
     fn merge(&mut self, merge: &Merge) -> Result<()> {
         if *merge.of::<Self>()?.other.waves.phases == *self.waves.phases {
             return Ok(());
         }
         Err(Error::Unsupported("the random features differ; give all one random_state".into()))
     }
+}
 
-    fn attribute(&self, name: &str) -> Option<Value> {
-        let count = self.waves.frequencies.len();
-        match name {
-            "components_" => Some(self.waves.frequencies.to_value()),
-            "random_offset_" => Some(Value::vector(
-                self.waves.phases[..count].iter().map(|turns| turns * TAU).collect(),
-            )),
-            _ => None,
-        }
+impl Retuning for Fourier {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        Ok(settings.downcast() == Some(&self.settings))
+    }
+}
+
+impl SinglePrecision for Fourier {
+    fn transform_singles(&self, rows: Rows, out: &mut [f32]) -> Result<()> {
+        let Waves { frequencies, phases } = &self.waves;
+        let narrowed = || Ok(Waves::new(frequencies.to_singles()?, phases.iter().copied()));
+        memory::cached(&self.singles, narrowed)?.transform(rows, out);
+        Ok(())
     }
 }
 

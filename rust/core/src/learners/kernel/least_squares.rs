@@ -14,8 +14,9 @@ use super::function::{KernelName, kernel_of};
 use super::recent::Recent;
 use crate::Result;
 use crate::base::linalg::QUEUE_ROWS;
-use crate::data::batch::{Batch, Example};
-use crate::data::rows::{Dense, Row, Rows};
+use crate::data::batch::Batch;
+use crate::data::rows::{Dense, Rows};
+use crate::learn::abilities::{Attributes, Retuning, abilities};
 use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Layout, Settings, Shape, Task, require};
 use crate::learn::value::Value;
@@ -124,11 +125,7 @@ impl Learner for KernelRls {
         self.filter.problem().targets()
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        example.as_batch(|batch| self.step_batch(batch, before));
-    }
-
-    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         self.expansions.take();
         let (len, columns) = (batch.rows.len(), before.len() / batch.rows.len().max(1));
         let [dense, joined] = &mut self.spare;
@@ -143,14 +140,18 @@ impl Learner for KernelRls {
             let has_room = Some(self.basis.len() as i64) != self.settings.budget;
             let nu = if self.basis.len() == 0 { 0.0 } else { self.settings.nu };
             let candidates = rows.clone().zip(values.chunks_exact(pitch));
-            let center = candidates.take_while(|_| has_room).find_map(|(index, coordinates)| {
+            let mut center = None;
+            for (index, coordinates) in candidates.take_while(|_| has_room) {
                 let x = batch.rows.row(index).to_dense(self.basis.centers.width(), dense);
-                let own =
-                    self.basis.offer(x, coordinates, |whole| nu.max(LEAST_NOVELTY * whole))?;
-                joined.clear();
-                joined.extend(coordinates[..self.basis.len() - 1].iter().chain([&own]));
-                Some(index)
-            });
+                if let Some(own) =
+                    self.basis.offer(x, coordinates, |whole| nu.max(LEAST_NOVELTY * whole))?
+                {
+                    joined.clear();
+                    joined.extend(coordinates[..self.basis.len() - 1].iter().chain([&own]));
+                    center = Some(index);
+                    break;
+                }
+            }
 
             let mut learn =
                 |filter: &mut Filter, rows: Range<usize>, values: &[f64], width: usize| {
@@ -167,38 +168,42 @@ impl Learner for KernelRls {
             }
             start = center.map_or(rows.end, |index| index + 1);
         }
+        Ok(())
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
-    }
-
-    fn predict_batch(&self, _output: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, _output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let columns = self.expansions().iter().map(|e| (e.weights.as_flattened(), e.intercept));
         self.recent.expand(&self.basis.kernel, rows, &self.basis.centers, columns, out);
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.basis.bytes() + self.filter.bytes()
     }
 
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let Some(&new) = settings.downcast::<KernelRlsSettings>() else { return false };
+    abilities!(Attributes, Retuning);
+}
+
+impl Attributes for KernelRls {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        Ok(match name {
+            "centers_" => self.basis.centers.to_value()?,
+            "dual_coef_" => weights_value(self.expansions(), self.basis.len()),
+            "intercept_" => intercepts_value(self.expansions()),
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl Retuning for KernelRls {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let Some(&new) = settings.downcast::<KernelRlsSettings>() else { return Ok(false) };
         let fits =
             new == KernelRlsSettings { nu: new.nu, forgetting: new.forgetting, ..self.settings };
         if fits {
             self.settings = new;
             self.filter.set_forgetting(new.forgetting);
         }
-        fits
-    }
-
-    fn attribute(&self, name: &str) -> Option<Value> {
-        match name {
-            "centers_" => Some(self.basis.centers.to_value()),
-            "dual_coef_" => Some(weights_value(self.expansions(), self.basis.len())),
-            "intercept_" => Some(intercepts_value(self.expansions())),
-            _ => None,
-        }
+        Ok(fits)
     }
 }

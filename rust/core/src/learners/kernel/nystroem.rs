@@ -7,11 +7,12 @@ use super::centers::{self, Centers, Room};
 use super::function::{KernelName, kernel_of};
 use super::recent::Recent;
 use crate::base::simd;
-use crate::data::batch::{Batch, Example};
+use crate::data::batch::Batch;
 use crate::data::dataset::{Dataset, DatasetBlock};
 use crate::data::rows::{Row, Rows};
-use crate::learn::learner::{Call, Learner, Output};
-use crate::learn::settings::{Settings, Shape, require, transformer_methods};
+use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::settings::{Call, Feeding, Settings, Shape, require, transformer_methods};
 use crate::learn::value::Value;
 use crate::{Result, dispatch};
 
@@ -45,6 +46,10 @@ impl Settings for NystroemSettings {
 
     fn check(&self) -> Result<()> {
         kernel_of!(self).build(1).and(require("n_components", self.n_components, 1..))
+    }
+
+    fn feeding(&self) -> Feeding {
+        Feeding::Epochs
     }
 
     fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
@@ -85,8 +90,10 @@ impl Nystroem {
             let batch = data.block(rows.clone(), &mut block)?;
             let chosen = (0..rows.len()).filter(|&index| batch.weight(index) > 0.0);
             for index in chosen.take(self.count() - sample.len()) {
-                sample
-                    .set(sample.len(), batch.rows.row(index).to_dense(sample.width(), &mut dense));
+                sample.set(
+                    sample.len(),
+                    batch.rows.row(index).to_dense(sample.width(), &mut dense),
+                )?;
                 numbers.push((rows.start + index) as i64);
             }
         }
@@ -100,33 +107,68 @@ impl Learner for Nystroem {
         self.count()
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        example.as_batch(|batch| self.step_batch(batch, before));
-    }
-
-    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         let (len, columns) = (batch.rows.len(), before.len() / batch.rows.len().max(1));
         let (mut room, mut dense, mut index) = (Room::default(), Vec::new(), 0);
         while index < len && self.basis.len() < self.count() {
             let coordinates = self.basis.coordinates(batch.rows.slice(index..index + 1), &mut room);
             write_padded(coordinates, &mut before[index * columns..][..columns]);
             let x = batch.rows.row(index).to_dense(self.basis.centers.width(), &mut dense);
-            if self.basis.offer(x, coordinates, |whole| STREAM_NOVELTY * whole).is_some() {
+            if self.basis.offer(x, coordinates, |whole| STREAM_NOVELTY * whole)?.is_some() {
                 self.row_numbers.push(self.rows + index as i64);
             }
             index += 1;
         }
         if columns > 0 {
             let (rest, out) = (batch.rows.slice(index..len), &mut before[index * columns..]);
-            self.predict_batch(Output::Transform, rest, out);
+            self.predict(Output::Transform, rest, out)?;
         }
         self.rows += len as i64;
+        Ok(())
     }
 
-    fn takes_whole(&self, call: Call) -> bool {
-        call == Call::Fit
+    fn predict(&self, _output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
+        let pitch = self.basis.centers.pitch();
+        self.recent.with_room(rows, false, |room| {
+            for (range, rows) in centers::chunks(rows) {
+                let outs = out[range.start * self.count()..].chunks_exact_mut(self.count());
+                for (row, out) in self.basis.coordinates(rows, room).chunks_exact(pitch).zip(outs) {
+                    write_padded(row, out);
+                }
+            }
+        });
+        Ok(())
     }
 
+    fn bytes(&self) -> usize {
+        self.basis.bytes()
+    }
+
+    abilities!(Attributes, Retuning, WholeSetFitting);
+}
+
+impl Attributes for Nystroem {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        let len = self.basis.len();
+        Ok(match name {
+            "components_" => self.basis.centers.to_value()?,
+            "component_indices_" => Value::Integers(self.row_numbers.clone(), vec![len]),
+            "normalization_" => {
+                let values = (0..self.count()).flat_map(|index| self.basis.coefficients_of(index));
+                Value::array(vec![self.count(), len], values)?
+            }
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl Retuning for Nystroem {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        Ok(settings.downcast() == Some(&self.settings))
+    }
+}
+
+impl WholeSetFitting for Nystroem {
     /// Admits the sample in the order of a Cholesky factorisation with pivoting.
     fn learn_whole(&mut self, _call: Call, data: &Dataset) -> Result<()> {
         let ((sample, numbers), kernel) = (self.sample(data)?, self.basis.kernel);
@@ -144,7 +186,7 @@ impl Learner for Nystroem {
             outside[next] = 0.0;
             let coordinates =
                 Row::Dense64(&x).as_rows(|row| self.basis.coordinates(row, &mut other_room));
-            let Some(own) = self.basis.offer(&x, coordinates, |_| least) else { continue };
+            let Some(own) = self.basis.offer(&x, coordinates, |_| least)? else { continue };
             self.row_numbers.push(numbers[next]);
             let values = Row::Dense64(&x).as_rows(|row| kernel.between(row, &sample, &mut room));
             dispatch!(simd => for (column, coordinate) in columns.iter().zip(coordinates) {
@@ -156,43 +198,6 @@ impl Learner for Nystroem {
         }
         self.rows = data.matrix.len() as i64;
         Ok(())
-    }
-
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
-    }
-
-    fn predict_batch(&self, _output: Output, rows: Rows, out: &mut [f64]) {
-        let pitch = self.basis.centers.pitch();
-        self.recent.with_room(rows, false, |room| {
-            for (range, rows) in centers::chunks(rows) {
-                let outs = out[range.start * self.count()..].chunks_exact_mut(self.count());
-                for (row, out) in self.basis.coordinates(rows, room).chunks_exact(pitch).zip(outs) {
-                    write_padded(row, out);
-                }
-            }
-        });
-    }
-
-    fn bytes(&self) -> usize {
-        self.basis.bytes()
-    }
-
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        settings.downcast() == Some(&self.settings)
-    }
-
-    fn attribute(&self, name: &str) -> Option<Value> {
-        let len = self.basis.len();
-        match name {
-            "components_" => Some(self.basis.centers.to_value()),
-            "component_indices_" => Some(Value::Integers(self.row_numbers.clone(), vec![len])),
-            "normalization_" => {
-                let values = (0..self.count()).flat_map(|index| self.basis.coefficients_of(index));
-                Some(Value::Doubles(values.collect(), vec![self.count(), len]))
-            }
-            _ => None,
-        }
     }
 }
 

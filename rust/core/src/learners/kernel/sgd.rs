@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use super::centers::{Centers, check_fits};
 use super::function::{Kernel, KernelName, kernel_of};
 use super::recent::Recent;
-use crate::base::simd;
-use crate::data::batch::Example;
+use crate::base::{memory, simd};
+use crate::data::batch::{Batch, Example};
 use crate::data::label::Label;
-use crate::data::rows::{MAX_MAGNITUDE, Row, Rows};
+use crate::data::rows::{MAX_MAGNITUDE, Rows};
+use crate::learn::abilities::{Attributes, Retuning, abilities};
 use crate::learn::learner::{Learner, Output};
 use crate::learn::loss::{AnyLoss, Loss, LossName};
 use crate::learn::schedule::{Schedule, ScheduleName, without_overshoot};
@@ -198,13 +199,8 @@ impl Rule {
     }
 }
 
-#[typetag::serde(name = "kernel_sgd")]
-impl Learner for KernelSgd {
-    fn columns(&self, output: Output) -> usize {
-        output.columns_for(self.columns.len())
-    }
-
-    fn step(&mut self, example: Example, before: &mut [f64]) {
+impl KernelSgd {
+    fn step_example(&mut self, example: Example, before: &mut [f64]) -> Result<()> {
         let (rule, [dense, scores]) = (&self.rule, &mut self.spare);
         let values =
             example.row.as_rows(|row| self.recent.between(&rule.kernel, row, &self.centers));
@@ -235,7 +231,7 @@ impl Learner for KernelSgd {
         }
         let changes = scores;
         if changes.iter().all(|&change| change == 0.0) {
-            return;
+            return Ok(());
         }
 
         let nearest = rule.merge_from.and_then(|least| {
@@ -243,37 +239,57 @@ impl Learner for KernelSgd {
                 values[..self.centers.len()].iter().enumerate().filter(|(_, k)| **k >= least);
             near.reduce(|best, next| if next.1 > best.1 { next } else { best }).map(|best| best.0)
         });
-        let index = nearest.unwrap_or_else(|| {
-            let index = rule.budget.map_or(self.stored, |budget| self.stored % budget);
-            self.centers.set(index, x);
+        let index =
+            nearest.unwrap_or(rule.budget.map_or(self.stored, |budget| self.stored % budget));
+        if nearest.is_none() {
+            if index == self.centers.pitch() {
+                // A full list of coefficients doubles.
+                memory::require_values::<f64>(2 * index * self.columns.len())?;
+            }
+            self.centers.set(index, x)?;
             self.stored += 1;
-            index
-        });
+        }
         for (column, &change) in self.columns.iter_mut().zip(&*changes) {
             column.coefficients.resize(self.centers.pitch(), 0.0);
             let kept = if nearest.is_some() { column.coefficients[index] } else { 0.0 };
             column.coefficients[index] = kept + change;
             column.intercept += f64::from(rule.fit_intercept) * change;
         }
+        Ok(())
+    }
+}
+
+#[typetag::serde(name = "kernel_sgd")]
+impl Learner for KernelSgd {
+    fn columns(&self, output: Output) -> usize {
+        output.columns_for(self.columns.len())
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
+        batch
+            .examples_with(before)
+            .try_for_each(|(example, before)| self.step_example(example, before))
     }
 
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let columns = self.columns.iter().map(|c| (&c.coefficients[..], c.intercept));
         self.recent.expand(&self.rule.kernel, rows, &self.centers, columns, out);
         if output == Output::Probability {
             self.rule.loss.name.probabilities(out, self.columns.len());
         }
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.centers.bytes() + size_of::<f64>() * self.columns.len() * self.centers.pitch()
     }
 
-    fn add_class(&mut self, slot: usize, _label: &Label) {
+    fn bytes_with_classes(&self, count: usize) -> Result<usize> {
+        let scores = if count > 2 { count } else { 1 };
+        Ok(self.centers.bytes() + size_of::<f64>() * scores * self.centers.pitch())
+    }
+
+    fn add_class(&mut self, slot: usize, _label: &Label) -> Result<()> {
         if slot == 2 {
             let Column { coefficients, intercept } = &self.columns[0];
             let coefficients = coefficients.iter().map(|c| -c).collect();
@@ -283,9 +299,31 @@ impl Learner for KernelSgd {
             let coefficients = vec![0.0; self.centers.pitch()];
             self.columns.push(Column { coefficients, intercept: 0.0 });
         }
+        Ok(())
     }
 
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
+    abilities!(Attributes, Retuning);
+}
+
+impl Attributes for KernelSgd {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        let len = self.centers.len();
+        Ok(match name {
+            "centers_" => self.centers.to_value()?,
+            "dual_coef_" => {
+                let values = self.columns.iter().flat_map(|column| &column.coefficients[..len]);
+                let shape =
+                    [self.columns.len(), len][usize::from(!self.rule.classifies)..].to_vec();
+                Value::array(shape, values.copied())?
+            }
+            "intercept_" => Value::vector(self.columns.iter().map(|c| c.intercept).collect()),
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl Retuning for KernelSgd {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
         let classifier = settings.downcast::<ClassifierSettings>().map(|new| new.0);
         let regressor = settings.downcast::<RegressorSettings>().map(|new| new.0);
         let fits = |new: &Rule| new.kernel == self.rule.kernel && new.budget == self.rule.budget;
@@ -293,21 +331,6 @@ impl Learner for KernelSgd {
             .or(regressor)
             .and_then(|new| new.rule(settings.task(), self.rule.inputs).ok())
             .filter(fits);
-        new.inspect(|new| self.rule = *new).is_some()
-    }
-
-    fn attribute(&self, name: &str) -> Option<Value> {
-        let len = self.centers.len();
-        match name {
-            "centers_" => Some(self.centers.to_value()),
-            "dual_coef_" => {
-                let values = self.columns.iter().flat_map(|column| &column.coefficients[..len]);
-                let shape =
-                    [self.columns.len(), len][usize::from(!self.rule.classifies)..].to_vec();
-                Some(Value::Doubles(values.copied().collect(), shape))
-            }
-            "intercept_" => Some(Value::vector(self.columns.iter().map(|c| c.intercept).collect())),
-            _ => None,
-        }
+        Ok(new.inspect(|new| self.rule = *new).is_some())
     }
 }

@@ -9,10 +9,11 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use crate::base::simd;
-use crate::data::batch::{Batch, Example};
-use crate::data::rows::{Row, Rows};
+use crate::data::batch::Batch;
+use crate::data::rows::Rows;
+use crate::learn::abilities::{Attributes, Explaining, Retuning, abilities};
 use crate::learn::learner::{Learner, Output};
-use crate::learn::merge::Merge;
+use crate::learn::merge::{Merge, Merging};
 use crate::learn::settings::{Layout, Settings, Shape, Task, require};
 use crate::learn::value::Value;
 use crate::{Result, dispatch};
@@ -91,20 +92,13 @@ impl Learner for Rls {
         self.filter.problem().targets()
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        example.as_batch(|batch| self.step_batch(batch, before));
-    }
-
-    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         self.solutions.take();
         self.filter.learn(batch, before);
+        Ok(())
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
-    }
-
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let (problem, mut dense) = (self.filter.problem(), Vec::new());
         let outs = out.chunks_exact_mut(problem.targets()).enumerate();
         if output == Output::Spread {
@@ -116,7 +110,7 @@ impl Learner for Rls {
                     out,
                 );
             }
-            return;
+            return Ok(());
         }
         let solutions = self.solutions();
         dispatch!(simd => for (index, out) in outs {
@@ -125,48 +119,58 @@ impl Learner for Rls {
                 *out = simd::dot(simd, solution.weights.as_flattened(), x) + solution.intercept;
             }
         });
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.filter.bytes()
     }
 
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let Some(&new) = settings.downcast::<RlsSettings>() else { return false };
+    fn freeze(&self) -> Box<dyn Learner> {
+        Box::new(Self::around(self.settings, self.filter.without_window()))
+    }
+
+    abilities!(Attributes, Explaining, Merging, Retuning);
+}
+
+impl Attributes for Rls {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        Ok(match name {
+            "coef_" => weights_value(self.solutions(), self.filter.problem().width()),
+            "intercept_" => intercepts_value(self.solutions()),
+            "alpha_" => Value::Float(self.filter.ridge()),
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl Explaining for Rls {
+    fn feature_weights(&self, feature: usize, out: &mut [f64]) {
+        for (out, solution) in out.iter_mut().zip(self.solutions()) {
+            let weights = &solution.weights.as_flattened()[..self.filter.problem().width()];
+            *out = weights.get(feature).copied().unwrap_or(solution.intercept);
+        }
+    }
+}
+
+impl Merging for Rls {
+    fn merge(&mut self, merge: &Merge) -> Result<()> {
+        let merge = merge.of::<Self>()?;
+        self.solutions.take();
+        self.filter.append(&merge.other.filter, &merge.start.filter)
+    }
+}
+
+impl Retuning for Rls {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let Some(&new) = settings.downcast::<RlsSettings>() else { return Ok(false) };
         let allowed = RlsSettings { forgetting: new.forgetting, window: None, ..self.settings };
         let fits = new == self.settings || (new == allowed && self.settings.window.is_none());
         if fits {
             self.settings = new;
             self.filter.set_forgetting(new.forgetting);
         }
-        fits
-    }
-
-    fn merge(&mut self, merge: &Merge) -> Result<()> {
-        let merge = merge.of::<Self>()?;
-        self.solutions.take();
-        self.filter.append(&merge.other.filter, &merge.start.filter)
-    }
-
-    fn freeze(&self) -> Box<dyn Learner> {
-        Box::new(Self::around(self.settings, self.filter.without_window()))
-    }
-
-    fn attribute(&self, name: &str) -> Option<Value> {
-        match name {
-            "coef_" => Some(weights_value(self.solutions(), self.filter.problem().width())),
-            "intercept_" => Some(intercepts_value(self.solutions())),
-            "alpha_" => Some(Value::Float(self.filter.ridge())),
-            _ => None,
-        }
-    }
-
-    fn feature_weights(&self, feature: usize, out: &mut [f64]) -> bool {
-        for (out, solution) in out.iter_mut().zip(self.solutions()) {
-            let weights = &solution.weights.as_flattened()[..self.filter.problem().width()];
-            *out = weights.get(feature).copied().unwrap_or(solution.intercept);
-        }
-        true
+        Ok(fits)
     }
 }
 

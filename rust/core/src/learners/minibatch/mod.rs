@@ -114,6 +114,14 @@ impl Sample {
     }
 }
 
+/// A row of a stream cannot be refused, so one whose factorisation fails is left out.
+pub fn unless_diverged<T>(learned: Result<T>) -> Result<()> {
+    match learned {
+        Ok(_) | Err(Error::Input(_)) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
 /// Appends each of `rows` less `centre`, which has their width, to `out`.
 pub fn push_centred(rows: Rows, centre: &[f64], out: &mut Vec<f64>) {
     for row in (0..rows.len()).map(|index| rows.row(index)) {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::learner::Mlp;
 use super::network::{Head, Network};
 use super::settings::{RateRule, Solver};
+use crate::base::memory;
 use crate::base::random::Random;
 use crate::base::simd::argmax;
 use crate::data::batch::Example;
@@ -47,13 +48,17 @@ struct Examples<'a> {
 }
 
 impl Examples<'_> {
-    fn each(&mut self, positions: &[u32], mut visit: impl FnMut(Example)) -> Result<()> {
+    fn each(
+        &mut self,
+        positions: &[u32],
+        mut visit: impl FnMut(Example) -> Result<()>,
+    ) -> Result<()> {
         for part in positions.chunks(self.picker.block_len().min(256)) {
             (self.data.interrupt)()?;
             let picked = self.picker.pick(part, &mut self.room);
             for index in 0..picked.len() {
                 picked.prefetch(index + 2);
-                visit(picked.example(index));
+                visit(picked.example(index))?;
             }
         }
         Ok(())
@@ -74,10 +79,8 @@ impl Mlp {
         let (parameters, mut whole) = (self.parameters.clone(), Block::default());
         let picker = Picker::new(data, &mut whole)?;
         let mut examples = Examples { data, picker, room: DatasetBlock::default() };
-        let (mut order, mut weighty): (Vec<u32>, _) =
-            ((0..data.matrix.len() as u32).collect(), Vec::new());
-        examples.each(&order, |example| weighty.push(example.weight > 0.0))?;
-        order.retain(|&position| weighty[position as usize]);
+        let mut order = Vec::new();
+        data.each_target(|row, _, weight| order.extend((weight > 0.0).then_some(row)));
 
         let mut random = Random::new(self.seed, 1 + self.progress.rows);
         let held_out = self.hold_out(&mut order, &mut random)?;
@@ -88,13 +91,14 @@ impl Mlp {
                 random.shuffle_front(&mut order, usize::MAX);
             }
             (self.progress.loss, self.progress.weight) = (0.0, 0.0);
-            examples.each(&order, |example| self.step(example, &mut []))?;
+            examples.each(&order, |example| self.step_example(example, &mut []))?;
             let mut objective = self.mean_loss();
             self.history.losses.push(objective);
             if parameters.early_stopping {
                 let score = self.score(&mut examples, &held_out)?;
                 self.history.scores.push(score);
                 if best.as_ref().is_none_or(|(best, _)| score > *best) {
+                    memory::require(self.network.bytes(), || "a copy of the best network".into())?;
                     best = Some((score, self.network.clone()));
                 }
                 objective = -score;
@@ -144,11 +148,12 @@ impl Mlp {
         let mut means = answer.clone();
         let (mut total, mut error, mut spread) = (0.0, 0.0, 0.0);
         examples.each(positions, |Example { row, target, weight }| {
-            self.predict(Output::Value, row, &mut answer);
+            row.as_rows(|row| self.predict(Output::Value, row, &mut answer))?;
             total += weight;
             if classifies {
                 error += weight * f64::from(argmax(&answer) != target[0] as usize);
-                return spread = total;
+                spread = total;
+                return Ok(());
             }
             for ((mean, p), y) in means.iter_mut().zip(&answer).zip(target) {
                 let gap = y - *mean;
@@ -156,6 +161,7 @@ impl Mlp {
                 spread += weight * gap * (y - *mean);
                 error += weight * (p - y) * (p - y);
             }
+            Ok(())
         })?;
         Ok((1.0 - error / if spread > 0.0 { spread } else { total }).max(f64::MIN))
     }

@@ -6,18 +6,18 @@ use super::fit::History;
 use super::network::{Head, Network, Signals};
 use super::settings::{Parameters, RateRule, Solver};
 use super::tensor::Step;
+use crate::base::memory;
 use crate::base::random::Random;
 use crate::base::simd::LANES;
-use crate::base::table::MAX_TABLE_BYTES;
-use crate::data::batch::Example;
+use crate::data::batch::{Batch, Example};
 use crate::data::dataset::Dataset;
 use crate::data::label::Label;
-use crate::data::rows::{Row, Rows};
-use crate::learn::learner::{Call, Learner, Output};
-use crate::learn::merge::cannot_merge;
-use crate::learn::settings::{Settings, Shape};
+use crate::data::rows::Rows;
+use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::settings::{Call, Settings, Shape};
 use crate::learn::value::Value;
-use crate::{Error, Result, dispatch};
+use crate::{Result, dispatch};
 
 /// What the solver carries from step to step, besides the weights' averages.
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,23 +66,20 @@ pub struct Mlp {
     signals: Option<Signals>,
 }
 
-fn check_size(sizes: &[usize], parameters: &Parameters) -> Result<()> {
+/// The memory of a network with layers of `sizes`, the solver's averages included.
+fn network_bytes(sizes: &[usize], parameters: &Parameters) -> usize {
     let padded = |size: usize| size.next_multiple_of(LANES) as f64;
     let weights: f64 = sizes.windows(2).map(|pair| padded(pair[0]) * padded(pair[1])).sum();
-    if weights * 8.0 * (1 + parameters.moments()) as f64 <= MAX_TABLE_BYTES as f64 {
-        return Ok(());
-    }
-    Err(Error::TooLarge(format!(
-        "a network with layers of {sizes:?} is past the limit of {} GiB; \
-         use fewer features or smaller hidden_layer_sizes",
-        MAX_TABLE_BYTES >> 30
-    )))
+    (weights * 8.0 * (1 + parameters.moments()) as f64) as usize
 }
 
 impl Mlp {
     pub fn new(parameters: Parameters, head: Head, shape: &Shape, seed: u64) -> Result<Self> {
         let sizes = [&[shape.width], &parameters.hidden_layer_sizes[..], &[shape.targets]].concat();
-        check_size(&sizes, &parameters)?;
+        let bytes = network_bytes(&sizes, &parameters);
+        let network = || format!("a network with layers of {sizes:?}, from hidden_layer_sizes,");
+        memory::check_limit(bytes, network)?;
+        memory::require(bytes, network)?;
         let seed = parameters.random_state.unwrap_or(seed);
         let (activation, moments) = (parameters.activation, parameters.moments());
         Ok(Self {
@@ -102,13 +99,12 @@ impl Mlp {
     }
 }
 
-#[typetag::serde(name = "mlp")]
-impl Learner for Mlp {
-    fn columns(&self, _: Output) -> usize {
-        self.network.columns()
-    }
-
-    fn step(&mut self, Example { row, target, weight }: Example, before: &mut [f64]) {
+impl Mlp {
+    pub(super) fn step_example(
+        &mut self,
+        Example { row, target, weight }: Example,
+        before: &mut [f64],
+    ) -> Result<()> {
         let Self { parameters, network, progress, signals, .. } = self;
         let signals = signals.get_or_insert_with(|| network.signals(true));
         network.read(row, signals);
@@ -123,29 +119,42 @@ impl Learner for Mlp {
         });
         progress.rows += 1;
         progress.weight += weight;
+        Ok(())
+    }
+}
+
+#[typetag::serde(name = "mlp")]
+impl Learner for Mlp {
+    fn columns(&self, _: Output) -> usize {
+        self.network.columns()
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
+        batch
+            .examples_with(before)
+            .try_for_each(|(example, before)| self.step_example(example, before))
     }
 
-    fn predict_batch(&self, _: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, _: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let (network, mut signals) = (&self.network, self.network.signals(false));
         dispatch!(simd => for (index, out) in out.chunks_exact_mut(network.columns()).enumerate() {
             network.read(rows.row(index), &mut signals);
             network.forward(simd, &mut signals);
             network.write(&signals, out);
         });
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         size_of::<Self>() + self.network.bytes()
     }
 
-    fn add_class(&mut self, slot: usize, _: &Label) {
+    fn add_class(&mut self, slot: usize, _: &Label) -> Result<()> {
         if slot < 2 {
-            return;
+            return Ok(());
         }
+        // A full table doubles.
+        memory::require(2 * self.network.output_bytes(), || format!("class number {slot}"))?;
         self.network.add_class();
         self.signals = None;
         // A class that comes later starts at zero, and so disturbs no other.
@@ -155,26 +164,14 @@ impl Learner for Mlp {
                 self.network.draw_output(output, &mut random);
             }
         }
+        Ok(())
     }
 
-    fn check_classes(&self, count: usize, _: Call) -> Result<()> {
+    fn bytes_with_classes(&self, count: usize) -> Result<usize> {
         let mut sizes = self.network.sizes.clone();
         sizes.pop();
         sizes.push(count);
-        check_size(&sizes, &self.parameters)
-    }
-
-    fn takes_whole(&self, call: Call) -> bool {
-        call == Call::Fit
-    }
-
-    fn learn_whole(&mut self, _: Call, data: &Dataset) -> Result<()> {
-        self.fit(data)
-    }
-
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let new = Parameters::of(settings).filter(|new| self.parameters.fits(new));
-        new.map(|new| self.parameters = new.clone()).is_some()
+        Ok(network_bytes(&sizes, &self.parameters))
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
@@ -188,25 +185,38 @@ impl Learner for Mlp {
         })
     }
 
-    cannot_merge!(
-        "hidden units that learned apart do not correspond, so their mean is not a network of \
-         either; feed one model all the rows"
-    );
+    abilities!(Attributes, Retuning, WholeSetFitting);
+}
 
-    fn attribute(&self, name: &str) -> Option<Value> {
+impl Attributes for Mlp {
+    fn attribute(&self, name: &str) -> Result<Value> {
         let (network, sizes) = (&self.network, &self.network.sizes);
-        let layers =
-            |value: &dyn Fn(usize) -> Value| Value::List((0..sizes.len() - 1).map(value).collect());
-        Some(match name {
-            "coefs_" => layers(&|at| {
-                Value::Doubles(network.weights(at).collect(), sizes[at..at + 2].to_vec())
-            }),
-            "intercepts_" => layers(&|at| Value::vector(network.intercepts(at).to_vec())),
+        let layers = |value: &dyn Fn(usize) -> Result<Value>| {
+            (0..sizes.len() - 1).map(value).collect::<Result<_>>().map(Value::List)
+        };
+        Ok(match name {
+            "coefs_" => {
+                layers(&|at| Value::array(sizes[at..at + 2].to_vec(), network.weights(at)))?
+            }
+            "intercepts_" => layers(&|at| Ok(Value::vector(network.intercepts(at).to_vec())))?,
             "n_layers_" => Value::Integer(sizes.len() as i64),
             "n_outputs_" => Value::Integer(network.outputs() as i64),
             "t_" => Value::Integer(self.progress.rows as i64),
             "loss_" => Value::Float(self.mean_loss()),
-            _ => return self.history.attribute(name),
+            _ => self.history.attribute(name).unwrap_or(Value::Absent),
         })
+    }
+}
+
+impl Retuning for Mlp {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let new = Parameters::of(settings).filter(|new| self.parameters.fits(new));
+        Ok(new.map(|new| self.parameters = new.clone()).is_some())
+    }
+}
+
+impl WholeSetFitting for Mlp {
+    fn learn_whole(&mut self, _: Call, data: &Dataset) -> Result<()> {
+        self.fit(data)
     }
 }

@@ -121,6 +121,11 @@ impl Network {
         self.layers.iter().map(|layer| layer.weights.bytes() + layer.intercepts.bytes()).sum()
     }
 
+    /// The memory of the last layer.
+    pub fn output_bytes(&self) -> usize {
+        self.layers.last().map_or(0, |layer| layer.weights.bytes())
+    }
+
     pub fn frozen(&self) -> Self {
         let frozen = |layer: &Layer| Layer {
             weights: layer.weights.frozen(),

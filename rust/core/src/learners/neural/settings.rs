@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::learner::Mlp;
 use super::network::{Activation, Head};
 use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Layout, OneOrMany, Settings, Shape, Task, require};
+use crate::learn::settings::{Feeding, Layout, OneOrMany, Settings, Shape, Task, require};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,6 +155,17 @@ macro_rules! class {
 
             fn offers(&self, output: Output) -> bool {
                 output == Output::$output
+            }
+
+            fn feeding(&self) -> Feeding {
+                Feeding::Epochs
+            }
+
+            fn merge_obstacle(&self) -> Option<&'static str> {
+                Some(
+                    "hidden units that learned apart do not correspond, so their mean is not a \
+                     network of either; feed one model all the rows",
+                )
             }
 
             fn takes_several_targets(&self) -> bool {

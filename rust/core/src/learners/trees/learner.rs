@@ -5,14 +5,17 @@ use serde::{Deserialize, Serialize};
 use super::leaf::{Leaf, Observer};
 use super::settings::{HoeffdingTreeClassifier, LeafPrediction};
 use super::split::{Split, Test, best_split};
+use crate::base::memory;
 use crate::base::simd::{Lanes, Simd};
+use crate::data::batch::Batch;
 use crate::data::label::Label;
 use crate::data::rows::Rows;
-use crate::learn::learner::{Call, Learner, Output};
-use crate::learn::merge::cannot_merge;
+use crate::learn::abilities::{Attributes, Retuning, RowCheck, abilities};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::resampling::{ResampledBatch, Resampling};
 use crate::learn::settings::{Settings, Shape};
 use crate::learn::value::Value;
-use crate::learners::bayes::by_row::{ByRow, learner_by_row};
+use crate::learners::bayes::by_row::{self, ByRow};
 use crate::learners::bayes::schema::{Positions, Schema};
 use crate::{Error, Result};
 
@@ -66,7 +69,8 @@ impl Tree {
             joint: Vec::new(),
             schema,
         };
-        tree.check_classes(2, Call::PartialFit)?;
+        tree.bytes_with_classes(2)?;
+        memory::require(Observer::least_bytes(&tree.schema, 2), || "a leaf".into())?;
         tree.share_memory();
         Ok(tree)
     }
@@ -95,24 +99,26 @@ impl Tree {
 
     /// Splits a leaf if the Hoeffding bound shows that its best column is the best, or nearly so.
     #[inline(never)]
-    fn attempt_split(&mut self, index: usize) {
+    fn attempt_split(&mut self, index: usize) -> Result<()> {
         let leaf = &mut self.leaves[index];
-        let Some(observer) = &mut leaf.observer else { return };
+        let Some(observer) = &mut leaf.observer else { return Ok(()) };
         observer.weight_at_last_attempt = observer.weight;
         let present = leaf.weights.iter().filter(|&&weight| weight > 0.0).count();
         if present < 2 || leaf.depth >= self.settings.max_depth.unwrap_or(DEEPEST).min(DEEPEST) {
-            return;
+            return Ok(());
         }
         let Some((split, runner_up)) = best_split(observer, &self.schema, self.classes) else {
-            return;
+            return Ok(());
         };
         let confidence = -self.settings.delta.ln();
         let bound = (present as f64).log2() * (confidence / (2.0 * observer.weight)).sqrt();
         if split.gain - runner_up > bound || bound < self.settings.tau {
+            memory::require(2 * observer.bytes(), || "a larger tree".into())?;
             self.gains[split.column] += split.gain * observer.weight;
             self.observer_bytes -= observer.bytes();
             self.split(index, split);
         }
+        Ok(())
     }
 
     fn split(&mut self, index: usize, Split { column, test, branches, .. }: Split) {
@@ -197,12 +203,12 @@ impl ByRow for Tree {
         class: usize,
         weight: f64,
         before: &mut [f64],
-    ) {
+    ) -> Result<()> {
         let (index, row_weight) = (self.leaf_of(row), self.row_weight());
         let (leaf, mode) = (&mut self.leaves[index], self.settings.leaf_prediction);
         leaf.log_joint(simd, &self.schema, mode, row_weight, row, before);
         if weight == 0.0 {
-            return;
+            return Ok(());
         }
         if mode == LeafPrediction::Adaptive {
             if !before.is_empty() && leaf.uses_bayes(mode) {
@@ -221,40 +227,56 @@ impl ByRow for Tree {
         if let Some(observer) = &leaf.observer
             && observer.weight - observer.weight_at_last_attempt >= self.settings.grace_period
         {
-            self.attempt_split(index);
+            self.attempt_split(index)?;
         }
         if grown > 0 {
             self.keep_within_memory();
         }
+        Ok(())
     }
 }
 
 #[typetag::serde(name = "hoeffding_tree")]
 impl Learner for Tree {
-    learner_by_row!();
+    fn columns(&self, _: Output) -> usize {
+        self.sizes().1
+    }
+
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
+        by_row::step(self, batch, before)
+    }
+
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
+        by_row::predict(self, output, rows, out);
+        Ok(())
+    }
 
     fn bytes(&self) -> usize {
         self.frame_bytes(self.classes) + self.observer_bytes
     }
 
-    fn add_class(&mut self, slot: usize, _: &Label) {
+    fn add_class(&mut self, slot: usize, _: &Label) -> Result<()> {
         if slot >= 2 {
+            // A full table doubles.
+            memory::require(2 * self.bytes(), || format!("class number {slot}"))?;
             self.classes += 1;
             self.leaves.iter_mut().for_each(|leaf| leaf.add_class(&self.schema));
             let observers = self.leaves.iter().filter_map(|leaf| leaf.observer.as_ref());
             self.observer_bytes = observers.map(|observer| observer.bytes()).sum();
             self.keep_within_memory();
         }
+        Ok(())
     }
 
-    fn check_classes(&self, count: usize, _: Call) -> Result<()> {
+    fn bytes_with_classes(&self, count: usize) -> Result<usize> {
         let fits = if self.forks.is_empty() {
             Observer::least_bytes(&self.schema, count.max(2)) <= self.observer_budget(count)
         } else {
             count <= self.classes || self.frame_bytes(count) <= self.settings.max_bytes()
         };
         if fits {
-            return Ok(());
+            let grown = (self.bytes() / self.classes).saturating_mul(count);
+            return Ok(grown.min(self.settings.max_bytes()));
         }
         Err(Error::TooLarge(format!(
             "a tree over {} columns and {count} classes does not fit in max_size={} MiB; raise it",
@@ -262,41 +284,51 @@ impl Learner for Tree {
         )))
     }
 
-    fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
-        self.schema.check_rows(rows, first_row)
-    }
+    abilities!(Attributes, Resampling, Retuning, RowCheck);
+}
 
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
+impl Attributes for Tree {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        let count = match name {
+            "n_leaves_" => self.leaves.len(),
+            "n_active_leaves_" => self.leaves.iter().filter(|leaf| leaf.observer.is_some()).count(),
+            "depth_" => self.leaves.iter().map(|leaf| leaf.depth as usize).max().unwrap_or(0),
+            "nbytes_" => self.bytes(),
+            "feature_importances_" => {
+                let total = self.gains.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+                return Ok(Value::vector(self.gains.iter().map(|gain| gain / total).collect()));
+            }
+            _ => return Ok(Value::Absent),
+        };
+        Ok(Value::Integer(count as i64))
+    }
+}
+
+impl Resampling for Tree {
+    fn step_resampled(&mut self, resampled: ResampledBatch) -> Result<()> {
+        by_row::step_resampled(self, resampled)
+    }
+}
+
+impl Retuning for Tree {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
         let Some(new) = settings.downcast::<HoeffdingTreeClassifier>().filter(|new| {
             new.categorical_features == self.settings.categorical_features
                 && new.max_bytes() >= self.frame_bytes(self.classes)
         }) else {
-            return false;
+            return Ok(false);
         };
         let resized = new.max_size != self.settings.max_size;
         self.settings = new.clone();
         if resized {
             self.share_memory();
         }
-        true
+        Ok(true)
     }
+}
 
-    cannot_merge!(
-        "trees that grew on different rows have different splits; feed one tree all the rows"
-    );
-
-    fn attribute(&self, name: &str) -> Option<Value> {
-        let count = match name {
-            "n_leaves_" => self.leaves.len(),
-            "n_active_leaves_" => self.leaves.iter().filter(|leaf| leaf.observer.is_some()).count(),
-            "depth_" => self.leaves.iter().map(|leaf| leaf.depth as usize).max()?,
-            "nbytes_" => self.bytes(),
-            "feature_importances_" => {
-                let total = self.gains.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-                return Some(Value::vector(self.gains.iter().map(|gain| gain / total).collect()));
-            }
-            _ => return None,
-        };
-        Some(Value::Integer(count as i64))
+impl RowCheck for Tree {
+    fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
+        self.schema.check_rows(rows, first_row)
     }
 }

@@ -75,6 +75,14 @@ impl Settings for HoeffdingTreeClassifier {
         require("max_size", self.max_size, 0.001..=16384.0)
     }
 
+    fn takes_any_number(&self) -> bool {
+        Positions::list(&self.categorical_features).is_empty()
+    }
+
+    fn merge_obstacle(&self) -> Option<&'static str> {
+        Some("trees that grew on different rows have different splits; feed one tree all the rows")
+    }
+
     fn build(&self, shape: &Shape, _: u64) -> Result<Box<dyn Learner>> {
         Ok(Box::new(Tree::new(self.clone(), shape)?))
     }

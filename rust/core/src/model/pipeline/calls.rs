@@ -10,8 +10,8 @@ use crate::data::record_list::RecordList;
 use crate::data::records::Records;
 use crate::data::rows::Rows;
 use crate::encode::{Encoded, Encoder, SAMPLE_ROWS};
-use crate::learn::learner::{Call, Output};
-use crate::learn::settings::Task;
+use crate::learn::learner::Output;
+use crate::learn::settings::{Call, Task};
 use crate::model::{Model, Predictions, Target};
 use crate::{Error, Result};
 
@@ -148,16 +148,20 @@ impl Feeder<'_> {
             self.waiting.push((std::mem::take(block), rows));
             return Ok(());
         }
-        self.undo.get_or_insert_with(|| self.model.clone());
+        if self.undo.is_none() {
+            self.undo = Some(self.model.try_clone()?);
+        }
         self.flush()?;
         self.feed(block, rows)
     }
 
     fn flush(&mut self) -> Result<()> {
-        let Some(learner) = self.model.learner() else { return Ok(()) };
+        if self.model.shape().is_none() {
+            return Ok(());
+        }
         if self.model.task() == Task::Classification {
-            learner.check_classes(self.labels.len(), Call::PartialFit)?;
-            learner.check_labels(self.labels, !self.announced.is_empty())?;
+            let all = !self.announced.is_empty();
+            self.model.check_classes(self.labels.len(), Call::PartialFit, self.labels, all)?;
         }
         for label in std::mem::take(&mut self.announced) {
             self.model.add_class(label)?;

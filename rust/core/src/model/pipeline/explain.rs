@@ -10,7 +10,8 @@ use super::{Pipeline, Stream};
 use crate::data::label::Label;
 use crate::data::records::Records;
 use crate::encode::{Encoded, Feature};
-use crate::learn::learner::{Learner, Output};
+use crate::learn::abilities::Explaining;
+use crate::learn::learner::Output;
 use crate::learn::settings::Task;
 use crate::{Error, Result};
 
@@ -37,7 +38,7 @@ pub struct Explanation {
 
 /// A linear learner, and how its scores become the caller's.
 struct Linear<'a> {
-    learner: &'a dyn Learner,
+    learner: &'a dyn Explaining,
     output: Output,
     /// For each visible score, the learner's column and a sign.
     visible: Vec<(usize, f64)>,
@@ -59,10 +60,10 @@ impl Pipeline {
         let output =
             if model.settings().offers(Output::Score) { Output::Score } else { Output::Value };
         let columns = if model.settings().offers(output) { learner.columns(output) } else { 0 };
-        if columns == 0 || !learner.feature_weights(0, &mut vec![0.0; columns]) {
+        let Some(learner) = learner.ability::<dyn Explaining>().filter(|_| columns > 0) else {
             let name = &model.spec().name;
             return Err(Error::Unsupported(format!("{name} has no weight per feature")));
-        }
+        };
         let visible = match slots {
             _ if model.task() != Task::Classification => (0..columns).map(|at| (at, 1.0)).collect(),
             [0] | [_, 0] => vec![(0, -1.0)],
@@ -151,7 +152,9 @@ impl Pipeline {
         let row = encoded.rows().row(0);
         let indices: Vec<usize> = features.iter().map(|feature| feature.index).collect();
         let mut raw = vec![0.0; indices.len() * linear.columns];
-        if !(in_score && linear.learner.row_weights(row, &indices, &mut raw)) {
+        if in_score {
+            linear.learner.row_weights(row, &indices, &mut raw);
+        } else {
             for (&index, out) in indices.iter().zip(raw.chunks_mut(linear.columns)) {
                 linear.learner.feature_weights(index, out);
             }

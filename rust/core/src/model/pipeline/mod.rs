@@ -6,10 +6,9 @@ mod explain;
 use serde::{Deserialize, Serialize};
 
 use crate::base::store::Stored;
-use crate::base::table;
 use crate::data::records::Records;
-use crate::encode::{Encoder, EncoderSettings, Kind, Numeric};
-use crate::learn::settings::{Layout, Task};
+use crate::encode::{Encoder, EncoderSettings};
+use crate::learn::settings::Task;
 use crate::model::Model;
 use crate::{Error, Result};
 pub use calls::{AnyRecords, Stream, Visit};
@@ -69,7 +68,7 @@ impl Pipeline {
     pub fn start_with_targets(&mut self, sample: &impl Records, targets: usize) -> Result<()> {
         let mut encoder = self.encoder()?.clone();
         encoder.start(sample)?;
-        table::expecting(hashes_few(&encoder), || self.model.start(encoder.shape(targets)))?;
+        self.model.start(encoder.shape(targets))?;
         self.encoder = Some(encoder);
         Ok(())
     }
@@ -93,24 +92,14 @@ impl Pipeline {
     }
 
     /// A copy that can only predict.
-    pub fn freeze(&self) -> Self {
-        Self { model: self.model.freeze(), encoder: self.encoder.clone() }
+    pub fn freeze(&self) -> Result<Self> {
+        Ok(Self { model: self.model.freeze()?, encoder: self.encoder.clone() })
     }
-}
 
-/// Whether the columns so far can only make about a thousand hashed features.
-fn hashes_few(encoder: &Encoder) -> bool {
-    let settings = encoder.settings();
-    let features = |kind| match kind {
-        Kind::Ignored => Some(0),
-        Kind::Number if settings.numeric != Numeric::Auto => Some(1),
-        Kind::Number | Kind::Time => Some(64),
-        _ => None,
-    };
-    let total: Option<usize> = encoder.columns().iter().map(|column| features(column.kind)).sum();
-    matches!(encoder.layout(), Layout::Hashed | Layout::Counts)
-        && settings.interactions.is_empty()
-        && total.is_some_and(|total| total <= 1024)
+    /// A copy, unless it does not fit in memory.
+    pub fn try_clone(&self) -> Result<Self> {
+        Ok(Self { model: self.model.try_clone()?, encoder: self.encoder.clone() })
+    }
 }
 
 #[cold]

@@ -13,9 +13,11 @@ use super::priors::{PriorRule, Priors};
 use crate::base::table::Table;
 use crate::data::batch::{Batch, Example};
 use crate::data::label::Label;
-use crate::data::rows::{MAX_MAGNITUDE, Real, Row, Rows};
-use crate::learn::learner::{Call, Learner, Lesson, Output};
-use crate::learn::merge::{self, Merge};
+use crate::data::rows::{MAX_MAGNITUDE, Real, Rows};
+use crate::learn::abilities::{Attributes, Retuning, RowCheck, abilities};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::merge::{self, Merge, Merging};
+use crate::learn::resampling::{ResampledBatch, Resampling};
 use crate::learn::settings::{Settings, Shape};
 use crate::learn::value::Value;
 use crate::{Error, Result, dispatch};
@@ -68,7 +70,7 @@ impl CountBayes {
             events: plan.events,
             alpha: plan.alpha,
             width,
-            vocabulary: (shape.inputs != width).then(|| Vocabulary::new(width)),
+            vocabulary: (shape.inputs != width).then(|| Vocabulary::new(width)).transpose()?,
             priors: Priors::new(plan.priors),
             counts: Table::zeros(&[width, 2])?,
             totals: vec![0.0; 2],
@@ -107,11 +109,11 @@ impl CountBayes {
     }
 
     /// A table by class and feature of `cell(class, feature, count)`.
-    fn table(&self, cell: impl Fn(usize, usize, f64) -> f64) -> Value {
+    fn table(&self, cell: impl Fn(usize, usize, f64) -> f64) -> Result<Value> {
         let (classes, pitch, counts, cell) =
             (self.totals.len(), self.pitch(), &*self.counts, &cell);
         let row = |class| (0..self.width).map(move |j| cell(class, j, counts[j * pitch + class]));
-        Value::Doubles((0..classes).flat_map(row).collect(), vec![classes, self.width])
+        Value::array(vec![classes, self.width], (0..classes).flat_map(row))
     }
 }
 
@@ -137,18 +139,106 @@ impl Learner for CountBayes {
         self.totals.len()
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        example.as_batch(|batch| self.step_batch(batch, before));
-    }
-
-    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         let output = Output::Probability;
-        self.take_lesson(Lesson { batch, repeats: &[], output, before, after: &mut [] });
+        Resampling::step_resampled(
+            self,
+            ResampledBatch { batch, repeats: &[], output, before, after: &mut [] },
+        )
     }
 
-    fn take_lesson(&mut self, Lesson { batch, repeats, before, after, .. }: Lesson) {
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
+        self.prepare_to_score()?;
+        let terms: Vec<_> = (0..self.totals.len()).map(|class| self.class_term(class)).collect();
+        for (index, out) in out.chunks_exact_mut(terms.len()).enumerate() {
+            self.log_joint(rows.row(index), &terms, out);
+            if output == Output::Joint {
+                let common = self.common_term(rows.row(index));
+                out.iter_mut().for_each(|joint| *joint += common);
+            }
+        }
+        if output == Output::Probability {
+            normalise(out, terms.len());
+        }
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + self.counts.bytes() * (1 + usize::from(self.events == Events::Multinomial))
+    }
+
+    fn add_class(&mut self, slot: usize, label: &Label) -> Result<()> {
+        let pitch = self.pitch();
+        if slot == pitch {
+            let mut wider = Table::zeros(&[self.width, 2 * pitch])?;
+            let features = wider.chunks_exact_mut(2 * pitch).zip(self.counts.chunks_exact(pitch));
+            // Zeros are not copied, nor read before the first row, so that their pages stay untouched.
+            let features = features.take_while(|_| self.priors.total() > 0.0);
+            for (new, old) in features.filter(|(_, old)| old.iter().any(|&count| count != 0.0)) {
+                new[..pitch].copy_from_slice(old);
+            }
+            self.counts = wider;
+            self.logarithms.take();
+        }
+        if slot >= 2 {
+            self.totals.push(0.0);
+            self.absences.push(Absences::default());
+        }
+        self.priors.add_class(label);
+        Ok(())
+    }
+
+    fn bytes_with_classes(&self, count: usize) -> Result<usize> {
+        Ok((self.bytes() / self.pitch()).saturating_mul(count.next_power_of_two()))
+    }
+
+    abilities!(Attributes, Merging, Resampling, Retuning, RowCheck);
+}
+
+impl Attributes for CountBayes {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        Ok(match name {
+            "feature_count_" => self.table(|_, _, count| count)?,
+            "feature_log_prob_" => self.table(|class, feature, count| {
+                ((count + alpha_of(&self.alpha, feature)) / self.whole(class)).ln()
+            })?,
+            _ => self.priors.attribute(name),
+        })
+    }
+}
+
+impl Merging for CountBayes {
+    fn merge(&mut self, merge: &Merge) -> Result<()> {
+        let merge = merge.of::<Self>()?;
+        self.priors.merge(&merge.part(|bayes| &bayes.priors));
+        merge.add_each(&mut self.counts, |bayes| &bayes.counts[..]);
+        merge.add_each(&mut self.totals, |bayes| &bayes.totals);
+        if let (Some(own), Some(other)) = (&mut self.vocabulary, &merge.other.vocabulary) {
+            own.merge(other);
+        }
+        self.refresh();
+        Ok(())
+    }
+
+    fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
+        let pitch = self.pitch();
+        merge::reorder(&mut self.counts, order, 1, pitch);
+        self.priors.reorder(order);
+        super::reorder(&mut self.totals, order);
+        self.refresh();
+        Ok(())
+    }
+}
+
+impl Resampling for CountBayes {
+    fn step_resampled(
+        &mut self,
+        ResampledBatch { batch, repeats, before, after, .. }: ResampledBatch,
+    ) -> Result<()> {
         let (classes, mut terms, mut spare) = (self.totals.len(), Vec::new(), Vec::new());
         if !before.is_empty() || !after.is_empty() {
+            self.prepare_to_score()?;
             terms.extend((0..classes).map(|class| self.class_term(class)));
         }
         for index in 0..batch.rows.len() {
@@ -179,58 +269,24 @@ impl Learner for CountBayes {
         }
         normalise(before, classes);
         normalise(after, classes);
+        Ok(())
     }
+}
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
-    }
-
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
-        let terms: Vec<_> = (0..self.totals.len()).map(|class| self.class_term(class)).collect();
-        for (index, out) in out.chunks_exact_mut(terms.len()).enumerate() {
-            self.log_joint(rows.row(index), &terms, out);
-            if output == Output::Joint {
-                let common = self.common_term(rows.row(index));
-                out.iter_mut().for_each(|joint| *joint += common);
-            }
+impl Retuning for CountBayes {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let Some(plan) = CountPlan::of(settings) else { return Ok(false) };
+        let Ok(alpha_sum) = alpha_sum(&plan.alpha, self.width) else { return Ok(false) };
+        let fits = plan.events == self.events && self.priors.retune(plan.priors);
+        if fits {
+            (self.alpha, self.alpha_sum) = (plan.alpha, alpha_sum);
+            self.refresh();
         }
-        if output == Output::Probability {
-            normalise(out, terms.len());
-        }
+        Ok(fits)
     }
+}
 
-    fn bytes(&self) -> usize {
-        size_of::<Self>()
-            + self.counts.bytes() * (1 + usize::from(self.events == Events::Multinomial))
-    }
-
-    fn add_class(&mut self, slot: usize, label: &Label) {
-        self.priors.add_class(label);
-        if slot < 2 {
-            return;
-        }
-        let old_pitch = self.pitch();
-        self.totals.push(0.0);
-        self.absences.push(Absences::default());
-        if self.pitch() > old_pitch {
-            let mut wider = Table::grown(self.width * self.pitch());
-            let features =
-                wider.chunks_exact_mut(self.pitch()).zip(self.counts.chunks_exact(old_pitch));
-            // Zeros are not copied, nor read before the first row, so that their pages stay untouched.
-            let features = features.take_while(|_| self.priors.total() > 0.0);
-            for (new, old) in features.filter(|(_, old)| old.iter().any(|&count| count != 0.0)) {
-                new[..old_pitch].copy_from_slice(old);
-            }
-            self.counts = wider;
-            self.logarithms.take();
-        }
-    }
-
-    fn check_classes(&self, count: usize, call: Call) -> Result<()> {
-        super::check_room(count.next_power_of_two(), self.bytes() / self.pitch())?;
-        self.priors.check_classes(count, call)
-    }
-
+impl RowCheck for CountBayes {
     fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
         match self.events {
             Events::Multinomial => refuse(
@@ -246,48 +302,6 @@ impl Learner for CountBayes {
                 |place| format!("{place}; with binarize=None, every value must be 0 or 1"),
             ),
             Events::Bernoulli(Some(_)) => Ok(()),
-        }
-    }
-
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let Some(plan) = CountPlan::of(settings) else { return false };
-        let Ok(alpha_sum) = alpha_sum(&plan.alpha, self.width) else { return false };
-        let fits = plan.events == self.events && self.priors.retune(plan.priors);
-        if fits {
-            (self.alpha, self.alpha_sum) = (plan.alpha, alpha_sum);
-            self.refresh();
-        }
-        fits
-    }
-
-    fn merge(&mut self, merge: &Merge) -> Result<()> {
-        let merge = merge.of::<Self>()?;
-        self.priors.merge(&merge.part(|bayes| &bayes.priors));
-        merge.add_each(&mut self.counts, |bayes| &bayes.counts[..]);
-        merge.add_each(&mut self.totals, |bayes| &bayes.totals);
-        if let (Some(own), Some(other)) = (&mut self.vocabulary, &merge.other.vocabulary) {
-            own.merge(other);
-        }
-        self.refresh();
-        Ok(())
-    }
-
-    fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
-        let pitch = self.pitch();
-        merge::reorder(&mut self.counts, order, 1, pitch);
-        self.priors.reorder(order);
-        super::reorder(&mut self.totals, order);
-        self.refresh();
-        Ok(())
-    }
-
-    fn attribute(&self, name: &str) -> Option<Value> {
-        match name {
-            "feature_count_" => Some(self.table(|_, _, count| count)),
-            "feature_log_prob_" => Some(self.table(|class, feature, count| {
-                ((count + alpha_of(&self.alpha, feature)) / self.whole(class)).ln()
-            })),
-            _ => self.priors.attribute(name),
         }
     }
 }

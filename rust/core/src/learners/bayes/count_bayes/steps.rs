@@ -2,10 +2,12 @@
 
 use super::absences::Column;
 use super::{CountBayes, Events, alpha_of};
+use crate::base::memory;
 use crate::base::simd::vectors::{f64x2, f64x4, f64x8};
 use crate::base::simd::{self, Simd, SimdFloat, take_logarithms};
+use crate::base::table::Table;
 use crate::data::rows::Row;
-use crate::dispatch;
+use crate::{Result, dispatch};
 
 /// The logarithms are first taken for this many features at a time, as the vocabulary has them.
 const RUN: usize = 64;
@@ -33,27 +35,32 @@ impl CountBayes {
         Column { counts, pitch: self.pitch(), weight, alpha: self.alpha[0] }
     }
 
-    fn logarithms(&self) -> &[f64] {
-        self.logarithms.get_or_init(|| {
-            let (mut table, pitch) = (self.counts.blank(), self.pitch());
-            let runs = table.chunks_mut(RUN * pitch).zip(self.counts.chunks(RUN * pitch));
-            // A run without counts is skipped, so that its pages stay untouched.
-            let has_counts = |at: usize, counts: &[f64]| {
-                self.vocabulary.as_ref().is_none_or(|vocabulary| vocabulary.has_any(at))
-                    && counts.iter().any(|&count| count != 0.0)
-            };
-            for (at, (out, counts)) in runs.enumerate().filter(|(at, run)| has_counts(*at, run.1)) {
-                let features = out.chunks_exact_mut(pitch).zip(counts.chunks_exact(pitch));
-                for (feature, (out, counts)) in (RUN * at..).zip(features) {
-                    let per_alpha = 1.0 / alpha_of(&self.alpha, feature);
-                    out.iter_mut()
-                        .zip(counts)
-                        .for_each(|(out, count)| *out = 1.0 + count * per_alpha);
-                }
-                take_logarithms(out);
+    /// Call it before [`Self::log_joint`].
+    pub(super) fn prepare_to_score(&self) -> Result<()> {
+        if self.events == Events::Multinomial {
+            memory::cached(&self.logarithms, || self.take_logarithms())?;
+        }
+        Ok(())
+    }
+
+    fn take_logarithms(&self) -> Result<Table<f64>> {
+        let pitch = self.pitch();
+        let mut table = Table::zeros(&[self.width, pitch])?;
+        let runs = table.chunks_mut(RUN * pitch).zip(self.counts.chunks(RUN * pitch));
+        // A run without counts is skipped, so that its pages stay untouched.
+        let has_counts = |at: usize, counts: &[f64]| {
+            self.vocabulary.as_ref().is_none_or(|vocabulary| vocabulary.has_any(at))
+                && counts.iter().any(|&count| count != 0.0)
+        };
+        for (at, (out, counts)) in runs.enumerate().filter(|(at, run)| has_counts(*at, run.1)) {
+            let features = out.chunks_exact_mut(pitch).zip(counts.chunks_exact(pitch));
+            for (feature, (out, counts)) in (RUN * at..).zip(features) {
+                let per_alpha = 1.0 / alpha_of(&self.alpha, feature);
+                out.iter_mut().zip(counts).for_each(|(out, count)| *out = 1.0 + count * per_alpha);
             }
-            table
-        })
+            take_logarithms(out);
+        }
+        Ok(table)
     }
 
     pub(super) fn learn(&mut self, row: Row, class: usize, weight: f64, spare: &mut Vec<f64>) {
@@ -131,7 +138,8 @@ impl CountBayes {
         if let Events::Bernoulli(above) = self.events {
             return self.add_present::<S, V, N>(simd, row, first, above.unwrap_or(0.0), out);
         }
-        let (logarithms, pitch) = (&self.logarithms()[first..], self.pitch());
+        let Some(logarithms) = self.logarithms.get() else { return };
+        let (logarithms, pitch) = (&logarithms[first..], self.pitch());
         let (mut sums, mut total) = ([V::splat(simd, 0.0); N], 0.0);
         row.for_each(
             #[inline(always)]

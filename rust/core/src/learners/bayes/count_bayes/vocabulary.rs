@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
 use crate::base::table::Table;
 use crate::data::rows::Row;
 
@@ -16,8 +17,8 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    pub fn new(width: usize) -> Self {
-        Self { seen: Table::grown(width.div_ceil(64)), len: 0 }
+    pub fn new(width: usize) -> Result<Self> {
+        Ok(Self { seen: Table::zeros(&[width.div_ceil(64)])?, len: 0 })
     }
 
     /// The number of features; at least 1.

@@ -9,13 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::linalg::{self, dot, view};
 use crate::base::random::Random;
-use crate::base::simd;
 use crate::base::table::Table;
-use crate::data::batch::Example;
+use crate::base::{memory, simd};
+use crate::data::batch::{Batch, Example};
 use crate::data::dataset::Dataset;
 use crate::data::rows::{Row, Rows};
-use crate::learn::learner::{Call, Learner, Output};
-use crate::learn::settings::Settings;
+use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::settings::{Call, Settings};
 use crate::learn::value::Value;
 use crate::learners::minibatch::{self, Centroid, Feed, Patience, Sample, Stack};
 use crate::{Result, dispatch};
@@ -109,6 +110,7 @@ impl Dictionary {
         if rows.is_empty() {
             return Ok(0.0);
         }
+        memory::require(2 * self.bytes(), || "a working copy of the dictionary".into())?;
         let mut random = Random::new(self.seed, self.steps);
         if !self.seeded {
             self.start(feed, &mut random)?;
@@ -222,27 +224,33 @@ fn jitter(row: Row, random: &mut Random, out: &mut [f64]) {
     out.iter_mut().for_each(|value| *value += noise * random.normal());
 }
 
+impl Dictionary {
+    fn step_example(&mut self, example: Example, before: &mut [f64]) -> Result<()> {
+        if !before.is_empty() {
+            example.row.as_rows(|row| self.predict(Output::Transform, row, before))?;
+        }
+        minibatch::unless_diverged(example.as_batch(|batch| self.absorb(Feed::Held(batch))))
+    }
+}
+
 #[typetag::serde(name = "Dictionary")]
 impl Learner for Dictionary {
     fn columns(&self, _output: Output) -> usize {
         self.count() * if self.settings.split_sign { 2 } else { 1 }
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        if !before.is_empty() {
-            self.predict(Output::Transform, example.row, before);
-        }
-        // A step cannot fail, so a first row whose factorisation does is left out.
-        let _ = example.as_batch(|batch| self.absorb(Feed::Held(batch)));
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
+        batch
+            .examples_with(before)
+            .try_for_each(|(example, before)| self.step_example(example, before))
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
-    }
-
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let (count, columns) = (self.count(), self.columns(output));
         let method = self.settings.transform_method(count, self.width);
+        if self.gram.get().is_none() {
+            memory::require_values::<f64>(count * count)?;
+        }
         self.each_code(method, rows, &mut |index, _, code| {
             let (out, negative) = out[index * columns..][..columns].split_at_mut(count);
             out.copy_from_slice(code);
@@ -250,29 +258,11 @@ impl Learner for Dictionary {
                 (*out, *negative) = (out.max(0.0), (0.0 - *out).max(0.0));
             }
         });
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.atoms.bytes() + self.code_products.bytes() + self.row_products.bytes()
-    }
-
-    fn takes_whole(&self, _call: Call) -> bool {
-        true
-    }
-
-    fn learn_whole(&mut self, call: Call, data: &Dataset) -> Result<()> {
-        match call {
-            Call::Fit => self.fit(data),
-            Call::PartialFit => self.absorb(Feed::whole(data)?).map(drop),
-        }
-    }
-
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let count = self.count();
-        let keeps_count =
-            |new: &&DictionarySettings| new.n_components.unwrap_or(self.width) == count;
-        let new = settings.downcast::<DictionarySettings>().filter(keeps_count);
-        new.map(|new| self.settings = new.kept()).is_some()
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
@@ -283,14 +273,37 @@ impl Learner for Dictionary {
         })
     }
 
-    fn attribute(&self, name: &str) -> Option<Value> {
-        match name {
+    abilities!(Attributes, Retuning, WholeSetFitting);
+}
+
+impl Attributes for Dictionary {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        Ok(match name {
             "components_" => {
-                Some(Value::Doubles(self.atoms.to_vec(), vec![self.count(), self.width]))
+                Value::array(vec![self.count(), self.width], self.atoms.iter().copied())?
             }
-            "n_iter_" => self.passes.map(|passes| Value::Integer(passes as i64)),
-            "n_steps_" => Some(Value::Integer(self.steps as i64)),
-            _ => None,
+            "n_iter_" => self.passes.map_or(Value::Absent, |passes| Value::Integer(passes as i64)),
+            "n_steps_" => Value::Integer(self.steps as i64),
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl Retuning for Dictionary {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let count = self.count();
+        let keeps_count =
+            |new: &&DictionarySettings| new.n_components.unwrap_or(self.width) == count;
+        let new = settings.downcast::<DictionarySettings>().filter(keeps_count);
+        Ok(new.map(|new| self.settings = new.kept()).is_some())
+    }
+}
+
+impl WholeSetFitting for Dictionary {
+    fn learn_whole(&mut self, call: Call, data: &Dataset) -> Result<()> {
+        match call {
+            Call::Fit => self.fit(data),
+            Call::PartialFit => self.absorb(Feed::whole(data)?).map(drop),
         }
     }
 }

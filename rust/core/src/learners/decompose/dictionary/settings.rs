@@ -7,7 +7,7 @@ use super::Dictionary;
 use super::coding::Method;
 use crate::base::table::Table;
 use crate::learn::learner::Learner;
-use crate::learn::settings::{Settings, Shape, require, transformer_methods};
+use crate::learn::settings::{Feeding, Settings, Shape, require, transformer_methods};
 use crate::learners::minibatch::GivenRows;
 use crate::{Error, Result};
 
@@ -129,6 +129,10 @@ impl Settings for DictionarySettings {
         require("transform_n_nonzero_coefs", self.transform_n_nonzero_coefs.unwrap_or(1), 1..)?;
         require("transform_alpha", self.transform_alpha.unwrap_or(0.0), 0.0..)?;
         require("tol", self.tol, 0.0..)
+    }
+
+    fn feeding(&self) -> Feeding {
+        Feeding::Batches
     }
 
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {

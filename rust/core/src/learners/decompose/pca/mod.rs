@@ -3,17 +3,20 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::linalg::{self, RankOne, view};
-use crate::base::simd;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{SimdBase, padded};
 use crate::base::table::Table;
-use crate::data::batch::Example;
+use crate::base::{memory, simd};
+use crate::data::batch::{Batch, Example};
 use crate::data::dataset::Dataset;
 use crate::data::rows::{Row, Rows};
-use crate::learn::learner::{Call, Learner, Output};
-use crate::learn::settings::{Settings, Shape, require, transformer_methods};
+use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::settings::{Call, Feeding, Settings, Shape, require, transformer_methods};
 use crate::learn::value::Value;
-use crate::learners::minibatch::{Axes, Centroid, Feed, Stack, principal_axes, push_centred};
+use crate::learners::minibatch::{
+    Axes, Centroid, Feed, Stack, principal_axes, push_centred, unless_diverged,
+};
 use crate::{Error, Result, dispatch};
 
 /// The parameters of `IncrementalPCA`.
@@ -35,6 +38,10 @@ impl Settings for PcaSettings {
     fn check(&self) -> Result<()> {
         require("n_components", self.n_components.unwrap_or(1), 1..)?;
         require("batch_size", self.batch_size.unwrap_or(1), 1..)
+    }
+
+    fn feeding(&self) -> Feeding {
+        Feeding::Batches
     }
 
     fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
@@ -106,6 +113,9 @@ impl Pca {
         }
         let first = self.weight == 0.0;
         let count = if first && whole { self.count_for(feed.len())? } else { self.count };
+        // The stack, its Gram matrix, and the copies that a factorisation makes.
+        let height = (self.singular_values.len() + 1 + feed.len()).min(width);
+        memory::require_values::<f64>(6 * height * width)?;
         let (total, mut head) = (self.weight + batch.weight, self.components.to_vec());
         for (row, value) in head.chunks_exact_mut(width).zip(&self.singular_values) {
             row.iter_mut().for_each(|entry| *entry *= value);
@@ -211,31 +221,37 @@ fn make_largest_positive(vectors: &mut [f64], width: usize) {
     });
 }
 
+impl Pca {
+    fn step_example(&mut self, example: Example, before: &mut [f64]) -> Result<()> {
+        if !before.is_empty() {
+            let mut centred = std::mem::take(&mut self.spare.0);
+            self.transform_one(example.row, &mut centred, before);
+            self.spare.0 = centred;
+        }
+        unless_diverged(example.as_batch(|batch| self.absorb(Feed::Held(batch), false)))
+    }
+}
+
 #[typetag::serde(name = "IncrementalPca")]
 impl Learner for Pca {
     fn columns(&self, _output: Output) -> usize {
         self.count
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        if !before.is_empty() {
-            let mut centred = std::mem::take(&mut self.spare.0);
-            self.transform_one(example.row, &mut centred, before);
-            self.spare.0 = centred;
-        }
-        // A step cannot fail, so a row whose factorisation does is left out.
-        let _ = example.as_batch(|batch| self.absorb(Feed::Held(batch), false));
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
+        batch
+            .examples_with(before)
+            .try_for_each(|(example, before)| self.step_example(example, before))
     }
 
-    fn predict(&self, _output: Output, row: Row, out: &mut [f64]) {
-        self.transform_one(row, &mut Vec::new(), out);
-    }
-
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, _output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let width = self.mean.len();
-        if self.singular_values.len() < self.count {
-            let outs = out.chunks_exact_mut(self.count).enumerate();
-            return outs.for_each(|(index, out)| self.predict(output, rows.row(index), out));
+        if self.singular_values.len() < self.count || rows.len() == 1 {
+            let mut centred = Vec::new();
+            for (index, out) in out.chunks_exact_mut(self.count).enumerate() {
+                self.transform_one(rows.row(index), &mut centred, out);
+            }
+            return Ok(());
         }
         let (axes, mut centred) = (view(&self.components, width).transpose(), Vec::new());
         let run = ((1 << 17) / width).max(1);
@@ -246,45 +262,24 @@ impl Learner for Pca {
             linalg::multiply(view(&centred, width), axes, out);
         }
         self.whiten(out);
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.components.bytes() + 2 * self.mean.bytes()
     }
 
-    fn takes_whole(&self, _call: Call) -> bool {
-        true
-    }
+    abilities!(Attributes, Retuning, WholeSetFitting);
+}
 
-    fn learn_whole(&mut self, call: Call, data: &Dataset) -> Result<()> {
-        let feed = Feed::whole(data)?;
-        let size = if call == Call::Fit { self.batch_size() } else { feed.len() };
-        let mut start = 0;
-        while start < feed.len() {
-            // A remainder shorter than the number of components joins the last batch.
-            let end = start.saturating_add(size);
-            let last = end.saturating_add(self.settings.n_components.unwrap_or(0)) > feed.len();
-            let end = if last { feed.len() } else { end };
-            self.absorb(feed.slice(start..end), true)?;
-            start = end;
-        }
-        Ok(())
-    }
-
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let keeps_count = |new: &&PcaSettings| new.n_components.is_none_or(|n| n == self.count);
-        let new = settings.downcast::<PcaSettings>().filter(keeps_count);
-        new.map(|new| self.settings = new.clone()).is_some()
-    }
-
-    fn attribute(&self, name: &str) -> Option<Value> {
+impl Attributes for Pca {
+    fn attribute(&self, name: &str) -> Result<Value> {
         let width = self.mean.len();
         let ratio = |part: f64, whole: f64| if whole > 0.0 { part / whole } else { 0.0 };
-        Some(match name {
+        Ok(match name {
             "components_" => {
-                let mut components = self.components.to_vec();
-                components.resize(self.count * width, 0.0);
-                Value::Doubles(components, vec![self.count, width])
+                let padded = self.components.iter().copied().chain(std::iter::repeat(0.0));
+                Value::array(vec![self.count, width], padded.take(self.count * width))?
             }
             "singular_values_" => self.per_component(|value| value),
             "explained_variance_" => self.per_component(|value| self.variance(value)),
@@ -301,7 +296,32 @@ impl Learner for Pca {
                 Value::Integer(self.weight as i64)
             }
             "n_samples_seen_" => Value::Float(self.weight),
-            _ => return None,
+            _ => Value::Absent,
         })
+    }
+}
+
+impl Retuning for Pca {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let keeps_count = |new: &&PcaSettings| new.n_components.is_none_or(|n| n == self.count);
+        let new = settings.downcast::<PcaSettings>().filter(keeps_count);
+        Ok(new.map(|new| self.settings = new.clone()).is_some())
+    }
+}
+
+impl WholeSetFitting for Pca {
+    fn learn_whole(&mut self, call: Call, data: &Dataset) -> Result<()> {
+        let feed = Feed::whole(data)?;
+        let size = if call == Call::Fit { self.batch_size() } else { feed.len() };
+        let mut start = 0;
+        while start < feed.len() {
+            // A remainder shorter than the number of components joins the last batch.
+            let end = start.saturating_add(size);
+            let last = end.saturating_add(self.settings.n_components.unwrap_or(0)) > feed.len();
+            let end = if last { feed.len() } else { end };
+            self.absorb(feed.slice(start..end), true)?;
+            start = end;
+        }
+        Ok(())
     }
 }

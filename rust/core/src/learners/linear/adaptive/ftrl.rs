@@ -39,18 +39,14 @@ fn gather<S: Simd>(simd: S, table: &[u64], at: &[u32; GROUP]) -> (f32x16<S>, f32
 
 /// The weights of slots that hold `z` and `root`, under [`Ftrl::constants`].
 #[inline(always)]
-pub fn weights_under<S: Simd, V: SimdFloat<S, Element = f32>>(
-    constants: [V; 3],
-    z: V,
-    root: V,
-) -> V {
+fn weights_under<S: Simd, V: SimdFloat<S, Element = f32>>(constants: [V; 3], z: V, root: V) -> V {
     let [l1, per_alpha, floor] = constants;
     (z.max(-l1).min(l1) - z) / (root * per_alpha + floor)
 }
 
 /// The changes of `z` and of `√n`: `z += g - w(√(n + g²) - √n)/α` and `n += g²`.
 #[inline(always)]
-pub fn changes<S: Simd, V: SimdFloat<S, Element = f32>>(
+fn changes<S: Simd, V: SimdFloat<S, Element = f32>>(
     [_, per_alpha, _]: [V; 3],
     gradient: V,
     weights: V,

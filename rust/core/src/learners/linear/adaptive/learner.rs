@@ -11,12 +11,15 @@ use super::rule::Rule;
 use super::settings::Plan;
 use super::slots::Slots;
 use super::{LANES, Lanes, adagrad};
+use crate::base::memory;
 use crate::base::simd::Simd;
-use crate::data::batch::{Batch, Example};
+use crate::data::batch::Batch;
 use crate::data::label::Label;
 use crate::data::rows::{Row, Rows};
-use crate::learn::learner::{Learner, Lesson, MAX_REPEATS, Output};
-use crate::learn::merge::Merge;
+use crate::learn::abilities::{Attributes, Explaining, Retuning, abilities};
+use crate::learn::learner::{Learner, Output};
+use crate::learn::merge::{Merge, Merging};
+use crate::learn::resampling::{MAX_REPEATS, ResampledBatch, Resampling};
 use crate::learn::settings::Settings;
 use crate::learn::value::Value;
 use crate::{Result, dispatch};
@@ -105,17 +108,17 @@ impl Adaptive {
     fn learn<S: Simd>(
         &mut self,
         (simd, mut scores): (S, Scores),
-        Lesson { batch, repeats, output, before, after }: Lesson,
+        ResampledBatch { batch, repeats, output, before, after }: ResampledBatch,
         row: &mut Features,
         kept: &mut Vec<f32>,
-    ) {
+    ) -> Result<()> {
         let (len, columns) = (batch.targets.len(), self.columns(output));
         let can_overshoot = output == Output::Value && matches!(self.rule, Rule::AdaGrad(_));
         for index in 0..len {
             let steps = repeats.get(index).map_or(1, |&count| MAX_REPEATS.min(count as usize));
             self.load(&batch.rows, index, len, row);
             if steps > 0 {
-                self.slots.admit(row.slots());
+                self.slots.admit(row.slots())?;
             }
             let kept_len = LANES * row.padded_len();
             if kept.len() < scores.lanes.len() * kept_len {
@@ -153,17 +156,18 @@ impl Adaptive {
                 }
             }
         }
+        Ok(())
     }
 
     /// The weights of `features`, head by head.
-    fn weights(&self, features: std::ops::Range<usize>) -> Vec<f64> {
+    fn weights(&self, features: std::ops::Range<usize>) -> Result<Vec<f64>> {
         let (len, mut heads) = (features.len(), vec![0.0; self.link.heads()]);
-        let mut weights = vec![0.0; heads.len() * len];
+        let mut weights = memory::filled(0.0, heads.len() * len)?;
         for (column, feature) in features.enumerate() {
             self.feature_weights(feature, &mut heads);
             heads.iter().enumerate().for_each(|(head, &w)| weights[head * len + column] = w);
         }
-        weights
+        Ok(weights)
     }
 }
 
@@ -176,33 +180,19 @@ impl Learner for Adaptive {
         }
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        example.as_batch(|batch| self.step_batch(batch, before));
-    }
-
-    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         let classifies = matches!(self.link.goal, Goal::Classes(_));
         let output = if classifies { Output::Probability } else { Output::Value };
         // In a copy of the loop of its own, the repeats fold away.
         ROOM.with_borrow_mut(|Room { features, lanes, kept }| {
             with_scores!(self.link, lanes, scores => {
-                let once = Lesson { batch, repeats: &[], output, before, after: &mut [] };
+                let once = ResampledBatch { batch, repeats: &[], output, before, after: &mut [] };
                 self.learn(scores, once, features, kept)
-            })
-        });
+})
+})
     }
 
-    fn take_lesson(&mut self, lesson: Lesson) {
-        ROOM.with_borrow_mut(|Room { features, lanes, kept }| {
-            with_scores!(self.link, lanes, scores => self.learn(scores, lesson, features, kept))
-        });
-    }
-
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
-    }
-
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let (len, columns) = (rows.len(), self.columns(output));
         ROOM.with_borrow_mut(|Room { features, lanes, .. }| {
             with_scores!(self.link, lanes, (simd, mut scores) => for index in 0..len {
@@ -212,48 +202,28 @@ impl Learner for Adaptive {
                 self.link.predict(output, &scores, &mut out[index * columns..][..columns]);
             })
         });
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.slots.bytes()
     }
 
-    fn add_class(&mut self, slot: usize, _: &Label) {
+    fn add_class(&mut self, slot: usize, _: &Label) -> Result<()> {
         if slot < 2 {
-            return;
+            return Ok(());
         }
+        self.slots.widen((slot + 1) * self.link.banks())?;
         self.link.goal = Goal::Classes(slot + 1);
-        self.slots.widen((slot + 1) * self.link.banks());
         if slot == 2 {
             // The one head so far scored class 1 against class 0, so it becomes class 1's.
             self.slots.swap_leading(self.link.banks());
         }
-    }
-
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let same_slots = |plan: &Plan| {
-            plan.link.shares.len() == self.link.shares.len()
-                && plan.rule.slot_len() == self.rule.slot_len()
-                && plan.fit_intercept == self.fit_intercept
-        };
-        Plan::of(settings).filter(same_slots).map(|plan| self.rule = plan.rule).is_some()
-    }
-
-    fn merge(&mut self, merge: &Merge) -> Result<()> {
-        let merge = merge.of::<Self>()?;
-        let scales = self.link.merge(&merge.part(|learner| &learner.link));
-        let seen = merge.part(|learner| &learner.occurrences);
-        let joining = Joining::new(&self.rule, &mut self.occurrences, &seen, scales);
-        self.slots.merge(&merge.part(|learner| &learner.slots), &joining);
         Ok(())
     }
 
-    fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
-        match order.len() {
-            2 => self.slots = self.slots.map(self.rule.slot_len(), negate),
-            _ => self.slots.reorder(order, self.link.banks()),
-        }
-        Ok(())
+    fn bytes_with_classes(&self, count: usize) -> Result<usize> {
+        Ok(if count > 2 { self.slots.bytes_with(count * self.link.banks()) } else { self.bytes() })
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
@@ -264,21 +234,43 @@ impl Learner for Adaptive {
         Box::new(Self { rule, slots, link: self.link.clone(), ..*self })
     }
 
-    fn attribute(&self, name: &str) -> Option<Value> {
+    abilities!(Attributes, Explaining, Merging, Resampling, Retuning);
+}
+
+impl Attributes for Adaptive {
+    fn attribute(&self, name: &str) -> Result<Value> {
         let shape = match self.link.goal {
             Goal::Classes(_) => vec![self.link.heads(), self.width],
             _ => vec![self.width],
         };
-        match name {
-            "coef_" => Some(Value::Doubles(self.weights(0..self.width), shape)),
-            "intercept_" => Some(Value::vector(self.weights(self.width..self.width + 1))),
-            "mixture_" => Some(Value::vector(self.link.shares.clone())),
-            _ => None,
+        Ok(match name {
+            "coef_" => Value::Doubles(self.weights(0..self.width)?, shape),
+            "intercept_" => Value::vector(self.weights(self.width..self.width + 1)?),
+            "mixture_" => Value::vector(self.link.shares.clone()),
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl Explaining for Adaptive {
+    fn feature_weights(&self, feature: usize, out: &mut [f64]) {
+        let (factor, offset) = self.link.target_scale();
+        let mut slots = self.slots.of(feature);
+        let mut banks = [Lanes::default(); super::link::MAX_RATES / LANES];
+        for out in out {
+            for (lanes, slot) in banks[..self.link.banks()].iter_mut().zip(&mut slots) {
+                *lanes = self.rule.weights(slot);
+            }
+            *out =
+                factor * self.link.mix(&banks) + if feature == self.width { offset } else { 0.0 };
         }
     }
 
-    fn row_weights(&self, row: Row, features: &[usize], out: &mut [f64]) -> bool {
-        let Goal::Classes(_) = self.link.goal else { return false };
+    fn row_weights(&self, row: Row, features: &[usize], out: &mut [f64]) {
+        let Goal::Classes(_) = self.link.goal else {
+            let outs = features.iter().zip(out.chunks_mut(1));
+            return outs.for_each(|(&feature, out)| self.feature_weights(feature, out));
+        };
         let (heads, rates) = (self.link.heads(), self.link.shares.len());
         // Head by head, a rate at a time.
         let weights = |feature: usize| {
@@ -299,20 +291,42 @@ impl Learner for Adaptive {
                 .zip(parts.chunks(rates))
                 .for_each(|(out, head)| *out = head.iter().sum());
         }
-        true
+    }
+}
+
+impl Merging for Adaptive {
+    fn merge(&mut self, merge: &Merge) -> Result<()> {
+        let merge = merge.of::<Self>()?;
+        let scales = self.link.merge(&merge.part(|learner| &learner.link));
+        let seen = merge.part(|learner| &learner.occurrences);
+        let joining = Joining::new(&self.rule, &mut self.occurrences, &seen, scales);
+        self.slots.merge(&merge.part(|learner| &learner.slots), &joining)
     }
 
-    fn feature_weights(&self, feature: usize, out: &mut [f64]) -> bool {
-        let (factor, offset) = self.link.target_scale();
-        let mut slots = self.slots.of(feature);
-        let mut banks = [Lanes::default(); super::link::MAX_RATES / LANES];
-        for out in out {
-            for (lanes, slot) in banks[..self.link.banks()].iter_mut().zip(&mut slots) {
-                *lanes = self.rule.weights(slot);
-            }
-            *out =
-                factor * self.link.mix(&banks) + if feature == self.width { offset } else { 0.0 };
+    fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
+        match order.len() {
+            2 => self.slots.each_mut().for_each(negate),
+            _ => self.slots.reorder(order, self.link.banks()),
         }
-        true
+        Ok(())
+    }
+}
+
+impl Resampling for Adaptive {
+    fn step_resampled(&mut self, lesson: ResampledBatch) -> Result<()> {
+        ROOM.with_borrow_mut(|Room { features, lanes, kept }| {
+            with_scores!(self.link, lanes, scores => self.learn(scores, lesson, features, kept))
+})
+    }
+}
+
+impl Retuning for Adaptive {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let same_slots = |plan: &Plan| {
+            plan.link.shares.len() == self.link.shares.len()
+                && plan.rule.slot_len() == self.rule.slot_len()
+                && plan.fit_intercept == self.fit_intercept
+        };
+        Ok(Plan::of(settings).filter(same_slots).map(|plan| self.rule = plan.rule).is_some())
     }
 }

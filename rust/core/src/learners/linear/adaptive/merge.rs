@@ -148,9 +148,9 @@ fn join_ftrl(rule: Ftrl, rare: f32, mine: &mut [f32], other: &[f32], start: &[f3
     mine[0] = merged * (floor + mine[1]);
 }
 
-/// Writes a slot that scores the other class of two.
-pub fn negate(slot: &[f32], out: &mut [f32]) {
-    out.copy_from_slice(slot);
+/// Makes a slot score the other class of two.
+pub fn negate(slot: &mut [f32]) {
+    let half = slot.len() / 2;
     // Subtracting keeps an untouched slot all zero bits, which a saved table leaves out.
-    out[..slot.len() / 2].iter_mut().for_each(|value| *value = 0.0 - *value);
+    slot[..half].iter_mut().for_each(|value| *value = 0.0 - *value);
 }

@@ -12,10 +12,7 @@ mod link;
 mod merge;
 mod rule;
 mod settings;
-mod side_by_side;
 mod slots;
-
-pub use side_by_side::SideBySide;
 
 /// Models that run side by side in one slot, one per learning rate.
 const LANES: usize = 4;

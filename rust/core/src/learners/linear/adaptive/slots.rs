@@ -100,10 +100,16 @@ impl Slots {
         }
     }
 
-    /// Gives a row to each of `features` that has none.
+    /// Gives a row to each of `features` that has none, or fails unchanged.
     #[inline(always)]
-    pub fn admit(&mut self, features: &[u32]) {
-        let Some(directory) = &mut self.directory else { return };
+    pub fn admit(&mut self, features: &[u32]) -> Result<()> {
+        let Some(directory) = &self.directory else { return Ok(()) };
+        let most = directory.rows.len() + 1;
+        let needed = (directory.used + features.len()).min(most);
+        if needed * self.row_len() > self.table.len() {
+            self.reshape((2 * needed).min(most), self.stride)?;
+        }
+        let Some(directory) = &mut self.directory else { return Ok(()) };
         let rows = &mut *directory.rows;
         for &feature in features {
             if rows[feature as usize] == 0 {
@@ -111,39 +117,49 @@ impl Slots {
                 directory.used += 1;
             }
         }
-        let (used, most) = (directory.used, rows.len() + 1);
-        if used * self.row_len() > self.table.len() {
-            self.reshape((2 * used).min(most), self.stride);
-        }
+        Ok(())
     }
 
-    /// Makes room for `units` slots per feature. Those that exist keep their place.
-    pub fn widen(&mut self, units: usize) {
-        if self.directory.is_none() {
-            let slots = || self.table.chunks_exact(self.slot_len);
-            let (mut rows, mut packed) = (Table::grown(slots().len()), vec![0.0; self.slot_len]);
-            for (row, slot) in rows.iter_mut().zip(slots()) {
-                if slot.iter().any(|&number| number != 0.0) {
-                    *row = (packed.len() / self.slot_len) as u32;
-                    packed.extend_from_slice(slot);
-                }
-            }
-            self.directory = Some(Directory { rows, used: packed.len() / self.slot_len });
-            self.table = Table::from(&packed[..]);
+    /// About the memory that `units` slots per feature would take.
+    pub fn bytes_with(&self, units: usize) -> usize {
+        let rows = self.directory.as_ref().map_or(0, |directory| directory.used);
+        self.bytes().max(rows * units * self.slot_len * size_of::<f32>())
+    }
+
+    /// Makes room for `units` slots per feature, or fails unchanged. Those that exist keep their place.
+    pub fn widen(&mut self, units: usize) -> Result<()> {
+        let stride = units + units / 4;
+        if self.directory.is_some() {
+            let rows = self.table.len() / self.row_len();
+            return if units > self.stride { self.reshape(rows, stride) } else { Ok(()) };
         }
-        if units > self.stride {
-            self.reshape(self.table.len() / self.row_len(), units + units / 4);
+        let slots = || self.table.chunks_exact(self.slot_len).enumerate();
+        let occurred = || slots().filter(|(_, slot)| slot.iter().any(|&number| number != 0.0));
+        let used = 1 + occurred().count();
+        let mut rows = Table::zeros(&[slots().len()])?;
+        let mut table = Table::zeros(&[used, stride, self.slot_len])?;
+        for (row, (feature, slot)) in (1..).zip(occurred()) {
+            rows[feature] = row as u32;
+            table[row * stride * self.slot_len..][..self.slot_len].copy_from_slice(slot);
         }
+        *self = Self { table, directory: Some(Directory { rows, used }), stride, ..*self };
+        Ok(())
+    }
+
+    /// Every slot.
+    pub fn each_mut(&mut self) -> impl Iterator<Item = &mut [f32]> {
+        self.table.chunks_exact_mut(self.slot_len)
     }
 
     #[cold]
-    fn reshape(&mut self, rows: usize, stride: usize) {
+    fn reshape(&mut self, rows: usize, stride: usize) -> Result<()> {
         let (old_len, new_len) = (self.row_len(), stride * self.slot_len);
-        let mut table = Table::grown(rows * new_len);
+        let mut table = Table::zeros(&[rows, stride, self.slot_len])?;
         for (old, new) in self.table.chunks_exact(old_len).zip(table.chunks_exact_mut(new_len)) {
             new[..old_len].copy_from_slice(old);
         }
         (self.table, self.stride) = (table, stride);
+        Ok(())
     }
 
     /// Swaps the first `units` slots of each feature with the next `units`.
@@ -159,7 +175,7 @@ impl Slots {
     }
 
     /// Joins each slot with the same slot of the other.
-    pub fn merge(&mut self, merge: &Merge<Self>, joining: &Joining) {
+    pub fn merge(&mut self, merge: &Merge<Self>, joining: &Joining) -> Result<()> {
         let (len, Merge { other, start, .. }) = (self.slot_len, merge);
         let join_all = |mine: &mut [f32], other: &[f32], start: &[f32]| {
             let theirs = other.chunks_exact(len).zip(start.chunks_exact(len));
@@ -168,11 +184,12 @@ impl Slots {
             })
         };
         let Some(theirs) = &other.directory else {
-            return join_all(&mut self.table, &other.table, &start.table);
+            join_all(&mut self.table, &other.table, &start.table);
+            return Ok(());
         };
         for feature in 0..theirs.rows.len() {
             if theirs.rows[feature] != 0 {
-                self.admit(&[feature as u32]);
+                self.admit(&[feature as u32])?;
             }
             let place = self.place(feature);
             if place.start != 0 {
@@ -181,12 +198,13 @@ impl Slots {
                 join_all(&mut self.table[place], other, start);
             }
         }
+        Ok(())
     }
 
     /// The same layout with slots of `slot_len` numbers, each made by `convert` from its own.
     pub fn map(&self, slot_len: usize, convert: impl Fn(&[f32], &mut [f32])) -> Self {
         let slots = self.table.chunks_exact(self.slot_len);
-        let mut table = Table::grown(slots.len() * slot_len);
+        let mut table = Table::of_len(slots.len() * slot_len);
         slots.zip(table.chunks_exact_mut(slot_len)).for_each(|(old, new)| convert(old, new));
         Self { table, directory: self.directory.clone(), slot_len, stride: self.stride }
     }

@@ -8,14 +8,17 @@ mod weights;
 use serde::{Deserialize, Serialize};
 
 use crate::base::table::Table;
-use crate::base::{linalg, simd};
-use crate::data::batch::Example;
+use crate::base::{linalg, memory, simd};
+use crate::data::batch::Batch;
 use crate::data::dataset::Dataset;
 use crate::data::label::Label;
 use crate::data::rows::{Row, Rows};
-use crate::learn::learner::{Call, Learner, LoneScore, Output};
+use crate::learn::abilities::{
+    Attributes, ColumnScoring, LinearScore, Retuning, WholeSetFitting, abilities,
+};
+use crate::learn::learner::{Learner, Output};
 use crate::learn::loss::LossName;
-use crate::learn::settings::{Layout, Settings, Shape, Task, require};
+use crate::learn::settings::{Call, Feeding, Layout, Settings, Shape, Task, require};
 use crate::learn::value::Value;
 use crate::learners::minibatch::push_centred;
 use crate::{Error, Result, dispatch};
@@ -57,8 +60,8 @@ macro_rules! settings {
                 matches!(output, $outputs)
             }
 
-            fn streams(&self) -> bool {
-                false
+            fn feeding(&self) -> Feeding {
+                Feeding::FitOnly
             }
 
             fn check(&self) -> Result<()> {
@@ -150,62 +153,71 @@ impl Learner for Sag {
         output.columns_for(self.intercepts.len())
     }
 
-    /// Never reached: the settings say that this learner takes no stream.
-    fn step(&mut self, _example: Example, _before: &mut [f64]) {}
-
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
+    fn step(&mut self, _batch: Batch, _before: &mut [f64]) -> Result<()> {
+        Err(Error::Unsupported("SAG needs all its rows at once".into()))
     }
 
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let (len, heads) = (rows.len(), self.intercepts.len());
         let scores = &mut out[..len * heads];
         self.products(rows, scores);
         scores.iter_mut().zip(self.intercepts.iter().cycle()).for_each(|(score, b)| *score += b);
         link(output, heads, out);
-    }
-
-    fn lone_score(&self) -> Option<LoneScore<'_>> {
-        let [intercept] = self.intercepts[..] else { return None };
-        let link = Box::new(|output, out: &mut [f64]| link(output, 1, out));
-        Some(LoneScore { weights: self.weights.to_vec(), intercept, link })
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         self.weights.bytes()
     }
 
-    fn add_class(&mut self, slot: usize, _label: &Label) {
+    fn add_class(&mut self, slot: usize, _label: &Label) -> Result<()> {
         self.classes = Some(slot + 1);
+        Ok(())
     }
 
-    fn takes_whole(&self, _call: Call) -> bool {
-        true
+    abilities!(Attributes, ColumnScoring, Retuning, WholeSetFitting);
+}
+
+impl Attributes for Sag {
+    fn attribute(&self, name: &str) -> Result<Value> {
+        let rows = self.classes.map(|_| self.intercepts.len());
+        Ok(match name {
+            "coef_" => Value::array(
+                rows.into_iter().chain([self.width()]).collect(),
+                self.weights.iter().copied(),
+            )?,
+            "intercept_" => Value::vector(self.intercepts.clone()),
+            "n_iter_" => Value::Integer(self.passes as i64),
+            "converged" => Value::Integer(self.converged.into()),
+            _ => Value::Absent,
+        })
+    }
+}
+
+impl ColumnScoring for Sag {
+    fn linear_score(&self) -> Option<LinearScore> {
+        let [intercept] = self.intercepts[..] else { return None };
+        let weights = memory::collect(self.width(), self.weights.iter().copied()).ok()?;
+        Some(LinearScore { weights, intercept })
     }
 
+    fn link(&self, output: Output, out: &mut [f64]) {
+        link(output, 1, out);
+    }
+}
+
+impl Retuning for Sag {
+    /// The parameters matter only within a fit.
+    fn retune(&mut self, _settings: &dyn Settings) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+impl WholeSetFitting for Sag {
     fn learn_whole(&mut self, _call: Call, data: &Dataset) -> Result<()> {
         if self.classes.is_some_and(|count| count < 2) {
             return Err(Error::Input("y has only 1 class; at least two are needed".into()));
         }
         solve::fit(self, data)
-    }
-
-    /// The parameters matter only within a fit.
-    fn retune(&mut self, _settings: &dyn Settings) -> bool {
-        true
-    }
-
-    fn attribute(&self, name: &str) -> Option<Value> {
-        let rows = self.classes.map(|_| self.intercepts.len());
-        Some(match name {
-            "coef_" => Value::Doubles(
-                self.weights.to_vec(),
-                rows.into_iter().chain([self.width()]).collect(),
-            ),
-            "intercept_" => Value::vector(self.intercepts.clone()),
-            "n_iter_" => Value::Integer(self.passes as i64),
-            "converged" => Value::Integer(self.converged.into()),
-            _ => return None,
-        })
     }
 }

@@ -2,6 +2,8 @@
 
 use super::linear::{Group, Linear, Weight};
 use super::rule::Rule;
+use crate::Result;
+use crate::base::memory;
 use crate::learn::merge::Merge;
 
 impl<T: Weight> Linear<T> {
@@ -22,9 +24,9 @@ impl<T: Weight> Linear<T> {
     }
 
     /// The reported weights, a row per column.
-    pub fn coefficients(&self) -> Vec<T> {
+    pub fn coefficients(&self) -> Result<Vec<T>> {
         let row = |column| (0..self.width).map(move |j| T::of(self.reported(column, j)));
-        (0..self.columns()).flat_map(row).collect()
+        memory::collect(self.columns() * self.width, (0..self.columns()).flat_map(row))
     }
 
     /// Replaces the weights of `column`, and their average, by `values`.
@@ -52,8 +54,8 @@ impl<T: Weight> Linear<T> {
         columns: usize,
         sources: &[(usize, f64)],
         rule: &Rule,
-    ) -> Linear<N> {
-        let blank = Linear::<N>::new(self.width, columns, rule);
+    ) -> Result<Linear<N>> {
+        let blank = Linear::<N>::new(self.width, columns, rule)?;
         let mut new = Linear { clock: self.clock, progress: self.progress, ..blank };
         for (column, &(from, sign)) in sources.iter().enumerate() {
             let ((group, lane), pitch) = (new.place(column, 0), new.pitch());
@@ -72,20 +74,21 @@ impl<T: Weight> Linear<T> {
             new.intercepts[column] = sign * self.intercepts[from];
             new.intercept_sums[column] = sign * self.intercept_sums[from];
         }
-        new
+        Ok(new)
     }
 
     /// Adds a class whose score is zero. A lone score first becomes one for each of its classes.
-    pub fn add_class(&mut self, rule: &Rule) {
+    pub fn add_class(&mut self, rule: &Rule) -> Result<()> {
         if self.columns() == 1 {
-            *self = self.rearranged(3, &[(0, -1.0), (0, 1.0)], rule);
-            return;
+            *self = self.rearranged(3, &[(0, -1.0), (0, 1.0)], rule)?;
+            return Ok(());
         }
         if self.columns().is_multiple_of(T::LANES) {
-            self.groups.push(Group::new(self.width * T::LANES, rule));
+            self.groups.push(Group::new(self.width * T::LANES, rule)?);
         }
         self.intercepts.push(0.0);
         self.intercept_sums.push(0.0);
+        Ok(())
     }
 
     /// Takes the weights and the average of each column from a lone score. The clock here must be

@@ -6,12 +6,13 @@ use super::epochs::{Course, Trainee};
 use super::learner::Sgd;
 use super::linear::{Linear, Weight, with_linear};
 use super::rule::Clock;
-use super::settings::{ClassWeight, Plan};
+use super::settings::Plan;
 use super::steps::Coding;
 use crate::Result;
 use crate::base::random::Random;
 use crate::data::dataset::Dataset;
 use crate::data::rows::Block;
+use crate::learn::class_weight::ClassWeight;
 
 /// What a `fit` did.
 #[derive(Clone, Serialize, Deserialize)]
@@ -49,20 +50,22 @@ impl<T: Weight> Linear<T> {
     fn fit(&mut self, data: &Dataset, plan: &Plan, class_weights: &[f64]) -> Result<Fit> {
         let (rule, columns, mut room) = (&plan.rule, self.columns(), Block::default());
         let mut course = Course::new(data, &mut room, rule, plan.passes)?;
-        let trainee = |column: usize| Trainee {
-            linear: self.rearranged(1, &[(column, 1.0)], rule),
-            coding: match Coding::of(plan.task, class_weights) {
-                Coding::Each(weights) => Coding::Against(column, [1.0, weights[column]]),
-                lone => lone,
-            },
-            seed: match data.given("seeds").and_then(|seeds| seeds.get(column)) {
-                Some(&seed) => seed as u32,
-                None => Random::new(plan.passes.seed, 1 + column as u64).below(1 << 31) as u32,
-            },
-            objectives: Vec::new(),
-            converged: false,
+        let trainee = |column: usize| {
+            Ok(Trainee {
+                linear: self.rearranged(1, &[(column, 1.0)], rule)?,
+                coding: match Coding::of(plan.task, class_weights) {
+                    Coding::Each(weights) => Coding::Against(column, [1.0, weights[column]]),
+                    lone => lone,
+                },
+                seed: match data.given("seeds").and_then(|seeds| seeds.get(column)) {
+                    Some(&seed) => seed as u32,
+                    None => Random::new(plan.passes.seed, 1 + column as u64).below(1 << 31) as u32,
+                },
+                objectives: Vec::new(),
+                converged: false,
+            })
         };
-        let mut trainees: Vec<_> = (0..columns).map(trainee).collect();
+        let mut trainees: Vec<_> = (0..columns).map(trainee).collect::<Result<_>>()?;
         course.train(&mut trainees)?;
 
         // A stream that follows starts from the latest score's time, with a fresh L1 account.

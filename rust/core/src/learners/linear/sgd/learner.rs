@@ -5,16 +5,22 @@ use serde::{Deserialize, Serialize};
 use super::fit::Fit;
 use super::linear::{AnyLinear, Linear, with_linear};
 use super::score::Trust;
-use super::settings::{ClassWeight, Plan};
+use super::settings::Plan;
 use super::steps::{Coding, Stretch, Watch};
-use crate::data::batch::{Batch, Example};
+use crate::base::memory;
+use crate::data::batch::Batch;
 use crate::data::dataset::Dataset;
 use crate::data::label::Label;
-use crate::data::rows::{Matrix, Precision, Row, Rows, check_values};
+use crate::data::rows::{Matrix, Precision, Rows, check_values};
 use crate::data::shuffle::Picked;
-use crate::learn::learner::{Call, Learner, LoneScore, Output};
-use crate::learn::merge::Merge;
-use crate::learn::settings::{Settings, Shape, Task};
+use crate::learn::abilities::{
+    Attributes, ColumnScoring, Explaining, FusedValidation, LinearScore, Retuning, WholeSetFitting,
+    abilities,
+};
+use crate::learn::class_weight::ClassWeight;
+use crate::learn::learner::{Learner, Output};
+use crate::learn::merge::{Merge, Merging};
+use crate::learn::settings::{Call, Settings, Shape, Task};
 use crate::learn::value::Value;
 use crate::{Error, Result};
 
@@ -33,8 +39,8 @@ pub struct Sgd {
 impl Sgd {
     pub fn new(plan: Plan, shape: &Shape) -> Result<Self> {
         let mut linear = match shape.precision {
-            Precision::Single => AnyLinear::Single(Linear::checked(shape.width, &plan.rule)?),
-            Precision::Double => AnyLinear::Double(Linear::checked(shape.width, &plan.rule)?),
+            Precision::Single => AnyLinear::Single(Linear::new(shape.width, 1, &plan.rule)?),
+            Precision::Double => AnyLinear::Double(Linear::new(shape.width, 1, &plan.rule)?),
         };
         if plan.task == Task::Unsupervised {
             with_linear!(&mut linear, linear => linear.set_intercept(0, 1.0));
@@ -55,8 +61,7 @@ impl Sgd {
     }
 
     fn listed_weight(&self, label: &Label) -> f64 {
-        let Some(ClassWeight::Items(items)) = &self.plan.class_weight else { return 1.0 };
-        items.iter().find(|item| item.0 == *label).map_or(1.0, |item| item.1)
+        self.plan.class_weight.as_ref().map_or(1.0, |weights| weights.listed(label))
     }
 
     #[inline]
@@ -134,121 +139,32 @@ impl Learner for Sgd {
         output.columns_for(self.dimensions().0)
     }
 
-    fn step(&mut self, example: Example, before: &mut [f64]) {
-        example.as_batch(|batch| self.step_batch(batch, before));
+    fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
+        self.learn(batch, Trust::Checked, before);
+        Ok(())
     }
 
-    fn predict(&self, output: Output, row: Row, out: &mut [f64]) {
-        row.as_rows(|rows| self.predict_batch(output, rows, out));
+    fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
+        self.score(output, rows, Trust::Checked, out);
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
         with_linear!(&self.linear, linear => linear.bytes())
     }
 
-    fn step_batch(&mut self, batch: Batch, before: &mut [f64]) {
-        self.learn(batch, Trust::Checked, before);
-    }
-
-    fn predict_batch(&self, output: Output, rows: Rows, out: &mut [f64]) {
-        self.score(output, rows, Trust::Checked, out);
-    }
-
-    fn screens(&self, matrix: &Matrix, learns: bool) -> bool {
-        // A repeated column would falsify the row's norm.
-        let needs_sums = learns && matches!(matrix, Matrix::Csr(_)) && self.plan.rule.reads_norm();
-        let is_single = matches!(self.linear, AnyLinear::Single(_));
-        !needs_sums && is_single == (matrix.precision() == Precision::Single)
-    }
-
-    fn step_unchecked(&mut self, batch: Batch, before: &mut [f64]) -> usize {
-        self.learn(batch, Trust::Unchecked, before)
-    }
-
-    fn predict_unchecked(&self, output: Output, rows: Rows, out: &mut [f64]) -> bool {
-        self.score(output, rows, Trust::Unchecked, out)
-    }
-
-    fn lone_score(&self) -> Option<LoneScore<'_>> {
-        let (1, width) = self.dimensions() else { return None };
-        let reported = |feature| with_linear!(&self.linear, linear => linear.reported(0, feature));
-        Some(LoneScore {
-            weights: (0..width).map(reported).collect(),
-            intercept: reported(width),
-            link: Box::new(|output, out| self.link(output, 1, out)),
-        })
-    }
-
-    fn add_class(&mut self, slot: usize, label: &Label) {
+    fn add_class(&mut self, slot: usize, label: &Label) -> Result<()> {
         if slot >= 2 {
-            with_linear!(&mut self.linear, linear => linear.add_class(&self.plan.rule));
+            with_linear!(&mut self.linear, linear => linear.add_class(&self.plan.rule))?;
             self.class_weights.push(1.0);
         }
         self.class_weights[slot] = self.listed_weight(label);
         self.labels.push(label.clone());
+        Ok(())
     }
 
-    fn check_classes(&self, count: usize, call: Call) -> Result<()> {
-        // With no class at all there is no row to learn from, which has a better message.
-        if call == Call::Fit && count == 1 {
-            return Err(Error::Input(
-                "The number of classes has to be greater than one; got 1 class".into(),
-            ));
-        }
-        with_linear!(&self.linear, linear => linear.check_size(count, &self.plan.rule))
-    }
-
-    fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
-        let Some(ClassWeight::Items(items)) = &self.plan.class_weight else { return Ok(()) };
-        let Some(unlisted) = labels.iter().find(|&label| items.iter().all(|item| item.0 != *label))
-        else {
-            return Ok(());
-        };
-        // A class may be still to come, but strings and numbers never mix.
-        let is_foreign = |key: &Label| key.number().is_some() != unlisted.number().is_some();
-        let is_stray = |key: &&Label| is_foreign(key) || all && !labels.contains(key);
-        let Some(stray) = items.iter().map(|item| &item.0).find(is_stray) else { return Ok(()) };
-        let kind = if stray.number().is_some() { "number" } else { "string" };
-        Err(Error::Parameter(format!(
-            "class_weight names the {kind} {stray}, which is not a class, and not the class \
-             {unlisted}; use the labels of y as its keys"
-        )))
-    }
-
-    fn check_stream(&self) -> Result<()> {
-        let cause = if self.fit.is_some() {
-            return Ok(());
-        } else if self.plan.passes.validation_fraction.is_some() {
-            "early_stopping should be False with partial_fit and in a stream; it is for fit"
-        } else if self.plan.class_weight == Some(ClassWeight::Balanced) {
-            "class_weight 'balanced' is not supported for partial_fit or in a stream, whose class \
-             counts are not known; pass a dict of weights, such as compute_class_weight gives"
-        } else {
-            return Ok(());
-        };
-        Err(Error::Parameter(cause.into()))
-    }
-
-    fn takes_whole(&self, call: Call) -> bool {
-        call == Call::Fit
-    }
-
-    fn learn_whole(&mut self, _: Call, data: &Dataset) -> Result<()> {
-        self.fit(data)
-    }
-
-    fn retune(&mut self, settings: &dyn Settings) -> bool {
-        let Some(plan) = Plan::of(settings, self.plan.passes.seed) else { return false };
-        with_linear!(&mut self.linear, linear => linear.equip(&plan.rule));
-        let balanced = Some(ClassWeight::Balanced);
-        if plan.class_weight == balanced && self.plan.class_weight != balanced {
-            self.fit = None;
-        }
-        self.plan = plan;
-        for slot in (0..self.labels.len()).filter(|_| self.plan.class_weight != balanced) {
-            self.class_weights[slot] = self.listed_weight(&self.labels[slot]);
-        }
-        true
+    fn bytes_with_classes(&self, count: usize) -> Result<usize> {
+        Ok(with_linear!(&self.linear, linear => linear.bytes_with_classes(count, &self.plan.rule)))
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
@@ -260,23 +176,35 @@ impl Learner for Sgd {
         Box::new(Self { plan: self.plan.clone(), linear, labels, class_weights, fit: None })
     }
 
-    fn attribute(&self, name: &str) -> Option<Value> {
+    abilities!(
+        Attributes,
+        ColumnScoring,
+        Explaining,
+        FusedValidation,
+        Merging,
+        Retuning,
+        WholeSetFitting
+    );
+}
+
+impl Attributes for Sgd {
+    fn attribute(&self, name: &str) -> Result<Value> {
         let (columns, width) = self.dimensions();
         let classifies = self.plan.task == Task::Classification;
         let shape = if classifies { vec![columns, width] } else { vec![width] };
-        Some(match (name, &self.linear) {
-            ("coef_", AnyLinear::Single(linear)) => Value::Singles(linear.coefficients(), shape),
-            ("coef_", AnyLinear::Double(linear)) => Value::Doubles(linear.coefficients(), shape),
+        Ok(match (name, &self.linear) {
+            ("coef_", AnyLinear::Single(linear)) => Value::Singles(linear.coefficients()?, shape),
+            ("coef_", AnyLinear::Double(linear)) => Value::Doubles(linear.coefficients()?, shape),
             ("intercept_", _) => Value::vector((0..columns).map(|k| self.intercept(k)).collect()),
             ("offset_", _) => Value::vector(vec![0.0 - self.intercept(0)]),
             ("t_", linear) => {
                 Value::Float(with_linear!(linear, linear => linear.clock.t + linear.clock.skipped))
             }
             ("n_iter_", _) => Value::Integer(self.fit.as_ref().map_or(1, |fit| fit.epochs as i64)),
-            ("objectives_", _) => Value::List(
-                self.fit.as_ref()?.objectives.iter().cloned().map(Value::vector).collect(),
-            ),
-            _ => return None,
+            ("objectives_", _) => self.fit.as_ref().map_or(Value::Absent, |fit| {
+                Value::List(fit.objectives.iter().cloned().map(Value::vector).collect())
+            }),
+            _ => Value::Absent,
         })
     }
 
@@ -292,8 +220,23 @@ impl Learner for Sgd {
             (_, value) => Err(Error::Input(format!("{name} cannot be set to {value:?}"))),
         }
     }
+}
 
-    fn feature_weights(&self, feature: usize, out: &mut [f64]) -> bool {
+impl ColumnScoring for Sgd {
+    fn linear_score(&self) -> Option<LinearScore> {
+        let (1, width) = self.dimensions() else { return None };
+        let reported = |feature| with_linear!(&self.linear, linear => linear.reported(0, feature));
+        let weights = memory::collect(width, (0..width).map(reported)).ok()?;
+        Some(LinearScore { weights, intercept: reported(width) })
+    }
+
+    fn link(&self, output: Output, out: &mut [f64]) {
+        self.link(output, 1, out);
+    }
+}
+
+impl Explaining for Sgd {
+    fn feature_weights(&self, feature: usize, out: &mut [f64]) {
         let (columns, width) = self.dimensions();
         for (column, out) in out.iter_mut().enumerate().take(columns) {
             *out = match feature < width {
@@ -301,15 +244,33 @@ impl Learner for Sgd {
                 false => self.intercept(column),
             };
         }
-        true
+    }
+}
+
+impl FusedValidation for Sgd {
+    fn validates(&self, matrix: &Matrix, learns: bool) -> bool {
+        // A repeated column would falsify the row's norm.
+        let needs_sums = learns && matches!(matrix, Matrix::Csr(_)) && self.plan.rule.reads_norm();
+        let is_single = matches!(self.linear, AnyLinear::Single(_));
+        !needs_sums && is_single == (matrix.precision() == Precision::Single)
     }
 
+    fn step_unchecked(&mut self, batch: Batch, before: &mut [f64]) -> usize {
+        self.learn(batch, Trust::Unchecked, before)
+    }
+
+    fn predict_unchecked(&self, output: Output, rows: Rows, out: &mut [f64]) -> bool {
+        self.score(output, rows, Trust::Unchecked, out)
+    }
+}
+
+impl Merging for Sgd {
     fn merge(&mut self, merge: &Merge) -> Result<()> {
         let merge = merge.of::<Self>()?;
         let (other, start) = (&merge.other.linear, &merge.start.linear);
         let (rule, rows, share) = (&self.plan.rule, merge.rows, merge.share);
         with_linear!(&mut self.linear, linear => {
-            let (other, start) = (&*other.as_type(rule), &*start.as_type(rule));
+            let (other, start) = (&*other.as_type(rule)?, &*start.as_type(rule)?);
             linear.merge(&Merge { other, start, rows, share })
         });
         Ok(())
@@ -321,9 +282,35 @@ impl Learner for Sgd {
             _ => order.iter().map(|&from| (from, 1.0)).collect(),
         };
         let rule = &self.plan.rule;
-        with_linear!(&mut self.linear, linear => *linear = linear.rearranged(sources.len(), &sources, rule));
+        with_linear!(&mut self.linear, linear => *linear = linear.rearranged(sources.len(), &sources, rule)?);
         self.labels = order.iter().map(|&from| self.labels[from].clone()).collect();
         self.class_weights = order.iter().map(|&from| self.class_weights[from]).collect();
         Ok(())
+    }
+}
+
+impl Retuning for Sgd {
+    fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
+        let Some(plan) = Plan::of(settings, self.plan.passes.seed) else { return Ok(false) };
+        with_linear!(&mut self.linear, linear => linear.equip(&plan.rule))?;
+        let balanced = Some(ClassWeight::Balanced);
+        if plan.class_weight == balanced && self.plan.class_weight != balanced {
+            self.fit = None;
+        }
+        self.plan = plan;
+        for slot in (0..self.labels.len()).filter(|_| self.plan.class_weight != balanced) {
+            self.class_weights[slot] = self.listed_weight(&self.labels[slot]);
+        }
+        Ok(true)
+    }
+}
+
+impl WholeSetFitting for Sgd {
+    fn learn_whole(&mut self, _: Call, data: &Dataset) -> Result<()> {
+        self.fit(data)
+    }
+
+    fn has_cleared_obstacle(&self) -> bool {
+        self.fit.is_some()
     }
 }

@@ -6,11 +6,12 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::rule::{Clock, Progress, Rule};
+use crate::Result;
+use crate::base::memory;
 use crate::base::simd::vectors::{f32x4, f32x16, f64x2, f64x8};
 use crate::base::simd::{Simd, SimdFloat};
-use crate::base::table::{MAX_TABLE_BYTES, Table};
+use crate::base::table::Table;
 use crate::data::rows::{MAX_MAGNITUDE, Real};
-use crate::{Error, Result};
 
 /// A type that weights are held in.
 pub trait Weight: Real {
@@ -71,21 +72,22 @@ pub struct Group<T: Weight> {
 }
 
 impl<T: Weight> Group<T> {
-    pub fn new(len: usize, rule: &Rule) -> Self {
+    pub fn new(len: usize, rule: &Rule) -> Result<Self> {
         let (sums, paid) = Default::default();
-        let mut group = Self { weights: Table::grown(len), sums, paid };
-        group.equip(rule);
-        group
+        let mut group = Self { weights: Table::zeros(&[len])?, sums, paid };
+        group.equip(rule)?;
+        Ok(group)
     }
 
     /// Holds just the tables that `rule` uses.
-    fn equip(&mut self, rule: &Rule) {
+    fn equip(&mut self, rule: &Rule) -> Result<()> {
         let uses = [(&mut self.sums, rule.average > 0), (&mut self.paid, rule.penalty.l1 > 0.0)];
         for (table, used) in uses {
             if table.is_empty() == used {
-                *table = Table::grown(if used { self.weights.len() } else { 0 });
+                *table = Table::zeros(&[if used { self.weights.len() } else { 0 }])?;
             }
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -127,40 +129,24 @@ pub struct Linear<T: Weight> {
 
 impl<T: Weight> Linear<T> {
     /// `columns` scores of zero.
-    pub fn new(width: usize, columns: usize, rule: &Rule) -> Self {
+    pub fn new(width: usize, columns: usize, rule: &Rule) -> Result<Self> {
         let len = if columns == 1 { width.next_multiple_of(T::LANES) } else { width * T::LANES };
         let groups = (0..columns.div_ceil(T::LANES)).map(|_| Group::new(len, rule));
-        Self {
+        Ok(Self {
             width,
-            groups: groups.collect(),
+            groups: groups.collect::<Result<_>>()?,
             intercepts: vec![0.0; columns],
             intercept_sums: vec![0.0; columns],
             clock: Clock::START,
             progress: Progress::new(),
-        }
+        })
     }
 
-    /// A lone score of zero, unless it is too large.
-    pub fn checked(width: usize, rule: &Rule) -> Result<Self> {
-        Self { width, ..Self::new(0, 1, rule) }.check_size(2, rule)?;
-        Ok(Self::new(width, 1, rule))
-    }
-
-    /// Refuses a number of classes whose state would be past the limit.
-    pub fn check_size(&self, classes: usize, rule: &Rule) -> Result<()> {
+    /// The memory that the state of so many classes takes.
+    pub fn bytes_with_classes(&self, classes: usize, rule: &Rule) -> usize {
         let tables = 1 + usize::from(rule.average > 0) + usize::from(rule.penalty.l1 > 0.0);
         let lanes = if classes <= 2 { 1 } else { classes.next_multiple_of(T::LANES) };
-        let bytes = self.width.saturating_mul(tables * lanes * size_of::<T>());
-        if bytes <= MAX_TABLE_BYTES {
-            return Ok(());
-        }
-        Err(Error::TooLarge(format!(
-            "{} features and {classes} classes need {:.1} GiB, past the limit of {} GiB; \
-             use fewer features or bits",
-            self.width,
-            bytes as f64 / f64::from(1 << 30),
-            MAX_TABLE_BYTES >> 30
-        )))
+        self.width.saturating_mul(tables * lanes * size_of::<T>())
     }
 
     #[inline(always)]
@@ -193,8 +179,10 @@ impl<T: Weight> Linear<T> {
     }
 
     /// Gains or drops state, so as to go on under `rule`.
-    pub fn equip(&mut self, rule: &Rule) {
-        self.groups.iter_mut().for_each(|group| group.equip(rule));
+    pub fn equip(&mut self, rule: &Rule) -> Result<()> {
+        let growth = self.bytes_with_classes(self.columns(), rule).saturating_sub(self.bytes());
+        memory::require(growth, || "the state of these parameters".into())?;
+        self.groups.iter_mut().try_for_each(|group| group.equip(rule))?;
         if rule.average == 0 {
             (self.clock.averaged, self.clock.scale_sum) = (0.0, 0.0);
             self.intercept_sums.fill(0.0);
@@ -205,6 +193,7 @@ impl<T: Weight> Linear<T> {
         if !rule.adapts() {
             self.progress = Progress::new();
         }
+        Ok(())
     }
 
     /// A copy with only what scoring reads.
@@ -244,10 +233,13 @@ pub(super) use with_linear;
 
 impl AnyLinear {
     /// This model in precision `T`.
-    pub fn as_type<T: Weight>(&self, rule: &Rule) -> Cow<'_, Linear<T>> {
-        with_linear!(self, linear => (linear as &dyn Any).downcast_ref().map_or_else(|| {
+    pub fn as_type<T: Weight>(&self, rule: &Rule) -> Result<Cow<'_, Linear<T>>> {
+        with_linear!(self, linear => {
+            if let Some(same) = (linear as &dyn Any).downcast_ref() {
+                return Ok(Cow::Borrowed(same));
+            }
             let all: Vec<_> = (0..linear.columns()).map(|column| (column, 1.0)).collect();
-            Cow::Owned(linear.rearranged(all.len(), &all, rule))
-        }, Cow::Borrowed))
+            linear.rearranged(all.len(), &all, rule).map(Cow::Owned)
+        })
     }
 }

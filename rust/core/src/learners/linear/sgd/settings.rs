@@ -8,23 +8,15 @@ use super::epochs::Passes;
 use super::learner::Sgd;
 use super::rule::Rule;
 use crate::data::label::Label;
-use crate::data::rows::MAX_MAGNITUDE;
+use crate::learn::class_weight::ClassWeight;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::loss::{AnyLoss, LossName};
 use crate::learn::penalty::{Penalty, PenaltyName};
 use crate::learn::schedule::{Schedule, ScheduleName};
-use crate::learn::settings::{Layout, Settings, Shape, Task, require, require_moderate};
+use crate::learn::settings::{
+    Call, Feeding, Layout, Settings, Shape, Task, require, require_moderate,
+};
 use crate::{Error, Result};
-
-/// How much each class counts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ClassWeight {
-    /// In inverse proportion to its rows.
-    Balanced,
-    /// As listed, and 1 otherwise.
-    Items(Vec<(Label, f64)>),
-}
 
 /// A learner before it has a width.
 #[derive(Clone, Serialize, Deserialize)]
@@ -144,6 +136,22 @@ macro_rules! classes {
                 fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
                     Ok(Box::new(Sgd::new(self.0.plan(Task::$task, seed)?, shape)?))
                 }
+
+                fn feeding(&self) -> Feeding {
+                    Feeding::Epochs
+                }
+
+                fn stream_obstacle(&self) -> Option<&'static str> {
+                    self.0.stream_obstacle()
+                }
+
+                fn check_class_count(&self, count: usize, call: Call) -> Result<()> {
+                    check_class_count(count, call)
+                }
+
+                fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
+                    self.0.class_weight.iter().try_for_each(|own| own.check_labels(labels, all))
+                }
             }
         )*
 
@@ -187,15 +195,32 @@ fn read<'de, D: serde::Deserializer<'de>>(
         .map_err(|error| D::Error::custom(format!("parameter {error}")))
 }
 
+fn check_class_count(count: usize, call: Call) -> Result<()> {
+    // With no class at all there is no row to learn from, which has a better message.
+    if call == Call::Fit && count == 1 {
+        let cause = "The number of classes has to be greater than one; got 1 class";
+        return Err(Error::Input(cause.into()));
+    }
+    Ok(())
+}
+
 impl Parameters {
+    fn stream_obstacle(&self) -> Option<&'static str> {
+        if self.early_stopping {
+            return Some(
+                "early_stopping should be False with partial_fit and in a stream; it is for fit",
+            );
+        }
+        matches!(self.class_weight, Some(ClassWeight::Balanced)).then_some(
+            "class_weight 'balanced' is not supported for partial_fit or in a stream, whose class \
+             counts are not known; pass a dict of weights, such as compute_class_weight gives",
+        )
+    }
+
     fn plan(&self, task: Task, seed: u64) -> Result<Plan> {
         require("max_iter", self.max_iter, 1..)?;
         require("validation_fraction", self.validation_fraction, (Excluded(0.0), Excluded(1.0)))?;
-        if let Some(ClassWeight::Items(items)) = &self.class_weight {
-            items
-                .iter()
-                .try_for_each(|item| require("class_weight", item.1, 0.0..=MAX_MAGNITUDE))?;
-        }
+        self.class_weight.iter().try_for_each(ClassWeight::check)?;
         let passes = Passes {
             max_iter: self.max_iter,
             shuffle: self.shuffle,
