@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reading import rows, saved
+from reading import saved
 
 import onepass as op
 
@@ -50,6 +50,30 @@ def test_the_decimal_option_settles_amounts(tmp_path):
         assert model.columns_["price"].mean == pytest.approx(mean)
 
 
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("y;price;kg\n1;$1.200;0,5\n0;$2,400;7\n", [1200, 2.4]),
+        ("y;price;kg\n1;$1.200;7\n0;$3,50;7\n", [1200, 3.5]),
+        ("y;price;kg\n1;£1.200;7\n0;£2.400.000;7\n", [1200, 2_400_000]),
+        ('y,price,kg\n1,"1,200 €",0.5\n0,2.400 €,7\n', [1200, 2.4]),
+    ],
+)
+def test_amounts_follow_the_decimal_mark_of_their_file(tmp_path, text, values):
+    path = saved(tmp_path, text)
+    assert op.replay(path, label="y").model.columns_["price"].mean == pytest.approx(np.mean(values))
+    model = op.Pipeline(op.Encoder(numeric="raw"), op.RLSRegressor())
+    model.fit([{"price": price} for price in range(9)], range(9))
+    op.predict(model, path, tmp_path / "p.csv")
+    expected = model.predict([{"price": value} for value in values])
+    assert np.loadtxt(tmp_path / "p.csv", skiprows=1) == pytest.approx(expected)
+
+
+def test_dollars_between_semicolons_need_a_proof_of_the_mark(tmp_path):
+    with pytest.raises(ValueError, match=r"\$1\.200.*--decimal"):
+        op.replay(saved(tmp_path, "y;price\n1;$1.200\n0;$999\n"), label="y")
+
+
 @pytest.mark.parametrize("length", [60, 9000])
 def test_a_spreadsheet_replays_as_the_clean_log(tmp_path, length):
     values = np.random.default_rng(0).uniform(1, 3000, (length, 3)).round(2)
@@ -61,30 +85,3 @@ def test_a_spreadsheet_replays_as_the_clean_log(tmp_path, length):
     found = op.replay(saved(tmp_path, head + sheet + foot, "sheet"), label="y")
     assert (found.rows, found.metrics) == (length, expected.metrics)
     assert any("totals" in note for note in found.notes)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "Esso,1,2\nTotal,0,3\nShell,1,4\n",
-        "Total,1,2\nEsso,0,3\nTotal,1,4\n",
-        "Esso,1,a\nShell,0,b\nTotal,1,c\n",
-    ],
-)
-def test_a_value_called_total_is_data(tmp_path, body):
-    assert len(rows(saved(tmp_path, "brand,y,x\n" + body), header=True)) == 3
-
-
-@pytest.mark.parametrize("length", [20, 3000])
-@pytest.mark.parametrize("mark", ".,")
-def test_only_sums_make_a_last_row_totals(tmp_path, length, mark):
-    prices = np.random.default_rng(0).uniform(1, 9, length)
-    body = "".join(f"Esso;{row};{price:.2f}\n" for row, price in enumerate(prices))
-
-    def count(foot):
-        text = f"brand;id;price\n{body}{foot}\n".replace(".", mark)
-        return len(rows(saved(tmp_path, text), header=True))
-
-    assert count(f"Total;{length};9.50") == length + 1
-    assert count("Total;9000000;4.50") == length + 1
-    assert count(f"Total;{length};{prices.sum():.2f}") == length

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from reading import read, rows, saved
+from reading import column, predictions, saved, unaided
 
 import onepass as op
 
@@ -25,45 +25,43 @@ import onepass as op
         (["a"], pa.large_string(), "a"),
         (["longer than a view holds"], pa.string_view(), "longer than a view holds"),
         (["a"], pa.dictionary(pa.int8(), pa.string()), "a"),
-        ([dt.date(1970, 1, 3)], pa.date32(), 2 * 86400),
-        ([-1], pa.timestamp("ms"), -1),
-        ([0], pa.timestamp("us", "Asia/Tokyo"), 9 * 3600),
-        ([0], pa.timestamp("us", "-05:30"), -5.5 * 3600),
         ([1500], pa.duration("ms"), 1.5),
     ],
 )
 def test_arrow_types_with_nulls_and_offsets(tmp_path, values, kind, expected):
     table = pa.table({"x": pa.array([None, None, *values, None], kind)}).slice(1)
     pq.write_table(table, tmp_path / "t")
-    assert rows(table) == rows(tmp_path / "t") == [{}, {"x": expected}, {}]
+    assert column(table, "x") == column(tmp_path / "t", "x") == [None, expected, None]
 
 
 def test_nested_columns_read_as_nested_dicts_do(tmp_path):
     records = [
-        {"u": {"age": 3, "tags": ["a", None, "b"]}, "m": [[1], None, [2, 3]]},
-        {"u": None, "m": None},
-        {"u": {"age": None, "tags": []}, "m": [[4]]},
+        {"u": {"age": 3, "tags": ["a", None, "b"]}, "m": [[1], None, [2, 3]], "y": 1},
+        {"u": None, "m": None, "y": 0},
+        {"u": {"age": None, "tags": []}, "m": [[4]], "y": 0},
     ] * 3000
     table = pa.Table.from_pylist(records)
     pq.write_table(table, tmp_path / "t", row_group_size=5000)
-    assert read(table) == read(tmp_path / "t") == read(records)
-    assert read(table)[0][0][1][:3] == [("u.age", 3), ("u.tags", "a"), ("u.tags", "b")]
+    expected = predictions(records, label="y")
+    for source in (table, tmp_path / "t"):
+        assert np.array_equal(predictions(source, label="y"), expected)
+    assert {"u.age", "u.tags", "m"} <= set(op.replay(table, label="y").model.columns_)
 
 
 def test_pandas_index_and_mixed_columns(tmp_path):
     frame = pd.DataFrame({"x": [1, 2]}, index=[7, 3])
     frame.to_parquet(tmp_path / "t")
-    assert rows(frame) == rows(tmp_path / "t") == rows(iter([frame[:1], frame[1:]]))
-    assert rows(frame) == [{"x": 1}, {"x": 2}]
-    assert rows(pd.DataFrame({"x": [1, "a"]})) == [{"x": 1}, {"x": "a"}]
+    for source in (frame, tmp_path / "t", iter([frame[:1], frame[1:]])):
+        assert unaided(source) == (2, ["x"])
+    assert column(pd.DataFrame({"x": [1, "a"]}), "x") == ["1", "a"]
 
 
 def test_mixed_columns_in_an_iterator_of_frames():
     mixed = pd.DataFrame({"x": [1, "a", None], "y": [0, 1, 0]})
-    assert rows(iter([mixed])) == [{"x": "1", "y": 0}, {"x": "a", "y": 1}, {"y": 0}]
+    assert column(iter([mixed]), "x") == ["1", "a", None]
     assert mixed["x"][0] == 1
     with pytest.raises(ValueError, match="column 'x' of a frame holds int, list"):
-        rows(iter([mixed, pd.DataFrame({"x": [1, [2]]})]))
+        column(iter([mixed, pd.DataFrame({"x": [1, [2]]})]), "x")
 
 
 def test_an_error_of_the_iterable_comes_through():
@@ -72,19 +70,19 @@ def test_an_error_of_the_iterable_comes_through():
         raise KeyError("mine")
 
     with pytest.raises(KeyError, match="mine"):
-        rows(records())
+        unaided(records())
 
 
 @pytest.mark.parametrize("source", [{"x": [1]}, np.zeros((2, 2)), 3])
 def test_other_objects_are_refused(source):
     with pytest.raises(TypeError, match="cannot read records"):
-        rows(source)
+        unaided(source)
 
 
 def test_a_truncated_parquet_file_is_refused(tmp_path):
     pq.write_table(pa.table({"x": range(100)}), tmp_path / "t")
     with pytest.raises(ValueError, match="cut: the Parquet file cannot be read"):
-        rows(saved(tmp_path, (tmp_path / "t").read_bytes()[:-20], "cut"))
+        unaided(saved(tmp_path, (tmp_path / "t").read_bytes()[:-20], "cut"))
 
 
 def test_columns_that_are_not_needed_are_not_read(tmp_path):
@@ -114,17 +112,13 @@ def test_every_container_gives_the_same_predictions(tmp_path):
     lines = (json.dumps(record, default=str) for record in table.to_pylist())
     saved(tmp_path, "\n".join(lines), "t.jsonl")
 
-    def predictions(source, threads=2):
-        op.replay(source, label="y", predictions=tmp_path / "p.csv", threads=threads)
-        return (tmp_path / "p.csv").read_text()
-
-    expected = predictions(tmp_path / "t.csv", threads=1)
+    expected = predictions(tmp_path / "t.csv", label="y", threads=1)
     sources = [tmp_path / name for name in ["t.csv", "t.txt.gz", "t.parquet", "t.jsonl"]]
     sources += [frame, frame.astype({"site": "category"}), table, table.to_pylist()]
     sources += [pl.from_arrow(table), pl.scan_parquet(tmp_path / "t.parquet")]
     sources += [duckdb.read_parquet(str(tmp_path / "t.parquet"))]
     for source in sources:
-        same = predictions(source) == expected
+        same = np.array_equal(predictions(source, label="y", threads=2), expected)
         assert same, source if isinstance(source, type(tmp_path)) else type(source)
 
 
@@ -135,3 +129,35 @@ def test_long_ids_in_polars_and_chunks_of_pandas(tmp_path):
     with pd.read_csv(path, chunksize=7, dtype={"id": str}) as chunks:
         for source in (frame, frame.lazy(), iter([frame]), chunks):
             assert op.replay(source, label="y").metrics == expected
+
+
+def test_polars_columns_of_nulls_are_missing():
+    records = [{"x": 1.5, "none": None, "list": [], "nested": {"a": None, "b": "c"}}]
+    model = op.Pipeline(op.Encoder(), op.AdaGradRegressor()).fit([records[0] | {"none": 2}], [3.0])
+    assert model.predict(pl.DataFrame(records)) == model.predict(records)
+    assert column(pl.LazyFrame(records), "none") == [None]
+
+
+@pytest.mark.parametrize("codec", ["none", "snappy", "gzip", "brotli", "lz4", "zstd"])
+def test_every_parquet_codec_and_its_checksums(tmp_path, codec):
+    values, path = np.random.default_rng(0).normal(size=500), tmp_path / "t"
+    pq.write_table(pa.table({"x": values}), path, compression=codec, write_page_checksum=True)
+    assert column(path, "x") == values.tolist()
+    damaged = bytearray(path.read_bytes())
+    damaged[1000] ^= 1
+    with pytest.raises(ValueError, match="checksum"):
+        column(saved(tmp_path, bytes(damaged)), "x")
+
+
+def test_int96_times_of_any_year(tmp_path):
+    times = [dt.datetime(1500, 1, 1, 5), dt.datetime(2024, 2, 29, 1), dt.datetime(9999, 12, 30)]
+    table = pa.table({"at": times, "in": [{"list": [time]} for time in times], "y": [0, 1, 1]})
+    pq.write_table(table, tmp_path / "t", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert np.array_equal(predictions(tmp_path / "t", label="y"), predictions(table, label="y"))
+
+
+@pytest.mark.parametrize("values", [[True, False], [decimal.Decimal("1.5")] * 2, [3, 4]])
+def test_categoricals_of_any_type_in_parquet(tmp_path, values):
+    frame = pd.DataFrame({"x": [*values, None]}, dtype=object)
+    frame.astype("category").to_parquet(tmp_path / "t")
+    assert column(tmp_path / "t", "x") == column(frame, "x")

@@ -1,23 +1,28 @@
 import gzip
 import json
 import random
+from collections import defaultdict
 
 import numpy as np
 import pytest
-from reading import read, rows, saved
+from reading import predictions, read, saved
 from sklearn.datasets import load_svmlight_file
-from sklearn.utils import murmurhash3_32
+
+import onepass as op
+
+RATE = 1e-3
+PLAIN_SGD = op.SGDRegressor(penalty=None, fit_intercept=False, learning_rate="constant", eta0=RATE)
 
 
-def flat(value, name=""):
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from flat(item, f"{name}.{key}" if name else key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from flat(item, name)
-    elif value is not None:
-        yield name, value if isinstance(value, str | bool) else json.dumps(value)
+def assert_has_the_rows(path, rows):
+    """Plain SGD must predict as on `rows`, each a label, a weight, an offset and features."""
+    weights, expected = defaultdict(float), []
+    for label, weight, offset, features in rows:
+        expected.append(offset + sum(weights[key] * value for key, value in features))
+        for key, value in features if label is not None else ():
+            weights[key] += RATE * weight * (label - expected[-1]) * value
+    found = predictions(path, PLAIN_SGD, bits=26)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
 
 
 def random_value(rng, depth):
@@ -34,22 +39,23 @@ def random_value(rng, depth):
 @pytest.mark.parametrize("seed", range(4))
 def test_json_lines_agree_with_the_json_module(tmp_path, seed):
     rng = random.Random(seed)
-    objects = [random_value(rng, 0) for _ in range(4000)]
+    objects = [random_value(rng, 0) | {"y": rng.randrange(2)} for _ in range(4000)]
     style = {"ensure_ascii": seed % 2, "separators": (",", ":") if seed < 2 else None}
-    path = saved(tmp_path, "".join(json.dumps(item, **style) + "\r\n" for item in objects))
-    assert read(path) == ([(n, list(flat(item))) for n, item in enumerate(objects, 1)], [])
+    lines = [json.dumps(item, **style) + "\r\n" for item in objects]
+    expected = predictions([json.loads(line, parse_float=str) for line in lines], label="y")
+    assert np.array_equal(predictions(saved(tmp_path, "".join(lines)), label="y"), expected)
 
 
 def test_bad_json_lines(tmp_path):
     lines = ['{"a":1}', '{"a":1,', "[1]", '{"a":' + "[" * 100, '{"a":1} x', '{"a":01}', '{"a":2}']
-    records, bad = read(saved(tmp_path, "\n".join(lines), "log.jsonl"))
-    assert records == [(1, [("a", "1")]), (7, [("a", "2")])]
+    records, bad = read(saved(tmp_path, "\n".join(lines), "log.jsonl"), ["a"])
+    assert records == [{"a": "1"}, {"a": "2"}]
     causes = ["not JSON", "not a JSON object", "nested more than 64", "not JSON", "not JSON"]
     for line, (message, cause) in enumerate(zip(bad, causes, strict=True), 2):
         assert f"line {line}: " in message
         assert cause in message
     with pytest.raises(ValueError, match="one JSON document"):
-        read(saved(tmp_path, json.dumps([{"a": 1}], indent=1)))
+        read(saved(tmp_path, json.dumps([{"a": 1}], indent=1)), ["a"])
 
 
 def test_libsvm_agrees_with_scikit_learn(tmp_path):
@@ -61,56 +67,34 @@ def test_libsvm_agrees_with_scikit_learn(tmp_path):
         lines.append(rng.choice(" \t").join(words) + rng.choice(["", " ", " # a:b | c", "\r"]))
     path = saved(tmp_path, "\n".join(lines))
     X, y = load_svmlight_file(path, zero_based=True)
-    records, bad = read(path)
-    assert bad == []
-    assert [cells[0] for _, cells in records] == [("label", label) for label in y]
-    features = [(int(name), value) for _, cells in records for _, (name, value) in cells[1:]]
-    assert features == list(zip(X.indices, X.data, strict=True))
-    assert [len(cells) - 1 for _, cells in records] == list(np.diff(X.indptr))
+    features = [list(zip(row.indices, row.data, strict=True)) for row in X]
+    assert_has_the_rows(path, [(label, 1, 0, row) for label, row in zip(y, features, strict=True)])
 
 
 @pytest.mark.parametrize("line", ["1 3", "1 a:1", "1 3:x", "1,2 3:1", "1 | 3:1", "1|3:1"])
 def test_bad_libsvm_lines(tmp_path, line):
-    records, bad = read(saved(tmp_path, f"1 1:1\n{line}\n0 2:1\n", "log.libsvm"))
-    assert ([line for line, _ in records], len(bad)) == ([1, 3], 1)
-
-
-def test_vw_line(tmp_path):
-    path = saved(tmp_path, "-1 2 0.5 'row|a:2 x y:1.5 | z |label w\n| z\n")
-    head = [("label", -1), ("weight", 2), ("initial", 0.5), ("tag", "row")]
-    body = [("a", ("x", 2)), ("a", ("y", 3)), ("", ("z", 1)), ("|label", ("w", 1))]
-    records, _ = read(path)
-    assert (dict(records[0][1][:4]), records[0][1][4:]) == (dict(head), body)
-    assert rows(path)[1] == {"": ("z", 1)}
+    records, bad = read(saved(tmp_path, f"1 1:1\n{line}\n0 2:1\n", "log.libsvm"), ["label"])
+    assert (records, len(bad)) == ([{"label": 1}, {"label": 0}], 1)
 
 
 @pytest.mark.parametrize("line", ["1 a b", "1 2 3 4 5 |a", "1:0.5:1 | a", "1 |a:x b", "1\t|a b"])
 def test_bad_vw_lines(tmp_path, line):
-    records, bad = read(saved(tmp_path, f"1 | a\n{line}\n0 | b\n", "log.vw"))
-    assert ([line for line, _ in records], len(bad)) == ([1, 3], 1)
+    records, bad = read(saved(tmp_path, f"1 | a\n{line}\n0 | b\n", "log.vw"), ["label"])
+    assert (records, len(bad)) == ([{"label": 1}, {"label": 0}], 1)
 
 
 def assert_read_as_vw_does(path, lines):
     vw = pytest.importorskip("vowpalwabbit").Workspace(quiet=True, noconstant=True, b=24)
-    records, bad = read(path)
-    assert bad == []
-    for line, (_, cells) in zip(lines, records, strict=True):
-        example, head = vw.parse(line), dict(cells)
-        assert example.get_tag() == head.get("tag", "")
-        assert example.get_simplelabel_weight() == pytest.approx(head.get("weight", 1))
-        assert example.get_simplelabel_initial() == pytest.approx(head.get("initial", 0))
-        assert example.get_simplelabel_label() == pytest.approx(head.get("label", 3.4028235e38))
-        theirs = sorted((index % 2**24, value) for index, value in example.iter_features())
-        ours = []
-        for space, cell in cells:
-            if isinstance(cell, tuple) and cell[1] != 0:
-                index = vw.hash_space(space) if space else 0
-                name, _, word = cell[0].partition(":")
-                if word:
-                    index = murmurhash3_32(name, index, positive=True)
-                ours.append((vw.hash_feature(word or name, index) % 2**24, cell[1]))
-        np.testing.assert_allclose(sorted(ours), theirs, rtol=1e-5)
+    rows, tags = [], []
+    for line in lines:
+        example = vw.parse(line)
+        label = example.get_simplelabel_label()
+        head = example.get_simplelabel_weight(), example.get_simplelabel_initial()
+        rows.append((label if label < 1e38 else None, *head, list(example.iter_features())))
+        tags.append(example.get_tag())
         vw.finish_example(example)
+    assert_has_the_rows(path, rows)
+    assert [row["tag"] or "" for row in read(path, ["tag"])[0]] == tags
 
 
 def test_random_lines_are_read_as_vw_reads_them(tmp_path):

@@ -8,7 +8,7 @@ import click
 
 from ..reports import summary
 from ..runs import predicting
-from .shared import columns, progress_bar, reading
+from .shared import STANDARD_OUTPUT, columns, progress_bar, reading
 
 
 @click.command(short_help="Score a log with a saved model.")
@@ -30,7 +30,8 @@ def predict(model: str, logs: tuple[str, ...], predictions: str, **options: Any)
 
     With two classes, the prediction is the probability of the positive one.
     """
-    with progress_bar(predictions == "-") as progress:
+    with progress_bar(predictions in STANDARD_OUTPUT) as progress:
         counts = predicting.predict(model, list(logs), predictions, progress=progress, **options)
-    for line in summary.facts(summary.skipped(counts["skipped"], counts["skipped_rows"])):
+    facts = summary.skipped(counts["skipped"], counts["skipped_rows"])
+    for line in summary.facts([*facts, *(("Notes", note) for note in counts["notes"])]):
         click.echo(line, err=True)

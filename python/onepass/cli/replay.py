@@ -10,7 +10,7 @@ import click
 from .._core import Core
 from ..runs import replaying
 from ..runs.candidates import DEFAULT_MODEL, model_names, sweep
-from .shared import columns, progress_bar, reading
+from .shared import STANDARD_OUTPUT, columns, progress_bar, reading
 
 
 @click.command(
@@ -101,7 +101,7 @@ def replay(
     if assignments and not models:
         models = [_default_model(options["resume"])]
     candidates = sweep(models, assignments)
-    piped = options["predictions"] == "-"
+    piped = options["predictions"] in STANDARD_OUTPUT
     with progress_bar(piped) as progress:
         board = replaying.run(list(logs), candidates, {**options, "progress": progress})
     shown = board if len(board) > 1 else board.best

@@ -13,6 +13,7 @@ from ..runs.arguments import Progress
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -38,6 +39,11 @@ def reading(command: Command) -> Command:
     options = [
         click.option(
             "--format", type=click.Choice(formats), help="The format, if it is misjudged."
+        ),
+        click.option(
+            "--encoding",
+            metavar="NAME",
+            help="The encoding of text files, such as cp1252; by default UTF-8.",
         ),
         click.option(
             "--header/--no-header",

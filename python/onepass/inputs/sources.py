@@ -82,14 +82,28 @@ def _is_pandas(source: object) -> bool:
 
 
 def _exportable(frame: Any) -> Any:
-    """pandas would export its index as a column, and polars its long ids in a type of its own."""
+    """pandas would export its index as a column, and polars some types in forms of its own."""
     if _is_pandas(frame):
         return frame.reset_index(drop=True)
     if hasattr(frame, "collect_schema"):
         kinds = frame.collect_schema().items()
-        if long := {name: str for name, kind in kinds if str(kind) in ("Int128", "UInt128")}:
-            return frame.cast(long)
+        if changed := {name: new for name, kind in kinds if (new := _standard(kind)) is not kind}:
+            return frame.cast(changed)
     return frame
+
+
+def _standard(kind: Any) -> Any:
+    """A polars type that holds the same values as `kind`, and exports them as standard Arrow."""
+    match type(kind).__name__:
+        case "Int128" | "UInt128" | "Null":
+            return str
+        case "List" if (inner := _standard(kind.inner)) is not kind.inner:
+            return type(kind)(inner)
+        case "Array" if (inner := _standard(kind.inner)) is not kind.inner:
+            return type(kind)(inner, kind.size)
+        case "Struct" if any(_standard(field.dtype) is not field.dtype for field in kind.fields):
+            return type(kind)({field.name: _standard(field.dtype) for field in kind.fields})
+    return kind
 
 
 def _arrow_form(frame: Any) -> Any:

@@ -22,6 +22,7 @@ class ReadingOptions(TypedDict, total=False):
     """The keywords of every call that reads a log."""
 
     format: str | None
+    encoding: str | None
     header: bool | None
     separator: str | None
     quotes: bool | None
@@ -67,7 +68,7 @@ class Options(ReadingOptions, total=False):
     resume: Path | None
 
 
-SOURCE_KEYS = ("format", "header", "separator", "quotes", "decimal", "skip_lines")
+SOURCE_KEYS = ("format", "encoding", "header", "separator", "quotes", "decimal", "skip_lines")
 _COLUMN_KEYS = ("label", "weight", "segment", "time", "label_time")
 _LIST_KEYS = ("categorical", "numbers", "times", "text", "ignore")
 ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", "day_first", *_LIST_KEYS)
@@ -177,7 +178,8 @@ def check_outputs(inputs: Iterable[Input], outputs: Mapping[str, Path | None]) -
             continue
         if path == "-":
             raise ValueError(f"the {option} cannot go to standard output; name a file")
-        write_file(path, None)
+        if option != "predictions" or not os.path.islink(path):  # as /dev/stdout is
+            write_file(path, None)
         if identity(path) in taken:
             raise ValueError(
                 f"the {option} would replace {os.fsdecode(path)}, which is "

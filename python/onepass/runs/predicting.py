@@ -32,7 +32,8 @@ def predict(
     Returns
     -------
     dict
-        `rows` that were scored, `skipped` bad rows, and the first of those as `skipped_rows`.
+        `rows` that were scored, `skipped` bad rows, the first of those as `skipped_rows`, and
+        `notes`.
     """
     for key in options.keys() - ReadingOptions.__annotations__.keys():
         raise TypeError(f"predict has no option {key!r}")
@@ -50,7 +51,7 @@ def predict(
         from . import distributed
 
         counts = distributed.predict(options["executor"], core, log, ids, controls, progress)
-    return arguments.pick(counts, ("rows", "skipped", "skipped_rows"))
+    return arguments.pick(counts, ("rows", "skipped", "skipped_rows", "notes"))
 
 
 def _scorer(model: Any) -> Core:

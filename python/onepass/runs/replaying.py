@@ -98,14 +98,18 @@ def _drive(
     if isinstance(earlier, Checkpoint):
         if executor is not None:
             raise ValueError("a checkpoint cannot be resumed on workers; a saved model can")
-        log = arguments.log(inputs, _same_request(request, json.loads(earlier.request)))
+        # A run that was saved without an encoding took its bytes as they came.
+        saved = {"encoding": "bytes"} | json.loads(earlier.request)
+        log = arguments.log(inputs, _same_request(request, saved))
         cores, tally, _ = earlier.resume(log, json.dumps(controls), progress)
         return leaderboard(cores, tally, time.perf_counter() - started)
     if earlier is not None:
         candidates = _going_on(earlier, candidates)
     candidates = candidates or {DEFAULT_MODEL: of_model(None)}
     driver, choose = settle(candidates, request)
-    controls["request"] = json.dumps({**request, **arguments.pick(driver, ["label"])})
+    controls["request"] = json.dumps(
+        {"encoding": "utf-8", **request, **arguments.pick(driver, ["label"])}
+    )
     log = arguments.log(inputs, {**request, **driver})
     if executor is not None:
         from . import distributed

@@ -2,7 +2,6 @@
 
 mod arrays;
 mod batch;
-mod blocks;
 mod dicts;
 mod drift;
 mod ensemble;
@@ -56,7 +55,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<record_event::RecordEvents>()?;
     module.add_class::<drift::Detector>()?;
     module.add_class::<oco::Player>()?;
-    module.add_function(wrap_pyfunction!(blocks::read_blocks, module)?)?;
     module.add_function(wrap_pyfunction!(get_threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;

@@ -32,9 +32,9 @@ fn predict_part<'py>(
     Ok((part.names, PyBytes::new(py, &part.rows), to_json(&counts)?))
 }
 
-/// Writes one predictions file from the names and rows that `predict_part` gave.
+/// Writes one predictions file from the names and rows that `predict_part` gave, and returns notes.
 #[pyfunction]
-fn write_parts(path: PathBuf, parts: Bound<PyIterator>) -> PyResult<()> {
+fn write_parts(path: PathBuf, parts: Bound<PyIterator>) -> PyResult<Vec<String>> {
     let part = |item: PyResult<Bound<PyAny>>| {
         let (names, rows): (_, Bound<PyBytes>) = item?.extract()?;
         Ok(Part { names, rows: rows.as_bytes().to_vec() })

@@ -13,9 +13,11 @@ use crate::dicts::DictReader;
 use crate::errors::{OrRaise, carry};
 use crate::values::from_json;
 
-/// A block of dicts ends at this many records or cells, so that it stays in the cache.
+/// A block of dicts ends at this many records or cells, so that it stays in the cache, or at
+/// this many bytes of text.
 const BLOCK_RECORDS: usize = 1024;
 const BLOCK_CELLS: usize = 1 << 14;
+const BLOCK_BYTES: usize = 1 << 20;
 
 /// Opens the list that `onepass.inputs.sources.resolve` made. `options` is JSON.
 pub fn open(inputs: &Bound<PyAny>, options: &str) -> PyResult<Source> {
@@ -87,7 +89,7 @@ impl Dicts {
         for record in self.dicts.bind(py).clone().take(limit.min(BLOCK_RECORDS)) {
             self.reader.push_at(&record?, format_args!("the records, row {}", self.row))?;
             self.row += 1;
-            if self.reader.list.cells() >= BLOCK_CELLS {
+            if self.reader.list.cells() >= BLOCK_CELLS || self.reader.list.size() >= BLOCK_BYTES {
                 break;
             }
         }

@@ -83,7 +83,8 @@ def predict(
 ) -> dict[str, Any]:
     """Write the predictions for each shard, in order, and return the counts."""
     job, shards = Job(log[1], controls), list_shards(log)
-    total: dict[str, Any] = {"rows": 0, "unlabelled": 0, "skipped": 0, "skipped_rows": []}
+    total: dict[str, Any] = {"rows": 0, "unlabelled": 0, "skipped": 0}
+    total |= {"skipped_rows": [], "notes": []}
 
     def parts(scored: Iterator[tuple[list[str], bytes, str]]) -> Iterator[tuple[list[str], bytes]]:
         for done, (names, rows, counts) in enumerate(scored, 1):
@@ -97,5 +98,5 @@ def predict(
     with connect(executor) as workers:
         held = workers.hold(model)
         scored = workers.results(_score, ((job, held, ids, shard) for shard in shards))
-        _core.write_parts(controls["predictions"], parts(scored))
-    return total
+        notes = _core.write_parts(controls["predictions"], parts(scored))
+    return total | {"notes": list(dict.fromkeys(total["notes"] + notes))}

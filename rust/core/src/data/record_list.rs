@@ -182,9 +182,14 @@ impl RecordList {
         self.cells.len()
     }
 
-    /// The number of cells or of bytes, whichever is greater.
+    /// The bytes of the text, or four for each cell if that is more.
     pub fn size(&self) -> usize {
-        self.text.len().max(self.cells.len())
+        self.text.len().max(4 * self.cells.len())
+    }
+
+    /// Gives back the unused part of the text's buffer.
+    pub fn shrink(&mut self) {
+        self.text.shrink_to_fit();
     }
 
     /// Copies some records of another block, until the list has reached `size`. A field comes

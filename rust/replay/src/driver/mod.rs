@@ -29,7 +29,7 @@ pub use crate::output::{Part, write_parts};
 use crate::source::{Block, Source, Step};
 pub use delay::{MAX_WAITING_BYTES, MAX_WAITING_LABELS};
 pub use options::{Controls, Options, TaskChoice};
-pub use predict::{predict, predict_part};
+pub use predict::{Summary, predict, predict_part};
 pub use replay::{Outcome, Replay, replay_shard, resume};
 pub use setup::Setup;
 pub use state::Checkpoint;

@@ -10,6 +10,7 @@ use onepass_core::model::Model;
 use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result};
 use parking_lot::Mutex;
+use serde::Serialize;
 
 use super::classes::ClassList;
 use super::facts::{Facts, Fault};
@@ -21,9 +22,17 @@ use super::stages::require_columns;
 use super::state::{encoder_of, step_columns};
 use super::tally::Counts;
 use super::{Meter, Watch, take_sample};
-use crate::output::{Listing, OutputSchema, Part, Style, Writer};
+use crate::output::{Listing, OutputSchema, Part, RowBuffer, Style, Writer};
 use crate::source::{Block, Source};
 use crate::with_records;
+
+/// What became of a log's rows, and what its user should know.
+#[derive(Serialize)]
+pub struct Summary {
+    #[serde(flatten)]
+    counts: Counts,
+    notes: Vec<String>,
+}
 
 #[derive(Default)]
 struct Slot {
@@ -31,7 +40,7 @@ struct Slot {
     encoded: Encoded,
     facts: Facts,
     predictions: Vec<f64>,
-    text: Vec<u8>,
+    text: RowBuffer,
 }
 
 struct Scorer<'a> {
@@ -117,9 +126,9 @@ pub fn predict(
     ids: &[String],
     controls: &Controls,
     watch: &mut Watch,
-) -> Result<Counts> {
-    let (writer, counts) = score(pipeline, source, ids, controls, watch)?;
-    AtomicFile::commit(writer.finish()?).map(|()| counts)
+) -> Result<Summary> {
+    let (writer, mut summary) = score(pipeline, source, ids, controls, watch)?;
+    AtomicFile::commit(writer.finish(&mut summary.notes)?).map(|()| summary)
 }
 
 /// Like [`predict`] without [`Controls::predictions`]: the rows are returned, for [`write_parts`].
@@ -131,9 +140,9 @@ pub fn predict_part(
     ids: &[String],
     controls: &Controls,
     watch: &mut Watch,
-) -> Result<(Part, Counts)> {
+) -> Result<(Part, Summary)> {
     score(pipeline, source, ids, controls, watch)
-        .map(|(writer, counts)| (writer.into_part(), counts))
+        .map(|(writer, summary)| (writer.into_part(), summary))
 }
 
 fn score(
@@ -142,7 +151,7 @@ fn score(
     ids: &[String],
     controls: &Controls,
     watch: &mut Watch,
-) -> Result<(Writer, Counts)> {
+) -> Result<(Writer, Summary)> {
     let (model, encoder) = (&pipeline.model, encoder_of(pipeline)?);
     if !pipeline.is_started() {
         return Err(Error::Unsupported("the model has not seen any rows yet".into()));
@@ -196,5 +205,5 @@ fn score(
         watch.look(&meter).map(|()| true)
     })?;
     drop(plan);
-    Ok((writer, counts))
+    Ok((writer, Summary { counts, notes: source.notes().to_vec() }))
 }

@@ -260,7 +260,7 @@ impl<'a> Running<'a> {
                  write them to a file",
                 classes::list(late)
             ));
-            return writer.finish().map(drop);
+            return writer.finish(&mut gate.notes).map(drop);
         }
         let names = state::sheet(setup, lanes, &tally.scores, labels)?.names;
         let outputs: Vec<_> =
@@ -295,7 +295,7 @@ impl<'a> Running<'a> {
         }
         extend_distinct(&mut tally.notes, &notes);
         tally.classes = gate.classes.labels().to_vec();
-        AtomicFile::commit(self.writer.map_or(Ok(None), Writer::finish)?)?;
+        AtomicFile::commit(self.writer.map_or(Ok(None), |w| w.finish(&mut tally.notes))?)?;
         let pipelines = lanes.into_iter().map(|mut lane| {
             lane.model.positive =
                 gate.classes.positive().filter(|_| gate.classes.is_settled()).cloned();

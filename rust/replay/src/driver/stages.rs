@@ -22,7 +22,7 @@ use super::setup::require_column;
 use super::state::{Checkpoint, Lane, step_columns};
 use super::tally::Score;
 use super::trivial::Trivial;
-use crate::output::{Listing, OutputSchema, Style, Writer};
+use crate::output::{Listing, OutputSchema, RowBuffer, Style, Writer};
 use crate::source::{Block, Parsed};
 use crate::with_records;
 
@@ -51,7 +51,7 @@ impl Predicted {
 pub struct Slot {
     pub prepared: RwLock<Prepared>,
     predicted: Vec<RwLock<Predicted>>,
-    text: Mutex<Vec<u8>>,
+    text: Mutex<RowBuffer>,
 }
 
 impl Slot {

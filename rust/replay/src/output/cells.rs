@@ -24,26 +24,42 @@ pub enum Style {
     Packed,
 }
 
+/// Rows in one [`Style`].
+#[derive(Default)]
+pub struct RowBuffer {
+    pub bytes: Vec<u8>,
+    /// How many of its cells were given an apostrophe, so that a spreadsheet does not run them.
+    pub guarded: u64,
+}
+
+impl RowBuffer {
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.guarded = 0;
+    }
+}
+
 impl Style {
     #[inline]
-    pub fn push(self, cell: Cell, out: &mut Vec<u8>) {
-        let Self::Text { separator, terminal } = self else { return pack(cell, out) };
+    pub fn push(self, cell: Cell, out: &mut RowBuffer) {
+        let bytes = &mut out.bytes;
+        let Self::Text { separator, terminal } = self else { return pack(cell, bytes) };
         match cell {
             Cell::Missing => {}
-            Cell::Number(value) => out.extend(zmij::Buffer::new().format(value).as_bytes()),
-            Cell::Integer(value) => out.extend(itoa::Buffer::new().format(value).as_bytes()),
+            Cell::Number(value) => bytes.extend(zmij::Buffer::new().format(value).as_bytes()),
+            Cell::Integer(value) => bytes.extend(itoa::Buffer::new().format(value).as_bytes()),
             Cell::Text(text) if terminal => push_text(&printable(text), separator, out),
             Cell::Text(text) => push_text(text, separator, out),
             _ => push_text(&cells::spell(cell), separator, out),
         }
-        out.push(separator);
+        out.bytes.push(separator);
     }
 
     /// Appends a cell of a [`WrittenRow`].
-    pub fn push_written(self, cell: &[u8], out: &mut Vec<u8>) {
-        out.extend(cell);
+    pub fn push_written(self, cell: &[u8], out: &mut RowBuffer) {
+        out.bytes.extend(cell);
         if let Self::Text { separator, .. } = self {
-            out.push(separator);
+            out.bytes.push(separator);
         }
     }
 
@@ -57,35 +73,44 @@ impl Style {
     }
 
     /// Tells a [`WrittenRow`] that the next rows have `columns` cells. Text shows that by itself.
-    pub fn announce(self, columns: usize, out: &mut Vec<u8>) {
+    pub fn announce(self, columns: usize, out: &mut RowBuffer) {
         if self == Self::Packed {
-            out.push(WIDTH);
-            out.extend((columns as u64).to_le_bytes());
+            out.bytes.push(WIDTH);
+            out.bytes.extend((columns as u64).to_le_bytes());
         }
     }
 
     #[inline]
-    pub fn end_row(self, out: &mut [u8]) {
-        if let (Self::Text { .. }, Some(separator)) = (self, out.last_mut()) {
+    pub fn end_row(self, out: &mut RowBuffer) {
+        if let (Self::Text { .. }, Some(separator)) = (self, out.bytes.last_mut()) {
             *separator = b'\n';
         }
     }
 }
 
-fn push_text(text: &[u8], separator: u8, out: &mut Vec<u8>) {
-    // A spreadsheet would run such a cell as a formula, unless it starts with an apostrophe.
-    let formula = matches!(text.trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..])
-        && cells::number(Cell::Text(text)).is_none();
+/// Whether a spreadsheet could run the cell as a formula that does harm. A number cannot, nor can
+/// an id such as `-L0QRbjo`, which has nothing to call a function or a program with.
+fn is_formula(text: &[u8]) -> bool {
+    let is_harmless = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
+    matches!(text.trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..])
+        && !str::from_utf8(text).is_ok_and(|text| text.chars().all(is_harmless))
+        && cells::number(Cell::Text(text)).is_none()
+}
+
+fn push_text(text: &[u8], separator: u8, out: &mut RowBuffer) {
     // Spreadsheets also split at semicolons and tabs, whatever the file's own separator.
     let special = |byte: &u8| *byte == separator || b"\"\n\r\t;".contains(byte);
     let quote = text.iter().any(special).then_some(b'"');
-    out.extend(quote);
-    out.extend(formula.then_some(b'\''));
-    for piece in text.split_inclusive(|&byte| byte == b'"') {
-        out.extend(piece);
-        out.extend(piece.last().filter(|&&byte| byte == b'"'));
+    out.bytes.extend(quote);
+    if is_formula(text) {
+        out.bytes.push(b'\'');
+        out.guarded += 1;
     }
-    out.extend(quote);
+    for piece in text.split_inclusive(|&byte| byte == b'"') {
+        out.bytes.extend(piece);
+        out.bytes.extend(piece.last().filter(|&&byte| byte == b'"'));
+    }
+    out.bytes.extend(quote);
 }
 
 fn printable(text: &[u8]) -> Vec<u8> {

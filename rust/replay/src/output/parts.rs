@@ -5,7 +5,7 @@ use std::path::Path;
 use onepass_core::base::store::AtomicFile;
 use onepass_core::{Error, Result};
 
-use super::{Style, Writer, write_rows};
+use super::{RowBuffer, Style, Writer};
 
 /// The predictions for one shard.
 pub struct Part {
@@ -15,9 +15,10 @@ pub struct Part {
     pub rows: Vec<u8>,
 }
 
-/// Writes `parts` to `path`, in order. After an error, no file appears.
-pub fn write_parts(path: &Path, parts: impl Iterator<Item = Result<Part>>) -> Result<()> {
-    let (mut writer, mut names) = (None::<Writer>, Vec::new());
+/// Writes `parts` to `path`, in order, and returns notes. After an error, no file appears.
+pub fn write_parts(path: &Path, parts: impl Iterator<Item = Result<Part>>) -> Result<Vec<String>> {
+    let mut writer = None::<Writer>;
+    let mut names = Vec::new();
     for part in parts {
         let part = part?;
         names = part.names;
@@ -35,13 +36,11 @@ pub fn write_parts(path: &Path, parts: impl Iterator<Item = Result<Part>>) -> Re
             )));
         }
         match (writer.style(), &mut writer.target) {
-            (Style::Packed, _) | (_, None) => writer.write(&part.rows)?,
-            (style, Some(target)) => {
-                let written = write_rows(&part.rows[..], names.len(), style, target.out());
-                written.map_err(Error::at(path))?;
-            }
+            (Style::Text { .. }, Some(target)) => target.write_packed(&part.rows, names.len())?,
+            _ => writer.write(&RowBuffer { bytes: part.rows, guarded: 0 })?,
         }
     }
     let writer = writer.map_or_else(|| Writer::open(Some(path), names, None), Ok)?;
-    AtomicFile::commit(writer.finish()?)
+    let mut notes = Vec::new();
+    AtomicFile::commit(writer.finish(&mut notes)?).map(|()| notes)
 }

@@ -8,7 +8,7 @@ use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
 use serde::{Deserialize, Serialize};
 
-use super::Style;
+use super::{RowBuffer, Style};
 use crate::source::Block;
 
 const PREDICTION: &str = "prediction";
@@ -94,7 +94,7 @@ impl OutputSchema {
         labels: &[Label],
         outputs: &[Output],
         style: Style,
-        out: &mut Vec<u8>,
+        out: &mut RowBuffer,
     ) {
         let (ids, models) = row.split_at(self.ids);
         ids.iter().for_each(|id| style.push_written(id, out));
@@ -118,7 +118,7 @@ impl OutputSchema {
     }
 
     /// Appends rows, with their ids from `block`.
-    pub fn write(&self, block: &Block, rows: Listing, style: Style, out: &mut Vec<u8>) {
+    pub fn write(&self, block: &Block, rows: Listing, style: Style, out: &mut RowBuffer) {
         let field = |id| block.fields().iter().position(|field| field == id);
         let ids: Vec<_> = self.names[..self.ids].iter().map(field).collect();
         let grown = rows.widens && !self.lacks(rows.labels).is_empty();
@@ -145,7 +145,7 @@ impl OutputSchema {
 
 impl Shown {
     #[inline]
-    fn push(self, values: &[f64], labels: &[Label], style: Style, out: &mut Vec<u8>) {
+    fn push(self, values: &[f64], labels: &[Label], style: Style, out: &mut RowBuffer) {
         let numbers = match self {
             Self::Whole => return style.push(Cell::Integer(values[0] as i64), out),
             Self::Positive => &values[1.min(values.len() - 1)..][..1],

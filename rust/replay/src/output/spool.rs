@@ -27,8 +27,8 @@ pub struct Spool {
 
 impl Spool {
     fn of(file: io::Result<File>, path: &Path) -> Result<Self> {
-        let (file, checksum) = (file.map_err(Error::at(path))?, Box::default());
-        Ok(Self { file, path: path.to_owned(), bytes: 0, checksum })
+        let file = file.map_err(Error::at(path))?;
+        Ok(Self { file, path: path.to_owned(), bytes: 0, checksum: Box::default() })
     }
 
     /// A spool on the disk that holds `output`, which vanishes with the process.
@@ -55,8 +55,9 @@ impl Spool {
     }
 
     fn take_up(&mut self, bytes: u64) -> io::Result<()> {
-        let (mut kept, mut buffer) = ((&self.file).take(bytes), vec![0; BUFFER_BYTES]);
-        while let len @ 1.. = kept.read(&mut buffer)? {
+        let mut secured = (&self.file).take(bytes);
+        let mut buffer = vec![0; BUFFER_BYTES];
+        while let len @ 1.. = secured.read(&mut buffer)? {
             self.checksum.update(&buffer[..len]);
             self.bytes += len as u64;
         }

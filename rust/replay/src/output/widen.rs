@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader};
 use onepass_core::{Error, Result};
 
 use super::cells::WrittenRow;
-use super::{Destination, Spool, Style, TEXT_PIECE_BYTES, Target, Writer};
+use super::{Destination, RowBuffer, Spool, Style, TEXT_PIECE_BYTES, Target, Writer};
 
 impl Writer {
     /// Whether rows can still be changed. Those that went to a pipe cannot.
@@ -18,11 +18,13 @@ impl Writer {
     pub fn widened(
         mut self,
         names: Vec<String>,
-        widen: impl Fn(&[&[u8]], Style, &mut Vec<u8>),
+        widen: impl Fn(&[&[u8]], Style, &mut RowBuffer),
     ) -> Result<Self> {
-        let (style, mut row) = (self.style(), WrittenRow::new(self.names.len()));
+        let style = self.style();
+        let mut row = WrittenRow::new(self.names.len());
         let Some(target) = self.target.take() else { return Ok(self) };
         let path = target.path.clone();
+        let mut out = RowBuffer { guarded: target.guarded, ..RowBuffer::default() };
         let (narrow, mut wide): (io::Result<Box<dyn BufRead>>, _) =
             match (&self.spool, &target.destination) {
                 (Some(spool), _) => {
@@ -38,10 +40,10 @@ impl Writer {
                 }
                 (None, Destination::Stream(_)) => return Ok(Self { target: Some(target), ..self }),
             };
-        let (mut narrow, mut out) = (narrow.map_err(Error::at(&path))?, Vec::new());
+        let mut narrow = narrow.map_err(Error::at(&path))?;
         while let Some(cells) = row.read(style, &mut narrow).map_err(Error::at(&path))? {
             widen(&cells, style, &mut out);
-            if out.len() >= TEXT_PIECE_BYTES {
+            if out.bytes.len() >= TEXT_PIECE_BYTES {
                 wide.write(&out)?;
                 out.clear();
             }

@@ -10,9 +10,13 @@ use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::csv::Table;
+use super::encoding::{Encoding, NOT_UTF8, undecodable_lines};
 use super::frames::{Columns, Frame, Ticket};
+use super::layout::Layout;
 use super::positions::Positions;
-use super::text::Layout;
+
+/// Half of the smallest buffer that a chunk is read into.
+const SHORT_CHUNK_BYTES: usize = 8 << 10;
 
 /// Where a record stands in the input.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,13 +68,16 @@ pub struct Position {
 pub(super) struct Ledger {
     pub lines: Vec<u32>,
     faults: Vec<(usize, u32, String)>,
+    /// The lines that are not UTF-8, in order.
+    pub undecodable: Vec<u32>,
 }
 
 impl Ledger {
     /// Keeps the open record of `list`, or drops it as a bad row.
     #[inline(always)]
     pub fn close(&mut self, list: &mut RecordList, outcome: Result<(), String>, line: u32) {
-        match outcome {
+        let is_text = self.undecodable.binary_search(&line).is_err();
+        match if is_text { outcome } else { Err(NOT_UTF8.into()) } {
             Ok(()) => {
                 list.end_record();
                 self.lines.push(line);
@@ -93,8 +100,12 @@ impl Ledger {
 pub(super) enum Work {
     #[default]
     None,
-    /// Parse so many bytes of the chunk.
-    Text(Layout, usize),
+    /// Parse the first `len` bytes of the chunk, which came in this `encoding`.
+    Text {
+        layout: Layout,
+        len: usize,
+        encoding: Encoding,
+    },
     Batch(RecordBatch, Arc<Columns>),
     Parquet(Ticket),
 }
@@ -124,6 +135,8 @@ macro_rules! with_records {
 /// Filled by [`Source::read`](super::Source::read), then parsed on any thread. Reuse it.
 pub struct Block {
     pub(super) chunk: Vec<u8>,
+    /// The bytes of text that the records came from.
+    pub(super) text_len: usize,
     pub(super) work: Work,
     pub(super) parsed: Parsed,
     pub(super) start: Place,
@@ -131,7 +144,7 @@ pub struct Block {
     pub(super) done: u64,
     pub(super) bad_rows: Vec<BadRow>,
     ledger: Ledger,
-    /// Room for a parser of lines.
+    /// Scratch space for a parser of lines.
     marks: Positions,
 }
 
@@ -139,6 +152,7 @@ impl Default for Block {
     fn default() -> Self {
         Self {
             chunk: Vec::new(),
+            text_len: 0,
             work: Work::None,
             parsed: Parsed::List(RecordList::default()),
             start: Place { input: "".into(), unit: "line", number: 1 },
@@ -164,7 +178,9 @@ macro_rules! reuse {
 
 impl Block {
     pub(super) fn begin(&mut self, start: Place, work: Work) {
-        (self.start, self.work) = (start, work);
+        self.text_len = if let Work::Text { len, .. } = work { len } else { 0 };
+        self.start = start;
+        self.work = work;
         self.bad_rows.clear();
         self.ledger.lines.clear();
     }
@@ -198,32 +214,61 @@ impl Block {
 
     /// Parses, and bears with unreadable columns: a sample is taken before they can be deselected.
     pub(super) fn load(&mut self) -> Result<()> {
-        let ledger = &mut self.ledger;
-        let refuse = |cause| Error::Input(format!("{}: {cause}", self.start.input));
+        let input = self.start.input.clone();
+        let refuse = |cause| Error::Input(format!("{input}: {cause}"));
         match std::mem::take(&mut self.work) {
             Work::None => {}
-            Work::Text(Layout::Table(dialect), len) => {
-                reuse!(self.parsed, Table).parse(&self.chunk[..len], dialect, ledger);
-            }
-            Work::Text(Layout::Lines(parse), len) => {
-                let marks = &mut self.marks;
-                reuse!(self.parsed, List)
-                    .parse(&mut self.chunk, len, |text, list| parse(text, marks, list, ledger));
-            }
+            Work::Text { layout, len, encoding } => self.parse_text(layout, len, encoding),
             Work::Batch(batch, columns) => {
                 reuse!(self.parsed, Frame).load_batch(&columns, &batch).map_err(refuse)?;
             }
             Work::Parquet(ticket) => {
-                let (arrays, frame) =
-                    (ticket.decode().map_err(refuse)?, reuse!(self.parsed, Frame));
+                let arrays = ticket.decode().map_err(refuse)?;
+                let frame = reuse!(self.parsed, Frame);
                 frame.load(ticket.columns(), arrays.iter(), ticket.len).map_err(refuse)?;
             }
         }
-        for (before, line, cause) in ledger.faults.drain(..) {
+        for (before, line, cause) in self.ledger.faults.drain(..) {
             let place = Place { number: self.start.number + u64::from(line), ..self.start.clone() };
             self.bad_rows.push(BadRow { before, place, cause });
         }
         Ok(())
+    }
+
+    fn parse_text(&mut self, layout: Layout, len: usize, encoding: Encoding) {
+        let Self { chunk, ledger, marks, .. } = self;
+        let newline = chunk[len - 1];
+        ledger.undecodable = match encoding {
+            Encoding::Bytes => Vec::new(),
+            Encoding::Standard(_) => undecodable_lines(&chunk[..len], newline),
+        };
+        match layout {
+            Layout::Table(dialect) => {
+                reuse!(self.parsed, Table).parse(&chunk[..len], dialect, ledger);
+            }
+            Layout::Arff(attributes) => {
+                reuse!(self.parsed, List)
+                    .parse(chunk, len, |text, list| attributes.parse(text, list, ledger))
+            }
+            Layout::W3c(fields) => reuse!(self.parsed, List)
+                .parse(chunk, len, |text, list| fields.parse(text, list, ledger)),
+            Layout::Lines(parse) => reuse!(self.parsed, List)
+                .parse(chunk, len, |text, list| parse(text, marks, list, ledger)),
+        }
+    }
+
+    /// Gives back the buffers that a short chunk leaves mostly empty, since the sample may hold
+    /// thousands of those.
+    pub(super) fn shrink(&mut self) {
+        if self.text_len < SHORT_CHUNK_BYTES {
+            self.chunk = Vec::new();
+            self.marks = Positions::default();
+            match &mut self.parsed {
+                Parsed::Table(table) => table.shrink(),
+                Parsed::List(list) => list.shrink(),
+                Parsed::Frame(_) => {}
+            }
+        }
     }
 
     /// The records, once parsed.

@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
-use super::lines::{json, libsvm, vw};
+use super::encoding::{Encoding, NOT_UTF8};
+use super::layout::Layout;
+use super::lines::{arff, json, libsvm, vw, w3c};
 use super::options::Format;
-use super::text::Layout;
 use super::{Context, Roles, csv};
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const NEEDS_LINE_FEEDS: &str = "lines end in a carriage return alone; save it with line feeds";
 
 /// Names what a file is, if it starts like something that is not a text log.
 pub fn refuse_binary(start: &[u8]) -> Result<(), String> {
     let (kind, remedy) = match start {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, 1..=127, 0, ..] => {
-            ("UTF-16 text", "save it as UTF-8")
-        }
+        [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..] | [1..=127, 0, 0, 0, ..] => (
+            "UTF-32, or UTF-16 without a byte-order mark",
+            "save it as UTF-8, or give --encoding (encoding) as utf-16le or utf-16be",
+        ),
         [b'P', b'K', 3, 4, ..] => ("a zip archive or a workbook", "unpack it, or save it as CSV"),
         [0xd0, 0xcf, 0x11, 0xe0, ..] => ("a workbook", "save it as CSV"),
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => ("bzip2 data", "pipe it through bzcat"),
@@ -32,15 +35,20 @@ pub fn layout(
     format: Option<Format>,
     context: &mut Context,
 ) -> Result<(Layout, usize), String> {
+    let declared = format.is_none_or(|format| format == Format::Csv);
+    let declared = if declared { declared_layout(head, newline, context)? } else { None };
     let format = format.unwrap_or_else(|| guess(head));
     let (layout, start, roles) = match format {
+        _ if let Some((layout, start)) = declared => (layout, start, Roles::default()),
         Format::Csv | Format::Parquet => {
-            let (dialect, start) = csv::sniff(head, newline, context)?;
+            let skipped = match arff::Header::of(head, newline) {
+                arff::Header::Whole(len) => len,
+                _ => 0,
+            };
+            let (dialect, start) = csv::sniff(head, skipped, newline, context)?;
             (Layout::Table(Arc::new(dialect)), start, Roles::default())
         }
-        _ if newline != b'\n' => {
-            return Err("lines end in a lone carriage return; save it with line feeds".into());
-        }
+        _ if newline != b'\n' => return Err(NEEDS_LINE_FEEDS.into()),
         Format::Jsonl if is_document(head) => {
             return Err("this is one JSON document, and a log has one object a line; convert it \
                         with jq -c '.[]'"
@@ -56,6 +64,34 @@ pub fn layout(
             .into());
     }
     Ok((layout, start))
+}
+
+/// The layout of a table that declares its columns above its rows. One whose columns are asked for
+/// by position is read as plain separated values.
+fn declared_layout(
+    head: &[u8],
+    newline: u8,
+    context: &Context,
+) -> Result<Option<(Layout, usize)>, String> {
+    let options = &context.options;
+    let (names, layout, start) = if let arff::Header::Whole(len) = arff::Header::of(head, newline) {
+        let attributes = arff::Attributes::declared_in(&head[..len])?;
+        (attributes.names.clone(), Layout::Arff(Arc::new(attributes)), len)
+    } else if let Some(fields) = w3c::Fields::of_file(head)? {
+        (fields.names.clone(), Layout::W3c(Arc::new(fields)), 0)
+    } else {
+        return Ok(None);
+    };
+    let is_garbled = |name: &String| name.contains(char::REPLACEMENT_CHARACTER);
+    if options.prefers_positions_to(&names) {
+        Ok(None)
+    } else if options.encoding == Encoding::default() && names.iter().any(is_garbled) {
+        Err(NOT_UTF8.into())
+    } else if newline != b'\n' {
+        Err(NEEDS_LINE_FEEDS.into())
+    } else {
+        Ok(Some((layout, start)))
+    }
 }
 
 /// Whether the text starts as a JSON array of objects, or as an object spread over lines.

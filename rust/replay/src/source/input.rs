@@ -89,7 +89,7 @@ impl Input {
         let path = self.path();
         let name = path.unwrap_or(Path::new(STDIN));
         let format = context.options.format.or_else(|| Format::named_by(path?));
-        let stream = Stream::open(path).map_err(Error::at(name))?;
+        let stream = Stream::open(path, context.options.encoding).map_err(Error::at(name))?;
         let name = name.to_string_lossy().into();
         Ok(Reader::Text(TextReader::new(stream, name, format, tracked)))
     }

@@ -6,8 +6,10 @@
 mod block;
 mod csv;
 mod detect;
+mod encoding;
 mod frames;
 mod input;
+mod layout;
 mod lines;
 mod options;
 mod positions;
@@ -22,9 +24,11 @@ use std::time::{Duration, Instant};
 use onepass_core::data::record_list::RecordList;
 use onepass_core::data::records::Records;
 use onepass_core::{Error, Result};
+use rustc_hash::FxHashSet;
 
 pub use block::{BadRow, Block, Parsed, Place, Position};
 pub use csv::Table;
+pub use encoding::Encoding;
 pub use frames::{Batches, Feed, Frame};
 use input::Reader;
 pub use input::{Input, Shard};
@@ -39,8 +43,10 @@ const SAMPLE_PATIENCE: Duration = Duration::from_secs(1);
 /// After a block of fewer rows than this, a pipe gets so long to fill. Each block of the sample
 /// keeps its buffers, so there must not be one for every row.
 const TRICKLE: (usize, Duration) = (64, Duration::from_millis(5));
-/// The sample ends early once it holds so many cells, or so many bytes of text.
+/// The sample ends early once its records reach this [`RecordList::size`].
 const SAMPLE_SIZE: usize = 8 << 20;
+/// It also ends once its blocks hold so much text, which need not be in good records.
+const SAMPLE_TEXT_BYTES: usize = 16 << 20;
 /// The sample ends early after so many bad rows.
 const SAMPLE_BAD_ROWS: usize = 10_000;
 
@@ -178,9 +184,16 @@ impl Source {
         rows: usize,
         interrupted: &mut dyn FnMut() -> bool,
     ) -> Result<RecordList> {
-        let (mut sample, mut since) = (RecordList::default(), None);
-        let (mut blocks, mut bad_rows) = (0, 0);
-        while sample.len() < rows && sample.size() < SAMPLE_SIZE && bad_rows < SAMPLE_BAD_ROWS {
+        let mut sample = RecordList::default();
+        let mut since = None;
+        let mut blocks = 0;
+        let mut bad_rows = 0;
+        let mut text_bytes = 0;
+        while sample.len() < rows
+            && sample.size() < SAMPLE_SIZE
+            && bad_rows < SAMPLE_BAD_ROWS
+            && text_bytes < SAMPLE_TEXT_BYTES
+        {
             if interrupted() {
                 return Err(Error::Interrupted);
             }
@@ -192,6 +205,10 @@ impl Source {
                 match self.read_next(&mut block)? {
                     Step::Chunk => {
                         block.load()?;
+                        if block.is_empty() && block.bad_rows.is_empty() {
+                            continue;
+                        }
+                        block.shrink();
                         if self.is_live() && block.len() < TRICKLE.0 {
                             std::thread::sleep(TRICKLE.1);
                         }
@@ -208,6 +225,7 @@ impl Source {
             since.get_or_insert_with(Instant::now);
             blocks += 1;
             bad_rows += block.bad_rows.len();
+            text_bytes += block.text_len;
         }
         Ok(sample)
     }
@@ -240,6 +258,9 @@ impl Source {
         let Some(input) = self.inputs.get_mut(self.current) else { return Ok(Step::End) };
         let reader = match &mut self.reader {
             Some(reader) => reader,
+            None if input.size()? < self.sizes[self.current] => {
+                return Err(shrunk(&input.path().unwrap_or(Path::new("")).to_string_lossy()));
+            }
             None => self.reader.insert(input.open(&self.context)?),
         };
         let step = reader.read(block, &mut self.context, until)?;
@@ -289,6 +310,33 @@ impl Source {
             self.inputs.iter().map(|input| input.shards(&self.context.options)).collect();
         Ok(shards?.concat())
     }
+}
+
+/// The error for a file that has become shorter since the source was opened.
+fn shrunk(name: &str) -> Error {
+    Error::Input(format!(
+        "{name}: the file shrank while it was read, so rows may be lost; read a copy, or a log \
+         that has been rotated already"
+    ))
+}
+
+/// Refuses columns that are too many, or cannot be told apart.
+fn check_names(names: &[String]) -> Result<(), String> {
+    if names.len() > MAX_COLUMNS {
+        return Err(format!("there are more than {MAX_COLUMNS} columns, the limit"));
+    }
+    let mut seen = FxHashSet::default();
+    match names.iter().find(|name| !seen.insert(*name)) {
+        Some(name) => Err(format!("two columns are named {name:?}; rename one")),
+        None => Ok(()),
+    }
+}
+
+/// The cause of a bad row of `count` cells, where `standard` says that there are `width`.
+#[cold]
+fn wrong_width(count: usize, standard: &str, width: usize) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("found {count} field{plural}, but {standard} {width}")
 }
 
 /// The start of some input, quoted and safe to print.

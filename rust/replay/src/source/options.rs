@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use onepass_core::{Error, Result};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+
+use super::encoding::Encoding;
 
 /// The most bytes in one record of a text log.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -13,7 +15,7 @@ pub const MAX_COLUMNS: usize = 100_000;
 pub const MAX_DEPTH: usize = 64;
 
 /// The format of a log file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     /// Separated values, whatever the separator.
@@ -48,11 +50,13 @@ impl Format {
 }
 
 /// How to read the inputs.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
     /// The format of every file.
     pub format: Option<Format>,
+    /// The encoding of text files that have no byte-order mark.
+    pub encoding: Encoding,
     /// Whether a table starts with the names of its columns.
     pub header: Option<bool>,
     /// What separates cells. A space stands for any run of spaces.
@@ -68,6 +72,14 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether the caller asks for columns by position, though the file gives them these `names`.
+    pub(super) fn prefers_positions_to(&self, names: &[String]) -> bool {
+        let is_position = |name: &String| name.parse().is_ok_and(|at: usize| at < names.len());
+        let by_position = self.expected.iter().any(is_position)
+            && !self.expected.iter().any(|name| names.contains(name));
+        by_position || self.header == Some(false)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         if let Some(separator) = self.separator
             && (!separator.is_ascii() || matches!(separator, '"' | '\n' | '\r'))

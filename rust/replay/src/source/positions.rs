@@ -18,7 +18,7 @@ pub fn load<S: Simd>(simd: S, text: &[u8], at: usize) -> u8x64<S> {
     }
 }
 
-/// Like a `Vec<u32>`, but with spare items past its end that vector stores may overwrite.
+/// Like a `Vec<u32>`, but with slack past its end that vector stores may overwrite.
 #[derive(Default)]
 pub struct Positions {
     items: Vec<u32>,
@@ -30,8 +30,12 @@ impl Positions {
         self.len = self.len.min(len);
     }
 
+    pub fn shrink(&mut self) {
+        self.items = self.to_vec();
+    }
+
     pub fn push(&mut self, position: u32) {
-        self.spare()[0] = position;
+        self.slack()[0] = position;
         self.len += 1;
     }
 
@@ -39,21 +43,21 @@ impl Positions {
     #[inline(always)]
     pub fn push_bits<S: Simd>(&mut self, simd: S, mut bits: u64, base: u32) {
         let count = bits.count_ones() as usize;
-        let spare = self.spare();
+        let slack = self.slack();
         // Whole groups are written, so that the number of rounds is easy to predict.
         if S::u8s::LEN == 64 {
             let indices = u8x64::from_fn(simd, |index| index as u8);
             let indices = indices.compress(mask8x64::from_bitmask(simd, bits)).to_array();
             for group in 0..4 {
                 for lane in group * 16..group * 16 + 16 {
-                    spare[lane] = base + u32::from(indices[lane]);
+                    slack[lane] = base + u32::from(indices[lane]);
                 }
                 if count <= group * 16 + 16 {
                     break;
                 }
             }
         } else {
-            for group in spare.chunks_exact_mut(8) {
+            for group in slack.chunks_exact_mut(8) {
                 for position in group {
                     *position = base + bits.trailing_zeros();
                     bits &= bits.wrapping_sub(1);
@@ -67,7 +71,7 @@ impl Positions {
     }
 
     #[inline(always)]
-    fn spare(&mut self) -> &mut [u32] {
+    fn slack(&mut self) -> &mut [u32] {
         if self.items.len() < self.len + 64 {
             self.grow();
         }

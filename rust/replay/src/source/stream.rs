@@ -1,4 +1,4 @@
-//! The bytes of a file or pipe, decompressed.
+//! The bytes of a file or pipe, decompressed and as UTF-8.
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, ErrorKind, Read};
@@ -6,15 +6,37 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::encoding::Encoding;
+
 /// How long [`Stream::wait`] waits.
 const WAIT_MILLISECONDS: i32 = 50;
 const COMPRESSED_BUFFER: usize = 128 << 10;
+/// The largest window that zstd can write, as with `--long=31`. Memory is touched only as far as
+/// the text goes.
+const ZSTD_WINDOW_LOG: u32 = if cfg!(target_pointer_width = "64") { 31 } else { 30 };
+/// The longest signature of a compressed file or an encoding.
+const SIGNATURE_BYTES: usize = 4;
+
+type Bytes = Box<dyn Read + Send>;
 
 /// A reader that never blocks: a pipe with nothing in it gives [`ErrorKind::WouldBlock`].
 pub struct Stream {
     raw: Raw,
-    magic: Vec<u8>,
-    decoded: Option<Box<dyn Read + Send>>,
+    /// The largest size that a regular file has had.
+    size: Option<u64>,
+    encoding: Encoding,
+    bytes: Bytes,
+    stage: Stage,
+    /// What has been read of `bytes` to choose the next stage.
+    signature: Vec<u8>,
+}
+
+/// What [`Stream::bytes`] gives.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Stored,
+    Decompressed,
+    Decoded,
 }
 
 #[derive(Clone)]
@@ -37,19 +59,28 @@ impl Read for Raw {
 
 impl Stream {
     /// Opens a path, or standard input for none.
-    pub fn open(path: Option<&Path>) -> io::Result<Self> {
+    pub fn open(path: Option<&Path>, encoding: Encoding) -> io::Result<Self> {
         let file = path.map_or_else(system::stdin, system::open)?;
-        let live = !file.metadata()?.is_file();
-        if live {
+        let metadata = file.metadata()?;
+        let size = metadata.is_file().then_some(metadata.len());
+        if size.is_none() {
             system::widen(&file);
         }
-        let raw = Raw { file: Arc::new(file), live, done: Arc::default() };
-        Ok(Self { raw, magic: Vec::new(), decoded: None })
+        let raw = Raw { file: Arc::new(file), live: size.is_none(), done: Arc::default() };
+        let bytes = Box::new(raw.clone());
+        Ok(Self { raw, size, encoding, bytes, stage: Stage::Stored, signature: Vec::new() })
     }
 
     /// The size of a regular file, as stored.
     pub fn size(&self) -> Option<u64> {
-        self.raw.file.metadata().ok().filter(|_| !self.raw.live).map(|found| found.len())
+        self.size
+    }
+
+    /// Whether a regular file has become shorter, as when a rotation copies and truncates it.
+    pub fn has_shrunk(&mut self) -> bool {
+        let Some(largest) = &mut self.size else { return false };
+        let size = self.raw.file.metadata().map_or(*largest, |metadata| metadata.len());
+        size < std::mem::replace(largest, size.max(*largest))
     }
 
     /// The bytes read so far, before decompression.
@@ -62,34 +93,48 @@ impl Stream {
         system::readable(&self.raw.file, WAIT_MILLISECONDS)
     }
 
-    fn decoder(&mut self) -> io::Result<Box<dyn Read + Send>> {
+    /// Wraps `bytes` in the reader that their signature calls for.
+    fn next_stage(&mut self) -> io::Result<()> {
+        // A pipe's first line must be answered, however short. Only a decoder needs more.
+        let may_stop = self.encoding == Encoding::default();
         let mut byte = [0];
-        while self.magic.len() < 4 && !self.magic.contains(&b'\n') && self.raw.read(&mut byte)? > 0
+        while self.signature.len() < SIGNATURE_BYTES
+            && !(may_stop && self.signature.contains(&b'\n'))
+            && self.bytes.read(&mut byte)? > 0
         {
-            self.magic.push(byte[0]);
+            self.signature.push(byte[0]);
         }
-        let whole = Cursor::new(self.magic.clone()).chain(self.raw.clone());
-        let buffered = |whole| BufReader::with_capacity(COMPRESSED_BUFFER, whole);
-        Ok(match self.magic[..] {
-            [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(whole))),
-            // The second form is a skippable frame, with which pzstd starts its files.
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-                Box::new(zstd::Decoder::with_buffer(buffered(whole))?)
-            }
-            _ => Box::new(whole),
-        })
+        let signature = std::mem::take(&mut self.signature);
+        let rest = std::mem::replace(&mut self.bytes, Box::new(io::empty()));
+        let whole = Box::new(Cursor::new(signature.clone()).chain(rest));
+        (self.bytes, self.stage) = match self.stage {
+            Stage::Stored => (decompress(&signature, whole)?, Stage::Decompressed),
+            _ => (self.encoding.decode(&signature, whole), Stage::Decoded),
+        };
+        Ok(())
     }
+}
+
+fn decompress(signature: &[u8], bytes: Bytes) -> io::Result<Bytes> {
+    let buffered = |bytes| BufReader::with_capacity(COMPRESSED_BUFFER, bytes);
+    Ok(match signature {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(bytes))),
+        // The second form is a skippable frame, with which pzstd starts its files.
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            let mut decoder = zstd::Decoder::with_buffer(buffered(bytes))?;
+            decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+            Box::new(decoder)
+        }
+        _ => bytes,
+    })
 }
 
 impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match &mut self.decoded {
-            Some(decoded) => decoded.read(buffer),
-            None => {
-                let decoder = self.decoder()?;
-                self.decoded.insert(decoder).read(buffer)
-            }
+        while self.stage != Stage::Decoded {
+            self.next_stage()?;
         }
+        self.bytes.read(buffer)
     }
 }
 

@@ -12,12 +12,12 @@ use onepass_core::data::record_list::RecordList;
 use onepass_core::{Error, Result};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::block::{BadRow, Block, Ledger, Place, Work};
-use super::csv::Dialect;
+use super::block::{BadRow, Block, Place, Work};
+use super::layout::Layout;
+use super::lines::arff;
 use super::options::{Format, MAX_RECORD_BYTES};
-use super::positions::Positions;
 use super::stream::Stream;
-use super::{BLOCK_ROWS, Context, Step, detect};
+use super::{Context, Encoding, Step, detect, shrunk};
 
 /// With its cells and their hashes, a chunk of this size stays in a core's own cache. A fuzzer's
 /// inputs are short, and should still cross the ends of chunks.
@@ -29,29 +29,6 @@ const FEWEST_CHUNKS: u64 = 128;
 const PATIENCE: Duration = Duration::from_millis(200);
 /// A pipe whose layout is still unclear after so many lines is refused.
 const TELLING_LINES: usize = 200;
-
-/// How the chunks of one file are parsed.
-#[derive(Clone)]
-pub(super) enum Layout {
-    Table(Arc<Dialect>),
-    Lines(fn(&[u8], &mut Positions, &mut RecordList, &mut Ledger)),
-}
-
-impl Layout {
-    fn whole_records(&self, lines: &[u8], last: bool) -> usize {
-        match self {
-            Self::Table(dialect) => dialect.whole_records(lines, last),
-            Self::Lines(_) => lines.len(),
-        }
-    }
-
-    fn totals(&self, records: &[u8]) -> Option<usize> {
-        match self {
-            Self::Table(dialect) => dialect.totals(records),
-            Self::Lines(_) => None,
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Supply {
@@ -112,7 +89,11 @@ impl TextReader {
     pub fn read(&mut self, block: &mut Block, context: &mut Context, until: u64) -> Result<Step> {
         let mut waited = false;
         loop {
-            let supply = self.fill()?;
+            let supply = self.fill();
+            if self.stream.has_shrunk() {
+                return Err(shrunk(&self.place.input));
+            }
+            let supply = supply?;
             if self.discarding {
                 let end = memchr(self.newline, &self.buffer[..self.filled]);
                 self.discarding = end.is_none() && supply != Supply::Ended;
@@ -129,14 +110,14 @@ impl TextReader {
                 continue;
             }
             if let Some(layout) = self.layout.clone() {
-                let room = until.saturating_sub(self.offset).try_into().unwrap_or(usize::MAX);
+                let limit = until.saturating_sub(self.offset).try_into().unwrap_or(usize::MAX);
                 let last = self.ended && !self.truncated;
                 let whole = layout.whole_records(self.whole_lines(), last);
                 // What may be totals is held back until more input shows that it is data.
                 let totals = layout.totals(&self.buffer[..whole]);
-                let len = totals.unwrap_or(whole).min(room);
+                let len = totals.unwrap_or(whole).min(limit);
                 if len > 0 {
-                    self.hand_out(block, layout, len);
+                    self.hand_out(block, layout, len, context.options.encoding)?;
                     return Ok(Step::Chunk);
                 }
                 if totals.is_some() && (last || self.filled >= MAX_RECORD_BYTES) {
@@ -233,7 +214,9 @@ impl TextReader {
         }
         let lines = self.count_lines(head.len()) as usize;
         let full = self.filled >= MAX_RECORD_BYTES;
-        if lines == 0 || (supply == Supply::More && lines < 10 && !full) {
+        let is_declaring = matches!(arff::Header::of(head, self.newline), arff::Header::Unfinished);
+        let wants_more = is_declaring || (supply == Supply::More && lines < 10);
+        if lines == 0 || (wants_more && supply != Supply::Ended && !full) {
             return Ok(false);
         }
         let early = supply == Supply::Paused && lines < TELLING_LINES;
@@ -277,24 +260,36 @@ impl TextReader {
         self.buffer.copy_within(len..len + self.filled, 0);
     }
 
-    fn hand_out(&mut self, block: &mut Block, layout: Layout, mut len: usize) {
+    fn hand_out(
+        &mut self,
+        block: &mut Block,
+        mut layout: Layout,
+        mut len: usize,
+        encoding: Encoding,
+    ) -> Result<()> {
+        let refuse = |cause| Error::Input(format!("{}: {cause}", self.place));
+        if let Some(changed) = layout.changed_by(&self.buffer[..len]).map_err(refuse)? {
+            layout = self.layout.insert(changed).clone();
+        }
         let mut lines = self.count_lines(len);
-        if lines > BLOCK_ROWS as u64
-            && let Some(end) = memchr_iter(self.newline, &self.buffer).nth(BLOCK_ROWS - 1)
+        if lines > layout.max_lines() as u64
+            && let Some(end) = memchr_iter(self.newline, &self.buffer).nth(layout.max_lines() - 1)
             && let shorter @ 1.. = layout.whole_records(&self.buffer[..=end], false)
         {
             (len, lines) = (shorter, self.count_lines(shorter));
         }
-        block.begin(self.place.clone(), Work::Text(layout, len));
+        block.begin(self.place.clone(), Work::Text { layout, len, encoding });
         self.advance(len, lines);
         std::mem::swap(&mut self.buffer, &mut block.chunk);
         self.buffer.resize(self.goal + 1, 0);
         self.buffer[..self.filled].copy_from_slice(&block.chunk[len..len + self.filled]);
+        Ok(())
     }
 
     /// Hands out a block whose one row is bad.
     fn reject(&mut self, block: &mut Block, cause: String) -> Result<Step> {
-        block.begin(self.place.clone(), Work::Text(Layout::Lines(|_, _, _, _| {}), 0));
+        block.begin(self.place.clone(), Work::None);
+        block.copy(&RecordList::default());
         block.bad_rows.push(BadRow { before: 0, place: self.place.clone(), cause });
         // Counting the fault as a byte keeps a resumed run from meeting it again.
         self.offset += 1;

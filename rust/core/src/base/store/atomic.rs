@@ -26,6 +26,11 @@ impl AtomicFile {
     }
 
     fn open_draft(path: &Path) -> io::Result<Self> {
+        if super::descriptor(path).is_some() {
+            return Err(io::Error::other(
+                "is an open stream, which cannot be replaced; name a file",
+            ));
+        }
         let target = resolve(path)?;
         let permissions = match fs::metadata(&target) {
             Ok(existing) if existing.is_file() => Some(existing.permissions()),

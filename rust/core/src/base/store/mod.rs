@@ -1,6 +1,7 @@
 //! Saved state: an 8-byte signature, a version, a MessagePack body and an XXH3 checksum.
 
 mod atomic;
+mod descriptor;
 mod form;
 mod lock;
 
@@ -15,6 +16,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::memory;
 use crate::{Error, Result};
 pub use atomic::AtomicFile;
+pub use descriptor::descriptor;
 pub use lock::PathLock;
 
 /// The format that this release writes, and the latest that it reads.

@@ -34,41 +34,58 @@ fn shows_a_point(cell: &[u8]) -> bool {
 
 /// What the numbers of some cells show.
 #[derive(Clone, Copy, Default)]
-struct Tally<'a> {
+struct Evidence<'a> {
     /// How many prove each decimal mark. A number such as 1,234 or 1.234 proves neither.
     commas: usize,
     points: usize,
     /// Whether one has marks between its thousands, if the decimal mark is a point.
     grouped: bool,
+    /// Whether one has a currency or percent sign.
+    has_amounts: bool,
     /// One whose value may depend on the decimal mark.
     unsure: Option<&'a [u8]>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Evidence<'a> {
     /// Nothing unless nearly all of `cells` are numbers.
     fn of(cells: &[&'a [u8]], separator: u8) -> Option<Self> {
-        let mut tally = Self::default();
+        let mut evidence = Self::default();
         let mut allowed = cells.len() / 10 + usize::from(cells.len() > 2);
         for &cell in cells {
             if shows_a_point(cell) {
-                tally.points += 1;
+                evidence.points += 1;
                 continue;
             } else if digits(cell) == cell.len() {
                 continue;
             }
+            if let Some(amount) = Amount::of(Cell::Text(cell)) {
+                evidence.add_amount(amount, cell, separator);
+                continue;
+            }
             let (comma, point) = (marks(cell, b','), marks(cell, b'.'));
-            tally.grouped |= point.is_some_and(|marks| marks.thousands);
+            evidence.grouped |= point.is_some_and(|marks| marks.thousands);
             match (comma, point) {
-                (Some(_), None) => tally.commas += 1,
-                (None, Some(_)) => tally.points += 1,
+                (Some(_), None) => evidence.commas += 1,
+                (None, Some(_)) => evidence.points += 1,
                 (None, None) => allowed = allowed.checked_sub(usize::from(!is_number(cell)))?,
                 _ if cell.contains(&b',') || (separator == b';' && cell.contains(&b'.')) => {
-                    tally.unsure.get_or_insert(cell);
+                    evidence.unsure.get_or_insert(cell);
                 }
                 _ => {}
             }
         }
-        Some(tally)
+        Some(evidence)
+    }
+
+    fn add_amount(&mut self, amount: Amount, cell: &'a [u8], separator: u8) {
+        self.has_amounts = true;
+        self.commas += usize::from(amount.with_point.is_none());
+        self.points += usize::from(amount.with_comma.is_none());
+        // Custom settles `$1.200`, but not in a file of the kind that has decimal commas.
+        let is_foreign = separator == b';' && cell.contains(&b'.');
+        if amount.is_twofold() && (amount.value().is_none() || is_foreign) {
+            self.unsure.get_or_insert(cell);
+        }
     }
 
     fn and(self, other: Self) -> Self {
@@ -76,6 +93,7 @@ impl<'a> Tally<'a> {
             commas: self.commas + other.commas,
             points: self.points + other.points,
             grouped: self.grouped || other.grouped,
+            has_amounts: self.has_amounts || other.has_amounts,
             unsure: self.unsure.or(other.unsure),
         }
     }
@@ -90,7 +108,7 @@ impl<'a> Tally<'a> {
 }
 
 /// The columns to respell, each with its style, as the leading `rows` of data show them.
-pub fn plan(
+pub fn styles(
     rows: &[Row],
     width: usize,
     separator: u8,
@@ -99,10 +117,10 @@ pub fn plan(
     let column = |index: usize| {
         let cells = rows.iter().filter(|row| row.cells.len() == width).map(|row| row.cells[index]);
         let cells: Vec<_> = cells.filter(|cell| !is_missing(cell)).collect();
-        Some((index, Tally::of(&cells, separator)?))
+        Some((index, Evidence::of(&cells, separator)?))
     };
     let columns: Vec<_> = (0..width).filter_map(column).collect();
-    let all = columns.iter().fold(Tally::default(), |all, &(_, tally)| all.and(tally));
+    let all = columns.iter().fold(Evidence::default(), |all, &(_, evidence)| all.and(evidence));
     if let (None, None, Some(cell)) = (stated, all.proven_mark(), all.unsure) {
         return Err(format!(
             "cannot tell whether {} has decimals or thousands; name the decimal mark with \
@@ -110,13 +128,14 @@ pub fn plan(
             excerpt(cell)
         ));
     }
-    let style = |tally: Tally| match (stated, tally.proven_mark().or(all.proven_mark())) {
+    let style = |evidence: Evidence| match (stated, evidence.proven_mark().or(all.proven_mark())) {
         (Some(mark), _) => Some(Style::Stated(mark as u8)),
         (_, Some(b',')) => Some(Style::Comma),
         (_, None) if separator == b';' => Some(Style::LikelyComma),
+        (_, Some(_)) if evidence.has_amounts => Some(Style::Point),
         _ => all.grouped.then_some(Style::Point),
     };
-    Ok(columns.iter().filter_map(|&(index, tally)| Some((index, style(tally)?))).collect())
+    Ok(columns.iter().filter_map(|&(index, evidence)| Some((index, style(evidence)?))).collect())
 }
 
 impl Style {
@@ -129,8 +148,8 @@ impl Style {
             Self::Stated(mark) => mark,
         };
         let Some(Marks { thousands, decimal }) = marks(cell, mark) else {
-            if self == Self::Stated(mark) {
-                settle_amount(cell, mark);
+            if self != Self::LikelyComma && may_be_twofold(cell) {
+                settle_amount(cell, mark, self == Self::Point);
             }
             return;
         };
@@ -154,10 +173,17 @@ impl Style {
     }
 }
 
+/// Whether the last mark in `cell` stands before three digits.
+fn may_be_twofold(cell: &[u8]) -> bool {
+    let mark = cell.iter().rposition(|byte| matches!(byte, b'.' | b','));
+    mark.is_some_and(|at| digits(&cell[at + 1..]) == 3)
+}
+
 /// Rewrites an amount whose value depends on the decimal mark as a plain number, which is shorter.
-/// The encoder reads the other amounts as they are.
-fn settle_amount(cell: &mut [u8], mark: u8) {
-    let amount = Amount::of(Cell::Text(cell)).filter(Amount::is_twofold);
+/// The encoder reads the other amounts as they are, and also `$1,200` if `custom_agrees`.
+fn settle_amount(cell: &mut [u8], mark: u8, custom_agrees: bool) {
+    let is_open = |a: &Amount| a.is_twofold() && !(custom_agrees && a.value().is_some());
+    let amount = Amount::of(Cell::Text(cell)).filter(is_open);
     let value = amount.and_then(|a| if mark == b',' { a.with_comma } else { a.with_point });
     if let Some(value) = value {
         let padded = format!("{value:<width$}", width = cell.len());

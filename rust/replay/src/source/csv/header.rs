@@ -45,7 +45,8 @@ pub fn find(
     let found = (candidates.clone().find(named))
         // A header of the wrong width makes bad rows, which is better than being passed over.
         .or_else(|| leading.clone().find(|at| rows[*at].filled() > 1 && named(at)))
-        .or_else(|| candidates.rev().take(3).find(|&at| evidence(at).verdict() == Verdict::Header));
+        .or_else(|| candidates.rev().take(3).find(|&at| evidence(at).verdict() == Verdict::Header))
+        .or_else(|| leading.clone().find(|&at| heads_named_rows(&rows[at], &rows[at + 1..])));
     let first = (0..rows.len()).find(|at| fits(at) || !rows[*at].is_comment()).unwrap_or(0);
     if found.is_some() || stated == Some(true) {
         return Ok(found.or(Some(first)));
@@ -59,6 +60,24 @@ pub fn find(
             shown(first)
         )),
     }
+}
+
+/// Whether the first cells of `rows` could be their names: ids or words, and mostly different.
+pub fn start_with_names(rows: &[Row]) -> bool {
+    let is_measure = |cell: &[u8]| is_number(cell) && !cell.iter().all(u8::is_ascii_digit);
+    let names = rows.iter().map(|row| row.cells[0]).filter(|cell| !is_measure(cell));
+    names.collect::<FxHashSet<_>>().len() * 2 > rows.len()
+}
+
+/// Whether `line` is a header as R's `write.table` writes it, with no cell above the row names.
+fn heads_named_rows(line: &Row, below: &[Row]) -> bool {
+    let padded = line.with_empty_first_cell();
+    let evidence = |line, below| Evidence::gather(line, below, &FxHashSet::default()).verdict();
+    matches!(below, [first, rest @ ..] if first.cells.len() == padded.cells.len()
+        && line.cells.len() > 1
+        && start_with_names(below)
+        && evidence(&padded, below) == Verdict::Header
+        && evidence(first, rest) != Verdict::Header)
 }
 
 /// What a line is.
@@ -97,7 +116,7 @@ struct Evidence {
     /// Expected names.
     names: usize,
     /// Expected names that do not come again in their column.
-    lone_names: usize,
+    unique_names: usize,
     /// Whether the line is 0, 1, 2, …, which is what pandas calls unnamed columns.
     counts_up: bool,
 }
@@ -119,7 +138,7 @@ impl Evidence {
             let recurs = column.contains(&cell);
             if is_expected(cell, width, expected) {
                 evidence.names += 1;
-                evidence.lone_names += usize::from(!recurs);
+                evidence.unique_names += usize::from(!recurs);
             }
             if recurs || is_number(cell) {
                 evidence.values += 1;
@@ -134,7 +153,7 @@ impl Evidence {
 
     /// Whether the line has a name that the caller expects, and that is no value by chance.
     fn is_named(&self) -> bool {
-        self.lone_names > 0 || (self.names > 0 && self.words + self.strangers > 0)
+        self.unique_names > 0 || (self.names > 0 && self.words + self.strangers > 0)
     }
 
     /// Whether the line is so plainly a header that the caller must be wrong to deny it.

@@ -16,8 +16,10 @@ use onepass_core::dispatch;
 
 use super::block::Ledger;
 use super::detect::BYTE_ORDER_MARK;
+use super::encoding::NOT_UTF8;
 use super::positions::Positions;
-use record::{Ending, Syntax, unescaped};
+use super::wrong_width;
+pub(super) use record::{Ending, Quoting, Syntax, unescaped};
 pub(super) use sniff::sniff;
 use window::Scanner;
 
@@ -26,7 +28,10 @@ pub(super) struct Dialect {
     syntax: Syntax,
     names: Vec<String>,
     version: u64,
-    leading: footer::Leading,
+    /// By column, whether the leading rows have a word such as `Total` there.
+    captioned: Vec<bool>,
+    /// Whether the first column names the rows, as R and pandas write it.
+    has_row_names: bool,
     /// The header as `Table::text` would hold it. Joined files repeat it.
     header: Vec<u8>,
     /// The columns whose numbers are not written as Rust reads them.
@@ -34,6 +39,14 @@ pub(super) struct Dialect {
 }
 
 impl Dialect {
+    /// Why a row of `count` cells is bad.
+    #[cold]
+    fn fault(&self, count: usize, is_text: bool) -> String {
+        let standard =
+            if self.header.is_empty() { "the other rows have" } else { "the header has" };
+        if is_text { wrong_width(count, standard, self.names.len()) } else { NOT_UTF8.into() }
+    }
+
     /// How many bytes of `lines` are whole records. They are `last` if nothing can follow.
     pub fn whole_records(&self, lines: &[u8], last: bool) -> usize {
         let syntax = self.syntax;
@@ -122,6 +135,10 @@ impl Table {
         self.dialect = Some(dialect);
     }
 
+    pub(super) fn shrink(&mut self) {
+        self.starts.shrink();
+    }
+
     /// Splits records until one is irregular.
     #[inline(always)]
     fn split_regular<S: Simd>(
@@ -138,11 +155,11 @@ impl Table {
             let window = scanner.scan(simd, syntax, chunk, at);
             let (mut bytes, mut delimiters) = (window.bytes, window.delimiters);
             if window.dropped != 0 {
-                let kept = mask8x64::from_bitmask(simd, !window.dropped);
+                let retained = mask8x64::from_bitmask(simd, !window.dropped);
                 let marks = mask8x64::from_bitmask(simd, delimiters)
                     .select(u8x64::splat(simd, 1), u8x64::splat(simd, 0));
-                bytes = bytes.compress(kept);
-                delimiters = marks.compress(kept).simd_eq(1).to_bitmask();
+                bytes = bytes.compress(retained);
+                delimiters = marks.compress(retained).simd_eq(1).to_bitmask();
             }
             bytes.store_slice(&mut self.text[written..written + 64]);
             let cells = self.starts.len();
@@ -205,11 +222,12 @@ impl Table {
         if empty || row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row) == dialect.header {
             return;
         }
-        if count == width {
+        let is_text = ledger.undecodable.is_empty() || str::from_utf8(row).is_ok();
+        if count == width && is_text {
             self.records.push(cursor.cell as u32);
             ledger.lines.push(cursor.line);
-        } else if !is_comment(row) {
-            ledger.reject(cursor.line, wrong_width(count, dialect));
+        } else if count == width || !is_comment(row) {
+            ledger.reject(cursor.line, dialect.fault(count, is_text));
         }
     }
 }
@@ -217,13 +235,6 @@ impl Table {
 /// Whether a line of the wrong width is a remark: a `#` or `%`, alone or before a space.
 fn is_comment(row: &[u8]) -> bool {
     matches!(row, [b'#' | b'%'] | [b'#' | b'%', b' ', ..])
-}
-
-#[cold]
-fn wrong_width(count: usize, dialect: &Dialect) -> String {
-    let model = if dialect.header.is_empty() { "the other rows have" } else { "the header has" };
-    let plural = if count == 1 { "" } else { "s" };
-    format!("found {count} field{plural}, but {model} {}", dialect.names.len())
 }
 
 impl Records for Table {

@@ -1,6 +1,6 @@
 //! Splits one record, byte by byte. This defines the syntax; `window` only speeds up most of it.
 
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr_iter, memchr2, memchr2_iter};
 
 /// The bytes that give a table its structure.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,9 @@ pub enum Quoting {
     Bare,
     /// Within quotes. Any quotes in its text are still doubled.
     Enclosed,
+    /// Within quotes. Any quotes and backslashes in its text still follow a backslash, as Spark
+    /// and R write them.
+    Escaped,
     /// It starts with a quote but goes on after the closing one, so the quotes are text.
     Stray,
 }
@@ -46,11 +49,12 @@ impl Syntax {
         let spaced = self.separator == b' ';
         loop {
             let start = skip_padding(at);
-            let (mut quoting, mut end) = (Quoting::Bare, start);
+            let mut quoting = Quoting::Bare;
+            let mut end = start;
             if self.quotes && text[start] == b'"' {
                 let line_end = |to: usize| memchr(self.newline, &text[start..to]);
                 let unclosed = |end: usize| Ending::Unclosed(start + end + 1);
-                let Some(close) = closing_quote(text, start + 1) else {
+                let Some((close, enclosure)) = self.closing_quote(text, start + 1) else {
                     return line_end(text.len()).filter(|_| last).map_or(Ending::Open, unclosed);
                 };
                 end = if spaced && text[close + 1] == b' ' {
@@ -59,7 +63,7 @@ impl Syntax {
                     skip_padding(close + 1)
                 };
                 if text[end] == self.separator || text[end] == self.newline {
-                    quoting = Quoting::Enclosed;
+                    quoting = enclosure;
                     cell(&text[start + 1..close], quoting);
                 } else if let Some(end) = line_end(close) {
                     return unclosed(end);
@@ -67,7 +71,7 @@ impl Syntax {
                     quoting = Quoting::Stray;
                 }
             }
-            if quoting != Quoting::Enclosed {
+            if matches!(quoting, Quoting::Bare | Quoting::Stray) {
                 end += memchr2(self.separator, self.newline, &text[end..]).unwrap_or(0);
                 let padded = text[start..end].iter().rev().take_while(|&&b| padding(b)).count();
                 cell(&text[start..end - padded], quoting);
@@ -79,23 +83,61 @@ impl Syntax {
             at = end + 1;
         }
     }
-}
 
-fn closing_quote(text: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at += memchr(b'"', &text[at..])?;
-        if text[at + 1] != b'"' {
-            return Some(at);
+    /// The end of the quoted cell whose text starts at `start`. Its first inner quote shows how all
+    /// of them are escaped.
+    fn closing_quote(self, text: &[u8], start: usize) -> Option<(usize, Quoting)> {
+        let mut at = start + memchr(b'"', &text[start..])?;
+        if follows_backslash(text, at) && self.is_within_cell(text, at) {
+            return Some((unescaped_quote(text, at)?, Quoting::Escaped));
         }
-        at += 2;
+        while text[at + 1] == b'"' {
+            at += 2 + memchr(b'"', &text[at + 2..])?;
+        }
+        Some((at, Quoting::Enclosed))
+    }
+
+    /// Whether the quote at `at`, after a backslash, is text as in `"5\" tall"`, and not the end of
+    /// the cell as in `"C:\"`. It is if it cannot end the cell, or else if the next quote does.
+    fn is_within_cell(self, text: &[u8], at: usize) -> bool {
+        let is_padding = |byte: &&u8| matches!(byte, b' ' | b'\r') && **byte != self.separator;
+        let is_delimiter = |&byte: &u8| byte == self.separator || byte == self.newline;
+        let ends_cell = |at: usize| {
+            let mut after = text[at + 1..].iter();
+            after.find(|byte| !is_padding(byte) || is_delimiter(byte)).is_some_and(is_delimiter)
+        };
+        let starts_cell =
+            |at: usize| text[..at].iter().rfind(|byte| !is_padding(byte)).is_some_and(is_delimiter);
+        if text[at + 1] != b'"' && !ends_cell(at) {
+            return true;
+        }
+        let mut marks = memchr2_iter(b'"', self.newline, &text[at..]).map(|offset| at + offset);
+        let next = marks.find(|&at| text[at] != b'"' || !follows_backslash(text, at));
+        next.is_some_and(|at| text[at] == b'"' && ends_cell(at) && !starts_cell(at))
     }
 }
 
-/// The text of a cell, with doubled quotes made single.
+/// Whether an odd number of backslashes stands before `at`.
+fn follows_backslash(text: &[u8], at: usize) -> bool {
+    text[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
+}
+
+/// The first quote from `start` on that no backslash escapes.
+fn unescaped_quote(text: &[u8], start: usize) -> Option<usize> {
+    let mut quotes = memchr_iter(b'"', &text[start..]).map(|offset| start + offset);
+    quotes.find(|&at| !follows_backslash(text, at))
+}
+
+/// The text of a cell, without the quotes or backslashes that escape others.
 pub fn unescaped(cell: &[u8], quoting: Quoting) -> impl Iterator<Item = u8> {
-    let mut second = false;
-    cell.iter().copied().filter(move |&byte| {
-        second = quoting == Quoting::Enclosed && byte == b'"' && !second;
-        !second
+    let mut bytes = cell.iter().copied().peekable();
+    std::iter::from_fn(move || {
+        let byte = bytes.next()?;
+        let escaped = match (quoting, byte) {
+            (Quoting::Enclosed, b'"') => bytes.next(),
+            (Quoting::Escaped, b'\\') => bytes.next_if(|next| matches!(next, b'"' | b'\\')),
+            _ => None,
+        };
+        Some(escaped.unwrap_or(byte))
     })
 }

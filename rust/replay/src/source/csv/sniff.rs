@@ -7,7 +7,8 @@ use super::decimal::{self, Style};
 use super::header::{self, is_expected, is_number};
 use super::record::{Ending, Quoting, Syntax, unescaped};
 use super::{Dialect, footer};
-use crate::source::{Context, MAX_COLUMNS, Options};
+use crate::source::encoding::NOT_UTF8;
+use crate::source::{Context, Encoding, MAX_COLUMNS, Options, check_names};
 
 /// In order of preference, where they fit equally well.
 const SEPARATORS: [u8; 4] = *b"\t;,|";
@@ -23,6 +24,10 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
+    pub fn with_empty_first_cell(&self) -> Self {
+        Self { cells: [&[&b""[..]], &self.cells[..]].concat(), ..*self }
+    }
+
     pub fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
@@ -33,7 +38,7 @@ impl Row<'_> {
 }
 
 /// The first lines as one syntax reads them.
-struct Reading<'a> {
+struct Candidate<'a> {
     syntax: Syntax,
     rows: Vec<Row<'a>>,
     /// The commonest number of cells, and how many rows have it.
@@ -44,13 +49,15 @@ struct Reading<'a> {
     stray: usize,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> Candidate<'a> {
     fn new(head: &'a [u8], syntax: Syntax) -> Self {
-        let (mut rows, mut start, mut enclosed, mut stray) = (Vec::new(), 0, 0, 0);
+        let mut rows = Vec::new();
+        let mut start = 0;
+        let (mut enclosed, mut stray) = (0, 0);
         while start < head.len() && rows.len() < SAMPLE_ROWS {
             let mut cells = Vec::with_capacity(rows.last().map_or(0, |row: &Row| row.cells.len()));
             let ending = syntax.split(head, start, false, |cell, quoting| {
-                enclosed += usize::from(quoting == Quoting::Enclosed);
+                enclosed += usize::from(matches!(quoting, Quoting::Enclosed | Quoting::Escaped));
                 stray += usize::from(quoting == Quoting::Stray);
                 if cells.len() <= MAX_COLUMNS {
                     cells.push(cell);
@@ -85,58 +92,61 @@ impl<'a> Reading<'a> {
         self.rows.iter().take(TITLE_ROWS).any(|row| row.cells.len() > 1 && named(row))
     }
 
-    /// The reading that makes the best table of `head`.
+    /// The candidate that makes the best table of `head`.
     fn best(head: &'a [u8], newline: u8, options: &Options, expected: &FxHashSet<&[u8]>) -> Self {
         let read = |separator| {
             let syntax = Syntax { separator, newline, quotes: options.quotes.unwrap_or(true) };
-            let reading = Self::new(head, syntax);
+            let candidate = Self::new(head, syntax);
             // Many writers of tab-separated text neither quote cells nor escape quotes.
-            let unescaped = separator == b'\t' && reading.stray * 4 > reading.enclosed;
+            let unescaped = separator == b'\t' && candidate.stray * 4 > candidate.enclosed;
             match options.quotes {
                 None if unescaped => Self::new(head, Syntax { quotes: false, ..syntax }),
-                _ => reading,
+                _ => candidate,
             }
         };
         if let Some(separator) = options.separator {
             return read(separator as u8);
         }
         let present = SEPARATORS.into_iter().rev().filter(|&s| memchr::memchr(s, head).is_some());
-        let tables = present.map(read).filter(|reading| {
-            reading.width > 1
-                && (reading.agreeing * 2 >= reading.rows.len() || reading.names(expected))
+        let tables = present.map(read).filter(|candidate| {
+            candidate.width > 1
+                && (candidate.agreeing * 2 >= candidate.rows.len() || candidate.names(expected))
         });
-        tables.max_by_key(|reading| (reading.names(expected), reading.agreeing)).unwrap_or_else(
-            || {
+        tables
+            .max_by_key(|candidate| (candidate.names(expected), candidate.agreeing))
+            .unwrap_or_else(|| {
                 let spaced = read(b' ');
                 let numeric = spaced.cells().filter(|cell| is_number(cell)).count() * 3
                     > spaced.cells().count();
                 let regular = spaced.width > 1 && spaced.agreeing * 2 > spaced.rows.len();
-                if regular && (numeric || spaced.names(expected)) { spaced } else { read(b',') }
-            },
-        )
+                let quoted = spaced.enclosed > spaced.rows.len();
+                let is_table = regular && (numeric || quoted || spaced.names(expected));
+                if is_table { spaced } else { read(b',') }
+            })
     }
 }
 
-/// The first rows of the whole lines `head`.
-pub fn rows(head: &[u8], syntax: Syntax) -> Vec<Row<'_>> {
-    Reading::new(head, syntax).rows
-}
-
 /// The dialect of a table that starts with the whole lines `head`, and where its rows start.
-pub fn sniff(head: &[u8], newline: u8, context: &mut Context) -> Result<(Dialect, usize), String> {
+/// If the first bytes are `skipped`, they were its header.
+pub fn sniff(
+    head: &[u8],
+    skipped: usize,
+    newline: u8,
+    context: &mut Context,
+) -> Result<(Dialect, usize), String> {
     let options = &context.options;
     let expected = options.expected.iter().map(String::as_bytes).collect();
-    let skipped = arff_header(head, newline);
     let head = &head[skipped..];
-    let reading = Reading::best(head, newline, options, &expected);
-    let (syntax, rows) = (reading.syntax, footer::without_totals(&reading.rows));
+    let candidate = Candidate::best(head, newline, options, &expected);
+    let syntax = candidate.syntax;
+    let rows = footer::without_totals(&candidate.rows);
     if rows.iter().take(TITLE_ROWS).any(|row| row.cells.len() > MAX_COLUMNS) {
         return Err(format!("there are more than {MAX_COLUMNS} columns, the limit"));
     }
     let header = if skipped > 0 {
         None
     } else {
-        header::find(rows, reading.width, options.header, &expected).or_else(|doubt| {
+        header::find(rows, candidate.width, options.header, &expected).or_else(|doubt| {
             // A short file takes after the files before it.
             let settled =
                 options.header.is_none() && context.headed == Some(false) && rows.len() < 10;
@@ -144,31 +154,34 @@ pub fn sniff(head: &[u8], newline: u8, context: &mut Context) -> Result<(Dialect
         })?
     };
     let body = &rows[header.map_or(0, |at| at + 1)..];
-    let respellings = decimal::plan(body, reading.width, syntax.separator, options.decimal)?;
-    let leading = body.first().zip(body.last()).map_or(0..0, |(first, last)| first.start..last.end);
+    let respellings = decimal::styles(body, candidate.width, syntax.separator, options.decimal)?;
     let mut dialect = Dialect {
         syntax,
         names: Vec::new(),
         version: new_version(),
-        leading: footer::Leading::new(&head[leading]),
+        captioned: footer::captioned_columns(body, candidate.width),
+        has_row_names: false,
         header: Vec::new(),
         respellings,
     };
     let mut notes = Vec::new();
     let start = if let Some(at) = header {
         dialect.name_columns(head, &rows[at], &rows[at + 1..])?;
+        if options.encoding != Encoding::Bytes && str::from_utf8(&dialect.header).is_err() {
+            return Err(NOT_UTF8.into());
+        }
         if at > 0 {
             notes.push("the lines above the header were taken as a title".to_owned());
         }
         rows[at].end
     } else {
-        let absent = context.optional.filter(|&(_, width)| width == reading.width);
+        let absent = context.optional.filter(|&(_, width)| width == candidate.width);
         let numbers = (0..).filter(|&number| absent.is_none_or(|(column, _)| number != column));
-        dialect.names = numbers.take(reading.width).map(|number| number.to_string()).collect();
+        dialect.names = numbers.take(candidate.width).map(|number| number.to_string()).collect();
         if options.header.is_none() {
             notes.push("there is no header, so the columns are named 0, 1, …".to_owned());
         }
-        let remark = |row: &&Row| row.is_comment() && row.cells.len() != reading.width;
+        let remark = |row: &&Row| row.is_comment() && row.cells.len() != candidate.width;
         rows.iter().take_while(remark).last().map_or(0, |row| row.end)
     };
     dialect.respellings.retain(|&(column, _)| column < dialect.names.len());
@@ -211,31 +224,17 @@ impl Dialect {
         {
             cells.pop();
         }
-        let mut seen = FxHashSet::default();
-        for (column, cell) in cells.iter().enumerate() {
-            let name = match cell.trim_ascii() {
-                [] => format!("Unnamed: {column}"),
-                name => String::from_utf8_lossy(name).into_owned(),
-            };
-            if !seen.insert(name.clone()) {
-                return Err(format!("the header names two columns {name:?}; rename one"));
-            }
-            self.names.push(name);
+        // R and pandas leave the name above their row names empty, or leave it out.
+        let longer = below.iter().filter(|row| row.cells.len() == cells.len() + 1).count();
+        if longer * 2 > below.len() && header::start_with_names(below) {
+            cells.insert(0, Vec::new());
         }
-        Ok(())
+        self.has_row_names = cells[0].is_empty() && header::start_with_names(below);
+        let name = |(column, cell): (usize, &Vec<u8>)| match cell.trim_ascii() {
+            [] => format!("Unnamed: {column}"),
+            name => String::from_utf8_lossy(name).into_owned(),
+        };
+        self.names = cells.iter().enumerate().map(name).collect();
+        check_names(&self.names)
     }
-}
-
-/// The length of the declarations that an ARFF file has above its rows; 0 for any other file.
-fn arff_header(head: &[u8], newline: u8) -> usize {
-    let mut end = 0;
-    for line in head.split_inclusive(|&byte| byte == newline) {
-        end += line.len();
-        match line.trim_ascii() {
-            line if line.eq_ignore_ascii_case(b"@data") => return end,
-            [] | [b'%' | b'@', ..] => {}
-            _ => break,
-        }
-    }
-    0
 }

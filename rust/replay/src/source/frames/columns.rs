@@ -5,10 +5,9 @@ use std::sync::Arc;
 use arrow_schema::{DataType, SchemaRef};
 use onepass_core::data::records::new_version;
 use onepass_core::{Error, Result};
-use rustc_hash::FxHashSet;
 
 use super::dictionary::Latest;
-use crate::source::{Context, MAX_COLUMNS, MAX_DEPTH, Selection};
+use crate::source::{Context, MAX_DEPTH, Selection, check_names};
 
 /// The fields of a schema, and which of them are read.
 pub struct Columns {
@@ -29,7 +28,9 @@ impl Columns {
         input: &str,
     ) -> Result<Arc<Self>> {
         let refuse = |cause| Error::Input(format!("{input}: {cause}"));
-        let (mut names, mut needed, mut roots) = (Vec::new(), Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut needed = Vec::new();
+        let mut roots = Vec::new();
         for (root, column) in schema.fields().iter().enumerate() {
             // This is how pandas saves an index that has no name.
             if column.name().starts_with("__index_level_") {
@@ -43,15 +44,9 @@ impl Columns {
                 roots.push((root, first));
             }
         }
-        if names.len() > MAX_COLUMNS {
-            return Err(refuse(format!("there are more than {MAX_COLUMNS} columns, the limit")));
-        }
-        let mut seen = FxHashSet::default();
-        if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
-            return Err(refuse(format!("two columns are named {name:?}; rename one")));
-        }
-        let (version, dictionaries) =
-            (new_version(), names.iter().map(|_| Latest::default()).collect());
+        check_names(&names).map_err(refuse)?;
+        let version = new_version();
+        let dictionaries = names.iter().map(|_| Latest::default()).collect();
         Ok(Arc::new(Self { schema, selection, names, version, needed, dictionaries, roots }))
     }
 

@@ -4,6 +4,7 @@ mod columns;
 mod dictionary;
 mod frame;
 mod parquet;
+mod parquet_types;
 mod values;
 
 use std::sync::Arc;

@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{DataType, Field, Schema};
 use onepass_core::{Error, Result};
 use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::{
@@ -19,15 +18,17 @@ use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReaderBuilder,
 };
 use parquet::arrow::{ArrowStringType, ProjectionMask};
-use parquet::basic::Encoding;
 use rustc_hash::FxHashMap;
 
+use super::parquet_types::{with_dictionaries, with_faithful_types};
 use super::{Columns, block_rows};
 use crate::source::block::{Block, Place, Work};
 use crate::source::{Context, Step};
 
 /// Each batch of each column has a fixed cost, so blocks are larger than those of a frame.
 const BLOCK_CELLS: usize = 160 << 10;
+/// A block of long rows ends at about this size.
+const BLOCK_BYTES: usize = 8 << 20;
 const MAX_LANES: usize = 16;
 
 type Failure = Box<dyn std::error::Error>;
@@ -61,8 +62,8 @@ impl ParquetReader {
         let refuse = |cause| Error::Input(format!("{name}: {cause}"));
         let options =
             ArrowReaderOptions::new().with_arrow_string_type(Some(ArrowStringType::Utf8View));
-        let metadata =
-            guarded(|| Ok(ArrowReaderMetadata::load(&file, options)?)).map_err(refuse)?;
+        let load = || Ok(with_faithful_types(ArrowReaderMetadata::load(&file, options)?));
+        let metadata = guarded(load).map_err(refuse)?;
         let mut firsts = vec![0u64];
         for group in metadata.metadata().row_groups() {
             firsts.push(firsts[firsts.len() - 1].saturating_add(group.num_rows().max(0) as u64));
@@ -72,7 +73,8 @@ impl ParquetReader {
             Some(group) if group < firsts.len() - 1 => firsts[group]..firsts[group + 1],
             Some(group) => return Err(refuse(format!("there is no row group {group}"))),
         };
-        let (path, next) = (path.to_owned(), rows.start);
+        let path = path.to_owned();
+        let next = rows.start;
         Ok(Self { path, name, metadata, firsts, rows, next, columns: None, group: None, size })
     }
 
@@ -127,36 +129,21 @@ impl ParquetReader {
         Ok(Step::Chunk)
     }
 
-    /// The metadata for one row group, in which strings that are stored as codes stay codes.
-    fn with_dictionaries(&self, group: usize) -> Result<ArrowReaderMetadata, Failure> {
-        let (file, mut fields) =
-            (self.metadata.metadata(), self.metadata.schema().fields().to_vec());
-        for (leaf, chunk) in file.row_group(group).columns().iter().enumerate() {
-            let field = &mut fields[self.metadata.parquet_schema().get_column_root_idx(leaf)];
-            let is_coded = chunk.page_encoding_stats_mask().is_some_and(|pages| {
-                pages.is_only(Encoding::RLE_DICTIONARY) || pages.is_only(Encoding::PLAIN_DICTIONARY)
-            });
-            if is_coded && field.data_type().is_string() {
-                let coded = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
-                *field = Arc::new(Field::clone(field).with_data_type(coded));
-            }
-        }
-        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-        Ok(ArrowReaderMetadata::try_new(file.clone(), options)?)
-    }
-
     fn open_group(&self, columns: Arc<Columns>) -> Group {
         let index = self.firsts.partition_point(|&first| first <= self.next) - 1;
         let roots: Vec<_> = columns.roots.iter().map(|&(root, _)| root).collect();
         let lanes = (4 * onepass_core::base::parallel::threads()).min(MAX_LANES);
         let lane = |roots: &[usize]| Mutex::new(Lane { roots: roots.to_vec(), ..Lane::default() });
+        let coded = guarded(|| Ok(with_dictionaries(&self.metadata, index)?));
+        let stored = self.metadata.metadata().row_group(index);
+        let row_bytes = (stored.total_byte_size() / stored.num_rows().max(1)).max(1) as usize;
         Group {
             path: self.path.clone(),
-            metadata: guarded(|| self.with_dictionaries(index)).unwrap_or(self.metadata.clone()),
+            metadata: coded.unwrap_or_else(|_| self.metadata.clone()),
             index,
             skipped: (self.next - self.firsts[index]) as usize,
             rows: self.next..self.firsts[index + 1],
-            batch_rows: block_rows(BLOCK_CELLS, roots.len()),
+            batch_rows: block_rows(BLOCK_CELLS, roots.len()).min(BLOCK_BYTES.div_ceil(row_bytes)),
             lanes: roots.chunks(roots.len().div_ceil(lanes).max(1)).map(lane).collect(),
             columns,
         }

@@ -11,7 +11,7 @@ use crate::source::block::Ledger;
 use crate::source::positions::Positions;
 use crate::source::{MAX_COLUMNS, MAX_DEPTH};
 
-/// The longest dotted name. Without a limit, names could take far more room than their line.
+/// The longest dotted name. Without a limit, names could take far more memory than their line.
 pub const MAX_NAME_BYTES: usize = 1024;
 
 pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: &mut Ledger) {

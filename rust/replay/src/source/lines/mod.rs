@@ -1,9 +1,11 @@
-//! Formats with one record a line and fields that vary.
+//! Formats with one record a line, which may leave fields out.
 
+pub mod arff;
 mod flat;
 pub mod json;
 pub mod libsvm;
 pub mod vw;
+pub mod w3c;
 mod words;
 
 use onepass_core::data::records::Cell;
@@ -42,4 +44,12 @@ fn is_pair(word: &[u8]) -> bool {
 
 fn words_of(line: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
     line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+/// The lines that are not blank, each with its line break and its number from 0.
+fn numbered_lines(text: &[u8]) -> impl Iterator<Item = (&[u8], u32)> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', text);
+    let lines = ends.map(move |end| &text[std::mem::replace(&mut start, end + 1)..=end]);
+    lines.zip(0..).filter(|(line, _)| !line.trim_ascii_start().is_empty())
 }
