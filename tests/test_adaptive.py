@@ -126,7 +126,7 @@ def test_a_third_class_keeps_the_odds_of_the_first_two(kind):
 
 
 def test_many_classes_cost_memory_only_for_features_that_occur():
-    X = sparse.random_array((500, 1 << 20), density=1e-5, format="csr", rng=0)
+    X = sparse.random_array((500, 1 << 20), density=1e-5, format="csr", random_state=0)
     learner = op.AdaGradClassifier().partial_fit(X, np.arange(500) % 100)
     assert learner._core.nbytes < 60e6
     assert learner.score(X, np.arange(500) % 100) > 0.5

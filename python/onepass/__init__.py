@@ -6,6 +6,10 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# Free-threaded builds turn the GIL on for the extension, which relies on it, unless told not to.
+if getattr(sys.flags, "gil", None) == 0:
+    raise ImportError("onepass needs the GIL; run Python without PYTHON_GIL=0 and -X gil=0")
+
 from ._core import __version__ as __version__
 from ._core import get_threads, set_threads, simd_level
 from ._registry import LEARNERS, OTHERS, PICKLED_MODULES, RESULTS

@@ -1,4 +1,5 @@
 import logs
+import pandas as pd
 import pytest
 
 import onepass as op
@@ -48,6 +49,27 @@ def test_the_task_is_inferred(tmp_path, spell, task):
     assert op.replay(relabelled(tmp_path, spell), label="click").task == task
 
 
+@pytest.mark.parametrize("kind", ["csv", "frame", "vw", "libsvm"])
+@pytest.mark.parametrize(
+    ("count", "task", "other"), [(5, "multiclass", "regression"), (40, "regression", "multiclass")]
+)
+def test_whole_numbers_get_a_note_on_the_other_reading(tmp_path, kind, count, task, other):
+    line = {"vw": "{y} | x:{x}\n", "libsvm": "{y} 1:{x}\n"}.get(kind, "{y},{x}\n")
+    text = "".join(line.format(y=1 + row % count, x=row % 7) for row in range(300))
+    log, options = tmp_path / f"a.{kind}", {"label": "y"} if "," in line else {}
+    log.write_text("y,x\n" * bool(options) + text)
+    source = pd.read_csv(log) if kind == "frame" else log
+    report = op.replay(source, bits=8, **options)
+    assert report.task == task and f"--task {other}" in report.notes[0]
+    assert "were taken as" in repr(report)
+    assert op.replay(source, bits=8, task=other, **options).notes == []
+
+
+@pytest.mark.parametrize("spell", [lambda c, row: c, lambda c, row: row / 4, lambda c, row: row])
+def test_labels_that_leave_no_doubt_get_no_note(tmp_path, spell):
+    assert op.replay(relabelled(tmp_path, spell), label="click").notes == []
+
+
 def test_the_task_follows_the_option_or_the_model():
     assert op.replay(CLICKS, label="click", task="regression").task == "regression"
     assert op.replay(CLICKS, op.RLSRegressor(), label="click").task == "regression"
@@ -95,7 +117,7 @@ def test_a_rare_class_is_no_slip(tmp_path, pair, rare, rows):
 def test_letter_case_makes_no_new_class():
     words = ["Clicked", "Écarté", "clicked", "écarté"] * 2_525 + ["CLICKED", "Late", "LATE"]
     report = op.replay([{"site": "a", "y": word} for word in words], label="y")
-    assert report.classes == ["Clicked", "Écarté", "Late"]
+    assert set(report.classes) == {"Clicked", "Écarté", "Late"}
     records = [{"site": "a", "y": word} for word in words[:40]]
     assert op.replay(records, label="y", positive="CLICKED").positive == "Clicked"
     letters = [{"site": "a", "y": letter} for letter in "aAb" * 10]

@@ -49,7 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         # click itself ends quietly on a closed pipe.
-        return cli.main(arguments, "onepass", standalone_mode=False) or 0
+        # On Windows it would expand globs itself, in no order.
+        status = cli.main(arguments, "onepass", standalone_mode=False, windows_expand_args=False)
+        return status or 0
     except click.ClickException as error:
         error.show()
         return error.exit_code
@@ -58,7 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             "; ".join(["stopped", *getattr(stopped, "__notes__", ())]), 128 + stopped.args[0]
         )
     except OSError as error:
-        named = error.filename is not None and error.strerror
-        return _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if named else str(error))
+        if error.filename is None or not error.strerror:
+            return _fail(str(error))
+        return _fail(f"{os.fsdecode(error.filename)}: {error.strerror} (errno {error.errno})")
     except (ValueError, ImportError, MemoryError) as error:
         return _fail(str(error) or "out of memory")

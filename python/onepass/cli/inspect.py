@@ -9,7 +9,7 @@ import click
 
 from .._core import Core
 from ..reports import summary
-from ..reports.report import STRONGEST, strongest
+from ..reports.report import STRONGEST, log_options, strongest, toward_positive
 
 
 @click.command(short_help="Describe a saved model.")
@@ -42,7 +42,7 @@ def inspect(
     core = Core.load(model)
     if lookups or record is not None:
         found = _look_up(core, lookups, record)
-        lines = _lookup_lines(found, core.classes)
+        lines = _lookup_lines(found, bool(core.classes))
     else:
         found = _describe(core, top)
         lines = _description_lines(found)
@@ -50,22 +50,20 @@ def inspect(
 
 
 def _describe(core: Core, top: int) -> dict[str, Any]:
-    spec, bare = json.loads(core.spec), core.encoder is None
-    classes = core.classes
+    spec = json.loads(core.spec)
     return {
         "learner": spec["name"],
         "params": spec["params"],
         "task": core.task,
         "label": core.label,
-        "classes": classes,
-        "positive": (classes[1] if core.positive is None else core.positive)
-        if len(classes) == 2
-        else None,
+        "classes": core.classes,
+        "positive": core.positive,
+        "options": log_options(core),
         "rows_learned": core.rows_learned,
         "nbytes": core.nbytes,
         "frozen": core.frozen,
         "encoder": json.loads(core.encoder or "null"),
-        "columns": [] if bare else json.loads(core.encoder_columns),
+        "columns": [] if core.encoder is None else json.loads(core.encoder_columns),
         "features": strongest(core, top),
     }
 
@@ -76,6 +74,7 @@ def _description_lines(found: dict[str, Any]) -> list[str]:
         ("Model", model + (", frozen" if found["frozen"] else "")),
         ("Learned", summary.counted(found["rows_learned"], "row")),
         ("Task", summary.task(found["task"], found["label"], found["classes"], found["positive"])),
+        *summary.options(found["options"]),
     ]
     if encoder := found["encoder"]:
         crossed = [":".join(names) for names in encoder["interactions"]]
@@ -103,13 +102,13 @@ def _description_lines(found: dict[str, Any]) -> list[str]:
             [f["name"], *[f["label"]] * several, summary.number(f["weight"])]
             for f in found["features"]
         ]
-        heading = ["strongest features", *["class"] * several, _weight_heading(found["classes"])]
+        heading = ["strongest features", *["class"] * several, _weight_heading(found["positive"])]
         lines += ["", *summary.table([heading, *rows], 1 + several)]
     return lines
 
 
-def _weight_heading(classes: list[Any]) -> str:
-    return f"weight for {classes[1]}" if len(classes) == 2 else "weight"
+def _weight_heading(positive: Any) -> str:
+    return "weight" if positive is None else f"weight for {positive}"
 
 
 def _look_up(core: Core, lookups: tuple[str, ...], record: str | None) -> dict[str, Any]:
@@ -119,8 +118,9 @@ def _look_up(core: Core, lookups: tuple[str, ...], record: str | None) -> dict[s
         raise ValueError("this model has learned from arrays, so its features have no columns")
     model = wrap(core)
     weights = {text: model.weight(*text.split("=", 1)) for text in lookups}
+    found = {"positive": core.positive, "weights": _toward_positive(core, weights)}
     if record is None:
-        return {"weights": weights}
+        return found
     try:
         event = json.loads(record)
     except (ValueError, RecursionError) as error:
@@ -128,23 +128,27 @@ def _look_up(core: Core, lookups: tuple[str, ...], record: str | None) -> dict[s
     if not isinstance(event, dict):
         raise ValueError('--explain takes a JSON object, such as {"site": "a", "price": 3.2}')
     return {
-        "weights": weights,
-        "contributions": model.contributions(event),
+        **found,
+        "contributions": _toward_positive(core, model.contributions(event)),
         "prediction": model.predict_one(event),
     }
 
 
-def _lookup_lines(found: dict[str, Any], classes: list[Any]) -> list[str]:
+def _toward_positive(core: Core, weights: dict[str, Any]) -> dict[str, Any]:
+    return {name: toward_positive(core, weight) for name, weight in weights.items()}
+
+
+def _lookup_lines(found: dict[str, Any], classifies: bool) -> list[str]:
     rows: list[list[object]] = []
     for name, weight in found["weights"].items():
         by_class = weight if isinstance(weight, dict) else {None: weight}
         for label, value in by_class.items():
             rows.append([name if label is None else f"{name}, for {label}", summary.number(value)])
-    lines = summary.table([["feature", _weight_heading(classes)], *rows]) if rows else []
+    lines = summary.table([["feature", _weight_heading(found["positive"])], *rows]) if rows else []
     if parts := found.get("contributions"):
         rows = [[name, summary.number(part)] for name, part in parts.items()]
-        scored = classes[1] if len(classes) == 2 else found["prediction"]
-        total = f"score for {scored}" if classes else "score"
+        scored = found["prediction"] if found["positive"] is None else found["positive"]
+        total = f"score for {scored}" if classifies else "score"
         rows = [["feature", "contribution"], *rows, [total, summary.number(sum(parts.values()))]]
         lines += [""] * bool(lines) + summary.table(rows)
     return lines

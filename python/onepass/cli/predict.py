@@ -8,7 +8,8 @@ import click
 
 from ..reports import summary
 from ..runs import predicting
-from .shared import STANDARD_OUTPUT, columns, progress_bar, reading
+from ..runs.progress import command_bar
+from .shared import STANDARD_OUTPUT, columns, reading
 
 
 @click.command(short_help="Score a log with a saved model.")
@@ -30,8 +31,11 @@ def predict(model: str, logs: tuple[str, ...], predictions: str, **options: Any)
 
     With two classes, the prediction is the probability of the positive one.
     """
-    with progress_bar(predictions in STANDARD_OUTPUT) as progress:
-        counts = predicting.predict(model, list(logs), predictions, progress=progress, **options)
-    facts = summary.skipped(counts["skipped"], counts["skipped_rows"])
-    for line in summary.facts([*facts, *(("Notes", note) for note in counts["notes"])]):
+    with command_bar(predictions in STANDARD_OUTPUT) as progress:
+        found = predicting.run(model, list(logs), predictions, {**options, "progress": progress})
+    facts = summary.skipped(found["skipped"], found["skipped_rows"])
+    if found["positive"] is not None:
+        facts.insert(0, ("Task", f"binary, the predictions are for the class {found['positive']}"))
+    facts += [("Notes", note) for note in found["notes"]]
+    for line in summary.facts(facts):
         click.echo(line, err=True)

@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from .._core import Core
-from ..runs import replaying
+from ..runs import replaying, resuming
 from ..runs.candidates import DEFAULT_MODEL, model_names, sweep
-from .shared import STANDARD_OUTPUT, columns, progress_bar, reading
+from ..runs.progress import command_bar
+from .shared import STANDARD_OUTPUT, columns, reading
 
 
 @click.command(
@@ -38,7 +39,7 @@ from .shared import STANDARD_OUTPUT, columns, progress_bar, reading
     metavar="TASK",
     help="binary, multiclass, classification or regression; inferred by default.",
 )
-@click.option("--positive", metavar="LABEL", help="The positive class; by default the larger.")
+@click.option("--positive", metavar="LABEL", help="The positive class; by default the event.")
 @click.option("--weight", metavar="COLUMN", help="Each row's weight, for model and metrics.")
 @columns("--ignore", help="Columns to leave out.")
 @columns("--categorical", help="Columns to read as categories.")
@@ -102,7 +103,7 @@ def replay(
         models = [_default_model(options["resume"])]
     candidates = sweep(models, assignments)
     piped = options["predictions"] in STANDARD_OUTPUT
-    with progress_bar(piped) as progress:
+    with command_bar(piped) as progress:
         board = replaying.run(list(logs), candidates, {**options, "progress": progress})
     shown = board if len(board) > 1 else board.best
     click.echo(json.dumps(shown.to_dict()) if as_json else repr(shown), err=piped)
@@ -110,6 +111,6 @@ def replay(
 
 def _default_model(resume: str | None) -> str:
     """The model that --set means when none is named."""
-    if resume is not None and replaying.is_model(resume):
+    if resume is not None and resuming.is_model(resume):
         return str(json.loads(Core.load(resume).spec)["name"])
     return DEFAULT_MODEL

@@ -1,15 +1,11 @@
-"""The options and the progress bar that commands share."""
+"""The options that commands share."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
-
-from ..runs.arguments import Progress
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -82,36 +78,3 @@ def reading(command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
-
-
-@contextmanager
-def progress_bar(rows_on_screen: bool) -> Iterator[Progress | None]:
-    """A bar on a terminal. It appears only in a run that lasts, since rich is slow to import."""
-    if not sys.stderr.isatty() or (rows_on_screen and sys.stdout.isatty()):
-        yield None
-        return
-    with ExitStack() as stack:
-        bars: list[Any] = []
-
-        def show(rows: int, share: float | None) -> None:
-            if not bars:
-                bars.append(stack.enter_context(_bar()))
-                bars[0].add_task("", total=None if share is None else 1)
-            bar = bars[0]
-            bar.update(bar.task_ids[0], description=f"{rows:,} rows", completed=share or 0)
-            bar.refresh()
-
-        yield show
-
-
-def _bar() -> Any:
-    from rich import progress
-    from rich.console import Console
-
-    return progress.Progress(
-        *progress.Progress.get_default_columns(),
-        console=Console(stderr=True),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-    )

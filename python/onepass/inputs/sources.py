@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import fnmatch
 import glob
 import json
 import os
@@ -10,6 +11,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from numbers import Real
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 # What stands beside the logs in a folder and is no log.
@@ -169,6 +171,33 @@ def _files(name: str) -> list[str]:
     if not files:
         raise FileNotFoundError(errno.ENOENT, "No file matches the pattern", name)
     return sorted({os.path.normpath(file) for file in files}, key=natural)
+
+
+def would_read(source: object, path: str) -> bool:
+    """Whether a folder or glob of ``source`` would take in a file that appeared at ``path``."""
+    if isinstance(source, list | tuple) and source and not isinstance(source[0], Mapping):
+        return any(would_read(item, path) for item in source)
+    if not isinstance(source, str | bytes | os.PathLike):
+        return False
+    name = os.path.expanduser(os.fsdecode(source))
+    parent, base = os.path.split(path)
+    parent = os.path.realpath(parent)
+    matches = [name]
+    if not os.path.lexists(name):
+        head, tail = os.path.split(name)
+        parents = glob.glob(os.path.join(head, os.curdir), recursive=True)
+        is_hidden = base.startswith(".") and not tail.startswith(".")
+        if (
+            fnmatch.fnmatch(base, tail)
+            and not is_hidden
+            and parent in map(os.path.realpath, parents)
+        ):
+            return True
+        matches = glob.glob(name, recursive=True)
+    file = PurePath(parent, base)
+    folders = [os.path.realpath(match) for match in matches if os.path.isdir(match)]
+    inside = (file.relative_to(folder) for folder in folders if file.is_relative_to(folder))
+    return any(not any(map(_SIDE_FILES.search, below.parts)) for below in inside)
 
 
 def _walk(folder: str) -> Iterator[str]:

@@ -39,9 +39,10 @@ def _axes() -> tuple[Figure, Axes]:
 def _svg(figure: Figure, axes: Axes, names: Sequence[str]) -> bytes:
     """The finished chart. `names` label the first lines, and are never read as formulas."""
     labels = [plain(name if len(name) <= 40 else name[:39] + "…") for name in names]
-    if labels:
-        for text in axes.legend(axes.lines[: len(labels)], labels, fontsize=8).get_texts():
-            text.set_parse_math(False)
+    # Set afterwards, because matplotlib 3.9 leaves out a label that starts with an underscore.
+    legend = axes.legend(axes.lines[: len(labels)], ["-"] * len(labels), fontsize=8)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)
     out = io.BytesIO()
     # The browser draws the text, so glyphs that matplotlib's font lacks do no harm.
     with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():

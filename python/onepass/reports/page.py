@@ -80,8 +80,11 @@ def _panels(reports: Sequence[Report]) -> Iterator[str]:
         yield _section("Calibration", f"How often {event}.", charts.calibration(calibrated))
     if best.features:
         weights = [[feature["name"], number(feature["weight"])] for feature in best.features]
+        side = f" A positive weight favours {best.positive}." if best.task == "binary" else ""
         yield _section(
-            "Strongest features", f"In {best.name}.", _table([["feature", "weight"], *weights])
+            "Strongest features",
+            f"In {best.name}.{side}",
+            _table([["feature", "weight"], *weights]),
         )
     if best.drift:
         points = [[f"{p['row']:,}", number(p["before"]), number(p["after"])] for p in best.drift]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
-from .._core import Core, Tally
+from .._core import Core, Results
 from . import summary
 
 Metrics = dict[str, float]
@@ -88,13 +88,13 @@ class Report:
     notes: list[str]
     _core: Core = field(kw_only=True)
     # The run's results, and this model's place in them.
-    _scored: tuple[Tally, int] = field(kw_only=True)
+    _scored: tuple[Results, int] = field(kw_only=True)
 
     @cached_property
     def curve(self) -> list[dict[str, float]]:
         """The learning curve."""
-        tally, place = self._scored
-        return _curve(*json.loads(tally.curves(place)))
+        results, place = self._scored
+        return _curve(*json.loads(results.curves(place)))
 
     @cached_property
     def model(self) -> Any:
@@ -107,14 +107,19 @@ class Report:
     def features(self) -> list[dict[str, Any]]:
         """The strongest features, as `name`, `weight` and `label`; none unless it is linear.
 
-        Of two classes a positive weight favours the larger; of more, the class `label`.
+        Of two classes a positive weight favours `positive`; of more, the class `label`.
         """
         return strongest(self._core, STRONGEST)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The `weight`, `time`, `label_time` and `delay` in force, which the model keeps."""
+        return log_options(self._core)
 
     def to_dict(self) -> dict[str, Any]:
         """The plain attributes, as `--json` prints them."""
         names = [f.name for f in fields(self) if not f.name.startswith("_")]
-        return {name: getattr(self, name) for name in [*names, "curve"]}
+        return {name: getattr(self, name) for name in [*names, "options", "curve"]}
 
     def __repr__(self) -> str:
         return summary.of_report(self)
@@ -173,13 +178,31 @@ class Leaderboard(Mapping[str, Report]):
             return None  # without the plotting extra, a notebook shows the text
 
 
+def log_options(core: Core) -> dict[str, Any]:
+    """The options that a model keeps from its last replay, as `replay` takes them."""
+    saved = {key: value for key, value in json.loads(core.log_options).items() if value is not None}
+    if "delay_seconds" in saved:
+        saved["delay"] = summary.duration(saved.pop("delay_seconds"))
+    elif "delay" in saved and saved["delay"].is_integer():
+        saved["delay"] = int(saved["delay"])
+    return saved
+
+
+def toward_positive(core: Core, weight: float) -> float:
+    """A weight for the larger of two classes, as one for the positive class."""
+    return 0.0 - weight if core.classes[:1] == [core.positive] else weight
+
+
 def strongest(core: Core, count: int) -> list[dict[str, Any]]:
     """The features with the largest weights, if the model is linear."""
     try:
         found = json.loads(core.top_features(count))
     except ValueError:
         return []
-    return [{key: feature[key] for key in ("name", "weight", "label")} for feature in found]
+    return [
+        {"name": f["name"], "weight": toward_positive(core, f["weight"]), "label": f["label"]}
+        for f in found
+    ]
 
 
 def _curve(own: Sequence[Any], trivial: Sequence[Any]) -> list[dict[str, float]]:
@@ -187,16 +210,18 @@ def _curve(own: Sequence[Any], trivial: Sequence[Any]) -> list[dict[str, float]]
     for mine, theirs in zip(own, trivial, strict=True):
         parts = {
             "": mine["overall"],
-            "recent_": mine["stretch"],
+            "recent_": mine["interval"],
             "baseline_": theirs["overall"],
-            "recent_baseline_": theirs["stretch"],
+            "recent_baseline_": theirs["interval"],
         }
         named = {start + key: value for start, part in parts.items() for key, value in part.items()}
         points.append({"rows": mine["rows"], **named})
     return points
 
 
-def _report(core: Core, run: Mapping[str, Any], tally: Tally, place: int, seconds: float) -> Report:
+def _report(
+    core: Core, run: Mapping[str, Any], results: Results, place: int, seconds: float
+) -> Report:
     score = run["models"][place]
     nothing: dict[str, Any] = {"metrics": {}, "recent": {}, "segments": []}
     own, trivial = score["evaluation"] or nothing, run["baseline"] or nothing
@@ -229,15 +254,15 @@ def _report(core: Core, run: Mapping[str, Any], tally: Tally, place: int, second
             }
             for mine, theirs in segments
         },
-        assignments={int(key): rows for key, rows in score["verdicts"].items()},
+        assignments={int(key): rows for key, rows in score["assignments"].items()},
         columns=json.loads(core.encoder_columns),
         notes=list(run["notes"]),
         _core=core,
-        _scored=(tally, place),
+        _scored=(results, place),
     )
 
 
-def leaderboard(cores: Sequence[Core], tally: Tally, seconds: float) -> Leaderboard:
+def leaderboard(cores: Sequence[Core], results: Results, seconds: float) -> Leaderboard:
     """The reports of a run that took `seconds`."""
-    run = json.loads(tally.summary())
-    return Leaderboard([_report(core, run, tally, at, seconds) for at, core in enumerate(cores)])
+    run = json.loads(results.summary())
+    return Leaderboard([_report(core, run, results, at, seconds) for at, core in enumerate(cores)])

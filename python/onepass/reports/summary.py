@@ -20,6 +20,7 @@ METRICS = {
     "mae": "MAE",
     "r2": "R2",
 }
+SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3}
 _WIDTH = 100
 _LISTED = 8
 _SEGMENTS = 20
@@ -64,6 +65,13 @@ def size(nbytes: int) -> str:
     return f"{nbytes / 1e6:,.1f} MB" if nbytes >= 1e5 else f"{nbytes / 1e3:.1f} kB"
 
 
+def duration(seconds: float) -> str:
+    """A span as the options take it, in its largest whole unit."""
+    whole = (unit for unit, size in SECONDS.items() if seconds >= size and seconds % size == 0)
+    unit = next(whole, "s")
+    return f"{seconds / SECONDS[unit]:.15g}{unit}"
+
+
 def counted(count: int, noun: str) -> str:
     """A count of things."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -94,6 +102,14 @@ def task(name: str, label: str | None, classes: Sequence[Any], positive: Any) ->
     return ", ".join(parts)
 
 
+def options(given: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A fact about the weights and late labels, if there are any."""
+    parts = {key: f"{key.replace('_', ' ')} {value}" for key, value in given.items()}
+    if "delay" in given and "time" not in given:
+        parts["delay"] = f"delay {counted(given['delay'], 'row')}"
+    return [("Options", ", ".join(parts.values()))] if parts else []
+
+
 def skipped(count: int, first: Sequence[str]) -> list[tuple[str, str]]:
     """Facts about the bad rows."""
     lines = [counted(count, "bad row") + (", the first:" if count > 3 else ":"), *first[:3]]
@@ -122,6 +138,7 @@ def about(report: Report) -> list[tuple[str, str]]:
         ("Rows", rows),
         *skipped(report.skipped, report.skipped_rows),
         ("Task", task(report.task, report.label, report.classes, report.positive)),
+        *options(report.options),
         *_columns(columns),
         *(("Notes", note) for note in report.notes),
     ]

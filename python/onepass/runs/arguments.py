@@ -1,21 +1,20 @@
-"""The options of a replay, sorted by who reads them, and the files that it may write."""
+"""The options of a replay, sorted by who reads them."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-import stat
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from .._core import write_file
 from ..inputs.sources import Input
+from ..reports.summary import SECONDS
+from .progress import Progress
 
 Path: TypeAlias = "str | os.PathLike[str]"
 Columns: TypeAlias = "str | int | Sequence[str | int]"
-Progress: TypeAlias = Callable[[int, float | None], object]
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -32,7 +31,7 @@ class ReadingOptions(TypedDict, total=False):
     on_error: Literal["fail", "skip"] | None
     id: Columns
     threads: int | None
-    progress: Progress | None
+    progress: Progress | bool | None
     executor: Any
 
 
@@ -74,7 +73,7 @@ _LIST_KEYS = ("categorical", "numbers", "times", "text", "ignore")
 ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", "day_first", *_LIST_KEYS)
 DRIVER_KEYS = (*_COLUMN_KEYS, "task", "positive", "window", "delay", "delay_seconds", "ids")
 
-_UNITS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_UNITS = {**SECONDS, "min": 60}
 _CHECKPOINT_SECONDS = 300
 
 
@@ -135,7 +134,7 @@ def log(
     inputs: list[Input], request: Mapping[str, Any], known: Iterable[str] = ()
 ) -> tuple[list[Input], str]:
     """The inputs with the options for reading them. `known` columns help to tell a header."""
-    expected = [*known, *pick(request, _COLUMN_KEYS).values()]
+    expected = [*known, *filter(None, pick(request, _COLUMN_KEYS).values())]
     for names in pick(request, (*_LIST_KEYS, "ids")).values():
         expected += names
     return inputs, json.dumps({**pick(request, SOURCE_KEYS), "expected": expected})
@@ -158,31 +157,3 @@ def controls(options: Mapping[str, Any]) -> dict[str, Any]:
         )[0],
         **{key: os.fsdecode(path) for key, path in paths.items() if path is not None},
     }
-
-
-def identity(file: Path | int) -> object:
-    """Equal for all names of one file, also before it exists. Pipes and devices have none."""
-    try:
-        found = os.stat(file)
-    except OSError:
-        return None if isinstance(file, int) else os.path.realpath(file)
-    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
-
-
-def check_outputs(inputs: Iterable[Input], outputs: Mapping[str, Path | None]) -> None:
-    """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    files = [value if kind == "path" else 0 for kind, value in inputs if kind in ("path", "stdin")]
-    taken = dict.fromkeys(map(identity, files), "an input")
-    for option, path in outputs.items():
-        if path is None or (option == "predictions" and (path == "-" or identity(path) is None)):
-            continue
-        if path == "-":
-            raise ValueError(f"the {option} cannot go to standard output; name a file")
-        if option != "predictions" or not os.path.islink(path):  # as /dev/stdout is
-            write_file(path, None)
-        if identity(path) in taken:
-            raise ValueError(
-                f"the {option} would replace {os.fsdecode(path)}, which is "
-                f"{taken[identity(path)]}; choose another file"
-            )
-        taken[identity(path)] = f"where the {option} goes"

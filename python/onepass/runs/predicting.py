@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 from .. import _core
 from .._core import Core
 from ..inputs import sources
-from . import arguments
+from ..reports.summary import listed
+from . import arguments, files
 from .arguments import Path, ReadingOptions
+from .progress import showing
+
+_UNUSABLE = {"nothing": "absent or empty", "unreadable": "unreadable"}
 
 
 def predict(
@@ -27,31 +33,64 @@ def predict(
     predictions
         A CSV or Parquet file, or ``"-"`` for standard output.
     **options
-        How the log is read, `id` columns to copy, and an `executor` to score its shards.
+        How the log is read, `id` columns to copy, `progress`, and an `executor` for its shards.
 
     Returns
     -------
     dict
-        `rows` that were scored, `skipped` bad rows, the first of those as `skipped_rows`, and
-        `notes`.
+        `rows` that were scored, `skipped` bad rows and the first of those as `skipped_rows`; the
+        `positive` class, if the predictions are of one of two; and `notes`.
+
+    Warns
+    -----
+    UserWarning
+        If no row has a usable value for a column that the model learned from. The `notes` say
+        so too, and `unusable_columns` lists them all.
     """
     for key in options.keys() - ReadingOptions.__annotations__.keys():
         raise TypeError(f"predict has no option {key!r}")
-    request, inputs = arguments.normalize(options), sources.resolve(source)
+    found = run(model, source, predictions, options)
+    if found["unusable_columns"]:
+        warnings.warn("; ".join(found["notes"]), stacklevel=2)
+    return found
+
+
+def run(model: Any, source: Any, predictions: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+    """What `predict` and the command share."""
+    request = arguments.normalize(options)
+    inputs = sources.resolve(source)
     saved = [sources.Input("path", model)] if isinstance(model, str | os.PathLike) else []
-    arguments.check_outputs([*inputs, *saved], {"predictions": predictions})
+    files.check_outputs([*inputs, *saved], {"predictions": predictions})
     core = Core.load(model) if saved else _scorer(model)
     known = json.loads(core.encoder_columns) if core.encoder else []
     log = arguments.log(inputs, request, [column["name"] for column in known])
     controls = arguments.controls({**options, "predictions": predictions})
-    ids, progress = request.get("ids", []), options.get("progress")
-    if options.get("executor") is None:
-        counts = json.loads(_core.predict_log(core, log, ids, json.dumps(controls), progress))
-    else:
-        from . import distributed
+    ids = request.get("ids", [])
+    with showing(options.get("progress")) as progress:
+        if options.get("executor") is None:
+            summary = json.loads(_core.predict_log(core, log, ids, json.dumps(controls), progress))
+        else:
+            from . import distributed
 
-        counts = distributed.predict(options["executor"], core, log, ids, controls, progress)
-    return arguments.pick(counts, ("rows", "skipped", "skipped_rows", "notes"))
+            summary = distributed.predict(options["executor"], core, log, ids, controls, progress)
+        found = _described(summary)
+        if progress:
+            progress(found["rows"], 1.0)
+    return found
+
+
+def _described(summary: Mapping[str, Any]) -> dict[str, Any]:
+    unusable = summary["unusable"] if summary["counts"]["rows"] else {}
+    notes = []
+    for held, cause in _UNUSABLE.items():
+        if names := [name or "(unnamed)" for name in unusable if unusable[name] == held]:
+            notes.append(f"learned columns that are {cause} in every row: {listed(names)}")
+    return {
+        **arguments.pick(summary["counts"], ("rows", "skipped", "skipped_rows")),
+        "positive": summary["positive"],
+        "unusable_columns": list(unusable),
+        "notes": notes + summary["notes"],
+    }
 
 
 def _scorer(model: Any) -> Core:

@@ -10,6 +10,7 @@ mod event;
 mod merge;
 mod model;
 mod oco;
+mod outputs;
 mod pipeline;
 mod record_event;
 mod record_stream;

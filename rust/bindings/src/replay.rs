@@ -1,13 +1,12 @@
 //! Replaying and scoring logs. Options and results cross as JSON.
 
-use std::io::Write;
 use std::path::PathBuf;
 
-use onepass_core::base::store::{AtomicFile, Stored};
+use onepass_core::base::store::Stored;
 use onepass_core::model::Model;
 use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result};
-use onepass_replay::driver::{self, Controls, Outcome, Progress, Replay, Watch};
+use onepass_replay::driver::{self, Controls, Monitor, Replay, Replayed};
 use onepass_replay::source::Source;
 use parking_lot::Mutex;
 use pyo3::exceptions::PyValueError;
@@ -16,6 +15,7 @@ use pyo3::types::PyBytes;
 
 use crate::errors::OrRaise;
 use crate::model::Core;
+use crate::outputs::Outputs;
 use crate::shared::{HEAVY, detached};
 use crate::sources;
 use crate::values::{from_json, label_object, to_json};
@@ -24,17 +24,17 @@ use crate::values::{from_json, label_object, to_json};
 pub type Log<'py> = (Bound<'py, PyAny>, String);
 type Named<'py> = Vec<(String, Bound<'py, Core>)>;
 /// The models, how they did, and where to go on if the run stopped early.
-type Results = (Vec<Core>, Tally, Option<String>);
+type Returned = (Vec<Core>, Results, Option<String>);
 
 /// The metrics and counts of a run.
 #[pyclass(frozen, module = "onepass._core")]
-pub struct Tally(driver::Tally);
+pub struct Results(driver::Results);
 
 #[pymethods]
-impl Tally {
+impl Results {
     #[staticmethod]
     fn from_bytes(data: &[u8]) -> PyResult<Self> {
-        driver::Tally::from_bytes(data).map(Self).or_raise()
+        driver::Results::from_bytes(data).map(Self).or_raise()
     }
 
     fn __reduce__<'py>(
@@ -47,8 +47,14 @@ impl Tally {
 
     /// These results, followed by those of the same models on other rows.
     fn merged(&self, other: &Self) -> PyResult<Self> {
-        let mut tally = self.0.clone();
-        tally.merge(&other.0).map(|()| Self(tally)).or_raise()
+        let mut results = self.0.clone();
+        results.merge(&other.0).map(|()| Self(results)).or_raise()
+    }
+
+    /// Tells the `model` of a sharded run which class all its rows show to be the positive one.
+    fn name_positive(&self, py: Python, model: &Core) -> PyResult<()> {
+        self.0.name_positive(&mut model.state.write(py)?.model);
+        Ok(())
     }
 
     #[getter]
@@ -83,16 +89,23 @@ impl Checkpoint {
     #[staticmethod]
     fn load(py: Python, path: PathBuf) -> PyResult<Self> {
         let state = detached(py, |_| driver::Checkpoint::load(&path))?;
-        let (request, finished) = (state.request.clone(), state.finished);
-        Ok(Self { request, finished, state: Mutex::new(Some(state)) })
+        let request = state.request.clone();
+        Ok(Self { request, finished: state.finished, state: Mutex::new(Some(state)) })
     }
 
-    fn resume(&self, log: Log, controls: &str, progress: Option<Py<PyAny>>) -> PyResult<Results> {
+    fn resume(
+        &self,
+        log: Log,
+        controls: &str,
+        progress: Option<Py<PyAny>>,
+        outputs: &Outputs,
+    ) -> PyResult<Returned> {
         let state = self.state.lock().take();
         let state = state.ok_or_else(|| PyValueError::new_err("it has been resumed already"))?;
-        let (source, controls) = (open(&log)?, from_json(controls)?);
-        let work = |watch: &mut Watch| driver::resume(source, state, &controls, watch);
-        results(watched(log.0.py(), progress, work)?)
+        let source = open(&log)?;
+        let controls = from_json(controls)?;
+        let work = |monitor: &mut Monitor| driver::resume(source, state, &controls, monitor);
+        returned(monitored(log.0.py(), progress, work)?, Some(outputs))
     }
 }
 
@@ -105,10 +118,17 @@ impl Core {
         Ok(state.encoder.as_ref().and_then(|encoder| encoder.label()).map(str::to_owned))
     }
 
-    /// The class that a replay took as the positive one.
+    /// The weight, time and delay options of its last replay, as JSON.
+    #[getter]
+    fn log_options(&self, py: Python) -> PyResult<String> {
+        let options = self.state.read(py)?.model.log_options.clone();
+        to_json(&options)
+    }
+
+    /// Of two classes, the one whose probability is written for a log.
     #[getter]
     fn positive<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let positive = self.state.read(py)?.model.positive.clone();
+        let positive = self.state.read(py)?.model.positive_class().cloned();
         positive.map(|label| label_object(py, &label)).transpose()
     }
 }
@@ -118,38 +138,44 @@ pub fn open(log: &Log) -> PyResult<Source> {
 }
 
 /// Runs `work` without the GIL, calling `progress(rows, share)` now and then.
-pub fn watched<R: Send>(
+pub fn monitored<R: Send>(
     py: Python,
     progress: Option<Py<PyAny>>,
-    work: impl FnOnce(&mut Watch) -> Result<R> + Send,
+    work: impl FnOnce(&mut Monitor) -> Result<R> + Send,
 ) -> PyResult<R> {
     let mut raised = None;
     let outcome = detached(py, |interrupt| {
-        let mut show = |Progress { rows, share }| {
+        let mut show = |rows, share| {
             if let (Some(progress), None) = (&progress, &raised) {
                 raised = Python::attach(|py| progress.call1(py, (rows, share)).err());
             }
             raised.as_ref().map_or(Ok(()), |_| Err(Error::Interrupted))
         };
-        work(&mut Watch::new(interrupt, &mut show))
+        work(&mut Monitor::new(interrupt, &mut show))
     });
     raised.map_or(outcome, Err)
 }
 
-fn results(outcome: Outcome) -> PyResult<Results> {
-    let rest = outcome.rest.as_ref().map(to_json).transpose()?;
-    Ok((outcome.pipelines.into_iter().map(Core::from).collect(), Tally(outcome.tally), rest))
+fn returned(replayed: Replayed, outputs: Option<&Outputs>) -> PyResult<Returned> {
+    let Replayed { pipelines, results, rest, drafts } = replayed;
+    if let Some(outputs) = outputs {
+        outputs.add(drafts);
+    }
+    let rest = rest.as_ref().map(to_json).transpose()?;
+    Ok((pipelines.into_iter().map(Core::from).collect(), Results(results), rest))
 }
 
 /// Looks at the log, and has `choose(task)` name the models. Their state is moved out of them.
 fn begin(
     log: &Log,
     options: &str,
-    tracked: bool,
+    resumable: bool,
     choose: &Bound<PyAny>,
 ) -> PyResult<(Replay, Vec<(String, Pipeline)>)> {
-    let (py, source, options) = (choose.py(), open(log)?, from_json(options)?);
-    let replay = watched(py, None, |watch| Replay::open(source, options, tracked, watch))?;
+    let py = choose.py();
+    let source = open(log)?;
+    let options = from_json(options)?;
+    let replay = monitored(py, None, |monitor| Replay::open(source, options, resumable, monitor))?;
     let named: Named = choose.call1((format!("{:?}", replay.task()).to_lowercase(),))?.extract()?;
     let take = |(name, core): (String, Bound<Core>)| {
         let mut state = core.get().state.write(py)?;
@@ -166,10 +192,12 @@ fn replay(
     controls: &str,
     choose: &Bound<PyAny>,
     progress: Option<Py<PyAny>>,
-) -> PyResult<Results> {
+    outputs: &Outputs,
+) -> PyResult<Returned> {
     let controls: Controls = from_json(controls)?;
     let (replay, pipelines) = begin(&log, options, controls.checkpoint.is_some(), choose)?;
-    results(watched(choose.py(), progress, |watch| replay.run(pipelines, &controls, watch))?)
+    let work = |monitor: &mut Monitor| replay.run(pipelines, &controls, monitor);
+    returned(monitored(choose.py(), progress, work)?, Some(outputs))
 }
 
 /// The started models and the setup that every shard of the log then shares.
@@ -187,18 +215,21 @@ fn prepare_shards(
 
 /// Goes on with copies of prepared models over one shard.
 #[pyfunction]
-fn replay_shard(log: Log, setup: &str, controls: &str, models: Named) -> PyResult<Results> {
-    let (py, source) = (log.0.py(), open(&log)?);
-    let (setup, controls) = (from_json(setup)?, from_json(controls)?);
+fn replay_shard(log: Log, setup: &str, controls: &str, models: Named) -> PyResult<Returned> {
+    let py = log.0.py();
+    let source = open(&log)?;
+    let setup = from_json(setup)?;
+    let controls = from_json(controls)?;
     let copy = |(name, core): (String, Bound<Core>)| {
         Ok((name, core.get().state.reading(py, HEAVY, |state, _| Ok(state.clone()))?))
     };
     let pipelines = models.into_iter().map(copy).collect::<PyResult<_>>()?;
-    let work = |watch: &mut Watch| driver::replay_shard(source, setup, pipelines, &controls, watch);
-    results(watched(py, None, work)?)
+    let work =
+        |monitor: &mut Monitor| driver::replay_shard(source, setup, pipelines, &controls, monitor);
+    returned(monitored(py, None, work)?, None)
 }
 
-/// Writes a prediction for each row, and returns the counts. No other thread may use `model`.
+/// Writes a prediction for each row, and returns the summary. No other thread may use `model`.
 #[pyfunction]
 fn predict_log(
     model: &Core,
@@ -207,28 +238,23 @@ fn predict_log(
     controls: &str,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<String> {
-    let (py, source, controls) = (log.0.py(), open(&log)?, from_json(controls)?);
+    let py = log.0.py();
+    let source = open(&log)?;
+    let controls = from_json(controls)?;
     let pipeline = &*model.state.read(py)?;
-    to_json(&watched(py, progress, |watch| {
-        driver::predict(pipeline, source, &ids, &controls, watch)
+    to_json(&monitored(py, progress, |monitor| {
+        driver::predict(pipeline, source, &ids, &controls, monitor)
     })?)
 }
 
-/// Writes a file whole or not at all. Without `content`, only checks that it could.
-#[pyfunction]
-fn write_file(path: PathBuf, content: Option<&[u8]>) -> PyResult<()> {
-    let mut file = AtomicFile::create(&path).or_raise()?;
-    let Some(content) = content else { return Ok(()) };
-    file.write_all(content).map_err(Error::at(&path)).and_then(|()| file.sync()).or_raise()?;
-    AtomicFile::commit([file]).or_raise()
-}
-
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_class::<Tally>()?;
+    module.add_class::<Results>()?;
+    // The name under which the pickled reports of release 0.1 look for it.
+    module.add("Tally", module.py().get_type::<Results>())?;
     module.add_class::<Checkpoint>()?;
+    module.add_class::<Outputs>()?;
     module.add_function(wrap_pyfunction!(replay, module)?)?;
     module.add_function(wrap_pyfunction!(prepare_shards, module)?)?;
     module.add_function(wrap_pyfunction!(replay_shard, module)?)?;
-    module.add_function(wrap_pyfunction!(predict_log, module)?)?;
-    module.add_function(wrap_pyfunction!(write_file, module)?)
+    module.add_function(wrap_pyfunction!(predict_log, module)?)
 }

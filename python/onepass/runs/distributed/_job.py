@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import _core
-from ..._core import Core, Tally
+from ..._core import Core, Results
 from ...inputs import sources
 
 Log = tuple[list[sources.Input], str]
@@ -34,8 +34,10 @@ class Job:
 
     def replay(
         self, name: str, model: Core, shards: Sequence[sources.Input], **controls: Any
-    ) -> tuple[Core, Tally, str | None]:
+    ) -> tuple[Core, Results, str | None]:
         """A copy of `model` that has learned from `shards`, how it did, and where it stopped."""
         log, named = (list(shards), self.reading), [(name, model)]
-        (core,), tally, rest = _core.replay_shard(log, self.setup, self.control(**controls), named)
-        return core, tally, rest
+        (core,), results, rest = _core.replay_shard(
+            log, self.setup, self.control(**controls), named
+        )
+        return core, results, rest

@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._core import Core, Tally
+from ..._core import Core, Results
 from ...inputs.sources import Input
-from ..arguments import Progress
+from ..progress import Progress
 from ._job import Job
 from ._workers import Workers
 
@@ -50,38 +50,38 @@ def _shards(sources: Sequence[Input]) -> list[_Shard]:
     return [_Shard(number, source, sizes[path] / groups[path]) for number, (source, path) in pairs]
 
 
-def _deal(shards: Sequence[_Shard], copies: int) -> list[list[_Shard]]:
+def _share_out(shards: Sequence[_Shard], copies: int) -> list[list[_Shard]]:
     """Share the shards out evenly, so that no worker is left to finish the log alone."""
-    hands: list[list[_Shard]] = [[] for _ in range(copies)]
+    shares: list[list[_Shard]] = [[] for _ in range(copies)]
     loads = [(0.0, 0, copy) for copy in range(copies)]
     for shard in sorted(shards, key=_Shard.left, reverse=True):
         load, count, copy = loads[0]
-        hands[copy].append(shard)
+        shares[copy].append(shard)
         heapq.heapreplace(loads, (load + shard.left(), count + 1, copy))
-    ranked = [sorted(hands[copy], key=lambda shard: shard.number) for *_, copy in sorted(loads)]
-    # Neighbours share a worker, so light hands alternate with heavy ones.
+    ranked = [sorted(shares[copy], key=lambda shard: shard.number) for *_, copy in sorted(loads)]
+    # Neighbours share a worker, so light shares alternate with heavy ones.
     return [ranked[place // 2 if place % 2 == 0 else -1 - place // 2] for place in range(copies)]
 
 
 @dataclass
-class _Account:
+class _Totals:
     """What some turns did, apart from their model."""
 
-    tally: Tally
+    results: Results
     rows: int
     # By number, where each shard that was read goes on; None at its end.
     positions: dict[int, str | None]
     copies: int = 1
 
-    def plus(self, later: _Account, copies: int) -> _Account:
-        tally, rows = self.tally.merged(later.tally), self.rows + later.rows
-        return _Account(tally, rows, self.positions | later.positions, copies)
+    def plus(self, later: _Totals, copies: int) -> _Totals:
+        results, rows = self.results.merged(later.results), self.rows + later.rows
+        return _Totals(results, rows, self.positions | later.positions, copies)
 
 
 @dataclass
 class _Turn:
     model: Core
-    account: _Account | None = None
+    totals: _Totals | None = None
 
     def __sizeof__(self) -> int:
         """Lets Dask weigh the cost of moving it."""
@@ -104,28 +104,28 @@ def plan(rows: int, shards: int) -> tuple[int, int | None]:
     return copies, int(rows * max(2, 16 / copies) / copies)
 
 
-def _take_turn(job: Job, name: str, start: _Turn, queue: _Queue) -> _Turn:
-    """Learn from the shards of `queue` in order, until its rows are used up."""
-    model, account = start.model, None
-    for shard in queue.shards:
-        left = None if queue.rows is None else queue.rows - (account.rows if account else 0)
+def _take_turn(job: Job, name: str, start: _Turn, assignment: _Assignment) -> _Turn:
+    """Learn from the shards of `assignment` in order, until its rows are used up."""
+    model, totals = start.model, None
+    for shard in assignment.shards:
+        left = None if assignment.rows is None else assignment.rows - (totals.rows if totals else 0)
         if left is not None and left <= 0:
             break
         where = {"start": json.loads(shard.position), "max_rows": left}
-        model, tally, rest = job.replay(name, model, [shard.source], **where)
-        read = _Account(tally, tally.rows, {shard.number: rest})
-        account = account.plus(read, 1) if account else read
-    return _Turn(model, account)
+        model, results, rest = job.replay(name, model, [shard.source], **where)
+        read = _Totals(results, results.rows, {shard.number: rest})
+        totals = totals.plus(read, 1) if totals else read
+    return _Turn(model, totals)
 
 
 @dataclass(frozen=True)
-class _Queue:
+class _Assignment:
     shards: Sequence[_Shard]
     rows: int | None
 
 
 def _join(start: _Turn, first: _Turn, second: _Turn) -> _Turn:
-    assert first.account and second.account
+    assert first.totals and second.totals
     try:
         model = first.model.merged([second.model], start.model)
     except ValueError:
@@ -135,12 +135,12 @@ def _join(start: _Turn, first: _Turn, second: _Turn) -> _Turn:
     if max(len(first.model.classes), len(second.model.classes)) <= 2 < len(model.classes):
         # Each took the task for binary. In a later round the second meets a third class as such.
         return first
-    copies = first.account.copies + second.account.copies
-    return _Turn(model, first.account.plus(second.account, copies))
+    copies = first.totals.copies + second.totals.copies
+    return _Turn(model, first.totals.plus(second.totals, copies))
 
 
-def _account(turn: _Turn) -> _Account | None:
-    return turn.account
+def _totals(turn: _Turn) -> _Totals | None:
+    return turn.totals
 
 
 def _as_tree(items: Iterable[Any], join: Callable[[Any, Any], Any]) -> Any:
@@ -155,8 +155,10 @@ def _as_tree(items: Iterable[Any], join: Callable[[Any, Any], Any]) -> Any:
     return stack[0]
 
 
-def _round(workers: Workers, job: Job, name: str, start: Any, queues: Iterable[_Queue]) -> Any:
-    turns = workers.run(_take_turn, [(job, name, start, queue) for queue in queues])
+def _round(
+    workers: Workers, job: Job, name: str, start: Any, assignments: Iterable[_Assignment]
+) -> Any:
+    turns = workers.run(_take_turn, [(job, name, start, assignment) for assignment in assignments])
     return _as_tree(turns, lambda first, second: workers.here(_join, start, first, second))
 
 
@@ -167,7 +169,7 @@ def replay(
     model: Core,
     sources: Sequence[Input],
     progress: Progress | None,
-) -> tuple[Core, Tally, str]:
+) -> tuple[Core, Results, str]:
     """The model after all of `sources`, how its copies did, and a note for the report."""
     model.merged([model], model)  # refuses now what could not be merged later
     shards = _shards(sources)
@@ -176,9 +178,9 @@ def replay(
     while shards:
         copies, rows = plan(total.rows if total else 0, len(shards))
         copies = min(copies, allowed)
-        queues = (_Queue(hand, rows) for hand in _deal(shards, copies))
-        merged = _round(workers, job, name, merged, queues)
-        done: _Account = workers.fetch(workers.here(_account, merged))
+        assignments = (_Assignment(share, rows) for share in _share_out(shards, copies))
+        merged = _round(workers, job, name, merged, assignments)
+        done: _Totals = workers.fetch(workers.here(_totals, merged))
         # Turns that had to be dropped were wasted, so then try fewer at once.
         allowed = min(2 * allowed, MOST_COPIES) if done.copies == copies else done.copies
         dropped += copies - done.copies
@@ -190,7 +192,9 @@ def replay(
             progress(total.rows, 1 - len(shards) / len(sources))
     assert total
     note = _note(len(sources), copies_by_round, dropped)
-    return workers.fetch(merged).model, total.tally, note
+    learned: Core = workers.fetch(merged).model
+    total.results.name_positive(learned)
+    return learned, total.results, note
 
 
 def _note(shards: int, copies_by_round: Sequence[int], dropped: int) -> str:

@@ -11,13 +11,10 @@ from ... import _core
 from ..._core import Core
 from ...inputs.sources import Input
 from ...reports.report import Leaderboard, leaderboard
-from ..arguments import Progress
+from ..progress import Progress
 from . import _rounds
 from ._job import Job, Log, list_shards
 from ._workers import connect
-
-# As many as a run on one machine describes.
-_DESCRIBED_ROWS = 10
 
 
 def replay(
@@ -43,16 +40,16 @@ def replay(
     job, models, notes = Job(log[1], controls, setup), list(zip(names, cores, strict=True)), []
     with connect(executor) as workers:
         if sharded:
-            core, tally, note = _rounds.replay(workers, job, *models[0], shards, progress)
-            results, notes = [(core, tally)], [note]
+            core, results, note = _rounds.replay(workers, job, *models[0], shards, progress)
+            outcomes, notes = [(core, results)], [note]
         else:
-            results, calls = [], ((job, name, core, shards) for name, core in models)
-            for core, tally, _ in workers.results(Job.replay, calls):
-                results.append((core, tally))
+            outcomes, calls = [], ((job, name, core, shards) for name, core in models)
+            for core, results, _ in workers.results(Job.replay, calls):
+                outcomes.append((core, results))
                 if progress:
-                    progress(tally.rows, len(results) / len(models))
+                    progress(results.rows, len(outcomes) / len(models))
     seconds = time.perf_counter() - started
-    board = Leaderboard([leaderboard([core], tally, seconds).best for core, tally in results])
+    board = Leaderboard([leaderboard([core], results, seconds).best for core, results in outcomes])
     board.best.notes += notes
     return board
 
@@ -81,22 +78,22 @@ def predict(
     controls: dict[str, Any],
     progress: Progress | None,
 ) -> dict[str, Any]:
-    """Write the predictions for each shard, in order, and return the counts."""
-    job, shards = Job(log[1], controls), list_shards(log)
-    total: dict[str, Any] = {"rows": 0, "unlabelled": 0, "skipped": 0}
-    total |= {"skipped_rows": [], "notes": []}
+    """Write the predictions for each shard, in order, and return their summary."""
+    job = Job(log[1], controls)
+    shards = list_shards(log)
+    total = ""
 
     def parts(scored: Iterator[tuple[list[str], bytes, str]]) -> Iterator[tuple[list[str], bytes]]:
-        for done, (names, rows, counts) in enumerate(scored, 1):
-            for key, value in json.loads(counts).items():
-                total[key] += value
-            del total["skipped_rows"][_DESCRIBED_ROWS:]
+        nonlocal total
+        for done, (names, rows, summary) in enumerate(scored, 1):
+            total = _core.merge_summaries(total, summary) if total else summary
             if progress:
-                progress(total["rows"], done / len(shards))
+                progress(json.loads(total)["counts"]["rows"], done / len(shards))
             yield names, rows
 
     with connect(executor) as workers:
         held = workers.hold(model)
         scored = workers.results(_score, ((job, held, ids, shard) for shard in shards))
         notes = _core.write_parts(controls["predictions"], parts(scored))
-    return total | {"notes": list(dict.fromkeys(total["notes"] + notes))}
+    summary: dict[str, Any] = json.loads(total)
+    return summary | {"notes": summary["notes"] + notes}

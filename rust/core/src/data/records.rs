@@ -57,6 +57,11 @@ pub trait Records {
     /// The names of the fields that occur in this block.
     fn fields(&self) -> &[String];
 
+    /// The position of a field among those.
+    fn find_field(&self, name: &str) -> Option<usize> {
+        self.fields().iter().position(|field| field == name)
+    }
+
     /// A [`new_version`] for each set of fields, which spares the encoder looking them up again
     /// for each block.
     fn fields_version(&self) -> u64;

@@ -1,60 +1,61 @@
-//! The learning curve: sums over consecutive stretches of the stream, which widen as it grows.
-
-use serde::{Deserialize, Serialize};
+//! The learning curve: sums over consecutive intervals of the stream, which widen as it grows.
 
 use super::outcome::Outcome;
 use super::sums::Sums;
+use crate::stored_as;
 
-const MOST_STRETCHES: usize = 200;
+const MOST_INTERVALS: usize = 200;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Curve {
-    /// Rows per stretch.
+    /// Rows per interval.
     width: u64,
-    stretches: Vec<Sums>,
+    intervals: Vec<Sums>,
 }
+
+stored_as!(Curve { "width" => width, "stretches" => intervals });
 
 impl Default for Curve {
     fn default() -> Self {
-        Self { width: 1, stretches: Vec::new() }
+        Self { width: 1, intervals: Vec::new() }
     }
 }
 
 impl Curve {
     pub fn add(&mut self, mut outcomes: &[Outcome]) {
         while !outcomes.is_empty() {
-            let mut last = self.stretches.pop_if(|last| last.rows < self.width).unwrap_or_default();
-            self.make_room();
-            let room = (self.width - last.rows).min(outcomes.len() as u64);
-            let (now, later) = outcomes.split_at(room as usize);
+            let mut last = self.intervals.pop_if(|last| last.rows < self.width).unwrap_or_default();
+            self.coarsen_if_full();
+            let taken = (self.width - last.rows).min(outcomes.len() as u64);
+            let (now, later) = outcomes.split_at(taken as usize);
             now.iter().for_each(|outcome| last.add(outcome));
-            self.stretches.push(last);
+            self.intervals.push(last);
             outcomes = later;
         }
     }
 
-    /// Adds the stretches of `other` after these.
+    /// Adds the intervals of `other` after these.
     pub fn merge(&mut self, other: &Self) {
-        for stretch in &other.stretches {
-            match self.stretches.last_mut() {
-                Some(last) if last.rows + stretch.rows <= self.width => last.merge(stretch),
+        for interval in &other.intervals {
+            match self.intervals.last_mut() {
+                Some(last) if last.rows + interval.rows <= self.width => last.merge(interval),
                 _ => {
-                    self.make_room();
-                    self.stretches.push(*stretch);
+                    self.coarsen_if_full();
+                    self.intervals.push(*interval);
                 }
             }
         }
     }
 
-    fn make_room(&mut self) {
-        if self.stretches.len() >= MOST_STRETCHES {
-            self.stretches = self.stretches.chunks(2).map(total).collect();
-            self.width = self.stretches.iter().map(|pair| pair.rows).max().unwrap_or(1);
+    fn coarsen_if_full(&mut self) {
+        if self.intervals.len() >= MOST_INTERVALS {
+            self.intervals = self.intervals.chunks(2).map(total).collect();
+            self.width = self.intervals.iter().map(|pair| pair.rows).max().unwrap_or(1);
         }
     }
 
-    pub fn stretches(&self) -> &[Sums] {
-        &self.stretches
+    pub fn intervals(&self) -> &[Sums] {
+        &self.intervals
     }
 }
 

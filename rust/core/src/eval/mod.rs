@@ -3,25 +3,27 @@
 //! Rows are added up one by one in stream order, so the results do not depend on how the stream
 //! was cut into blocks.
 
+mod baseline;
 mod curve;
+mod drift;
+mod histogram;
 mod outcome;
-mod ranking;
-mod rises;
 mod segments;
 mod sums;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::base::simd::take_logarithms;
 use crate::base::table::Table;
-use crate::{Error, Result};
+use crate::{Error, Result, stored_as};
+pub use baseline::Baseline;
 use curve::Curve;
-pub use outcome::Measure;
+use drift::DriftFinder;
+pub use drift::{DriftPoint, MAX_DRIFT_POINTS};
+pub use histogram::CalibrationGroup;
+use histogram::ScoreHistogram;
 use outcome::Outcome;
-pub use ranking::CalibrationGroup;
-use ranking::Ranking;
-use rises::Rises;
-pub use rises::{DriftPoint, MAX_DRIFT_POINTS};
+pub use outcome::PredictionKind;
 use segments::Segments;
 pub use segments::{MAX_SEGMENTS, OTHER_SEGMENTS, SegmentCodes};
 pub use sums::Metrics;
@@ -33,7 +35,7 @@ const RESOLUTION: u32 = 8;
 /// Log loss takes no probability as smaller than this.
 const SMALLEST_PROBABILITY: f64 = 1e-15;
 /// Rows are scored this many at a time, so that their outcomes stay in the nearest cache.
-const RUN_ROWS: usize = 256;
+const CHUNK_ROWS: usize = 256;
 
 /// Consecutive predictions with their targets.
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +60,7 @@ pub struct CurvePoint {
     /// Over all of them.
     pub overall: Metrics,
     /// Over those since the point before.
-    pub stretch: Metrics,
+    pub interval: Metrics,
 }
 
 /// The metrics of one segment.
@@ -82,10 +84,22 @@ pub struct Evaluation {
     pub segments: Vec<SegmentMetrics>,
 }
 
+impl Evaluation {
+    /// The same with the other of two classes as the positive one. Only calibration has a side.
+    pub fn reversed(mut self) -> Self {
+        self.calibration.reverse();
+        for group in &mut self.calibration {
+            group.predicted = 1.0 - group.predicted;
+            group.observed = 1.0 - group.observed;
+        }
+        self
+    }
+}
+
 /// Scores one predictor over a stream.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Evaluator {
-    measure: Measure,
+    kind: PredictionKind,
     /// Whether there have been no more than two classes.
     binary: bool,
     rows: u64,
@@ -95,32 +109,44 @@ pub struct Evaluator {
     /// The latest rows; row `i` of the stream is at `i` modulo the length.
     window: Table<Outcome>,
     segments: Segments,
-    ranking: Option<Ranking>,
-    rises: Option<Rises>,
+    histogram: Option<ScoreHistogram>,
+    drift: Option<DriftFinder>,
 }
+
+stored_as!(Evaluator {
+    "measure" => kind,
+    "binary" => binary,
+    "rows" => rows,
+    "expected" => expected,
+    "curve" => curve,
+    "window" => window,
+    "segments" => segments,
+    "ranking" => histogram,
+    "rises" => drift,
+});
 
 impl Evaluator {
     /// An evaluator whose recent metrics cover the last `window` rows.
-    pub fn new(measure: Measure, window: usize) -> Self {
+    pub fn new(kind: PredictionKind, window: usize) -> Self {
         Self {
-            ranking: (measure != Measure::Values).then(|| Ranking::new(RESOLUTION)),
-            rises: Some(Rises::default()),
-            ..Self::plain(measure, window)
+            histogram: (kind != PredictionKind::Values).then(|| ScoreHistogram::new(RESOLUTION)),
+            drift: Some(DriftFinder::default()),
+            ..Self::plain(kind, window)
         }
     }
 
     /// Like [`Self::new`], without AUC, calibration and drift.
-    pub fn plain(measure: Measure, window: usize) -> Self {
+    pub fn plain(kind: PredictionKind, window: usize) -> Self {
         Self {
-            measure,
+            kind,
             binary: true,
             rows: 0,
             expected: Vec::new(),
             curve: Curve::default(),
             window: Table::of_len(window.clamp(1, MAX_WINDOW)),
             segments: Segments::default(),
-            ranking: None,
-            rises: None,
+            histogram: None,
+            drift: None,
         }
     }
 
@@ -130,20 +156,20 @@ impl Evaluator {
         let Some(columns) = scored.predictions.len().checked_div(len) else { return };
         if columns > 2 && self.binary {
             self.binary = false;
-            self.ranking.iter_mut().for_each(Ranking::clear);
+            self.histogram.iter_mut().for_each(ScoreHistogram::clear);
         }
         self.expected.resize(self.expected.len().max(columns), false);
-        let mut outcomes = [Outcome::default(); RUN_ROWS];
-        for start in (0..len).step_by(RUN_ROWS) {
-            let rows = start..len.min(start + RUN_ROWS);
+        let mut outcomes = [Outcome::default(); CHUNK_ROWS];
+        for start in (0..len).step_by(CHUNK_ROWS) {
+            let rows = start..len.min(start + CHUNK_ROWS);
             let outcomes = &mut outcomes[..rows.len()];
             self.score(&scored, start, columns, outcomes);
             self.curve.add(outcomes);
-            self.ranking.iter_mut().for_each(|ranking| ranking.add(outcomes));
-            self.rises.iter_mut().for_each(|rises| rises.add(self.measure, outcomes, self.rows));
+            self.histogram.iter_mut().for_each(|histogram| histogram.add(outcomes));
+            self.drift.iter_mut().for_each(|drift| drift.add(self.kind, outcomes, self.rows));
             if let Some(codes) = scored.segments.get(rows) {
-                let ranked = self.ranking.is_some();
-                self.segments.add(outcomes, scored.segment_names, codes, ranked);
+                let has_auc = self.histogram.is_some();
+                self.segments.add(outcomes, scored.segment_names, codes, has_auc);
             }
             self.remember(outcomes);
         }
@@ -151,38 +177,50 @@ impl Evaluator {
 
     /// Finds the outcomes of the rows from `start` on.
     fn score(&mut self, scored: &Scored, start: usize, columns: usize, outcomes: &mut [Outcome]) {
-        let mut chances = [1.0; RUN_ROWS];
+        let mut likelihoods = [1.0; CHUNK_ROWS];
         for (index, outcome) in outcomes.iter_mut().enumerate() {
-            let (target, weight) = (scored.targets[start + index], scored.weights[start + index]);
+            let target = scored.targets[start + index];
+            let weight = scored.weights[start + index];
             let predicted = &scored.predictions[(start + index) * columns..][..columns];
             let class = target as u32 as usize;
-            *outcome = match self.measure {
+            *outcome = match self.kind {
                 _ if weight == 0.0 => Outcome::default(),
-                Measure::Values => Outcome::of_value(predicted[0], target, weight),
-                Measure::Scores => Outcome::of_scores(predicted, class, weight),
-                Measure::Probabilities => {
-                    chances[index] = predicted[class].max(SMALLEST_PROBABILITY);
+                PredictionKind::Values => Outcome::of_value(predicted[0], target, weight),
+                PredictionKind::Scores => Outcome::of_scores(predicted, class, weight),
+                PredictionKind::Probabilities => {
+                    likelihoods[index] = predicted[class].max(SMALLEST_PROBABILITY);
                     if !self.expected[class] {
-                        self.meet(class, predicted[class], index, &mut chances[index]);
+                        self.charge_new_class(
+                            class,
+                            predicted[class],
+                            index,
+                            &mut likelihoods[index],
+                        );
                     }
                     Outcome::of_probabilities(predicted, class, weight)
                 }
             };
         }
-        if self.measure == Measure::Probabilities {
-            let chances = &mut chances[..outcomes.len()];
-            take_logarithms(chances);
-            outcomes.iter_mut().zip(chances).for_each(|(outcome, log)| outcome.loss = -*log);
+        if self.kind == PredictionKind::Probabilities {
+            let likelihoods = &mut likelihoods[..outcomes.len()];
+            take_logarithms(likelihoods);
+            outcomes.iter_mut().zip(likelihoods).for_each(|(outcome, log)| outcome.loss = -*log);
         }
     }
 
     /// No learner can expect a class before its first label, so such a row is charged Laplace's
     /// chance of something that has not happened yet.
     #[cold]
-    fn meet(&mut self, class: usize, probability: f64, index: usize, chance: &mut f64) {
+    fn charge_new_class(
+        &mut self,
+        class: usize,
+        probability: f64,
+        index: usize,
+        likelihood: &mut f64,
+    ) {
         self.expected[class] = probability > 0.0;
         if probability == 0.0 {
-            *chance = 1.0 / (self.rows + index as u64 + 2) as f64;
+            *likelihood = 1.0 / (self.rows + index as u64 + 2) as f64;
         }
     }
 
@@ -205,19 +243,19 @@ impl Evaluator {
 
     /// Adds the rows that `other` has scored, as if they came after these.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
-        if (self.measure, self.window.len()) != (other.measure, other.window.len()) {
+        if (self.kind, self.window.len()) != (other.kind, other.window.len()) {
             return Err(Error::Unsupported("metrics of different kinds cannot be merged".into()));
         }
         if self.binary && !other.binary {
             self.binary = false;
-            self.ranking.iter_mut().for_each(Ranking::clear);
+            self.histogram.iter_mut().for_each(ScoreHistogram::clear);
         }
-        if let Some((mine, theirs)) = self.ranking.as_mut().zip(other.ranking.as_ref())
+        if let Some((mine, theirs)) = self.histogram.as_mut().zip(other.histogram.as_ref())
             && self.binary == other.binary
         {
             mine.merge(theirs);
         }
-        if let Some((mine, theirs)) = self.rises.as_mut().zip(other.rises.as_ref()) {
+        if let Some((mine, theirs)) = self.drift.as_mut().zip(other.drift.as_ref()) {
             mine.merge(theirs, self.rows);
         }
         self.curve.merge(&other.curve);
@@ -228,45 +266,47 @@ impl Evaluator {
         Ok(())
     }
 
-    fn metrics(&self, sums: &Sums, ranking: Option<&Ranking>) -> Metrics {
-        let auc = ranking.filter(|_| self.binary).and_then(Ranking::auc);
-        Metrics { auc, ..sums.metrics(self.measure, self.binary) }
+    fn metrics(&self, sums: &Sums, histogram: Option<&ScoreHistogram>) -> Metrics {
+        let auc = histogram.filter(|_| self.binary).and_then(ScoreHistogram::auc);
+        Metrics { auc, ..sums.metrics(self.kind, self.binary) }
     }
 
     fn recent(&self) -> Metrics {
-        let (latest, mut sums) = (self.latest(), Sums::default());
+        let latest = self.latest();
+        let mut sums = Sums::default();
         latest.iter().for_each(|outcome| sums.add(outcome));
-        let mut ranking = self.ranking.as_ref().map(|_| Ranking::new(RESOLUTION));
-        ranking.iter_mut().for_each(|ranking| ranking.add(&latest));
-        self.metrics(&sums, ranking.as_ref())
+        let mut histogram = self.histogram.as_ref().map(|_| ScoreHistogram::new(RESOLUTION));
+        histogram.iter_mut().for_each(|histogram| histogram.add(&latest));
+        self.metrics(&sums, histogram.as_ref())
     }
 
     /// The learning curve.
     pub fn curve(&self) -> Vec<CurvePoint> {
         let mut total = Sums::default();
-        let point = |stretch: &Sums| {
-            total.merge(stretch);
-            let (overall, stretch) = (self.metrics(&total, None), self.metrics(stretch, None));
-            CurvePoint { rows: total.rows, overall, stretch }
+        let point = |interval: &Sums| {
+            total.merge(interval);
+            let overall = self.metrics(&total, None);
+            CurvePoint { rows: total.rows, overall, interval: self.metrics(interval, None) }
         };
-        self.curve.stretches().iter().map(point).collect()
+        self.curve.intervals().iter().map(point).collect()
     }
 
     /// The rest of a report.
     pub fn evaluation(&self) -> Evaluation {
-        let total = curve::total(self.curve.stretches());
+        let total = curve::total(self.curve.intervals());
         let segments = self.segments.iter().map(|(name, segment)| SegmentMetrics {
             name: name.to_owned(),
             rows: segment.sums.rows,
-            metrics: self.metrics(&segment.sums, segment.ranking.as_ref()),
+            metrics: self.metrics(&segment.sums, segment.histogram.as_ref()),
         });
-        let calibrated = self.ranking.as_ref().filter(|_| self.measure == Measure::Probabilities);
+        let calibrated =
+            self.histogram.as_ref().filter(|_| self.kind == PredictionKind::Probabilities);
         Evaluation {
-            metrics: self.metrics(&total, self.ranking.as_ref()),
+            metrics: self.metrics(&total, self.histogram.as_ref()),
             recent: self.recent(),
             window: self.window.len(),
-            calibration: calibrated.map(Ranking::calibration).unwrap_or_default(),
-            drift: self.rises.as_ref().map(|rises| rises.points.clone()).unwrap_or_default(),
+            calibration: calibrated.map(ScoreHistogram::calibration).unwrap_or_default(),
+            drift: self.drift.as_ref().map(|drift| drift.points.clone()).unwrap_or_default(),
             segments: segments.collect(),
         }
     }

@@ -10,18 +10,20 @@ const LARGEST_VALUE: f64 = 1e100;
 
 /// What the predictions are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Measure {
+pub enum PredictionKind {
     /// A probability per class. With two classes, the second is the positive one.
+    #[serde(rename = "probabilities")]
     Probabilities,
     /// A score per class, or a single one that is positive for the second of two.
+    #[serde(rename = "scores")]
     Scores,
     /// A quantity.
+    #[serde(rename = "values")]
     Values,
 }
 
-/// A scored row. With more than two classes, the event that `truth` and `guess` speak of is
-/// that the most likely class is the right one.
+/// A scored row. With more than two classes, the event that `truth` and `probability` speak of is
+/// that the most likely class is the right one. Checkpoints hold the fields in this order.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Outcome {
@@ -29,7 +31,7 @@ pub(super) struct Outcome {
     /// The target quantity, or 1 for a positive row.
     pub truth: f64,
     /// The probability of a positive row.
-    pub guess: f64,
+    pub probability: f64,
     /// Grows with the belief in a positive row.
     pub rank: f64,
     /// Log loss, or absolute error.
@@ -53,28 +55,29 @@ impl Outcome {
             [score] => (score, usize::from(score > 0.0)),
             _ => (0.0, argmax(scores)),
         };
-        let (truth, correct) = (f64::from(class == 1), f64::from(best == class));
+        let truth = f64::from(class == 1);
+        let correct = f64::from(best == class);
         Self { weight, truth, rank, correct, ..Self::default() }
     }
 
     /// All but the log loss, which is quicker to take for many rows at once.
     #[inline(always)]
     pub fn of_probabilities(probabilities: &[f64], class: usize, weight: f64) -> Self {
-        let (truth, guess, rest, squared, correct);
+        let (truth, probability, rest, squared, correct);
         if let [negative, positive] = *probabilities {
-            (truth, guess, rest) = (f64::from(class == 1), positive, negative);
-            squared = 2.0 * (guess - truth) * (guess - truth);
+            (truth, probability, rest) = (f64::from(class == 1), positive, negative);
+            squared = 2.0 * (probability - truth) * (probability - truth);
             correct = f64::from((positive > negative) == (class == 1));
         } else {
             let best = argmax(probabilities);
             correct = f64::from(best == class);
-            (truth, guess, rest) = (correct, probabilities[best], 1.0 - probabilities[best]);
+            (truth, probability, rest) = (correct, probabilities[best], 1.0 - probabilities[best]);
             let squares: f64 = probabilities.iter().map(|p| p * p).sum();
             squared = (squares - 2.0 * probabilities[class] + 1.0).max(0.0);
         }
         // The bits of a float are close to its logarithm, so this ranks like the log odds.
-        let bits = |probability: f64| probability.abs().to_bits() as i64;
-        let rank = (bits(guess) - bits(rest)) as f64 * f64::EPSILON;
-        Self { weight, truth, guess, rank, loss: 0.0, squared, correct }
+        let bits = |value: f64| value.abs().to_bits() as i64;
+        let rank = (bits(probability) - bits(rest)) as f64 * f64::EPSILON;
+        Self { weight, truth, probability, rank, loss: 0.0, squared, correct }
     }
 }

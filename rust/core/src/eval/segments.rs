@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
+use super::histogram::ScoreHistogram;
 use super::outcome::Outcome;
-use super::ranking::Ranking;
 use super::sums::Sums;
+use crate::stored_as;
 
 /// The most segments that are kept apart. Later ones are pooled under [`OTHER_SEGMENTS`].
 pub const MAX_SEGMENTS: usize = 1000;
@@ -23,51 +22,55 @@ pub struct SegmentCodes {
     pub codes: Vec<u32>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Segment {
     pub sums: Sums,
-    pub ranking: Option<Ranking>,
+    pub histogram: Option<ScoreHistogram>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+stored_as!(Segment { "sums" => sums, "ranking" => histogram });
+
+#[derive(Clone, Default)]
 pub(super) struct Segments {
     places: BTreeMap<String, usize>,
     segments: Vec<Segment>,
 }
 
+stored_as!(Segments { "places" => places, "segments" => segments });
+
 impl Segments {
-    pub fn add(&mut self, outcomes: &[Outcome], names: &[String], codes: &[u32], ranked: bool) {
+    pub fn add(&mut self, outcomes: &[Outcome], names: &[String], codes: &[u32], has_auc: bool) {
         let mut places = vec![None; names.len()];
         for (outcome, &code) in outcomes.iter().zip(codes) {
             let name = &names[code as usize];
-            let place = *places[code as usize].get_or_insert_with(|| self.place(name, ranked));
+            let place = *places[code as usize].get_or_insert_with(|| self.place(name, has_auc));
             let segment = &mut self.segments[place];
             segment.sums.add(outcome);
-            if let Some(ranking) = &mut segment.ranking {
-                ranking.add(std::slice::from_ref(outcome));
+            if let Some(histogram) = &mut segment.histogram {
+                histogram.add(std::slice::from_ref(outcome));
             }
         }
     }
 
-    fn place(&mut self, name: &str, ranked: bool) -> usize {
+    fn place(&mut self, name: &str, has_auc: bool) -> usize {
         if let Some(&place) = self.places.get(name) {
             return place;
         }
         if self.segments.len() >= MAX_SEGMENTS && name != OTHER_SEGMENTS {
-            return self.place(OTHER_SEGMENTS, ranked);
+            return self.place(OTHER_SEGMENTS, has_auc);
         }
-        let ranking = ranked.then(|| Ranking::new(RESOLUTION));
+        let histogram = has_auc.then(|| ScoreHistogram::new(RESOLUTION));
         self.places.insert(name.to_owned(), self.segments.len());
-        self.segments.push(Segment { sums: Sums::default(), ranking });
+        self.segments.push(Segment { sums: Sums::default(), histogram });
         self.segments.len() - 1
     }
 
     pub fn merge(&mut self, other: &Self) {
         for (name, theirs) in other.iter() {
-            let place = self.place(name, theirs.ranking.is_some());
+            let place = self.place(name, theirs.histogram.is_some());
             let mine = &mut self.segments[place];
             mine.sums.merge(&theirs.sums);
-            if let Some((mine, theirs)) = mine.ranking.as_mut().zip(theirs.ranking.as_ref()) {
+            if let Some((mine, theirs)) = mine.histogram.as_mut().zip(theirs.histogram.as_ref()) {
                 mine.merge(theirs);
             }
         }

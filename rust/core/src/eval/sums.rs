@@ -1,8 +1,9 @@
 //! Weighted sums over a run of rows, and the metrics that follow from them.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::outcome::{Measure, Outcome};
+use super::outcome::{Outcome, PredictionKind};
+use crate::stored_as;
 
 /// The metrics of some rows. One that does not apply to them is absent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -24,7 +25,7 @@ pub struct Metrics {
     pub r2: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sums {
     pub rows: u64,
     weight: f64,
@@ -37,13 +38,25 @@ pub(super) struct Sums {
     squared_distance: f64,
 }
 
+stored_as!(Sums {
+    "rows" => rows,
+    "weight" => weight,
+    "loss" => loss,
+    "squared" => squared,
+    "correct" => correct,
+    "origin" => origin,
+    "distance" => distance,
+    "squared_distance" => squared_distance,
+});
+
 impl Sums {
     #[inline(always)]
     pub fn add(&mut self, outcome: &Outcome) {
         if self.weight == 0.0 {
             self.origin = outcome.truth;
         }
-        let (weight, distance) = (outcome.weight, outcome.truth - self.origin);
+        let weight = outcome.weight;
+        let distance = outcome.truth - self.origin;
         self.rows += 1;
         self.weight += weight;
         self.loss += weight * outcome.loss;
@@ -69,23 +82,23 @@ impl Sums {
     }
 
     /// Every metric but AUC.
-    pub fn metrics(&self, measure: Measure, binary: bool) -> Metrics {
+    pub fn metrics(&self, kind: PredictionKind, binary: bool) -> Metrics {
         let none = Metrics::default();
         if self.weight == 0.0 {
             return none;
         }
         let mean = |sum: f64| sum / self.weight;
         let accuracy = Some(mean(self.correct));
-        match measure {
-            Measure::Scores => Metrics { accuracy, ..none },
-            Measure::Probabilities => Metrics {
+        match kind {
+            PredictionKind::Scores => Metrics { accuracy, ..none },
+            PredictionKind::Probabilities => Metrics {
                 log_loss: Some(mean(self.loss)),
                 accuracy,
                 // By convention, the score of two classes counts one of them.
                 brier: Some(mean(self.squared) * if binary { 0.5 } else { 1.0 }),
                 ..none
             },
-            Measure::Values => {
+            PredictionKind::Values => {
                 let spread = self.squared_distance - self.distance * mean(self.distance);
                 Metrics {
                     rmse: Some(mean(self.squared).sqrt()),

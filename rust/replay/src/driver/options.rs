@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use onepass_core::data::late_labels::MAX_WAITING_LABELS;
 use onepass_core::eval::MAX_WINDOW;
 use onepass_core::learn::settings::require;
+use onepass_core::model::LogOptions;
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::delay::MAX_WAITING_LABELS;
 use crate::source::Position;
 
 /// A task that is named instead of inferred.
@@ -26,36 +27,31 @@ pub enum TaskChoice {
     Unsupervised,
 }
 
-/// What decides the results. Columns are given by name.
+/// What decides the results. The names are those of the options, which checkpoints rely on too.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct Options {
     /// The label, unless the format defines one.
     pub label: Option<String>,
     /// The task, unless it is to be inferred.
     pub task: Option<TaskChoice>,
-    /// The positive one of two classes, unless it is the larger.
+    /// The positive one of two classes, unless it is to be inferred.
     pub positive: Option<String>,
-    /// Each row's weight.
-    pub weight: Option<String>,
+    /// The weights of the rows, and the lateness of their labels.
+    #[serde(flatten)]
+    pub log: LogOptions,
     /// Metrics are also kept for each value of this column.
     pub segment: Option<String>,
-    /// When each row happened.
-    pub time: Option<String>,
-    /// When each row's label arrived.
-    pub label_time: Option<String>,
-    /// Whether 01/04/2016 is in April in those two columns, unless the sample is to show it.
+    /// Whether 01/04/2016 is in April in the columns of times, unless the sample is to show it.
     pub day_first: Option<bool>,
-    /// How late a label is: in the unit of `time`, or else in rows.
-    pub delay: Option<f64>,
-    /// The same in seconds, whatever the unit of `time`.
-    pub delay_seconds: Option<f64>,
     /// The number of rows that recent metrics cover.
     pub window: usize,
     /// Columns to copy beside the predictions.
     pub ids: Vec<String>,
     /// Columns that no model reads, so that the sample may leave them out.
     pub ignored: Vec<String>,
+    /// The options that the caller left out, and that came with a model.
+    pub inherited: Vec<String>,
 }
 
 impl Default for Options {
@@ -64,39 +60,47 @@ impl Default for Options {
             label: None,
             task: None,
             positive: None,
-            weight: None,
+            log: LogOptions::default(),
             segment: None,
-            time: None,
-            label_time: None,
             day_first: None,
-            delay: None,
-            delay_seconds: None,
             window: 10_000,
             ids: Vec::new(),
             ignored: Vec::new(),
+            inherited: Vec::new(),
         }
     }
 }
 
 impl Options {
+    /// Each column that has a role, after the name of its option.
+    pub(super) fn named_columns(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let roles = [
+            ("label", &self.label),
+            ("weight", &self.log.weight),
+            ("segment", &self.segment),
+            ("time", &self.log.time),
+            ("label_time", &self.log.label_time),
+        ];
+        roles.into_iter().filter_map(|(role, column)| Some((role, column.as_ref()?)))
+    }
+
     /// The columns that the driver itself reads.
     pub(super) fn columns(&self) -> impl Iterator<Item = &String> {
-        let named = [&self.label, &self.weight, &self.segment, &self.time, &self.label_time];
-        named.into_iter().flatten().chain(&self.ids)
+        self.named_columns().map(|(_, column)| column).chain(&self.ids)
     }
 
     pub(super) fn check(&self) -> Result<()> {
         let refuse = |cause: &str| Err(Error::Parameter(cause.into()));
         require("window", self.window, 1..=MAX_WINDOW)?;
-        let delay = self.delay.or(self.delay_seconds);
+        let delay = self.log.delay.or(self.log.delay_seconds);
         require("delay", delay.unwrap_or(0.0), 0.0..)?;
-        if self.time.is_some() {
-            return match (delay, &self.label_time) {
+        if self.log.time.is_some() {
+            return match (delay, &self.log.label_time) {
                 (None, None) => refuse("--time is for late labels; add --delay or --label-time"),
                 _ => Ok(()),
             };
         }
-        if self.delay_seconds.is_some() || self.label_time.is_some() {
+        if self.log.delay_seconds.is_some() || self.log.label_time.is_some() {
             return refuse("labels that are late in time need each row's own time; add --time");
         }
         match delay.unwrap_or(0.0) {

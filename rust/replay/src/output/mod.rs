@@ -15,7 +15,7 @@ use onepass_core::{Error, Result};
 
 pub use cells::{RowBuffer, Style};
 pub use parts::{Part, write_parts};
-pub use schema::{Listing, OutputSchema};
+pub use schema::{Listing, OutputSchema, prediction_columns};
 pub use spool::{Mark, Spool};
 use target::{Container, Destination, Target};
 

@@ -6,6 +6,7 @@ use onepass_core::data::records::Cell;
 use onepass_core::learn::learner::Output;
 use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
+use onepass_core::{Result, stored_as};
 use serde::{Deserialize, Serialize};
 
 use super::{RowBuffer, Style};
@@ -28,11 +29,18 @@ enum Shown {
 }
 
 /// The id columns, then each model's predictions.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct OutputSchema {
     pub names: Vec<String>,
     ids: usize,
     models: Vec<Shown>,
+}
+
+stored_as!(OutputSchema { "names" => names, "ids" => ids, "models" => models });
+
+/// The numbers that a model predicts for a row when there are so many classes.
+pub fn prediction_columns(model: &Model, classes: usize) -> Result<usize> {
+    model.columns(Output::of_step(model.settings()), classes)
 }
 
 /// Rows to write.
@@ -117,10 +125,20 @@ impl OutputSchema {
         style.end_row(out);
     }
 
+    /// Appends a `row` of two classes, with the other as the positive one.
+    pub fn reverse(&self, row: &[&[u8]], outputs: &[Output], style: Style, out: &mut RowBuffer) {
+        let (ids, models) = row.split_at(self.ids);
+        ids.iter().for_each(|id| style.push_written(id, out));
+        for (cell, &output) in models.iter().zip(outputs) {
+            let total = f64::from(output == Output::Probability);
+            style.push(Cell::Number(total - style.written_number(cell)), out);
+        }
+        style.end_row(out);
+    }
+
     /// Appends rows, with their ids from `block`.
     pub fn write(&self, block: &Block, rows: Listing, style: Style, out: &mut RowBuffer) {
-        let field = |id| block.fields().iter().position(|field| field == id);
-        let ids: Vec<_> = self.names[..self.ids].iter().map(field).collect();
+        let ids: Vec<_> = self.names[..self.ids].iter().map(|id| block.field(id)).collect();
         let grown = rows.widens && !self.lacks(rows.labels).is_empty();
         let all_classes = Shown::Classes(rows.labels.len());
         if grown {

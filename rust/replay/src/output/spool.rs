@@ -4,18 +4,21 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use onepass_core::{Error, Result};
-use serde::{Deserialize, Serialize};
+use onepass_core::base::store::AtomicFile;
+use onepass_core::{Error, Result, stored_as};
 use xxhash_rust::xxh3::Xxh3Default;
 
+const EXTENSION: &str = "predictions";
 const BUFFER_BYTES: usize = 1 << 16;
 
 /// How much of a spool a checkpoint counts on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
     bytes: u64,
     checksum: u64,
 }
+
+stored_as!(Mark { "bytes" => bytes, "checksum" => checksum });
 
 pub struct Spool {
     file: File,
@@ -37,14 +40,19 @@ impl Spool {
         Self::of(std::path::absolute(output).and_then(folder), output)
     }
 
-    /// The spool of a checkpoint, cut back to `mark`, or else empty.
-    pub fn beside(checkpoint: &Path, mark: Option<Mark>) -> Result<Self> {
-        let path = checkpoint.with_added_extension("predictions");
-        let mut options = File::options();
-        let file = options.read(true).write(true).create(mark.is_none()).open(&path);
-        let mut spool = Self::of(file, &path)?;
-        spool.take_up(mark.map_or(0, |mark| mark.bytes)).map_err(Error::at(&path))?;
-        if mark.is_some_and(|mark| mark != spool.mark()) {
+    /// An empty spool for a checkpoint, and the file to commit with the first one that counts on it.
+    pub fn create(checkpoint: &Path) -> Result<(Self, AtomicFile)> {
+        let path = checkpoint.with_added_extension(EXTENSION);
+        let draft = AtomicFile::create(&path)?;
+        Ok((Self::of(draft.reopen(), &path)?, draft))
+    }
+
+    /// The spool of a checkpoint, cut back to `mark`.
+    pub fn resume(checkpoint: &Path, mark: Mark) -> Result<Self> {
+        let path = checkpoint.with_added_extension(EXTENSION);
+        let mut spool = Self::of(File::options().read(true).write(true).open(&path), &path)?;
+        spool.take_up(mark.bytes).map_err(Error::at(&path))?;
+        if mark != spool.mark() {
             return Err(Error::Format(format!(
                 "{} is not as the checkpoint left it; restore it, or start afresh",
                 path.display()

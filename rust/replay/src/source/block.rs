@@ -291,6 +291,11 @@ impl Block {
         with_records!(self, records => records.fields())
     }
 
+    /// The position of a field among those.
+    pub fn field(&self, name: &str) -> Option<usize> {
+        with_records!(self, records => records.find_field(name))
+    }
+
     /// The first cell of one field of a record.
     #[inline]
     pub fn cell(&self, record: usize, field: usize) -> Cell<'_> {

@@ -13,10 +13,10 @@
 #[macro_export]
 macro_rules! stored_as {
     ($name:ident { $($(#[$option:meta])* $key:literal => $field:ident),* $(,)? }) => {
+        #[allow(non_camel_case_types)]
         const _: () = {
             // Generic in every field, so that it holds references to write and values to read.
             #[derive(serde::Serialize, serde::Deserialize)]
-            #[allow(non_camel_case_types)]
             struct Form<$($field),*> {
                 $($(#[$option])* #[serde(rename = $key)] $field: $field),*
             }

@@ -78,24 +78,26 @@ impl Schema {
         if self.categorical.is_empty() {
             return Ok(());
         }
-        let mut spare = Vec::new();
-        for index in 0..rows.len() {
-            let row: &[f64] = rows.row(index).to_dense(self.width, &mut spare);
-            let is_bad = |&&column: &&usize| {
-                let value = row[column];
-                f64::from((value as u32).min(CODE_LIMIT - 1)) != value && !value.is_nan()
-            };
-            if let Some(&column) = self.categorical.iter().find(is_bad) {
-                let (value, row) = (row[column], first_row + index);
-                // Programs written for scikit-learn match on this opening.
-                let opening = if value < 0.0 { "Negative values in data: " } else { "" };
-                return Err(Error::Input(format!(
-                    "{opening}X is {value} at row {row}, column {column}, and a category is a \
-                     whole number from 0 to {}; use onepass.Pipeline(onepass.Encoder(), learner) \
-                     or an OrdinalEncoder",
-                    CODE_LIMIT - 1
-                )));
-            }
+        let mut buffer = Vec::new();
+        let mut find = |is_bad: fn(f64) -> bool| {
+            (0..rows.len()).find_map(|index| {
+                let row: &[f64] = rows.row(index).to_dense(self.width, &mut buffer);
+                let &column = self.categorical.iter().find(|&&column| is_bad(row[column]))?;
+                Some((row[column], first_row + index, column))
+            })
+        };
+        let is_no_code =
+            |value: f64| f64::from((value as u32).min(CODE_LIMIT - 1)) != value && !value.is_nan();
+        if let Some(first) = find(is_no_code) {
+            // Programs written for scikit-learn match on this opening, whatever else is wrong.
+            let (value, row, column) = find(|value| value < 0.0).unwrap_or(first);
+            let opening = if value < 0.0 { "Negative values in data: " } else { "" };
+            return Err(Error::Input(format!(
+                "{opening}X is {value} at row {row}, column {column}, and a category is a whole \
+                 number from 0 to {}; use onepass.Pipeline(onepass.Encoder(), learner) or an \
+                 OrdinalEncoder",
+                CODE_LIMIT - 1
+            )));
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use onepass_core::data::label::Label;
+use onepass_core::data::positive::{self, ANSWERS};
 use onepass_core::data::records::Cell;
 use onepass_core::data::rows::MAX_MAGNITUDE;
 use onepass_core::encode::amounts::{Amount, number_or_amount};
@@ -11,58 +12,61 @@ use onepass_core::learn::settings::Task;
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::options::TaskChoice;
+use crate::driver::options::TaskChoice;
 
 /// Whole numbers are classes if the sample has no more different ones than this.
 pub const MOST_NUMBERED_CLASSES: usize = 20;
-/// Words that name the two answers to a question, negative first. Their case does not matter.
-const PAIRS: [[&str; 2]; 9] = [
-    ["no", "yes"],
-    ["n", "y"],
-    ["f", "t"],
-    ["down", "up"],
-    ["off", "on"],
-    ["negative", "positive"],
-    ["neg", "pos"],
-    ["ham", "spam"],
-    ["bad", "good"],
-];
 
 /// How the cells of the label column are read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reading {
+pub enum LabelKind {
     /// They are not.
-    Nothing,
+    #[serde(rename = "nothing")]
+    Unread,
     /// As a regressor's targets.
+    #[serde(rename = "quantities")]
     Quantities,
     /// As classes that are whole numbers.
+    #[serde(rename = "numbers")]
     Numbers,
     /// As the classes true and false.
+    #[serde(rename = "flags")]
     Flags,
-    /// As classes that are words. One that differs from a listed one only in case is that one.
+    /// As classes that are words. If they are two well-known answers, these are listed as spelled.
+    #[serde(rename = "words")]
     Words(Vec<String>),
 }
 
-impl Reading {
+impl LabelKind {
     pub fn task(&self) -> Task {
         match self {
-            Self::Nothing => Task::Unsupervised,
+            Self::Unread => Task::Unsupervised,
             Self::Quantities => Task::Regression,
             _ => Task::Classification,
         }
     }
 
-    /// The reading that gives labels like those a model already has.
-    pub fn like(known: &[Label]) -> Option<Self> {
-        Some(match known.first()? {
-            Label::Bool(_) => Self::Flags,
-            Label::Text(_) => Self::of_words(known.iter().map(Label::to_string)),
-            _ => Self::Numbers,
-        })
+    /// Becomes the kind that gives labels like those that a model has `learned`, if any.
+    pub fn follow(&mut self, learned: &[Label]) {
+        let kind = match learned.first() {
+            None => return,
+            Some(Label::Bool(_)) => Self::Flags,
+            Some(Label::Text(_)) => Self::of_words(learned.iter().map(Label::to_string)),
+            Some(_) => Self::Numbers,
+        };
+        // A model that has met one odd word does not undo what the sample shows.
+        if self.answers().is_none() || kind != Self::Words(Vec::new()) {
+            *self = kind;
+        }
     }
 
-    /// Infers the reading from the labels of a sample, none of them missing.
+    /// The two well-known answers that the labels are, negative first.
+    pub fn answers(&self) -> Option<[Label; 2]> {
+        let Self::Words(words) = self else { return None };
+        Some(words.first_chunk()?.clone().map(Label::Text))
+    }
+
+    /// Infers the kind from the labels of a sample, none of them missing.
     pub fn infer(sample: &[Cell], asked: Option<TaskChoice>, column: &str) -> Result<Self> {
         let numeric = sample.iter().filter(|&&cell| cells::boolean(cell).is_none());
         let numbers: Vec<f64> = numeric.filter_map(|&cell| cells::number(cell)).collect();
@@ -75,10 +79,10 @@ impl Reading {
         let distinct = BTreeSet::from_iter(numbers.iter().map(|&number| number as i64)).len();
         let few = distinct <= 2 || distinct <= MOST_NUMBERED_CLASSES.min(numbers.len() / 3);
         Ok(match asked {
-            Some(TaskChoice::Unsupervised) => Self::Nothing,
+            Some(TaskChoice::Unsupervised) => Self::Unread,
             Some(TaskChoice::Regression) => Self::Quantities,
             None if are_amounts(sample) => Self::Quantities,
-            None if !(worded || whole && few || are_bits(sample)) => Self::Quantities,
+            None if !(worded || whole && few || are_bits(&numbers)) => Self::Quantities,
             _ if worded || !whole && asked == Some(TaskChoice::Multiclass) => {
                 let words = || sample.iter().map(|&cell| word(cell));
                 refuse_identifiers(words(), sample.len(), asked, column)?;
@@ -89,6 +93,22 @@ impl Reading {
         })
     }
 
+    /// If the `sample` is whole numbers that could be read in another way, a note that says how.
+    pub fn other_reading(&self, sample: &[Cell]) -> Option<String> {
+        let numbers = sample.iter().filter_map(|&cell| cells::number(cell));
+        let distinct: BTreeSet<Label> = numbers.map(Label::from_float).collect::<Option<_>>()?;
+        let are_bits = distinct.len() <= 2 && distinct.iter().all(|bit| bit.partner().is_some());
+        let (chosen, other) = match self {
+            Self::Numbers if !are_bits => ("classes", "for a quantity, use --task regression"),
+            Self::Quantities if !are_identifiers(distinct.len(), sample.len()) => {
+                ("a quantity", "if they are classes, use --task multiclass")
+            }
+            _ => return None,
+        };
+        let note = format!("the labels are whole numbers, and were taken as {chosen}; {other}");
+        (!distinct.is_empty()).then_some(note)
+    }
+
     /// If most of the words are of one well-known pair, both are spelled as they first were.
     fn of_words(words: impl Iterator<Item = String>) -> Self {
         let words: Vec<String> = words.collect();
@@ -97,7 +117,7 @@ impl Reading {
             let of_pair = |word: &&String| pair.iter().any(|one| word.eq_ignore_ascii_case(one));
             2 * words.iter().filter(of_pair).count() > words.len()
         };
-        let Some(pair) = PAIRS.iter().find(covers) else { return Self::Words(Vec::new()) };
+        let Some(pair) = ANSWERS.iter().find(covers) else { return Self::Words(Vec::new()) };
         let example = spelled(pair[0]).or(spelled(pair[1])).map_or("", String::as_str);
         let spell = |plain: &&str| spelled(plain).cloned().unwrap_or(in_case_of(example, plain));
         Self::Words(pair.iter().map(spell).collect())
@@ -105,23 +125,18 @@ impl Reading {
 
     /// The two classes that a column is likely to have if it has `only`, negative first.
     pub fn pair_with(&self, only: Option<&Label>) -> [Label; 2] {
-        let mut pair = match (self, only) {
-            (Self::Words(pair), _) if pair.len() == 2 => {
-                let pair = [0, 1].map(|side| Label::Text(pair[side].clone()));
-                return match only {
-                    Some(only) if !pair.contains(only) => [only.clone(), pair[1].clone()],
-                    _ => pair,
-                };
+        match (self.answers(), only) {
+            (Some([negative, positive]), Some(only)) if *only == positive => [negative, positive],
+            (Some([_, positive]), Some(only)) => [only.clone(), positive],
+            (Some(answers), None) => answers,
+            (None, Some(only)) => {
+                let other = only.partner().unwrap_or_else(|| Label::Text(format!("not {only}")));
+                let is_positive = only.number() == Some(1) || positive::is_event(only);
+                if is_positive { [other, only.clone()] } else { [only.clone(), other] }
             }
-            (_, Some(only)) => match only.partner() {
-                Some(other) => [only.clone(), other],
-                None => return [only.clone(), Label::Text(format!("not {only}"))],
-            },
-            (Self::Flags, None) => [Label::Bool(false), Label::Bool(true)],
-            (_, None) => [Label::Integer(0), Label::Integer(1)],
-        };
-        pair.sort();
-        pair
+            (None, None) if *self == Self::Flags => [false, true].map(Label::Bool),
+            (None, None) => [0, 1].map(Label::Integer),
+        }
     }
 
     /// The class in a cell that is not missing, or why there is none.
@@ -167,26 +182,21 @@ pub fn quoted(cell: Cell) -> String {
     format!("{shown:?}{}", if shown.len() < word.len() { "…" } else { "" })
 }
 
-/// Whether `labels` are both of a `pair` and at most a few slips: one label in a hundred, none of
-/// them more than twice, and fewer than the rarer of the pair.
-pub fn are_pair<T: Ord>(labels: impl Iterator<Item = T>, pair: [T; 2]) -> bool {
-    let mut counts = BTreeMap::<T, usize>::new();
-    labels.for_each(|label| *counts.entry(label).or_default() += 1);
+/// Whether labels with these `counts` are both of a `pair` and at most a few slips: one label in a
+/// hundred, none of them more than twice, and fewer than the rarer of the pair.
+pub fn are_pair<T: Ord>(mut counts: BTreeMap<T, u64>, pair: [T; 2]) -> bool {
     let [first, second] = pair.map(|label| counts.remove(&label).unwrap_or(0));
-    let slips: usize = counts.values().sum();
+    let slips: u64 = counts.values().sum();
     slips < first.min(second)
         && slips * 100 <= first + second + slips
         && counts.values().all(|&count| count <= 2)
 }
 
-/// Whether the numbers are 0 and 1, or -1 and 1, but for slips.
-fn are_bits(sample: &[Cell]) -> bool {
-    let numbers = || sample.iter().filter_map(|&cell| cells::number(cell)).map(f64::to_bits);
-    let pairs = [0.0, -1.0].map(|negative| [negative, 1.0].map(f64::to_bits));
-    // Counting the usual two spares a tally of every value of a quantity.
-    let are_most =
-        |pair: &[u64; 2]| 2 * numbers().filter(|n| pair.contains(n)).count() > numbers().count();
-    pairs.into_iter().filter(are_most).any(|pair| are_pair(numbers(), pair))
+/// Whether the `numbers` are 0 and 1, or -1 and 1, but for slips.
+fn are_bits(numbers: &[f64]) -> bool {
+    let mut counts = BTreeMap::new();
+    numbers.iter().for_each(|number| *counts.entry(number.to_bits()).or_default() += 1);
+    [0.0, -1.0].iter().any(|&negative| are_pair(counts.clone(), [negative, 1.0].map(f64::to_bits)))
 }
 
 /// Whether most labels are like `$1,200.50` or `12%`, and too varied to be classes.
@@ -205,6 +215,11 @@ fn in_case_of(example: &str, plain: &str) -> String {
     }
 }
 
+/// Whether so many `distinct` labels in so many `rows` are too many for classes.
+fn are_identifiers(distinct: usize, rows: usize) -> bool {
+    distinct > (rows / 2).max(100)
+}
+
 /// A class takes as much memory as a whole binary model, so a wrong column is costly.
 fn refuse_identifiers(
     words: impl Iterator<Item = String>,
@@ -213,7 +228,7 @@ fn refuse_identifiers(
     column: &str,
 ) -> Result<()> {
     let distinct = BTreeSet::from_iter(words).len();
-    if asked != Some(TaskChoice::Multiclass) && distinct > (rows / 2).max(100) {
+    if asked != Some(TaskChoice::Multiclass) && are_identifiers(distinct, rows) {
         return Err(Error::Input(format!(
             "the label column {column:?} has {distinct} different values in {rows} rows, like an \
              identifier; name another column, or use --task multiclass if these are classes"

@@ -1,9 +1,8 @@
 //! Drift points: the rows at which ADWIN finds that the error has risen.
 
-use serde::{Deserialize, Serialize};
-
-use super::outcome::{Measure, Outcome};
+use super::outcome::{Outcome, PredictionKind};
 use crate::learn::adwin::Adwin;
+use crate::stored_as;
 
 /// The most drift points that are kept; later ones are dropped.
 pub const MAX_DRIFT_POINTS: usize = 1000;
@@ -13,7 +12,7 @@ const SAME_CHANGE_ROWS: u64 = 128;
 /// A rise in the error, which is measured from 0 to 1: half the squared distance between the
 /// probabilities and the truth, a wrong class, or a quantity's error as a share of itself plus
 /// the mean distance of the targets from their mean.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct DriftPoint {
     /// The number of rows when it was found.
     pub row: u64,
@@ -23,8 +22,10 @@ pub struct DriftPoint {
     pub after: f64,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Rises {
+stored_as!(DriftPoint { "row" => row, "before" => before, "after" => after });
+
+#[derive(Clone, Default)]
+pub(super) struct DriftFinder {
     detector: Adwin,
     scored: f64,
     mean_target: f64,
@@ -33,17 +34,26 @@ pub(super) struct Rises {
     pub points: Vec<DriftPoint>,
 }
 
-impl Rises {
+stored_as!(DriftFinder {
+    "detector" => detector,
+    "scored" => scored,
+    "mean_target" => mean_target,
+    "total_spread" => total_spread,
+    "last_report" => last_report,
+    "points" => points,
+});
+
+impl DriftFinder {
     /// `rows` came before these.
-    pub fn add(&mut self, measure: Measure, outcomes: &[Outcome], rows: u64) {
+    pub fn add(&mut self, kind: PredictionKind, outcomes: &[Outcome], rows: u64) {
         for (outcome, row) in outcomes.iter().zip(rows + 1..) {
             if outcome.weight == 0.0 {
                 continue;
             }
-            let error = match measure {
-                Measure::Probabilities => 0.5 * outcome.squared,
-                Measure::Scores => 1.0 - outcome.correct,
-                Measure::Values => {
+            let error = match kind {
+                PredictionKind::Probabilities => 0.5 * outcome.squared,
+                PredictionKind::Scores => 1.0 - outcome.correct,
+                PredictionKind::Values => {
                     self.scored += 1.0;
                     // Not by the mean error: as that falls, a steady error would seem to rise.
                     self.mean_target += (outcome.truth - self.mean_target) / self.scored;
@@ -61,13 +71,14 @@ impl Rises {
 
     #[cold]
     fn note(&mut self, point: DriftPoint) {
-        let room = self.points.len() < MAX_DRIFT_POINTS;
+        if self.points.len() == MAX_DRIFT_POINTS {
+            return;
+        }
         match self.points.last_mut() {
-            Some(last) if room && point.row - self.last_report <= SAME_CHANGE_ROWS => {
+            Some(last) if point.row - self.last_report <= SAME_CHANGE_ROWS => {
                 last.after = point.after;
             }
-            _ if room => self.points.push(point),
-            _ => {}
+            _ => self.points.push(point),
         }
         self.last_report = point.row;
     }

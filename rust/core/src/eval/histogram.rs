@@ -1,9 +1,10 @@
 //! Rows counted in bins of their rank, for AUC and calibration in fixed memory.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::outcome::Outcome;
 use crate::base::table::Table;
+use crate::stored_as;
 
 /// Ranks are told apart between 2^-20 and 2^20, on either side of zero.
 const OCTAVES: u64 = 40;
@@ -21,15 +22,17 @@ pub struct CalibrationGroup {
     pub weight: f64,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Ranking {
+#[derive(Clone)]
+pub(super) struct ScoreHistogram {
     /// An octave has `2^resolution` bins.
     resolution: u32,
-    /// In ascending rank: the weight of negative rows, of positive rows, and of their guesses.
+    /// In ascending rank: the weight of negative rows, of positive rows, and of their probabilities.
     bins: Table<[f64; 3]>,
 }
 
-impl Ranking {
+stored_as!(ScoreHistogram { "resolution" => resolution, "bins" => bins });
+
+impl ScoreHistogram {
     pub fn new(resolution: u32) -> Self {
         Self { resolution, bins: Table::of_len((2 * OCTAVES as usize) << resolution) }
     }
@@ -40,7 +43,8 @@ impl Ranking {
 
     #[inline]
     pub fn add(&mut self, outcomes: &[Outcome]) {
-        let (bins, shift) = (&mut *self.bins, 52 - self.resolution);
+        let bins = &mut *self.bins;
+        let shift = 52 - self.resolution;
         let half = bins.len() / 2;
         for outcome in outcomes {
             let size = outcome.rank.abs().to_bits().saturating_sub(SMALLEST_RANK.to_bits());
@@ -49,7 +53,7 @@ impl Ranking {
             let positive = outcome.weight * outcome.truth;
             bin[0] += outcome.weight - positive;
             bin[1] += positive;
-            bin[2] += outcome.weight * outcome.guess;
+            bin[2] += outcome.weight * outcome.probability;
         }
     }
 
@@ -72,16 +76,17 @@ impl Ranking {
     pub fn calibration(&self) -> Vec<CalibrationGroup> {
         let filled = || self.bins.iter().filter(|bin| bin[0] + bin[1] > 0.0);
         let total: f64 = filled().map(|bin| bin[0] + bin[1]).sum();
-        let (mut groups, mut passed) = (vec![[0.0; 3]; CALIBRATION_GROUPS as usize], 0.0);
-        for &[negative, positive, guess] in filled() {
+        let mut groups = vec![[0.0; 3]; CALIBRATION_GROUPS as usize];
+        let mut passed = 0.0;
+        for &[negative, positive, probability] in filled() {
             let weight = negative + positive;
             let place = (passed + 0.5 * weight) / total * CALIBRATION_GROUPS;
             let group = &mut groups[place.min(CALIBRATION_GROUPS - 1.0) as usize];
-            *group = [group[0] + weight, group[1] + positive, group[2] + guess];
+            *group = [group[0] + weight, group[1] + positive, group[2] + probability];
             passed += weight;
         }
-        let describe = |[weight, positive, guess]: [f64; 3]| CalibrationGroup {
-            predicted: guess / weight,
+        let describe = |[weight, positive, probability]: [f64; 3]| CalibrationGroup {
+            predicted: probability / weight,
             observed: positive / weight,
             weight,
         };

@@ -9,43 +9,39 @@ use onepass_core::eval::SegmentCodes;
 use onepass_core::learn::settings::Task;
 use rustc_hash::FxHashMap;
 
-use super::delay::Times;
-use super::labels::{quantity, quoted};
+use super::kind::{quantity, quoted};
 use super::setup::Setup;
+use crate::driver::counts::BadRecord;
 use crate::source::Block;
 
-/// A record that cannot be used.
-pub struct Fault {
-    pub record: usize,
-    pub cause: String,
+/// When a row happened, and when its label arrives.
+#[derive(Clone, Copy)]
+pub struct Times {
+    pub now: f64,
+    pub due: f64,
 }
 
 /// One entry per record, in each list that applies.
 #[derive(Default)]
-pub struct Facts {
-    /// A quantity, or a position in `labels`; NaN where the label is empty.
+pub struct LabelColumns {
+    /// A quantity, or a position in `classes`; NaN where the label is empty.
     pub targets: Vec<f64>,
     /// 0 for a record that is not learned.
     pub weights: Vec<f64>,
-    /// The classes that occur.
-    pub labels: Vec<Label>,
+    /// The classes that occur in the block.
+    pub classes: Vec<Label>,
     /// What a regressor's prediction starts from. The targets are what is left.
     pub offsets: Vec<f64>,
     pub times: Vec<Times>,
     pub segments: SegmentCodes,
     /// In no order, and perhaps several for one record.
-    pub faults: Vec<Fault>,
-}
-
-/// The position of a column among the fields of a block.
-fn field_of(block: &Block, column: &str) -> Option<usize> {
-    block.fields().iter().position(|name| name == column)
+    pub bad: Vec<BadRecord>,
 }
 
 /// Each record's cell of a column, with every spelling of a missing value made one.
 #[inline(always)]
 fn column<'a>(block: &'a Block, name: &Option<String>) -> impl Iterator<Item = Cell<'a>> + use<'a> {
-    let field = name.as_ref().and_then(|name| field_of(block, name));
+    let field = name.as_ref().and_then(|name| block.field(name));
     (0..block.len()).map(
         #[inline(always)]
         move |record| {
@@ -56,54 +52,50 @@ fn column<'a>(block: &'a Block, name: &Option<String>) -> impl Iterator<Item = C
     )
 }
 
-fn key(cell: Cell<'_>) -> Cow<'_, [u8]> {
-    if let Cell::Text(text) = cell { text.into() } else { cells::spell(cell) }
+/// A cell as something to hash.
+#[derive(PartialEq, Eq, Hash)]
+enum Key<'a> {
+    Text(Cow<'a, [u8]>),
+    Integer(i64),
+    Bits(u64),
+    Bool(bool),
 }
 
-/// A key of up to seven bytes as one number, which is quicker to hash and compare.
-#[inline(always)]
-fn short_key(cell: Cell) -> Option<u64> {
-    match cell {
-        Cell::Text(text) if text.len() < 8 => {
-            Some(text.iter().fold(1, |key, &byte| key << 8 | u64::from(byte)))
-        }
-        Cell::Integer(whole @ -0xFFFF..=0xFFFF) => Some(whole as u64 | 0xFF << 56),
-        Cell::Number(value @ (-1.0 | 0.0 | 1.0)) => Some(value as i64 as u64 | 0xFF << 56),
-        Cell::Bool(flag) => Some(u64::from(flag) | 0xFE << 56),
-        _ => None,
+/// The different cells of a column, each read once.
+struct Distinct<'a, T> {
+    codes: FxHashMap<Key<'a>, u32>,
+    values: Vec<T>,
+}
+
+impl<'a, T> Distinct<'a, T> {
+    fn new() -> Self {
+        Self { codes: FxHashMap::default(), values: Vec::new() }
     }
-}
 
-/// The code of each spelling that a block has shown.
-#[derive(Default)]
-struct Codes<'a> {
-    short: FxHashMap<u64, u32>,
-    long: FxHashMap<Cow<'a, [u8]>, u32>,
-}
-
-impl<'a> Codes<'a> {
     /// The position in `values` of what `read` makes of the cell.
     #[inline(always)]
-    fn code<T>(&mut self, cell: Cell<'a>, values: &mut Vec<T>, read: impl FnOnce() -> T) -> u32 {
-        let add = || {
-            values.push(read());
-            values.len() as u32 - 1
+    fn code(&mut self, cell: Cell<'a>, read: impl FnOnce() -> T) -> u32 {
+        let key = match cell {
+            Cell::Text(text) => Key::Text(text.into()),
+            Cell::Integer(whole) => Key::Integer(whole),
+            Cell::Number(number) => Key::Bits(number.to_bits()),
+            Cell::Bool(flag) => Key::Bool(flag),
+            _ => Key::Text(cells::spell(cell)),
         };
-        match short_key(cell) {
-            Some(key) => *self.short.entry(key).or_insert_with(add),
-            None => *self.long.entry(key(cell)).or_insert_with(add),
-        }
+        *self.codes.entry(key).or_insert_with(|| {
+            self.values.push(read());
+            self.values.len() as u32 - 1
+        })
     }
 }
 
-impl Facts {
+impl LabelColumns {
     pub fn read(&mut self, setup: &Setup, block: &Block) {
-        self.faults.clear();
+        self.bad.clear();
         self.targets.clear();
         self.weights.clear();
         self.weights.resize(block.len(), 1.0);
-        let label = setup.options.label.as_ref().filter(|_| setup.task() != Task::Unsupervised);
-        if let Some(field) = label.and_then(|name| field_of(block, name)) {
+        if let Some(field) = setup.label().and_then(|name| block.field(name)) {
             for record in block.lists(field) {
                 self.reject(record, "the label has several values; a row takes one".into());
             }
@@ -125,8 +117,28 @@ impl Facts {
     /// Takes a record out of the run.
     #[cold]
     pub fn reject(&mut self, record: usize, cause: String) {
-        self.faults.push(Fault { record, cause });
-        self.weights[record..].iter_mut().take(1).for_each(|weight| *weight = 0.0);
+        self.bad.push(BadRecord { record, cause });
+        if let Some(weight) = self.weights.get_mut(record) {
+            *weight = 0.0;
+        }
+    }
+
+    /// Removes the entries of the bad records, which must be in order.
+    pub fn drop_bad_records(&mut self) {
+        fn drop_from<T>(values: &mut Vec<T>, bad: &[BadRecord]) {
+            let mut bad = bad.iter().peekable();
+            let mut records = 0..;
+            values.retain(|_| {
+                let record = records.next();
+                bad.next_if(|bad| Some(bad.record) == record).is_none()
+            });
+        }
+        if !self.bad.is_empty() {
+            drop_from(&mut self.targets, &self.bad);
+            drop_from(&mut self.weights, &self.bad);
+            drop_from(&mut self.offsets, &self.bad);
+            drop_from(&mut self.segments.codes, &self.bad);
+        }
     }
 
     #[inline(always)]
@@ -138,22 +150,22 @@ impl Facts {
     }
 
     fn read_classes(&mut self, setup: &Setup, block: &Block) {
-        let (mut codes, mut found) = (Codes::default(), Vec::new());
+        let mut found = Distinct::new();
         for (record, cell) in column(block, &setup.options.label).enumerate() {
             if cell == Cell::Missing {
                 self.targets.push(f64::NAN);
                 self.weights[record] = 0.0;
                 continue;
             }
-            let code = codes.code(cell, &mut found, || setup.reading.class(cell));
+            let code = found.code(cell, || setup.kind.class(cell));
             self.targets.push(code.into());
-            if let Err(cause) = &found[code as usize] {
+            if let Err(cause) = &found.values[code as usize] {
                 self.reject(record, cause.clone());
             }
         }
         // The rows of an unreadable label weigh nothing, so its stand-in is never looked at.
-        self.labels.clear();
-        self.labels.extend(found.into_iter().map(|label| label.unwrap_or(Label::Integer(0))));
+        let classes = found.values.into_iter().map(|class| class.unwrap_or(Label::Integer(0)));
+        self.classes = classes.collect();
     }
 
     fn read_quantities(&mut self, setup: &Setup, block: &Block) {
@@ -169,10 +181,10 @@ impl Facts {
     }
 
     fn read_weights(&mut self, setup: &Setup, block: &Block) {
-        if setup.options.weight.is_none() {
+        if setup.options.log.weight.is_none() {
             return;
         }
-        for (record, cell) in column(block, &setup.options.weight).enumerate() {
+        for (record, cell) in column(block, &setup.options.log.weight).enumerate() {
             let weight = match cell {
                 _ if self.weights[record] == 0.0 => continue,
                 Cell::Missing if setup.optional_weight => continue,
@@ -188,7 +200,7 @@ impl Facts {
 
     pub fn read_offsets(&mut self, name: &Option<String>, block: &Block) {
         self.offsets.clear();
-        if name.as_ref().is_none_or(|name| field_of(block, name).is_none()) {
+        if name.as_ref().and_then(|name| block.field(name)).is_none() {
             return;
         }
         for (record, cell) in column(block, name).enumerate() {
@@ -201,13 +213,13 @@ impl Facts {
     fn read_times(&mut self, setup: &Setup, block: &Block) {
         self.times.clear();
         let options = &setup.options;
-        if options.time.is_none() {
+        if options.log.time.is_none() {
             return;
         }
-        let cells = column(block, &options.time).zip(column(block, &options.label_time));
+        let cells = column(block, &options.log.time).zip(column(block, &options.log.label_time));
         for (record, (time, arrival)) in cells.enumerate() {
             let now = self.accept(record, instant("time", time, options.day_first));
-            let due = match (arrival, options.delay) {
+            let due = match (arrival, setup.delay()) {
                 (Cell::Missing, Some(delay)) => Ok(now + delay),
                 _ if self.weights[record] == 0.0 => Ok(now),
                 (Cell::Missing, None) => {
@@ -222,14 +234,13 @@ impl Facts {
     }
 
     fn read_segments(&mut self, setup: &Setup, block: &Block) {
-        let SegmentCodes { names, codes } = &mut self.segments;
-        names.clear();
-        codes.clear();
-        if setup.options.segment.is_some() {
-            let mut known = Codes::default();
-            let code = |cell| known.code(cell, names, || word(Cell::Text(&cells::spell(cell))));
-            codes.extend(column(block, &setup.options.segment).map(code));
+        if setup.options.segment.is_none() {
+            return;
         }
+        let mut found = Distinct::new();
+        let code = |cell| found.code(cell, || word(Cell::Text(&cells::spell(cell))));
+        let codes = column(block, &setup.options.segment).map(code).collect();
+        self.segments = SegmentCodes { names: found.values, codes };
     }
 }
 

@@ -1,17 +1,24 @@
 //! The predictor that looks at no feature: what a model must beat to have learned anything.
 
-use serde::{Deserialize, Serialize};
+use crate::stored_as;
 
 /// Predicts the share of each class, or the mean target, among the labels that have arrived.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Trivial {
+#[derive(Clone, Default)]
+pub struct Baseline {
     rows: f64,
     weight: f64,
     weighted_targets: f64,
     class_weights: Vec<f64>,
 }
 
-impl Trivial {
+stored_as!(Baseline {
+    "rows" => rows,
+    "weight" => weight,
+    "weighted_targets" => weighted_targets,
+    "class_weights" => class_weights,
+});
+
+impl Baseline {
     /// Predicts, then learns, each row, like a model. There are no `classes` in regression.
     pub fn learn(&mut self, targets: &[f64], weights: &[f64], classes: usize, before: &mut [f64]) {
         self.class_weights.resize(classes, 0.0);

@@ -1,0 +1,116 @@
+//! The encoded rows whose labels wait.
+
+use bytemuck::{Pod, cast_slice};
+use serde_bytes::ByteBuf;
+
+use super::{Action, Steps, too_many};
+use crate::data::rows::{Dense, Row, Rows, Sparse};
+use crate::{Error, Result, stored_as};
+
+/// The most memory that one encoder's waiting rows take.
+pub const MAX_WAITING_BYTES: usize = 4 << 30;
+
+/// Rows as they were when they were scored.
+#[derive(Clone, Default)]
+pub struct PendingRows {
+    /// By id: a row's indices if it is sparse, then its values.
+    rows: Vec<ByteBuf>,
+    bytes: usize,
+    /// The width of the rows, if they are dense.
+    width: Option<usize>,
+}
+
+stored_as!(PendingRows { "rows" => rows, "bytes" => bytes, "width" => width });
+
+impl PendingRows {
+    /// Gathers the row of each step, from an encoder's `block` or from those that wait.
+    pub fn gather(&mut self, block: Option<Rows>, steps: &Steps, out: &mut StepRows) -> Result<()> {
+        if let Some(Rows::Dense64(dense)) = block {
+            self.width = Some(dense.width);
+        }
+        out.reset(self.width);
+        let mut logged = block.iter().flat_map(|rows| (0..rows.len()).map(|index| rows.row(index)));
+        for &action in &steps.actions {
+            match action {
+                Action::Learn(id) => {
+                    let row = &self.rows[id as usize];
+                    let index_bytes = if self.width.is_some() { 0 } else { row.len() / 2 };
+                    out.push(row.split_at(index_bytes).into());
+                }
+                Action::Score(id) => {
+                    let row = bytes_of(logged.next())?;
+                    out.push(row);
+                    id.map_or(Ok(()), |id| self.store(id as usize, row))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, id: usize, [indices, values]: [&[u8]; 2]) -> Result<()> {
+        if id == self.rows.len() {
+            self.rows.push(ByteBuf::new());
+        }
+        let row = &mut self.rows[id];
+        let len = indices.len() + values.len();
+        self.bytes = self.bytes + len - row.len();
+        if self.bytes > MAX_WAITING_BYTES {
+            return Err(too_many(format!("more than {} GiB of rows", MAX_WAITING_BYTES >> 30)));
+        }
+        row.clear();
+        row.reserve_exact(len);
+        row.extend_from_slice(indices);
+        row.extend_from_slice(values);
+        Ok(())
+    }
+}
+
+fn bytes_of(row: Option<Row<'_>>) -> Result<[&[u8]; 2]> {
+    match row {
+        Some(Row::Sparse32(row)) => Ok([cast_slice(row.indices), cast_slice(row.values)]),
+        Some(Row::Dense64(values)) => Ok([&[], cast_slice(values)]),
+        _ => Err(Error::Unsupported("only an encoder's rows can wait for their labels".into())),
+    }
+}
+
+/// One row per step.
+#[derive(Default)]
+pub struct StepRows {
+    width: Option<usize>,
+    starts: Vec<u32>,
+    indices: Vec<u32>,
+    sparse_values: Vec<f32>,
+    dense_values: Vec<f64>,
+}
+
+impl StepRows {
+    /// The rows, as a model takes them.
+    pub fn rows(&self) -> Rows<'_> {
+        let Self { starts, indices, sparse_values, dense_values, .. } = self;
+        match self.width {
+            Some(width) => Rows::Dense64(Dense { values: dense_values, width }),
+            None => Rows::Sparse32(Sparse { starts, indices, values: sparse_values }),
+        }
+    }
+
+    fn reset(&mut self, width: Option<usize>) {
+        self.width = width;
+        self.starts.splice(.., [0]);
+        self.indices.clear();
+        self.sparse_values.clear();
+        self.dense_values.clear();
+    }
+
+    fn push(&mut self, [indices, values]: [&[u8]; 2]) {
+        if self.width.is_some() {
+            return append(&mut self.dense_values, values);
+        }
+        append(&mut self.indices, indices);
+        append(&mut self.sparse_values, values);
+        self.starts.push(self.indices.len() as u32);
+    }
+}
+
+fn append<T: Pod>(values: &mut Vec<T>, bytes: &[u8]) {
+    values.extend(bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>));
+}

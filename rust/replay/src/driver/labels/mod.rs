@@ -1,0 +1,9 @@
+//! What the labels of a log mean, and how they are read with their weights and times.
+
+pub mod classes;
+mod columns;
+mod kind;
+mod setup;
+
+pub use columns::{LabelColumns, Times};
+pub use setup::Setup;

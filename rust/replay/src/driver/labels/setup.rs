@@ -1,0 +1,273 @@
+//! What is settled about a log before its first row is learned.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use onepass_core::data::label::{Label, MAX_CLASSES};
+use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::{Cell, Records};
+use onepass_core::encode::cells;
+use onepass_core::learn::settings::Task;
+use onepass_core::model::{LogOptions, Model};
+use onepass_core::{Error, Result, stored_as};
+
+use super::classes::{ClassList, Spellings};
+use super::kind::{LabelKind, MOST_NUMBERED_CLASSES, are_pair};
+use crate::driver::columns::{id_columns, require_column, values};
+use crate::driver::options::{Options, TaskChoice};
+use crate::source::Roles;
+
+/// Whole numbers that were only inferred to be classes are a quantity if there are more.
+const MOST_INFERRED_CLASSES: usize = 100;
+const CLASSES_OR_QUANTITY: &str = "for a quantity, use --task regression with a model that has a \
+    regressor, such as the default; if these are classes, use --task multiclass";
+
+/// The options with everything that they left open filled in.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub(crate) options: Options,
+    pub(super) kind: LabelKind,
+    pub(crate) classes: ClassList,
+    /// Whether a row may leave its weight out, which is then 1.
+    pub(super) optional_weight: bool,
+    /// The column of initial predictions, to which a regressor's are added.
+    pub(super) offset: Option<String>,
+    /// The column with which the format names a row.
+    tag: Option<String>,
+    /// The delay in the unit of the time column, if it was given in seconds.
+    converted_delay: Option<f64>,
+    pub(crate) notes: Vec<String>,
+}
+
+stored_as!(Setup {
+    "options" => options,
+    "reading" => kind,
+    "classes" => classes,
+    "optional_weight" => optional_weight,
+    "offset" => offset,
+    "tag" => tag,
+    #[serde(default)] "converted_delay" => converted_delay,
+    "notes" => notes,
+});
+
+impl Setup {
+    /// Finds the columns and the task. [`Self::find_classes`] then finds the classes.
+    pub(crate) fn infer(mut options: Options, roles: Roles, sample: &RecordList) -> Result<Self> {
+        for (option, column) in options.named_columns() {
+            let is_inherited = option != "label" && options.inherited.iter().any(|o| o == option);
+            let origin = ", which the model keeps from its last log unless you give \"\"";
+            let who = format!("{option}{}", if is_inherited { origin } else { "" });
+            require_column(&who, column, sample.fields())?;
+        }
+        options.ids = id_columns(&options.ids, roles, sample)?;
+        options.label = options.label.or(roles.label.map(str::to_owned));
+        options.log.weight = options.log.weight.or(roles.weight.map(str::to_owned));
+
+        let labels = values(sample, options.label.as_deref());
+        let kind = label_kind(&options, &labels, sample)?;
+        let mut notes = Vec::new();
+        notes.extend(options.task.is_none().then(|| kind.other_reading(&labels)).flatten());
+        let offset = roles.initial.filter(|_| kind == LabelKind::Quantities).map(str::to_owned);
+        if offset.is_none() && !values(sample, roles.initial).is_empty() {
+            notes.push("initial predictions are learned from as a feature".into());
+        }
+
+        let times = values(sample, options.log.time.as_deref());
+        options.day_first = options.day_first.or(shown_day_first(&times));
+        let converted_delay = options.log.delay_seconds.map(|seconds| {
+            let (per_second, unit) = time_unit(&times);
+            notes.extend(unit.map(|unit| format!("the times were read as {unit}")));
+            seconds * per_second
+        });
+        Ok(Self {
+            optional_weight: options.log.weight.as_deref() == roles.weight,
+            options,
+            kind,
+            classes: ClassList::default(),
+            offset,
+            tag: roles.tag.map(str::to_owned),
+            converted_delay,
+            notes,
+        })
+    }
+
+    /// Lists the classes of the sample and of the `models`, which may have learned before.
+    pub(crate) fn find_classes(&mut self, models: &[&Model], sample: &RecordList) -> Result<()> {
+        if self.task() != Task::Classification {
+            return Ok(());
+        }
+        let learned: Vec<Label> =
+            models.iter().flat_map(|model| model.classes().labels()).cloned().collect();
+        self.kind.follow(&learned);
+        let mut spellings = Spellings::of(&learned);
+        let mut rows: BTreeMap<_, u64> = learned.iter().map(|label| (label.clone(), 1)).collect();
+        self.follow_task(models, rows.len())?;
+        let labels = values(sample, self.options.label.as_deref());
+        for label in labels.into_iter().filter_map(|cell| self.kind.class(cell).ok()) {
+            *rows.entry(spellings.first(label)).or_default() += 1;
+        }
+
+        // Beside two well-known answers, a rare third word is a slip.
+        if let Some(pair) = self.kind.answers().filter(|_| self.infers_classes())
+            && learned.iter().all(|label| pair.contains(label))
+            && are_pair(rows.clone(), pair)
+        {
+            self.options.task = Some(TaskChoice::Binary);
+        }
+        if self.is_binary() {
+            let mut ranked = Vec::from_iter(rows);
+            ranked.sort_by_key(|(label, rows)| Reverse((learned.contains(label), *rows)));
+            rows = ranked.into_iter().take(2).collect();
+        }
+        self.doubt_numbers(rows.len(), learned.is_empty())?;
+
+        let asked = self.options.positive.as_ref().map(|text| {
+            let label = self.kind.class(Cell::Text(text.as_bytes()));
+            let label = label.map(|label| spellings.first(label));
+            label.map_err(|cause| Error::Parameter(format!("positive: {cause}")))
+        });
+        let saved = models.iter().find_map(|model| model.positive_class());
+        let fits = |saved: &&Label| rows.len() < 2 || rows.len() == 2 && rows.contains_key(saved);
+        let positive = asked.transpose()?.or(saved.filter(fits).cloned());
+        self.classes = ClassList::new(&rows, &self.kind, positive.as_ref())?;
+        Ok(())
+    }
+
+    /// Goes on with the task of models that have `learned` so many classes, unless one is named.
+    fn follow_task(&mut self, models: &[&Model], learned: usize) -> Result<()> {
+        if self.infers_classes() && models.iter().any(|model| model.classes().is_binary()) {
+            self.options.task = Some(TaskChoice::Binary);
+        } else if self.infers_classes() && learned > MOST_INFERRED_CLASSES {
+            self.options.task = Some(TaskChoice::Multiclass);
+        }
+        if self.is_binary() && learned > 2 {
+            let cause = format!("the task cannot be binary: {learned} classes have been learned");
+            return Err(Error::Parameter(cause));
+        }
+        Ok(())
+    }
+
+    /// A classifier takes any whole numbers for classes, though many of them are likely a quantity.
+    fn doubt_numbers(&mut self, count: usize, is_news: bool) -> Result<()> {
+        if self.most_classes() != MOST_INFERRED_CLASSES || count <= MOST_NUMBERED_CLASSES {
+            return Ok(());
+        }
+        let column = self.options.label.as_deref().unwrap_or_default();
+        let doubt = format!(
+            "the label column {column:?} has {count} different whole numbers, and the model takes \
+             each as a class; {CLASSES_OR_QUANTITY}"
+        );
+        if count > MOST_INFERRED_CLASSES {
+            return Err(Error::Input(doubt));
+        }
+        self.notes.extend(is_news.then_some(doubt));
+        Ok(())
+    }
+
+    /// What the models must learn from.
+    pub(crate) fn task(&self) -> Task {
+        self.kind.task()
+    }
+
+    /// The label column, if it is read.
+    pub(crate) fn label(&self) -> Option<&String> {
+        self.options.label.as_ref().filter(|_| self.task() != Task::Unsupervised)
+    }
+
+    pub(crate) fn is_binary(&self) -> bool {
+        self.options.task == Some(TaskChoice::Binary)
+    }
+
+    fn infers_classes(&self) -> bool {
+        matches!(self.options.task, None | Some(TaskChoice::Classification))
+    }
+
+    pub(crate) fn most_classes(&self) -> usize {
+        match self.kind {
+            _ if self.is_binary() => 2,
+            LabelKind::Numbers if self.infers_classes() => MOST_INFERRED_CLASSES,
+            _ => MAX_CLASSES,
+        }
+    }
+
+    /// Why `label` cannot join the `known` classes, which are [`Self::most_classes`] already.
+    pub(crate) fn one_class_too_many(&self, label: &Label, known: &[Label]) -> String {
+        let label = label.to_string();
+        if let (true, [first, second]) = (self.is_binary(), known) {
+            return format!(
+                "the label {label:?} is neither of the classes {first} and {second}; if it is a \
+                 class too, use --task multiclass"
+            );
+        }
+        let most = self.most_classes();
+        format!("the label {label:?} makes more than {most} classes; {CLASSES_OR_QUANTITY}")
+    }
+
+    /// The note for a third class that follows so many `rows`.
+    pub(crate) fn third_class_note(&self, label: &Label, rows: u64) -> String {
+        let may_be_quantity = self.kind == LabelKind::Numbers && self.options.task.is_none();
+        let remedy = if may_be_quantity { "; for a quantity, use --task regression" } else { "" };
+        format!("a third class, {:?}, first appeared after {rows} rows{remedy}", label.to_string())
+    }
+
+    /// How late a label is: in the unit of the time column, or else in rows.
+    pub(crate) fn delay(&self) -> Option<f64> {
+        self.converted_delay.or(self.options.log.delay)
+    }
+
+    pub(crate) fn has_late_labels(&self) -> bool {
+        self.options.log.time.is_some() || self.delay().is_some_and(|delay| delay > 0.0)
+    }
+
+    /// What a model takes on to its next log. That may be of a format without weights of its own.
+    pub(crate) fn log_options(&self) -> LogOptions {
+        let options = self.options.log.clone();
+        LogOptions { weight: options.weight.filter(|_| !self.optional_weight), ..options }
+    }
+
+    /// The columns that must not become features.
+    pub(crate) fn withheld(&self) -> impl Iterator<Item = &String> {
+        let Options { label, log, .. } = &self.options;
+        [label, &log.weight, &log.label_time, &self.offset, &self.tag].into_iter().flatten()
+    }
+
+    /// The columns that the driver itself reads.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = &String> {
+        self.options.columns().chain(&self.offset)
+    }
+}
+
+fn label_kind(options: &Options, labels: &[Cell], sample: &RecordList) -> Result<LabelKind> {
+    match (&options.label, options.task) {
+        (_, Some(TaskChoice::Unsupervised)) => Ok(LabelKind::Unread),
+        (None, _) => Err(Error::Parameter(format!(
+            "name the label column with --label, or choose a model that needs none; the first \
+             columns are {:?}",
+            Vec::from_iter(sample.fields().iter().take(12))
+        ))),
+        (Some(column), None) if labels.is_empty() => Err(Error::Input(format!(
+            "the column {column:?} has no label in the first {} rows, so the task cannot be \
+             inferred; name another column, or give --task",
+            sample.len()
+        ))),
+        (Some(column), task) => LabelKind::infer(labels, task, column),
+    }
+}
+
+/// Whether the day comes before the month, if one order makes dates of more `times`.
+fn shown_day_first(times: &[Cell]) -> Option<bool> {
+    let [by_day, by_month] = [true, false]
+        .map(|order| times.iter().filter_map(|&time| cells::seconds(time, Some(order))).count());
+    (by_day != by_month).then_some(by_day > by_month)
+}
+
+/// Numeric times since 1970 tell their unit by their size: its count per second, and its name.
+fn time_unit(times: &[Cell]) -> (f64, Option<&'static str>) {
+    match times.first().and_then(|&time| cells::number(time)) {
+        None => (1.0, None),
+        Some(1e17..) => (1e9, Some("nanoseconds")),
+        Some(1e14..) => (1e6, Some("microseconds")),
+        Some(1e11..) => (1e3, Some("milliseconds")),
+        Some(_) => (1.0, Some("seconds")),
+    }
+}

@@ -1,0 +1,212 @@
+//! What a run has counted and measured.
+
+use std::collections::BTreeMap;
+
+use onepass_core::base::store::Stored;
+use onepass_core::data::label::Label;
+use onepass_core::data::positive;
+use onepass_core::eval::{Evaluation, Evaluator, PredictionKind};
+use onepass_core::learn::learner::Output;
+use onepass_core::learn::settings::Task;
+use onepass_core::model::Model;
+use onepass_core::{Error, Result, stored_as};
+use serde::Serialize;
+
+use crate::driver::counts::{Counts, extend_distinct};
+use crate::driver::labels::Setup;
+use crate::driver::labels::classes::ClassList;
+
+/// The note of a run whose classes include a placeholder.
+const FEW_CLASSES: &str = "the labels show fewer than two classes";
+
+/// How one model has done.
+#[derive(Clone)]
+pub(super) struct ModelResults {
+    pub name: String,
+    /// Absent without labels.
+    pub evaluator: Option<Evaluator>,
+    /// Without labels, the rows of each cluster, or of inliers (1) and outliers (-1).
+    pub assignments: BTreeMap<i64, u64>,
+    /// Spent in the model, without reading and encoding.
+    pub seconds: f64,
+}
+
+stored_as!(ModelResults {
+    "name" => name,
+    "evaluator" => evaluator,
+    "verdicts" => assignments,
+    "seconds" => seconds,
+});
+
+/// The results of a run. Those of shards can be merged.
+#[derive(Clone, Default)]
+pub struct Results {
+    pub(super) counts: Counts,
+    pub(super) baseline: Option<Evaluator>,
+    pub(super) models: Vec<ModelResults>,
+    label: Option<String>,
+    /// In the order of the evaluators' columns.
+    classes: Vec<Label>,
+    /// The rows of the first two, if it is left to them which is positive.
+    pub(super) class_rows: Option<[u64; 2]>,
+    pub(super) notes: Vec<String>,
+}
+
+stored_as!(Results {
+    "counts" => counts,
+    "baseline" => baseline,
+    "scores" => models,
+    "label" => label,
+    "classes" => classes,
+    #[serde(default)] "class_rows" => class_rows,
+    "notes" => notes,
+});
+
+impl Stored for Results {
+    const SIGNATURE: [u8; 8] = *b"ONEPTALY";
+    const NOUN: &'static str = "set of metrics";
+}
+
+#[derive(Serialize)]
+struct ModelSummary<'a> {
+    name: &'a str,
+    evaluation: Option<Evaluation>,
+    assignments: &'a BTreeMap<i64, u64>,
+    seconds: f64,
+}
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    counts: &'a Counts,
+    label: &'a Option<String>,
+    /// Of two, the second is the positive one.
+    classes: Vec<Label>,
+    notes: &'a [String],
+    baseline: Option<Evaluation>,
+    models: Vec<ModelSummary<'a>>,
+}
+
+impl Results {
+    pub(super) fn new(setup: &Setup) -> Self {
+        let kind = prediction_kind(setup.task(), true);
+        Self {
+            baseline: kind.map(|kind| Evaluator::plain(kind, setup.options.window)),
+            label: setup.label().cloned(),
+            notes: setup.notes.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn add_model(&mut self, name: String, model: &Model, setup: &Setup) {
+        let kind = prediction_kind(setup.task(), model.settings().offers(Output::Probability));
+        let evaluator = kind.map(|kind| Evaluator::new(kind, setup.options.window));
+        let assignments = BTreeMap::new();
+        self.models.push(ModelResults { name, evaluator, assignments, seconds: 0.0 });
+    }
+
+    /// Takes the classes as they are at the end of the run.
+    pub(super) fn set_classes(&mut self, classes: &ClassList) {
+        self.classes = classes.labels().to_vec();
+        self.class_rows = classes.rows();
+        self.notes.extend(classes.has_placeholder().then(|| FEW_CLASSES.into()));
+    }
+
+    fn has_placeholder(&self) -> bool {
+        self.notes.iter().any(|note| note == FEW_CLASSES)
+    }
+
+    /// Whether the whole log shows the first of two classes to be the event, and not the second,
+    /// which its leading rows pointed to.
+    pub(super) fn is_reversed(&self) -> bool {
+        match (&self.classes[..], self.class_rows) {
+            ([first, second], Some(rows)) if !self.has_placeholder() => {
+                positive::event([first, second], rows) == 0
+            }
+            _ => false,
+        }
+    }
+
+    /// Tells a `model` of this run its positive class, if the run has met two.
+    pub fn name_positive(&self, model: &mut Model) {
+        if self.classes.len() == 2 && !self.has_placeholder() {
+            model.positive = Some(self.classes[usize::from(!self.is_reversed())].clone());
+        }
+    }
+
+    /// Adds the results of the same models on other rows.
+    pub fn merge(&mut self, other: &Self) -> Result<()> {
+        if self.models.len() != other.models.len() {
+            return Err(Error::Unsupported("results of different models cannot be merged".into()));
+        }
+        let merge = |mine: &mut Option<Evaluator>, theirs: &Option<Evaluator>| {
+            mine.as_mut().zip(theirs.as_ref()).map_or(Ok(()), |(mine, theirs)| mine.merge(theirs))
+        };
+        merge(&mut self.baseline, &other.baseline)?;
+        for (mine, theirs) in self.models.iter_mut().zip(&other.models) {
+            merge(&mut mine.evaluator, &theirs.evaluator)?;
+            mine.seconds += theirs.seconds;
+            for (assignment, rows) in &theirs.assignments {
+                *mine.assignments.entry(*assignment).or_default() += rows;
+            }
+        }
+        self.counts.merge(&other.counts);
+        let both = self.class_rows.zip(other.class_rows);
+        self.class_rows = both.map(|(mine, theirs)| [mine[0] + theirs[0], mine[1] + theirs[1]]);
+        if self.has_placeholder() {
+            self.classes.clone_from(&other.classes);
+        } else if !other.has_placeholder() {
+            extend_distinct(&mut self.classes, &other.classes);
+        }
+        let still_few = self.has_placeholder() && other.has_placeholder();
+        extend_distinct(&mut self.notes, &other.notes);
+        self.notes.retain(|note| note != FEW_CLASSES || still_few);
+        Ok(())
+    }
+
+    /// The rows that were predicted.
+    pub fn rows(&self) -> u64 {
+        self.counts.rows
+    }
+
+    /// The learning curves of the model at `index` and of the baseline.
+    pub fn curves(&self, index: usize) -> impl Serialize {
+        let own = self.models.get(index).and_then(|model| model.evaluator.as_ref());
+        [own, self.baseline.as_ref()].map(|own| own.map(Evaluator::curve).unwrap_or_default())
+    }
+
+    /// Everything else that a report shows.
+    pub fn summary(&self) -> impl Serialize {
+        let is_reversed = self.is_reversed();
+        let evaluation = |evaluator: &Option<Evaluator>| {
+            let evaluation = evaluator.as_ref()?.evaluation();
+            Some(if is_reversed { evaluation.reversed() } else { evaluation })
+        };
+        let models = self.models.iter().map(|model| ModelSummary {
+            name: &model.name,
+            evaluation: evaluation(&model.evaluator),
+            assignments: &model.assignments,
+            seconds: model.seconds,
+        });
+        let mut classes = self.classes.clone();
+        if is_reversed {
+            classes.reverse();
+        }
+        Summary {
+            counts: &self.counts,
+            label: &self.label,
+            classes,
+            notes: &self.notes,
+            baseline: evaluation(&self.baseline),
+            models: models.collect(),
+        }
+    }
+}
+
+fn prediction_kind(task: Task, has_probabilities: bool) -> Option<PredictionKind> {
+    match task {
+        Task::Classification if has_probabilities => Some(PredictionKind::Probabilities),
+        Task::Classification => Some(PredictionKind::Scores),
+        Task::Regression => Some(PredictionKind::Values),
+        Task::Unsupervised => None,
+    }
+}

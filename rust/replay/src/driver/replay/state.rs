@@ -1,0 +1,117 @@
+//! Everything that a run carries from block to block, which is what a checkpoint holds.
+
+use onepass_core::base::store::Stored;
+use onepass_core::data::label::Label;
+use onepass_core::data::late_labels::PendingRows;
+use onepass_core::eval::Baseline;
+use onepass_core::learn::learner::Output;
+use onepass_core::model::Model;
+use onepass_core::model::pipeline::Pipeline;
+use onepass_core::{Result, stored_as};
+
+use super::ordered::{OrderedStage, SharedEncoder};
+use super::results::Results;
+use crate::driver::labels::Setup;
+use crate::output::{Mark, OutputSchema, prediction_columns};
+
+/// A started pipeline that is about to enter a run.
+pub(super) struct Candidate {
+    pub name: String,
+    pub pipeline: Pipeline,
+    /// Whether it had never seen data before this run, so that it can share an encoder.
+    pub is_new: bool,
+}
+
+/// A model, and the position of the encoder whose rows it learns from.
+pub(super) struct RunningModel {
+    pub model: Model,
+    pub encoder: usize,
+}
+
+stored_as!(RunningModel { "model" => model, "group" => encoder });
+
+impl RunningModel {
+    /// What it predicts for each row.
+    pub fn output(&self) -> Output {
+        Output::of_step(self.model.settings())
+    }
+}
+
+/// A run between two blocks.
+pub struct Checkpoint {
+    /// What the caller asked for, in its own words.
+    pub request: String,
+    /// Whether the whole input has been read.
+    pub finished: bool,
+    pub(super) setup: Setup,
+    pub(super) ordered: OrderedStage,
+    pub(super) models: Vec<RunningModel>,
+    pub(super) baseline: Baseline,
+    pub(super) results: Results,
+    pub(super) output: OutputSchema,
+    /// The predictions so far, if they are kept.
+    pub(super) spooled: Option<Mark>,
+}
+
+stored_as!(Checkpoint {
+    "request" => request,
+    "finished" => finished,
+    "setup" => setup,
+    "gate" => ordered,
+    "lanes" => models,
+    "trivial" => baseline,
+    "tally" => results,
+    "sheet" => output,
+    "spooled" => spooled,
+});
+
+impl Stored for Checkpoint {
+    const SIGNATURE: [u8; 8] = *b"ONEPCKPT";
+    const NOUN: &'static str = "checkpoint";
+}
+
+impl Checkpoint {
+    /// The state before the first row.
+    pub(super) fn new(setup: Setup, candidates: Vec<Candidate>, request: String) -> Result<Self> {
+        let mut state = Self {
+            request,
+            finished: false,
+            ordered: OrderedStage { classes: setup.classes.clone(), ..OrderedStage::default() },
+            models: Vec::new(),
+            baseline: Baseline::default(),
+            results: Results::new(&setup),
+            output: OutputSchema::new(&[]),
+            spooled: None,
+            setup,
+        };
+        let encoders = &mut state.ordered.encoders;
+        let mut shareable = Vec::new();
+        for Candidate { name, pipeline, is_new } in candidates {
+            let own = pipeline.encoder()?;
+            let is_equal = |&index: &usize| {
+                let other = &encoders[index].encoder;
+                is_new && other.settings() == own.settings() && other.layout() == own.layout()
+            };
+            let encoder = shareable.iter().copied().find(is_equal).unwrap_or_else(|| {
+                shareable.extend(is_new.then_some(encoders.len()));
+                let pending = PendingRows::default();
+                encoders.push(SharedEncoder { encoder: own.clone(), pending });
+                encoders.len() - 1
+            });
+            state.results.add_model(name, &pipeline.model, &state.setup);
+            state.models.push(RunningModel { model: pipeline.model, encoder });
+        }
+        state.output = state.output_schema(state.setup.classes.labels())?;
+        Ok(state)
+    }
+
+    /// The columns of the predictions file while there are these `classes`.
+    pub(super) fn output_schema(&self, classes: &[Label]) -> Result<OutputSchema> {
+        let mut schema = OutputSchema::new(&self.setup.options.ids);
+        for (RunningModel { model, .. }, results) in self.models.iter().zip(&self.results.models) {
+            let name = (self.models.len() > 1).then_some(results.name.as_str());
+            schema.add(name, model, classes, prediction_columns(model, classes.len())?);
+        }
+        Ok(schema)
+    }
+}
