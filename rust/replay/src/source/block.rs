@@ -14,9 +14,7 @@ use super::encoding::{Encoding, NOT_UTF8, undecodable_lines};
 use super::frames::{Columns, Frame, Ticket};
 use super::layout::Layout;
 use super::positions::Positions;
-
-/// Half of the smallest buffer that a chunk is read into.
-const SHORT_CHUNK_BYTES: usize = 8 << 10;
+use super::text::CHUNK_BYTES;
 
 /// Where a record stands in the input.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -260,7 +258,7 @@ impl Block {
     /// Gives back the buffers that a short chunk leaves mostly empty, since the sample may hold
     /// thousands of those.
     pub(super) fn shrink(&mut self) {
-        if self.text_len < SHORT_CHUNK_BYTES {
+        if self.text_len < CHUNK_BYTES / 2 {
             self.chunk = Vec::new();
             self.marks = Positions::default();
             match &mut self.parsed {

@@ -71,11 +71,6 @@ impl Stream {
         Ok(Self { raw, size, encoding, bytes, stage: Stage::Stored, signature: Vec::new() })
     }
 
-    /// The size of a regular file, as stored.
-    pub fn size(&self) -> Option<u64> {
-        self.size
-    }
-
     /// Whether a regular file has become shorter, as when a rotation copies and truncates it.
     pub fn has_shrunk(&mut self) -> bool {
         let Some(largest) = &mut self.size else { return false };

@@ -21,10 +21,7 @@ use super::{Context, Encoding, Step, detect, shrunk};
 
 /// With its cells and their hashes, a chunk of this size stays in a core's own cache. A fuzzer's
 /// inputs are short, and should still cross the ends of chunks.
-const CHUNK_BYTES: usize = if cfg!(fuzzing) { 200 } else { 128 << 10 };
-/// A short file is cut into about so many chunks, down to an eighth of the usual size. The first
-/// touch of each block's buffers would otherwise cost more than the work in them.
-const FEWEST_CHUNKS: u64 = 128;
+pub(super) const CHUNK_BYTES: usize = if cfg!(fuzzing) { 200 } else { 128 << 10 };
 /// How long a quiet pipe is given to show more of its layout.
 const PATIENCE: Duration = Duration::from_millis(200);
 /// A pipe whose layout is still unclear after so many lines is refused.
@@ -47,8 +44,6 @@ pub(super) struct TextReader {
     filled: usize,
     /// How full the buffer should get; it grows while a record does not fit.
     goal: usize,
-    /// The goal for a chunk once the layout is known.
-    chunk_bytes: usize,
     ended: bool,
     truncated: bool,
     /// Whether the buffer starts within a line that was too long.
@@ -61,9 +56,7 @@ pub(super) struct TextReader {
 
 impl TextReader {
     pub fn new(stream: Stream, name: Arc<str>, format: Option<Format>, tracked: bool) -> Self {
-        let share = stream.size().map_or(u64::MAX, |size| size / FEWEST_CHUNKS);
         Self {
-            chunk_bytes: share.clamp(CHUNK_BYTES as u64 / 8, CHUNK_BYTES as u64) as usize,
             stream,
             format,
             layout: None,
@@ -251,8 +244,7 @@ impl TextReader {
             hash.update(&self.buffer[..len]);
         }
         self.filled -= len;
-        self.goal =
-            self.filled.max(if self.layout.is_some() { self.chunk_bytes } else { CHUNK_BYTES });
+        self.goal = self.filled.max(CHUNK_BYTES);
     }
 
     fn pass(&mut self, len: usize) {

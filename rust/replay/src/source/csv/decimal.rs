@@ -2,7 +2,6 @@
 
 use onepass_core::data::records::Cell;
 use onepass_core::encode::amounts::{Amount, Marks, digits, marks, unsigned};
-use onepass_core::encode::cells;
 
 use super::header::{is_missing, is_number};
 use super::sniff::Row;
@@ -26,12 +25,6 @@ pub fn is_marked(cell: &[u8]) -> bool {
     marks(cell, b',').or_else(|| marks(cell, b'.')).is_some()
 }
 
-/// The usual proof of a decimal point, which is quicker than finding a number's [`marks`].
-fn shows_a_point(cell: &[u8]) -> bool {
-    matches!(cell, [.., b'.', _] | [.., b'.', _, _] | [.., b'.', _, _, _, _])
-        && cells::short_decimal(cell).is_some()
-}
-
 /// What the numbers of some cells show.
 #[derive(Clone, Copy, Default)]
 struct Evidence<'a> {
@@ -52,10 +45,7 @@ impl<'a> Evidence<'a> {
         let mut evidence = Self::default();
         let mut allowed = cells.len() / 10 + usize::from(cells.len() > 2);
         for &cell in cells {
-            if shows_a_point(cell) {
-                evidence.points += 1;
-                continue;
-            } else if digits(cell) == cell.len() {
+            if digits(cell) == cell.len() {
                 continue;
             }
             if let Some(amount) = Amount::of(Cell::Text(cell)) {

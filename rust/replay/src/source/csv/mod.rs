@@ -163,7 +163,7 @@ impl Table {
             }
             bytes.store_slice(&mut self.text[written..written + 64]);
             let cells = self.starts.len();
-            self.starts.push_bits(simd, delimiters, written as u32 + 1);
+            self.starts.push_bits(delimiters, written as u32 + 1);
             written += window.dropped.count_zeros() as usize;
 
             let mut ends = window.record_ends();

@@ -28,7 +28,8 @@ pub struct Latest(Mutex<Option<Arc<Dictionary>>>);
 impl Latest {
     /// The values of the field `name`, if they are strings whose codes are all in range.
     pub fn coded(&self, name: &str, array: &dyn AnyDictionaryArray) -> Option<Values> {
-        let (dictionary, len) = (self.dictionary(array.values())?, array.values().len());
+        let dictionary = self.dictionary(array.values())?;
+        let len = array.values().len();
         let codes = narrowed(array.keys()).filter(|codes| are_below(codes, len))?;
         if (dictionary.rows.fetch_add(codes.len(), Relaxed) + codes.len()) * ENTRIES_PER_ROW >= len
         {
@@ -47,7 +48,8 @@ impl Latest {
         };
         let mut latest = self.0.lock();
         if !latest.as_ref().is_some_and(is_same) {
-            let (values, (rows, keys)) = (Values::new(source).ok()?, Default::default());
+            let values = Values::new(source).ok()?;
+            let (rows, keys) = Default::default();
             *latest = Some(Arc::new(Dictionary { source: source.clone(), values, rows, keys }));
         }
         latest.clone()
@@ -62,8 +64,5 @@ fn narrowed(codes: &dyn Array) -> Option<Int32Array> {
 }
 
 fn are_below(codes: &Int32Array, len: usize) -> bool {
-    let last = i32::try_from(len).map_or(i32::MAX, |len| len - 1);
-    // A null may hold any code, so the quick test is not the last word.
-    codes.values().iter().fold(0, |signs, &code| signs | code | last.wrapping_sub(code)) >= 0
-        || codes.iter().flatten().all(|code| (0..=last).contains(&code))
+    codes.iter().flatten().all(|code| usize::try_from(code).is_ok_and(|code| code < len))
 }

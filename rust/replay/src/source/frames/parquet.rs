@@ -20,7 +20,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::arrow::{ArrowStringType, ProjectionMask};
 use rustc_hash::FxHashMap;
 
-use super::parquet_types::{with_dictionaries, with_faithful_types};
+use super::parquet_types::with_faithful_types;
 use super::{Columns, block_rows};
 use crate::source::block::{Block, Place, Work};
 use crate::source::{Context, Step};
@@ -134,12 +134,11 @@ impl ParquetReader {
         let roots: Vec<_> = columns.roots.iter().map(|&(root, _)| root).collect();
         let lanes = (4 * onepass_core::base::parallel::threads()).min(MAX_LANES);
         let lane = |roots: &[usize]| Mutex::new(Lane { roots: roots.to_vec(), ..Lane::default() });
-        let coded = guarded(|| Ok(with_dictionaries(&self.metadata, index)?));
         let stored = self.metadata.metadata().row_group(index);
         let row_bytes = (stored.total_byte_size() / stored.num_rows().max(1)).max(1) as usize;
         Group {
             path: self.path.clone(),
-            metadata: coded.unwrap_or_else(|_| self.metadata.clone()),
+            metadata: self.metadata.clone(),
             index,
             skipped: (self.next - self.firsts[index]) as usize,
             rows: self.next..self.firsts[index + 1],

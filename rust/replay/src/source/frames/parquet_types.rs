@@ -6,15 +6,8 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::{Encoding, Type};
-use parquet::errors::Result;
+use parquet::basic::Type;
 use parquet::file::metadata::FileMetaData;
-
-fn with_fields(file: &ArrowReaderMetadata, fields: Vec<FieldRef>) -> Result<ArrowReaderMetadata> {
-    let schema = Schema::new_with_metadata(fields, file.schema().metadata().clone());
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(schema));
-    ArrowReaderMetadata::try_new(file.metadata().clone(), options)
-}
 
 /// `file` with other types for the columns that the library's defaults misread or cannot read.
 pub fn with_faithful_types(file: ArrowReaderMetadata) -> ArrowReaderMetadata {
@@ -32,7 +25,9 @@ pub fn with_faithful_types(file: ArrowReaderMetadata) -> ArrowReaderMetadata {
     if fields == file.schema().fields()[..] {
         return file;
     }
-    with_fields(&file, fields).unwrap_or(file)
+    let schema = Schema::new_with_metadata(fields, file.schema().metadata().clone());
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(schema));
+    ArrowReaderMetadata::try_new(file.metadata().clone(), options).unwrap_or(file)
 }
 
 /// The schema of the table that an Arrow library saved.
@@ -66,20 +61,4 @@ fn faithful(field: &FieldRef, written: Option<&FieldRef>, is_int96: bool) -> Fie
         (kind, _) => kind.clone(),
     };
     Arc::new(Field::clone(field).with_data_type(kind))
-}
-
-/// `file` for one row group, in which strings that are stored as codes stay codes.
-pub fn with_dictionaries(file: &ArrowReaderMetadata, group: usize) -> Result<ArrowReaderMetadata> {
-    let mut fields = file.schema().fields().to_vec();
-    for (leaf, chunk) in file.metadata().row_group(group).columns().iter().enumerate() {
-        let field = &mut fields[file.parquet_schema().get_column_root_idx(leaf)];
-        let is_coded = chunk.page_encoding_stats_mask().is_some_and(|pages| {
-            pages.is_only(Encoding::RLE_DICTIONARY) || pages.is_only(Encoding::PLAIN_DICTIONARY)
-        });
-        if is_coded && field.data_type().is_string() {
-            let coded = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
-            *field = Arc::new(Field::clone(field).with_data_type(coded));
-        }
-    }
-    with_fields(file, fields)
 }

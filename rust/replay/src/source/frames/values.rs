@@ -108,7 +108,7 @@ impl Values {
         }
     }
 
-    /// Visits the item at each `chosen` offset from `first`. Strings get loops of their own.
+    /// Visits the item at each `chosen` offset from `first`.
     #[inline(always)]
     pub fn visit<'a>(
         &'a self,
@@ -116,20 +116,10 @@ impl Values {
         mut chosen: u64,
         mut visit: impl FnMut(usize, Cell<'a>),
     ) {
-        macro_rules! each {
-            ($item:ident => $cell:expr) => {
-                while chosen != 0 {
-                    let offset = chosen.trailing_zeros() as usize;
-                    let $item = first + offset;
-                    visit(offset, $cell);
-                    chosen &= chosen - 1;
-                }
-            };
-        }
-        match self {
-            Self::Views(array) => each!(item => Cell::Text(array.value(item))),
-            Self::LongText(array) => each!(item => Cell::Text(array.value(item))),
-            _ => each!(item => self.cell(item)),
+        while chosen != 0 {
+            let offset = chosen.trailing_zeros() as usize;
+            visit(offset, self.cell(first + offset));
+            chosen &= chosen - 1;
         }
     }
 }

@@ -139,6 +139,7 @@ fn ends_item(byte: u8) -> bool {
     matches!(byte, b',' | b'}')
 }
 
+#[inline(always)]
 fn push(list: &mut RecordList, field: usize, value: &[u8]) {
     if value != b"?" {
         list.push(field, Cell::Text(value));
@@ -164,35 +165,37 @@ impl<'a> Cursor<'a> {
     }
 
     /// A value in either kind of quotes, or else up to a byte that `ends` it or a remark.
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, ends: impl Fn(u8) -> bool) -> Result<Cow<'a, [u8]>, String> {
         let text = self.0;
-        if let Some(&quote @ (b'\'' | b'"')) = text.first() {
-            return self.quoted(quote).map(Cow::Owned);
+        if let [quote @ (b'\'' | b'"'), inner @ ..] = text {
+            let mut len = 0;
+            let mut has_escapes = false;
+            while inner.get(len).ok_or("a quote is opened and not closed")? != quote {
+                has_escapes |= inner[len] == b'\\';
+                len += 1 + usize::from(inner[len] == b'\\');
+            }
+            self.advance(len + 2);
+            let inner = &inner[..len];
+            return Ok(if has_escapes { unescaped(inner).into() } else { inner.into() });
         }
         let is_remark = |at: usize| text[at] == b'%' && text[..at].ends_with(b" ");
         let len = (0..text.len()).find(|&at| ends(text[at]) || is_remark(at)).unwrap_or(text.len());
         self.advance(len);
         Ok(text[..len].trim_ascii_end().into())
     }
+}
 
-    fn quoted(&mut self, quote: u8) -> Result<Vec<u8>, String> {
-        let mut value = Vec::new();
-        let mut bytes = self.0[1..].iter();
-        loop {
-            match bytes.next() {
-                None => return Err("a quote is opened and not closed".into()),
-                Some(&byte) if byte == quote => break,
-                Some(b'\\') => value.extend(bytes.next().map(|&escaped| match escaped {
-                    b'n' => b'\n',
-                    b'r' => b'\r',
-                    b't' => b'\t',
-                    other => other,
-                })),
-                Some(&byte) => value.push(byte),
-            }
-        }
-        self.0 = bytes.as_slice().trim_ascii_start();
-        Ok(value)
-    }
+fn unescaped(text: &[u8]) -> Vec<u8> {
+    let mut bytes = text.iter().copied();
+    let next = || match bytes.next()? {
+        b'\\' => bytes.next().map(|escaped| match escaped {
+            b'n' => b'\n',
+            b'r' => b'\r',
+            b't' => b'\t',
+            other => other,
+        }),
+        byte => Some(byte),
+    };
+    std::iter::from_fn(next).collect()
 }

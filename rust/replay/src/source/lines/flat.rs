@@ -23,7 +23,7 @@ fn push_marks<S: Simd>(simd: S, text: &[u8], marks: &mut Positions) {
     for at in (0..text.len()).step_by(64) {
         let bytes = load(simd, text, at);
         let found = bytes.simd_eq(b'"') | bytes.simd_eq(b'\\') | bytes.simd_lt(b' ');
-        marks.push_bits(simd, found.to_bitmask(), at as u32);
+        marks.push_bits(found.to_bitmask(), at as u32);
     }
 }
 

@@ -25,7 +25,8 @@ pub fn resembles(line: &[u8]) -> bool {
 
 pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: &mut Ledger) {
     list.fix_fields(&[b"label", UNNAMED]);
-    let (mut words, mut line) = (Words::new(text, marks), 0);
+    let mut words = Words::new(text, marks);
+    let mut line = 0;
     while !words.is_done() {
         let mut word = words.next();
         while word.whole().is_empty() && word.stop != b'\n' {
