@@ -34,7 +34,7 @@ def test_the_hash_is_pinned_because_model_files_depend_on_it():
     assert indices(op.Encoder(24).fit([{"c": "abc"}]), "abc") == [153179]
     found = encoder.transform([record | {"gap": None}]).indices.tolist()
     assert found[:7] == [3323377, 3357173, 4700675, 6355696, 7559365, 8880719, 9036933]
-    assert found[7:] == [9358416, 12374160, 12580379, 13912041, 14331676, 14442540, 14968606]
+    assert found[7:] == [9358416, 12374160, 12580379, 13912041, 14331676, 14968606, 16488042]
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,9 @@ class Encoder(TransformerMixin, BaseEstimator):
         The width of dense rows, for the learners that take those.
     max_names : int
         The most feature names that are remembered for `Pipeline.top_features`.
+    names : {"common", "all"}
+        Which of your values those names, and so the saved model, may hold: only common ones that
+        are neither identifiers nor free text, or any.
 
     Attributes
     ----------
@@ -61,6 +64,7 @@ class Encoder(TransformerMixin, BaseEstimator):
     """
 
     _core: Core | None = None
+    names = "common"  # for pickles of format 1
 
     def __init__(
         self,
@@ -77,6 +81,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         day_first: bool | None = None,
         width: int | None = None,
         max_names: int = 65536,
+        names: Literal["common", "all"] = "common",
     ) -> None:
         self.bits = bits
         self.numeric = numeric
@@ -90,6 +95,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         self.day_first = day_first
         self.width = width
         self.max_names = max_names
+        self.names = names
 
     def _settings(self) -> str:
         """The parameters as the JSON that the core checks and saves."""

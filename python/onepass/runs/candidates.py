@@ -35,7 +35,7 @@ _ALIASES = {
 # Parameters whose value is the name of another learner.
 _MEMBERS = ("estimator", "features")
 # Parameters of the encoder that can be swept like a learner's.
-_ENCODER_KEYS = ("bits", "numeric", "ngrams", "width", "max_names", "day_first")
+_ENCODER_KEYS = ("bits", "numeric", "ngrams", "width", "max_names", "names", "day_first")
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 
 

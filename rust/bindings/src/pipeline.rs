@@ -197,7 +197,7 @@ impl Core {
     /// The scores of one record and its features. With `in_score`, their weights add up to those.
     fn explain(&self, x: &Object, in_score: bool) -> PyResult<(Vec<f64>, Vec<Explained>)> {
         let record = alone(x)?.list;
-        let found = self.state.read(x.py())?.explain(&record, 0, in_score).or_raise()?;
+        let found = self.state.read(x.py())?.explain(&record, in_score).or_raise()?;
         let features = found.features.into_iter();
         let plain = features.map(|(f, weights)| (f.name, f.columns, f.is_number, f.value, weights));
         Ok((found.scores, plain.collect()))

@@ -201,6 +201,11 @@ impl Records for InPlace<'_, '_> {
     }
 
     #[inline(always)]
+    fn most_cells(&self, _: usize) -> usize {
+        self.items.len()
+    }
+
+    #[inline(always)]
     fn len(&self) -> usize {
         1
     }
@@ -211,7 +216,6 @@ impl Records for InPlace<'_, '_> {
             // SAFETY: the dict has not changed, as the maker of the view promised. After a rare
             // value, nothing more is read.
             match plain_cell(unsafe { Borrowed::from_ptr(self.py, value) }) {
-                Ok(Cell::Missing) => {}
                 Ok(cell) => visit(field, cell),
                 Err(_) => return self.broken.set(true),
             }

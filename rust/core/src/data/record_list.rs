@@ -10,6 +10,8 @@ use crate::data::records::{Cell, Records, new_version};
 #[derive(Clone, Copy)]
 #[repr(u32)]
 enum Held {
+    /// Kept because it shows that the record has the key, or holds a position in a list.
+    Missing(u32),
     Text(u32, usize, usize),
     Integer(u32, i64),
     Number(u32, f64),
@@ -21,9 +23,15 @@ enum Held {
 
 impl Held {
     #[inline(always)]
+    fn is_value_of(&self, field: usize) -> bool {
+        self.field() == field && !matches!(self, Self::Missing(_))
+    }
+
+    #[inline(always)]
     fn field(&self) -> usize {
         use Held::*;
-        let (Text(field, ..)
+        let (Missing(field)
+        | Text(field, ..)
         | Integer(field, _)
         | Number(field, _)
         | Bool(field, _)
@@ -37,6 +45,7 @@ impl Held {
 #[derive(Default)]
 pub struct RecordList {
     fields: Vec<String>,
+    header: Option<Vec<String>>,
     /// How many of the fields a format defines. Their cells come first in a record.
     fixed: usize,
     positions: FxHashMap<Vec<u8>, usize>,
@@ -56,6 +65,7 @@ impl RecordList {
     pub fn clear(&mut self) {
         self.clear_records();
         self.fields.clear();
+        self.header = None;
         self.positions.clear();
         self.chain.clear();
         (self.fixed, self.latest, self.version) = (0, 0, 0);
@@ -153,7 +163,7 @@ impl RecordList {
     pub fn push_span(&mut self, field: usize, cell: Cell, span: Range<usize>) {
         let field = field as u32;
         self.cells.push(match cell {
-            Cell::Missing => return,
+            Cell::Missing => Held::Missing(field),
             Cell::Text(_) => Held::Text(field, span.start, span.end),
             Cell::Integer(value) => Held::Integer(field, value),
             Cell::Number(value) => Held::Number(field, value),
@@ -200,6 +210,7 @@ impl RecordList {
         chosen: impl IntoIterator<Item = usize>,
         size: usize,
     ) {
+        self.header = self.header.take().or_else(|| records.header().map(<[_]>::to_vec));
         let mut fields = vec![None; records.fields().len()];
         for record in chosen {
             if self.size() >= size {
@@ -240,7 +251,7 @@ impl RecordList {
     pub fn cell(&self, record: usize, field: usize) -> Cell<'_> {
         let cells = self.cells_of(record);
         let within = if field < self.fixed { self.fixed.min(cells.len()) } else { cells.len() };
-        let held = cells[..within].iter().find(|held| held.field() == field);
+        let held = cells[..within].iter().find(|held| held.is_value_of(field));
         held.map_or(Cell::Missing, |held| self.open(held))
     }
 
@@ -249,7 +260,7 @@ impl RecordList {
         if field < self.fixed {
             return Vec::new();
         }
-        let count = |record| self.cells_of(record).iter().filter(|h| h.field() == field).count();
+        let count = |record| self.cells_of(record).iter().filter(|h| h.is_value_of(field)).count();
         (0..self.len()).filter(|&record| count(record) > 1).collect()
     }
 
@@ -261,6 +272,7 @@ impl RecordList {
     #[inline(always)]
     fn open(&self, held: &Held) -> Cell<'_> {
         match *held {
+            Held::Missing(_) => Cell::Missing,
             Held::Text(_, start, end) => Cell::Text(&self.text[start..end]),
             Held::Integer(_, value) => Cell::Integer(value),
             Held::Number(_, value) => Cell::Number(value),
@@ -288,6 +300,15 @@ impl Records for RecordList {
     #[inline]
     fn fields_version(&self) -> u64 {
         self.version
+    }
+
+    fn header(&self) -> Option<&[String]> {
+        self.header.as_deref()
+    }
+
+    #[inline(always)]
+    fn most_cells(&self, record: usize) -> usize {
+        self.cells_of(record).len()
     }
 
     #[inline]

@@ -28,6 +28,23 @@ pub enum Cell<'a> {
     },
 }
 
+impl Cell<'_> {
+    /// An equal cell, to pass to a call that is not inlined. Passing this one would keep it in
+    /// memory in the hot loop too, which doubles the time of encoding.
+    #[inline(always)]
+    pub fn rebuilt(self) -> Self {
+        match self {
+            Self::Text(text) => Self::Text(text),
+            Self::Integer(whole) => Self::Integer(whole),
+            Self::Number(value) => Self::Number(value),
+            Self::Bool(value) => Self::Bool(value),
+            Self::Time(time) => Self::Time(time),
+            Self::Feature { name, value } => Self::Feature { name, value },
+            Self::Missing => Self::Missing,
+        }
+    }
+}
+
 /// A number that this process has not used before; never 0.
 pub fn new_version() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
@@ -51,8 +68,8 @@ pub enum Packed<'a> {
 
 /// A block of records. The encoder is generic over this, so cells are hashed where they lie.
 pub trait Records {
-    /// Whether the cells lie column by column, so that [`Self::tile`] is the quick way.
-    const BY_COLUMN: bool = false;
+    /// Whether every record has every field. A table offers [`Self::tile`] or [`Self::line`].
+    const IS_TABLE: bool = false;
 
     /// The names of the fields that occur in this block.
     fn fields(&self) -> &[String];
@@ -65,6 +82,17 @@ pub trait Records {
     /// A [`new_version`] for each set of fields, which spares the encoder looking them up again
     /// for each block.
     fn fields_version(&self) -> u64;
+
+    /// The columns in their order, if the records are or were a table.
+    fn header(&self) -> Option<&[String]> {
+        Self::IS_TABLE.then(|| self.fields())
+    }
+
+    /// A bound on the cells of a record, where a list that is no ready-made features counts once.
+    #[inline(always)]
+    fn most_cells(&self, _record: usize) -> usize {
+        self.fields().len()
+    }
 
     /// The number of records.
     fn len(&self) -> usize;

@@ -74,6 +74,56 @@ pub fn is_missing(cell: Cell) -> bool {
     }
 }
 
+/// Whether the cell is one of the other ways in which people and programs write "no number".
+pub(super) fn is_placeholder(cell: Cell) -> bool {
+    const WORDS: [&str; 23] = [
+        "",
+        "na",
+        "nan",
+        "nat",
+        "nd",
+        "ka",
+        "null",
+        "none",
+        "nil",
+        "unk",
+        "unknown",
+        "missing",
+        "undefined",
+        "tbd",
+        "blank",
+        "empty",
+        "notset",
+        "nodata",
+        "novalue",
+        "notavailable",
+        "notapplicable",
+        "notknown",
+        "notreported",
+    ];
+    match cell {
+        // A spreadsheet's errors, such as `#DIV/0!` and `#NAME?`.
+        Cell::Text([b'#', b'A'..=b'Z', .., b'!' | b'?']) => true,
+        Cell::Text(text) if text.len() <= 20 => {
+            let Ok(text) = str::from_utf8(text) else { return false };
+            let marks = |sign: &char| " .-_/#?*<>()[]–—\u{a0}".contains(*sign);
+            let letters =
+                || text.chars().filter(|sign| !marks(sign)).map(|l| l.to_ascii_lowercase());
+            !text.contains(|sign: char| sign.is_ascii_digit())
+                && WORDS.iter().any(|word| word.chars().eq(letters()))
+        }
+        _ => false,
+    }
+}
+
+/// Visits the items of a list that is spelled like `[0.5, 1.5]`, or else the cell itself.
+#[inline]
+pub(super) fn each_item<'a>(cell: Cell<'a>, mut visit: impl FnMut(Cell<'a>)) {
+    let Cell::Text([b'[', items @ .., b']']) = cell else { return visit(cell) };
+    let items = items.split(|&byte| byte == b',' || byte.is_ascii_whitespace());
+    items.filter(|item| !item.is_empty()).map(Cell::Text).for_each(visit);
+}
+
 /// The truth value that the cell holds or spells, in any case.
 pub fn boolean(cell: Cell) -> Option<bool> {
     match cell {

@@ -1,10 +1,9 @@
 //! Interactions: products of the features of several columns, made on the fly.
 
-use super::Numeric;
+use super::emitter::{Role, Term};
 use super::keys;
 use super::schema::Schema;
 use super::settings::MAX_ORDER;
-use super::terms::{Role, Term};
 
 /// The most features that the interactions of one record may make.
 pub const MAX_CROSSED: usize = 1 << 20;
@@ -81,7 +80,10 @@ pub(super) struct Sides {
 
 impl Sides {
     /// Returns the number of features that the interactions make.
-    pub fn gather(&mut self, schema: &Schema, terms: &[Term]) -> Result<usize, String> {
+    pub fn gather(&mut self, schema: &Schema, terms: &[(Term, u32)]) -> Result<usize, String> {
+        if schema.crosses.is_empty() {
+            return Ok(0);
+        }
         self.sides.resize(schema.crosses.patterns.len(), Side::default());
         for side in &mut self.sides {
             side.shares.clear();
@@ -89,15 +91,11 @@ impl Sides {
             side.terms.clear();
         }
         self.scaled = false;
-        let bucketed = schema.numeric() == Numeric::Auto;
-        for (position, term) in (0..).zip(terms) {
-            let value = match term.role {
-                Role::Missing | Role::Fine => continue,
-                Role::Scaled if bucketed => continue,
-                Role::Scaled => 1.0,
-                _ if term.value == 0.0 => continue,
-                _ => term.value,
-            };
+        for (position, (term, _)) in (0..).zip(terms) {
+            let value = if term.role == Role::Scaled { 1.0 } else { term.value };
+            if !term.crosses || value == 0.0 {
+                continue;
+            }
             for &side in &schema.columns()[term.column as usize].sides {
                 let side = &mut self.sides[side as usize];
                 side.shares.push(keys::share(term.key));

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::column::Column;
 use super::moments::Moments;
-use super::schema::{Column, Schema};
-use super::terms::{Role, Term};
+use super::schema::Schema;
 use super::{Kind, SAMPLE_ROWS, keys};
 use crate::data::records::{Cell, Records};
 use crate::data::rows::MAX_MAGNITUDE;
@@ -96,12 +96,16 @@ impl Geometry {
         (self.numbers + self.codes + self.pool) as usize
     }
 
+    pub fn has_pool(&self) -> bool {
+        self.pool > 0
+    }
+
     pub fn inputs(&self) -> Option<usize> {
         (self.inputs > 0).then_some(self.inputs as usize)
     }
 
-    pub fn holds_codes(&self, slot: usize) -> bool {
-        (self.numbers..self.numbers + self.codes).contains(&(slot as u32))
+    pub fn holds_codes(&self, place: usize) -> bool {
+        (self.numbers..self.numbers + self.codes).contains(&(place as u32))
     }
 
     /// Finds a place for a column at its first value. `None` sends its features to the pool.
@@ -109,6 +113,7 @@ impl Geometry {
         let coded = layout == Layout::Coded;
         let codes = if column.kind == Some(Kind::Time) { 2 } else { 1 };
         match column.kind {
+            Some(Kind::Vector) => Ok(None),
             Some(Kind::Number) if self.numbers_taken < self.numbers => {
                 self.numbers_taken += 1;
                 Ok(Some(self.numbers_taken - 1))
@@ -129,23 +134,6 @@ impl Geometry {
              larger width, or ignore it",
             self.width()
         )
-    }
-
-    /// Where a term goes, unless this layout has no use for it.
-    #[inline]
-    pub fn entry(&self, schema: &Schema, term: &Term) -> Result<Option<Entry>, String> {
-        let column = &schema.columns()[term.column as usize];
-        let place = match (term.role, column.slot) {
-            (Role::Value | Role::Scaled, Some(slot)) => Place::Number(slot),
-            (Role::Category | Role::Hour, Some(slot)) => Place::Code(slot),
-            (Role::Weekday, Some(slot)) => Place::Code(slot + 1),
-            (Role::Stray, _) if self.pool == 0 || schema.declared.layout == Layout::Coded => {
-                return Ok(None);
-            }
-            _ if self.pool == 0 => return Err(self.no_room(&column.name)),
-            _ => Place::Pool,
-        };
-        Ok(Some(Entry { key: term.key, value: term.value, place }))
     }
 }
 
@@ -184,7 +172,7 @@ pub(super) struct Entry {
 
 /// The places and codes that have been given out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Slots {
+pub(super) struct Places {
     #[serde(serialize_with = "in_order")]
     given: FxHashMap<u64, u32>,
     pool_taken: u32,
@@ -210,7 +198,7 @@ fn add(place: &mut f64, value: f64) {
     *place = (*place + value).clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE);
 }
 
-impl Slots {
+impl Places {
     /// Writes one row. A new feature stands where it would if the row were learned.
     pub fn write(&self, schema: &Schema, entries: &[Entry], row: &mut [f64], claims: &mut Claims) {
         let geometry = &schema.declared.geometry;
@@ -222,8 +210,8 @@ impl Slots {
                 *place = known.mean();
             }
             for entry in entries {
-                if let Place::Number(slot) = entry.place {
-                    fixed[slot as usize] = 0.0;
+                if let Place::Number(place) = entry.place {
+                    fixed[place as usize] = 0.0;
                 }
             }
         }
@@ -231,16 +219,17 @@ impl Slots {
         claims.clear();
         for &entry in entries {
             match entry.place {
-                Place::Number(slot) if coded => fixed[slot as usize] = entry.value,
-                Place::Number(slot) => add(&mut fixed[slot as usize], entry.value),
-                Place::Code(slot) => {
+                Place::Number(place) if coded => fixed[place as usize] = entry.value,
+                Place::Number(place) => add(&mut fixed[place as usize], entry.value),
+                Place::Code(place) => {
                     let code = self.given.get(&entry.key).copied().unwrap_or_else(|| {
-                        let next = self.codes_taken.get(slot as usize).copied().unwrap_or(0);
+                        let next = self.codes_taken.get(place as usize).copied().unwrap_or(0);
                         claims.extend((next < MAX_CODES).then_some((entry, next)));
                         if next < MAX_CODES { next } else { by_hash(entry.key, MAX_CODES) }
                     });
-                    fixed[slot as usize] = code.into();
+                    fixed[place as usize] = code.into();
                 }
+                Place::Pool if pool.is_empty() => {}
                 Place::Pool => match self.pooled(geometry, entry.key) {
                     Some(place) => add(&mut pool[place as usize], entry.value),
                     None => claims.push((entry, 0)),
@@ -269,9 +258,9 @@ impl Slots {
     }
 
     /// The place in the row of a feature that has been learned from.
-    pub fn slot(&self, geometry: &Geometry, entry: &Entry) -> Option<u32> {
+    pub fn place(&self, geometry: &Geometry, entry: &Entry) -> Option<u32> {
         match entry.place {
-            Place::Number(slot) | Place::Code(slot) => Some(slot),
+            Place::Number(place) | Place::Code(place) => Some(place),
             Place::Pool => {
                 Some(geometry.numbers + geometry.codes + self.pooled(geometry, entry.key)?)
             }
@@ -282,9 +271,9 @@ impl Slots {
     pub fn grant(&mut self, claims: &Claims) {
         for &(entry, given) in claims {
             self.given.insert(entry.key, given);
-            if let Place::Code(slot) = entry.place {
-                self.codes_taken.resize(self.codes_taken.len().max(slot as usize + 1), 0);
-                self.codes_taken[slot as usize] = given + 1;
+            if let Place::Code(place) = entry.place {
+                self.codes_taken.resize(self.codes_taken.len().max(place as usize + 1), 0);
+                self.codes_taken[place as usize] = given + 1;
             } else {
                 self.pool_taken = given + 1;
             }
@@ -294,12 +283,12 @@ impl Slots {
     /// Counts the numbers of a learned row into the means that stand in for missing ones.
     pub fn learn_means(&mut self, entries: &[Entry]) {
         for entry in entries {
-            if let Place::Number(slot) = entry.place {
-                let slot = slot as usize;
-                if self.numbers.len() <= slot {
-                    self.numbers.resize(slot + 1, Moments::default());
+            if let Place::Number(place) = entry.place {
+                let place = place as usize;
+                if self.numbers.len() <= place {
+                    self.numbers.resize(place + 1, Moments::default());
                 }
-                self.numbers[slot].add(entry.value);
+                self.numbers[place].add(entry.value);
             }
         }
     }

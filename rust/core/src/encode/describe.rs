@@ -1,15 +1,15 @@
 //! The features of one record, with their names.
 
 use std::borrow::Cow;
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
 
+use super::emitter::{self, Role, Term};
 use super::encoded::Encoded;
 use super::keys::{COARSE_SHIFT, FINE_SHIFT};
 use super::schema::Schema;
-use super::terms::{self, Role, Term};
-use super::{Encoder, cells, keys, time};
+use super::{Encoder, cells, keys, time, words};
+use crate::Result;
 use crate::data::records::{Cell, Records};
-use crate::{Error, Result};
 
 /// A value is cut to this many characters in a feature's name.
 const LONGEST_VALUE: usize = 100;
@@ -29,117 +29,169 @@ pub struct Feature {
     pub value: f64,
 }
 
-/// A feature whose name is made only if it is wanted.
-pub(super) struct Unnamed<'a> {
+/// Stands in a name for a value that is not remembered.
+pub const HIDDEN: &str = "(hidden)";
+
+/// The cells of one record, from which its features can be named.
+pub(super) struct Namer<'a> {
+    schema: &'a Schema,
+    fields: &'a [String],
+    cells: Vec<(usize, Cell<'a>)>,
+    /// Each feature that is no interaction, with its position in `cells`.
+    pub terms: &'a [(Term, u32)],
+}
+
+/// A feature that has a place in the learner's row.
+pub(super) struct Placed<'a> {
     pub index: u32,
     pub value: f64,
-    pub parts: &'a [Term],
-    schema: &'a Schema,
-    cells: &'a [(usize, Cell<'a>)],
-    fields: &'a [String],
+    /// Its positions in [`Namer::terms`]: several for an interaction.
+    pub parts: &'a [u32],
 }
 
 impl Encoder {
-    /// Encodes one record for prediction in `block`, and visits each feature that has a place.
-    pub(super) fn each_feature(
-        &self,
-        records: &impl Records,
-        record: usize,
-        block: &mut Encoded,
-        visit: &mut dyn FnMut(Unnamed),
-    ) -> Result<(), String> {
+    /// Encodes one record for prediction, so that its features can be listed and named.
+    pub(super) fn encode_alone(&self, records: &impl Records, record: usize, block: &mut Encoded) {
         block.begin(&self.schema, records);
-        block.terms.read(&self.schema, &block.plan.fields, records, record, &[]);
-        self.schema.write_terms(0, block)?;
+        self.schema.write_buffered_row(records, record, 0, block);
         self.fill(block);
-        let mut cells = Vec::with_capacity(block.terms.list.len());
-        records.visit(record, |field, cell| cells.push((field, cell)));
-        self.visit_placed(block, &cells, records.fields(), visit);
-        Ok(())
     }
 
-    fn visit_placed(
-        &self,
-        block: &Encoded,
-        cells: &[(usize, Cell)],
-        fields: &[String],
-        visit: &mut dyn FnMut(Unnamed),
-    ) {
-        let schema = &*self.schema;
-        let mut report = |entry: usize, parts: &[Term]| {
-            let (index, value) = match block.entries.get(entry) {
-                None => (Some(block.indices[entry]), block.values[entry].into()),
-                Some(entry) => (self.slots.slot(&schema.declared.geometry, entry), entry.value),
+    /// Visits up to `most` features of the record that [`Self::encode_alone`] put in `block`.
+    pub(super) fn each_feature(&self, block: &Encoded, most: usize, visit: &mut dyn FnMut(Placed)) {
+        let mut report = |entry: usize, parts: &[u32]| {
+            let (index, value) = match block.entries.dense.get(entry) {
+                None => (Some(block.entries.indices[entry]), block.entries.values[entry].into()),
+                Some(entry) => {
+                    (self.places.place(&self.schema.declared.geometry, entry), entry.value)
+                }
             };
             if let Some(index) = index {
-                visit(Unnamed { index, value, parts, schema, cells, fields });
+                visit(Placed { index, value, parts });
             }
         };
-        let terms = &block.terms.list;
-        for (term, entries) in terms.iter().zip(block.placed.windows(2)) {
+        for (term, entries) in (0..).zip(block.term_entries.windows(2)) {
             if entries[1] > entries[0] {
-                report(entries[0] as usize, &[*term]);
+                report(entries[0] as usize, &[term]);
             }
         }
-        let (mut entry, mut parts) = (block.placed[terms.len()] as usize, Vec::new());
-        block.sides.each_run(schema, &mut |run| {
-            for last in run.terms {
+        let (mut entry, mut parts) =
+            (block.term_entries[block.buffer.terms.len()] as usize, vec![]);
+        block.sides.each_run(&self.schema, &mut |run| {
+            for last in run.terms.iter().take(most.saturating_sub(entry)) {
                 parts.clear();
-                parts.extend(run.parts.iter().chain([last]).map(|&part| terms[part as usize]));
+                parts.extend(run.parts.iter().chain([last]));
                 report(entry, &parts);
                 entry += 1;
             }
         });
     }
+
+    /// The features of the first record, as they are for prediction.
+    pub fn describe(&self, records: &impl Records) -> Result<Vec<Feature>> {
+        let (mut block, mut features) = (Encoded::default(), Vec::new());
+        self.encode_alone(records, 0, &mut block);
+        block.check(None)?;
+        let namer = Namer::new(&self.schema, records, 0, &block);
+        self.each_feature(&block, usize::MAX, &mut |Placed { index, value, parts }| {
+            let terms = parts.iter().map(|&part| namer.terms[part as usize].0);
+            let column =
+                |term: Term| self.schema.columns()[term.column as usize].field_name().into();
+            features.push(Feature {
+                name: namer.name(parts, |_| false),
+                columns: terms.clone().map(column).collect(),
+                is_number: terms.clone().all(|term| matches!(term.role, Role::Raw | Role::Scaled)),
+                index: index as usize,
+                value,
+            });
+        });
+        Ok(features)
+    }
 }
 
-impl Unnamed<'_> {
-    /// Appends the name to `out`.
-    pub fn write_name(&self, out: &mut String) {
-        let write = |term, out: &mut String| self.write_part(term, out).unwrap_or_default();
-        if let [only] = self.parts {
-            return write(only, out);
-        }
-        let mut names = vec![String::new(); self.parts.len()];
-        self.parts.iter().zip(&mut names).for_each(|(term, name)| write(term, name));
-        names.sort();
-        out.push_str(&names.join(" * "));
+impl<'a> Namer<'a> {
+    pub fn new(
+        schema: &'a Schema,
+        records: &'a impl Records,
+        record: usize,
+        block: &'a Encoded,
+    ) -> Self {
+        let mut cells = Vec::with_capacity(records.most_cells(record));
+        records.visit(record, |field, cell| cells.push((field, cell)));
+        Self { schema, fields: records.fields(), cells, terms: &block.buffer.terms }
     }
 
-    fn write_part(&self, term: &Term, out: &mut String) -> fmt::Result {
-        let column = &self.schema.columns()[term.column as usize];
-        let (name, value) = (&column.name, term.value);
+    /// The name of the feature with these parts, without the values of those that are `hidden`.
+    pub fn name(&self, parts: &[u32], hidden: impl Fn(u32) -> bool) -> String {
+        let mut names: Vec<_> =
+            parts.iter().map(|&part| self.part_name(part, hidden(part))).collect();
+        names.sort();
+        names.join(" * ")
+    }
+
+    /// Whether a term's name would hold a value from the record, and not just a range or an hour.
+    pub fn tells_value(&self, part: u32) -> bool {
+        let (term, cell, _) = self.part(part);
+        match (term.role, cell) {
+            (Role::Fine, _) => emitter::quantity(cell).is_some_and(keys::is_whole),
+            // The numbers of libsvm's features.
+            (Role::Feature, Cell::Feature { name, .. }) => !cells::is_whole(name) || name.len() > 6,
+            (Role::Category | Role::Stray | Role::Words(..) | Role::Feature, _) => true,
+            _ => false,
+        }
+    }
+
+    /// The value that such a term tells.
+    pub fn value(&self, part: u32) -> Cow<'a, [u8]> {
+        let (term, cell, field) = self.part(part);
+        match (term.role, cell) {
+            (Role::Words(start, end), Cell::Text(text)) => {
+                let span = text.get(start as usize..end as usize).unwrap_or(text);
+                let mut words = Vec::new();
+                words::each(span, false, |word| words.push(word.lowered.to_vec()));
+                if words.is_empty() { span.into() } else { words.join(&b' ').into() }
+            }
+            (Role::Feature, Cell::Feature { name, .. }) => name.into(),
+            (Role::Feature, _) => {
+                let name = &self.fields[field];
+                self.schema.namespace_of(name).map_or(&**name, |(_, own)| own).as_bytes().into()
+            }
+            (Role::Fine, _) => cells::spell(emitter::quantity(cell).map_or(cell, Cell::Number)),
+            (Role::Stray, _) => cells::spell(emitter::as_stray(cell)),
+            _ => cells::spell(cell),
+        }
+    }
+
+    /// A term, its cell and that cell's field.
+    fn part(&self, part: u32) -> (Term, Cell<'a>, usize) {
+        let (term, position) = self.terms[part as usize];
         let (field, cell) =
-            self.cells.get(term.cell as usize).copied().unwrap_or((0, Cell::Missing));
-        let number = || terms::quantity(cell).unwrap_or(value);
+            self.cells.get(position as usize).copied().unwrap_or((0, Cell::Missing));
+        (term, cell, field)
+    }
+
+    fn part_name(&self, part: u32, is_hidden: bool) -> String {
+        let (term, cell, _) = self.part(part);
+        let column = &self.schema.columns()[term.column as usize];
+        let name = &column.name;
+        let value =
+            || if is_hidden { HIDDEN.into() } else { shortened(&self.value(part)).into_owned() };
+        let range = |shift| bucket(emitter::quantity(cell).unwrap_or(0.0), shift);
         let clock = || {
             let wall = time::wall_clock(cell, column.day_first.unwrap_or_default());
             time::hour_and_weekday(wall.unwrap_or_default())
         };
-        let category = |cell, out: &mut String| {
-            out.extend([name, "=", &*shortened(&cells::spell(cell))]);
-            Ok(())
-        };
-        match (term.role, cell) {
-            (Role::Value | Role::Scaled, _) => out.write_str(name),
-            (Role::Fine, _) if keys::is_whole(number()) => category(Cell::Number(number()), out),
-            (Role::Fine, _) => write!(out, "{name} in {}", bucket(number(), FINE_SHIFT)),
-            (Role::Coarse, _) => write!(out, "{name} in {}", bucket(number(), COARSE_SHIFT)),
-            (Role::Missing, _) => write!(out, "{name} is missing"),
-            (Role::Hour, _) => write!(out, "{name} at hour {}", clock()[0]),
-            (Role::Weekday, _) => write!(out, "{name} on {}", time::WEEKDAYS[clock()[1] as usize]),
-            (Role::Words(start, end), Cell::Text(text)) => {
-                let mut words = Vec::new();
-                let span = text.get(start as usize..end as usize).unwrap_or(text);
-                terms::each_word(span, &mut Vec::new(), |_, _, word| words.push(word.to_vec()));
-                write!(out, "{name} has {}", shortened(&words.join(&b' ')))
-            }
-            (Role::Feature, Cell::Feature { name: own, .. }) => {
-                write!(out, "{name}{}{}", if name.is_empty() { "" } else { "." }, shortened(own))
-            }
-            (Role::Feature, _) => out.write_str(&self.fields[field]),
-            (Role::Stray, _) => category(terms::as_stray(cell), out),
-            (Role::Category | Role::Words(..), _) => category(cell, out),
+        match term.role {
+            Role::Raw | Role::Scaled => name.clone(),
+            Role::Coarse => format!("{name} in {}", range(COARSE_SHIFT)),
+            Role::Fine if !self.tells_value(part) => format!("{name} in {}", range(FINE_SHIFT)),
+            Role::Fine | Role::Category | Role::Stray => format!("{name}={}", value()),
+            Role::Missing => format!("{name} is missing"),
+            Role::Hour => format!("{name} at hour {}", clock()[0]),
+            Role::Weekday => format!("{name} on {}", time::WEEKDAYS[clock()[1] as usize]),
+            Role::Words(..) => format!("{name} has {}", value()),
+            Role::Feature if name.is_empty() => value(),
+            Role::Feature => format!("{name}.{}", value()),
         }
     }
 }
@@ -161,32 +213,4 @@ fn bucket(value: f64, shift: u32) -> impl Display {
         ..0.0 => write!(out, "(-{high}, -{low}]"),
         _ => write!(out, "[{low}, {high})"),
     })
-}
-
-impl Encoder {
-    /// The features of one record as they are for prediction, and their row.
-    pub fn describe(
-        &self,
-        records: &impl Records,
-        record: usize,
-    ) -> Result<(Vec<Feature>, Encoded)> {
-        let (mut block, mut features) = (Encoded::default(), Vec::new());
-        let mut describe = |feature: Unnamed| {
-            let mut name = String::new();
-            feature.write_name(&mut name);
-            let column = |term: &Term| self.schema.columns()[term.column as usize].name.clone();
-            features.push(Feature {
-                name,
-                columns: feature.parts.iter().map(column).collect(),
-                is_number: feature
-                    .parts
-                    .iter()
-                    .all(|t| matches!(t.role, Role::Value | Role::Scaled)),
-                index: feature.index as usize,
-                value: feature.value,
-            });
-        };
-        self.each_feature(records, record, &mut block, &mut describe).map_err(Error::Input)?;
-        Ok((features, block))
-    }
 }

@@ -2,9 +2,12 @@
 
 use super::amounts::Amount;
 use super::cells::{self, LARGEST_EXACT};
-use super::schema::Column;
-use super::{Kind, time};
+use super::clues::{Epochs, Lists, Phrases};
+use super::column::{Column, Kind};
+use super::schema::Schema;
+use super::time;
 use crate::data::records::Cell;
+use crate::learn::settings::Layout;
 
 /// The length of the shortest hex id that is told from a number by its length.
 const HEX_ID: usize = 8;
@@ -27,6 +30,9 @@ pub(super) struct Evidence {
     hex_len: usize,
     ragged: bool,
     amounts: Amounts,
+    epochs: Epochs,
+    phrases: Phrases,
+    lists: Lists,
 }
 
 /// What the values with a currency or percent sign look like.
@@ -89,7 +95,8 @@ pub(super) fn is_long_integer(cell: Cell) -> bool {
 }
 
 impl Evidence {
-    pub fn add(&mut self, cell: Cell) {
+    pub fn add(&mut self, record: usize, cell: Cell) {
+        self.lists.add(record, cell);
         // The usual case first: a number with a fraction can be nothing else.
         if let Cell::Text(text) = cell
             && cells::short_decimal(text).is_some_and(|value| value != f64::from(value as i32))
@@ -97,7 +104,7 @@ impl Evidence {
             (self.values, self.numbers) = (self.values + 1, self.numbers + 1);
             return;
         }
-        if cells::is_missing(cell) {
+        if cells::is_missing(cell) || cells::is_placeholder(cell) {
             return;
         }
         self.values += 1;
@@ -107,6 +114,7 @@ impl Evidence {
             Cell::Integer(_) | Cell::Number(_) => {
                 self.numbers += 1;
                 self.ids += usize::from(is_long_integer(cell));
+                self.epochs.add(cells::number(cell).unwrap_or(0.0));
             }
             Cell::Text(text) if cells::boolean(cell).is_none() => self.add_text(text.trim_ascii()),
             _ => {}
@@ -118,7 +126,10 @@ impl Evidence {
             self.ragged |= self.hex > 0 && self.hex_len != text.len();
             (self.hex, self.hex_len) = (self.hex + 1, text.len());
         }
-        if fast_float2::parse::<f64, _>(text).is_ok() {
+        if let Ok(number) = fast_float2::parse(text) {
+            if !text.contains(&b'e') {
+                self.epochs.add(number);
+            }
             self.numbers += 1;
             self.ids += usize::from(is_id(text));
             return;
@@ -127,7 +138,7 @@ impl Evidence {
             return self.amounts.add(amount, text);
         }
         match [true, false].map(|day_first| time::parse(text, day_first)) {
-            [None, None] => return,
+            [None, None] => return self.phrases.add(text),
             [Some(_), None] => self.day_first += 1,
             [None, Some(_)] => self.month_first += 1,
             [Some(stamp), _] if stamp.needs_order => {
@@ -142,29 +153,36 @@ impl Evidence {
         self.hex == self.values && !self.ragged
     }
 
-    fn kind(&self) -> Kind {
+    /// The type of the column `name`, whose rows may have no place for words.
+    fn kind(&self, name: &str, takes_text: bool) -> Kind {
         let hex_ids = self.is_all_hex() && self.numbers < self.values;
         let numbers = self.numbers + if self.amounts.mixed { 0 } else { self.amounts.count };
         if self.features > 0 {
             Kind::Features
-        } else if 2 * self.times > self.values {
+        } else if 2 * self.times > self.values || self.epochs.are_times(name, self.values) {
             Kind::Time
         } else if 2 * numbers > self.values && 100 * self.ids < numbers && !hex_ids {
             Kind::Number
+        } else if takes_text && self.phrases.are_text(self.values) {
+            Kind::Text
         } else {
             Kind::Category
         }
     }
 
-    /// Gives `column` what it still lacks of its type. `day_first` is the user's choice.
-    pub fn settle(&self, column: &mut Column, day_first: Option<bool>) -> Result<(), String> {
+    /// Gives `column` what it still lacks of its type.
+    pub fn settle(&mut self, column: &mut Column, schema: &Schema) -> Result<(), String> {
         if self.values == 0 {
             return Ok(());
         }
         if column.kind.is_none() {
-            column.kind = Some(self.kind());
-            column.may_be_hex =
-                self.kind() == Kind::Number && self.is_all_hex() && self.hex_len >= HEX_ID;
+            column.length = self.lists.vector_length().unwrap_or(0) as u32;
+            let kind = match column.length {
+                0 => self.kind(&column.name, schema.declared.layout != Layout::Coded),
+                _ => Kind::Vector,
+            };
+            column.kind = Some(kind);
+            column.may_be_hex = kind == Kind::Number && self.is_all_hex() && self.hex_len >= HEX_ID;
         }
         if let (Some(Kind::Number), Some(example)) = (column.kind, self.amounts.doubtful()) {
             return Err(format!(
@@ -179,18 +197,20 @@ impl Evidence {
         }
         let shown =
             (self.day_first != self.month_first).then_some(self.day_first > self.month_first);
-        column.day_first = Some(match (day_first.or(shown), &self.either_order) {
-            (Some(day_first), _) => day_first,
-            (None, None) => false,
-            (None, Some(example)) => {
-                return Err(format!(
-                    "column {:?} has dates such as {example:?}, where the day or the month could \
+        column.day_first = Some(
+            match (schema.settings().day_first.or(shown), &self.either_order) {
+                (Some(day_first), _) => day_first,
+                (None, None) => false,
+                (None, Some(example)) => {
+                    return Err(format!(
+                        "column {:?} has dates such as {example:?}, where the day or the month could \
                      come first; set day_first to true or false (--day-first, --month-first), or \
                      list the column as categorical",
-                    column.name
-                ));
-            }
-        });
+                        column.name
+                    ));
+                }
+            },
+        );
         Ok(())
     }
 }

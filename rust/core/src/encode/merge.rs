@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::schema::{Column, MAX_WATCHED, Schema};
+use super::column::Column;
+use super::schema::{MAX_WATCHED, Schema};
 use super::{Encoder, Kind, Statistics};
 use crate::{Error, Result};
 
@@ -33,7 +34,7 @@ impl Encoder {
                         .into(),
                 );
             }
-            merged.slots = other.slots.clone();
+            merged.places = other.places.clone();
             Arc::make_mut(&mut merged.schema).declared.geometry = other.schema.declared.geometry;
         }
         let schema = Arc::make_mut(&mut merged.schema);
@@ -65,10 +66,11 @@ impl Encoder {
 
     /// Whether each place that `other` uses in a dense row means the same here.
     fn lays_out_like(&self, other: &Self) -> bool {
-        let placed_alike =
-            |theirs: &Column| !theirs.active || self.schema.draft(&theirs.name).slot == theirs.slot;
+        let placed_alike = |theirs: &Column| {
+            !theirs.active || self.schema.draft(&theirs.name).place == theirs.place
+        };
         self.shape(0) == other.shape(0)
-            && self.slots.includes(&other.slots)
+            && self.places.includes(&other.places)
             && other.schema.columns().iter().all(placed_alike)
     }
 }
@@ -77,7 +79,7 @@ impl Encoder {
 fn joined(schema: &Schema, theirs: &Column) -> Result<Column> {
     let mine = schema.draft(&theirs.name);
     if let (Some(a), Some(b)) = (mine.kind, theirs.kind)
-        && a != b
+        && (a, mine.length) != (b, theirs.length)
     {
         let [a, b] = [a, b].map(|kind: Kind| format!("{kind:?}").to_lowercase());
         return refuse(format!(

@@ -4,26 +4,33 @@
 //! [`Encoder::commit`] then does, in stream order, the little that depends on earlier records.
 
 pub mod amounts;
+mod buffer;
 pub mod cells;
+mod clues;
+mod column;
+mod commit;
 mod cross;
+mod decoded;
 mod dense;
 mod describe;
-mod direct;
+mod emitter;
 mod encoded;
+mod field;
 mod infer;
 mod keys;
 mod merge;
+mod mismatch;
 mod misspelt;
 mod moments;
 mod names;
 mod numerals;
-mod plan;
+mod privacy;
+mod row;
 mod schema;
-mod sequence;
 mod settings;
-mod terms;
-mod tile;
+mod sinks;
 mod time;
+mod words;
 
 use std::sync::Arc;
 
@@ -33,12 +40,13 @@ use crate::data::records::Records;
 use crate::data::rows::Precision;
 use crate::learn::settings::{Layout, Shape};
 use crate::{Error, Result};
+pub use column::Kind;
 pub use cross::MAX_CROSSED;
-pub use describe::Feature;
+pub use describe::{Feature, HIDDEN};
 pub use encoded::{Encoded, Refusal};
 pub use keys::category_keys;
 pub use misspelt::unknown_column;
-pub use schema::{Kind, MAX_COLUMNS, Schema};
+pub use schema::{MAX_COLUMNS, Schema};
 pub use settings::{EncoderSettings, Numeric, interaction};
 
 /// Column types are inferred from this many leading records.
@@ -73,7 +81,8 @@ pub struct Encoder {
     started: bool,
     /// By column; it may end before the columns do.
     statistics: Vec<Statistics>,
-    slots: dense::Slots,
+    #[serde(rename = "slots")]
+    places: dense::Places,
     names: names::Names,
 }
 
@@ -81,8 +90,8 @@ impl Encoder {
     /// An encoder that has seen nothing.
     pub fn new(settings: EncoderSettings, layout: Layout) -> Result<Self> {
         let schema = Arc::new(Schema::new(settings, layout)?);
-        let (statistics, slots, names) = Default::default();
-        Ok(Self { schema, started: false, statistics, slots, names })
+        let (statistics, places, names) = Default::default();
+        Ok(Self { schema, started: false, statistics, places, names })
     }
 
     /// Its parameters.
@@ -104,7 +113,7 @@ impl Encoder {
     pub fn exclude(&mut self, name: &str) {
         let column = self.schema.draft(name);
         if column.kind != Some(Kind::Ignored) {
-            let ignored = schema::Column { kind: Some(Kind::Ignored), ..column };
+            let ignored = column::Column { kind: Some(Kind::Ignored), ..column };
             Arc::make_mut(&mut self.schema).store(ignored);
         }
     }
@@ -166,10 +175,12 @@ impl Encoder {
             false => (1 << self.settings().bits, Precision::Single),
         };
         let coded = if self.layout() == Layout::Coded { width } else { 0 };
-        let categorical = (0..coded).map(|slot| geometry.holds_codes(slot)).collect();
+        let categorical = (0..coded).map(|place| geometry.holds_codes(place)).collect();
         let inputs = match self.layout() {
             // Learners of counts tell hashed rows by their spare columns.
-            Layout::Counts => self.columns().len().min(width - 1),
+            Layout::Counts => {
+                self.schema.columns().iter().filter(|c| c.kind.is_some()).count().min(width - 1)
+            }
             _ => geometry.inputs().unwrap_or(width),
         };
         Shape { width, inputs, targets, precision, categorical }
@@ -177,10 +188,10 @@ impl Encoder {
 
     /// Each column that has a type, by name.
     pub fn columns(&self) -> Vec<ColumnSummary> {
-        let summary = |(id, column): (usize, &schema::Column)| {
+        let summary = |(id, column): (usize, &column::Column)| {
             let Statistics { moments, strays } =
                 self.statistics.get(id).copied().unwrap_or_default();
-            let kind = column.kind?;
+            let kind = column.kind.filter(|_| !column.is_item)?;
             let (mean, deviation) = moments.summary().filter(|_| kind == Kind::Number).unzip();
             Some(ColumnSummary { name: column.name.clone(), kind, strays, mean, deviation })
         };

@@ -1,27 +1,31 @@
 //! The names behind the columns of a row, kept in bounded memory and time.
 //!
-//! Naming a record costs many times more than encoding it. So a record is named only if it has
+//! Naming a record costs many times more than encoding it. So a record is looked at only if it has
 //! a feature without a name, and only while a budget lasts that each record adds a little to.
 //! A log with few distinct values is named completely, and one with endless ids is sampled.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::Encoder;
+use super::describe::{Namer, Placed};
 use super::encoded::Encoded;
+use super::privacy::{self, Disclosure, ValueCounts};
+use super::settings::NamedValues;
 use crate::data::records::Records;
 use crate::data::rows::Row;
 use crate::learn::settings::Layout;
 
-/// In the long run, at most one record in this many is named.
-const PRICE: u32 = 1024;
-/// A record costs once more for each so many features, up to so many times.
-const WIDE: (u32, u32) = (128, 16);
-/// The budget lasts for this many records in a row.
-const BURST: u32 = 2048;
+/// In the long run, at most one record in this many is looked at.
+const PRICE: u64 = 512;
+/// The budget lasts for records in a row that have this many features together.
+const BURST: u64 = 1 << 17;
+/// What looking at a record costs besides its features, counted in features.
+const OVERHEAD: u64 = 8;
+/// A record's interactions are named only up to this many features.
+const MOST_PER_RECORD: usize = 4096;
 /// Names are shared in chunks, so that copying an encoder is cheap.
 const CHUNK: usize = 256;
 const FILTER_WORDS: usize = 1 << 14;
@@ -76,19 +80,12 @@ impl Serialize for Chunk {
     }
 }
 
-/// Reused room for naming one record.
-#[derive(Default)]
-pub(super) struct Naming {
-    block: Encoded,
-    wanted: Vec<u32>,
-    found: Vec<Name<Range<usize>>>,
-    text: String,
-}
-
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Names {
     chunks: Vec<Arc<Chunk>>,
-    debt: u32,
+    debt: u64,
+    #[serde(default)]
+    counts: ValueCounts,
     /// A bit for each index that has a name; empty until it is needed. Above 20 bits, indices
     /// share them.
     #[serde(skip)]
@@ -127,14 +124,14 @@ impl Names {
         }
     }
 
-    /// Builds the chunks and the filter anew, from the names at the positions that are `kept`.
+    /// Builds the chunks and the filter anew, from the names at the positions that are `wanted`.
     #[cold]
-    fn retain(&mut self, kept: &mut dyn FnMut(usize) -> bool) {
+    fn retain(&mut self, wanted: &mut dyn FnMut(usize) -> bool) {
         self.named = Arc::new(vec![0; FILTER_WORDS]);
         let mut positions = 0..;
         for chunk in std::mem::take(&mut self.chunks) {
             let names = chunk.iter().zip(&mut positions);
-            names.filter(|&(_, at)| kept(at)).for_each(|(name, _)| self.push(name));
+            names.filter(|&(_, at)| wanted(at)).for_each(|(name, _)| self.push(name));
         }
     }
 
@@ -180,6 +177,15 @@ impl Names {
         self.retain(&mut |at| rank(at) < rank(first_out as usize));
     }
 
+    /// Forgets the names of a column, and of all interactions, which may hold its values too.
+    fn forget(&mut self, column: u32) {
+        let stays = |name: Name<&str>| name.column != column && name.column < 1 << 31;
+        let stays: Vec<bool> = self.iter().map(stays).collect();
+        if stays.contains(&false) {
+            self.retain(&mut |at| stays[at]);
+        }
+    }
+
     /// Adds the names of `other`, whose columns `renumbered` maps to this encoder's.
     pub fn merge(&mut self, other: &Self, renumbered: impl Fn(u32) -> u32, limit: usize) {
         for name in other.iter().filter(|_| limit > 0) {
@@ -214,57 +220,81 @@ impl Encoder {
         }
         self.names.prepare();
         for record in (0..records.len()).filter(|&record| counts(record)) {
-            if block.refused.binary_search_by_key(&record, |refusal| refusal.record).is_ok() {
+            let starts = &block.entries.starts;
+            let cost = OVERHEAD + u64::from(starts[record + 1] - starts[record]);
+            if block.refused().binary_search_by_key(&record, |refusal| refusal.record).is_ok() {
                 continue;
             }
-            self.names.debt = self.names.debt.saturating_sub(1);
+            self.names.debt = self.names.debt.saturating_sub(cost);
             if self.names.debt < PRICE * BURST && self.names.lacks_any(block.rows().row(record)) {
-                let features = block.starts[record + 1] - block.starts[record];
-                self.names.debt += PRICE * (1 + features / WIDE.0).min(WIDE.1);
-                self.name_record(records, block, record, grew);
+                self.names.debt += PRICE * cost;
+                let mut alone = block.naming.take().unwrap_or_default();
+                self.encode_alone(records, record, &mut alone);
+                // A record that the grown schema refuses has no names to give.
+                if alone.refused().is_empty() {
+                    let schema = self.schema();
+                    let namer = Namer::new(&schema, records, record, &alone);
+                    // Encoding it again may give features that its own row did not have.
+                    let row = (grew || block.width > 0).then(|| block.rows().row(record));
+                    self.name_record(&namer, &alone, row);
+                }
+                block.naming = Some(alone);
             }
         }
     }
 
+    /// Counts the values of a record, and names its features, or those that are `within` a row.
     #[cold]
-    fn name_record(
-        &mut self,
-        records: &impl Records,
-        block: &mut Encoded,
-        record: usize,
-        grew: bool,
-    ) {
-        let mut room = block.naming.take().unwrap_or_default();
-        let Naming { block: alone, wanted, found, text } = &mut *room;
-        // Only what the row itself holds, where encoding it again may give more.
-        let may_differ = grew || block.width > 0;
-        if may_differ {
-            block.rows().row(record).for_each(|index, value| {
-                wanted.extend((value != 0.0 || block.width == 0).then_some(index as u32));
-            });
-            wanted.sort_unstable();
+    fn name_record(&mut self, namer: &Namer, alone: &Encoded, within: Option<Row>) {
+        let mut own = Vec::new();
+        within.iter().for_each(|row| {
+            row.for_each(|index, value| {
+                own.extend((value != 0.0 || alone.width == 0).then_some(index))
+            })
+        });
+        own.sort_unstable();
+        let is_own = |index: u32| within.is_none() || own.binary_search(&(index as usize)).is_ok();
+        let is_guarded = self.settings().names == NamedValues::Common;
+        let needs_care = |part: u32| is_guarded && namer.tells_value(part);
+
+        let mut values = Vec::new();
+        self.each_feature(alone, 0, &mut |Placed { index, parts, .. }| {
+            let term = namer.terms[parts[0] as usize].0;
+            let is_open = !self.names.has(index) && is_own(index) && needs_care(parts[0]);
+            values.extend(is_open.then_some((term.column, term.key)));
+        });
+        // By key, so that the order of a dict's keys cannot matter.
+        values.sort_unstable();
+        for (column, key) in values {
+            if self.names.counts.add(column, &self.schema.columns()[column as usize], key) {
+                self.names.forget(column);
+            }
         }
-        let is_wanted = |index: u32| !may_differ || wanted.binary_search(&index).is_ok();
-        // A record that the grown schema refuses has no names to give.
-        let _ = self.each_feature(records, record, alone, &mut |feature| {
-            if !self.names.has(feature.index) && is_wanted(feature.index) {
-                let column = feature.parts.iter().map(|term| term.column).max().unwrap_or(0);
+
+        let disclosure = |part: u32| {
+            let term = namer.terms[part as usize].0;
+            let is_sensitive = || privacy::is_sensitive(&namer.value(part));
+            match needs_care(part) {
+                true => self.names.counts.disclosure(term.column, term.key, is_sensitive),
+                false => Disclosure::Shown,
+            }
+        };
+        let mut found = Vec::new();
+        self.each_feature(alone, MOST_PER_RECORD, &mut |Placed { index, parts, .. }| {
+            let is_rare = || parts.iter().any(|&part| disclosure(part) == Disclosure::Rare);
+            if !self.names.has(index) && is_own(index) && !is_rare() {
+                let columns = parts.iter().map(|&part| namer.terms[part as usize].0.column);
+                let column = columns.max().unwrap_or(0);
                 // Interactions count as columns of their own, so they crowd out no plain feature.
-                let column = if feature.parts.len() > 1 { !column } else { column };
-                let start = text.len();
-                feature.write_name(text);
-                found.push(Name { index: feature.index, column, text: start..text.len() });
+                let column = if parts.len() > 1 { !column } else { column };
+                let text = namer.name(parts, |part| disclosure(part) == Disclosure::Hidden);
+                found.push((index, text, column));
             }
         });
-        let spelled = |name: &Name<Range<usize>>| &text[name.text.clone()];
-        found.sort_by(|a, b| a.index.cmp(&b.index).then_with(|| spelled(a).cmp(spelled(b))));
-        for name in found.drain(..) {
-            let name = Name { index: name.index, column: name.column, text: spelled(&name) };
-            self.names.add(name, self.settings().max_names);
+        found.sort_unstable();
+        for (index, text, column) in found {
+            self.names.add(Name { index, column, text: &text }, self.settings().max_names);
         }
-        wanted.clear();
-        text.clear();
-        block.naming = Some(room);
     }
 
     /// Each column of the learner's rows whose name is remembered, with that name.

@@ -3,56 +3,35 @@
 use crate::data::records::Records;
 use crate::dispatch;
 
-/// Stands for an empty cell.
-pub(super) const EMPTY: f64 = f64::INFINITY;
+/// Stands for an empty cell, which so needs no branch to pass for a zero. A real zero has no sign.
+pub(super) const EMPTY: f64 = -0.0;
 /// Stands for a cell that needs a closer look.
 pub(super) const UNREAD: f64 = f64::NEG_INFINITY;
 
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 
-/// The numeric fields of a block of lines, record by record.
-#[derive(Default)]
-pub(super) struct Numerals {
-    /// Each cell's first eight bytes, and then its value's bits.
-    words: Vec<u64>,
-    /// One more than its length, above its ninth byte.
-    forms: Vec<u32>,
-    /// Cells per record; 0 if no block is loaded.
-    width: usize,
+/// Writes to `words` the bits of the number in each of these `fields` of each line. `forms` is
+/// scratch space.
+pub(super) fn read(
+    records: &impl Records,
+    fields: &[u32],
+    words: &mut Vec<u64>,
+    forms: &mut Vec<u32>,
+) {
+    words.resize(records.len() * fields.len(), 0);
+    forms.resize(words.len(), 0);
+    let width = fields.len().max(1);
+    for (record, (words, forms)) in words.chunks_mut(width).zip(forms.chunks_mut(width)).enumerate()
+    {
+        let (text, starts) = records.line(record).unwrap_or_default();
+        for ((word, form), &field) in words.iter_mut().zip(forms).zip(fields) {
+            (*word, *form) = pick(text, starts, field as usize).unwrap_or((0, u32::MAX));
+        }
+    }
+    evaluate(words, forms);
 }
 
-impl Numerals {
-    /// Reads the `fields` of each record, if the records are lines.
-    #[inline]
-    pub fn load(&mut self, fields: &[u32], records: &impl Records) {
-        if fields.is_empty() || records.is_empty() || records.line(0).is_none() {
-            return;
-        }
-        self.width = fields.len();
-        self.words.resize(records.len() * self.width, 0);
-        self.forms.resize(self.words.len(), 0);
-        let rows = self.words.chunks_mut(self.width).zip(self.forms.chunks_mut(self.width));
-        for (record, (words, forms)) in rows.enumerate() {
-            let Some((text, starts)) = records.line(record) else { return self.unload() };
-            for ((word, form), &field) in words.iter_mut().zip(forms).zip(fields) {
-                (*word, *form) = pick(text, starts, field as usize).unwrap_or((0, u32::MAX));
-            }
-        }
-        evaluate(&mut self.words, &self.forms);
-    }
-
-    #[inline]
-    pub fn unload(&mut self) {
-        self.width = 0;
-    }
-
-    /// A value for each numeric field of a record, or none at all.
-    #[inline(always)]
-    pub fn of(&self, record: usize) -> &[f64] {
-        bytemuck::cast_slice(&self.words[record * self.width..][..self.width])
-    }
-}
-
+/// A cell's first eight bytes, and its form: one more than its length, above its ninth byte.
 #[inline(always)]
 fn pick(text: &[u8], starts: &[u32], field: usize) -> Option<(u64, u32)> {
     let &[start, next] = starts.get(field..field + 2)? else { return None };
@@ -68,7 +47,7 @@ fn evaluate(words: &mut [u64], forms: &[u32]) {
         let len = (form >> 8).wrapping_sub(1);
         let unsigned = if minus == 1 { *word >> 8 | form << 56 } else { *word };
         let (size, valid) = packed_decimal(unsigned, len.wrapping_sub(minus));
-        let value = if valid { size.to_bits() | minus << 63 } else { UNREAD.to_bits() };
+        let value = if valid { (f64::from_bits(size.to_bits() | minus << 63) + 0.0).to_bits() } else { UNREAD.to_bits() };
         *word = if len == 0 { EMPTY.to_bits() } else { value };
     })
 }

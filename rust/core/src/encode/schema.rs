@@ -3,8 +3,11 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::column::{Column, Kind};
 use super::cross::Crosses;
 use super::dense::Geometry;
+use super::emitter::Value;
+use super::field::{Action, Field};
 use super::infer::{self, Evidence};
 use super::{EncoderSettings, Numeric, SAMPLE_ROWS, cells, keys};
 use crate::data::records::{Cell, Records, new_version};
@@ -16,46 +19,6 @@ pub const MAX_COLUMNS: usize = 1 << 18;
 /// Only this many columns have an indicator for a missing value, so sparse records stay short.
 pub(super) const MAX_WATCHED: usize = u64::BITS as usize;
 
-/// How a column is read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    /// Quantities.
-    Number,
-    /// Each value is one category.
-    Category,
-    /// Words and runs of words.
-    Text,
-    /// Timestamps, as hour and weekday.
-    Time,
-    /// Ready-made features: libsvm's, or a Vowpal Wabbit namespace.
-    Features,
-    /// Left out.
-    Ignored,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Column {
-    pub name: String,
-    /// Absent while the column has had no value.
-    pub kind: Option<Kind>,
-    /// Whether a value has been learned from. Until then the column gives no feature, so that
-    /// it does not matter how far ahead the sample reached.
-    pub active: bool,
-    /// For numbers, whether the sample could also have been hex ids without a letter.
-    pub may_be_hex: bool,
-    pub day_first: Option<bool>,
-    /// Its place in a dense row.
-    pub slot: Option<u32>,
-    /// Its bit among the columns that have a missing-value indicator.
-    pub watch: Option<u8>,
-    #[serde(skip)]
-    pub seed: u64,
-    /// The sides of interactions that it is on.
-    #[serde(skip)]
-    pub sides: Vec<u32>,
-}
-
 /// The saved part of a [`Schema`].
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Declared {
@@ -64,6 +27,12 @@ pub(super) struct Declared {
     pub label: Option<String>,
     pub geometry: Geometry,
     pub columns: Vec<Column>,
+    /// The columns of the first records in their order, if those were a table.
+    #[serde(default)]
+    pub header: Vec<String>,
+    /// How many records have brought a new column.
+    #[serde(default)]
+    pub growths: u64,
 }
 
 /// A snapshot of an encoder's columns, which threads share to encode blocks side by side.
@@ -114,14 +83,11 @@ impl TryFrom<Declared> for Schema {
 impl Schema {
     pub(super) fn new(settings: EncoderSettings, layout: Layout) -> Result<Self> {
         let given: Vec<_> = settings.overrides().map(|(_, name, kind)| (name, kind)).collect();
-        let column = |&(name, kind): &(&str, Kind)| Column {
-            name: name.to_owned(),
-            kind: Some(kind),
-            ..Column::default()
-        };
+        let column =
+            |&(name, kind): &(&str, Kind)| Column { kind: Some(kind), ..Column::new(name) };
         let columns = given.iter().map(column).collect();
-        Declared { settings, layout, label: None, geometry: Geometry::default(), columns }
-            .try_into()
+        let (label, geometry, header, growths) = Default::default();
+        Declared { settings, layout, label, geometry, columns, header, growths }.try_into()
     }
 
     #[inline]
@@ -145,6 +111,12 @@ impl Schema {
         self.declared.layout == Layout::Unscaled && self.settings().numeric == Numeric::Auto
     }
 
+    /// Whether dense rows have a place for a value that does not fit its column.
+    #[inline]
+    pub(super) fn keeps_strays(&self) -> bool {
+        self.declared.geometry.has_pool() && self.declared.layout != Layout::Coded
+    }
+
     /// Whether a z-score is clipped only to what the count allows.
     #[inline]
     pub(super) fn clips_loosely(&self) -> bool {
@@ -161,25 +133,18 @@ impl Schema {
         }
     }
 
-    /// The column of a hashed row that `key` falls in.
-    #[inline(always)]
-    pub(super) fn index(&self, key: u64) -> u32 {
-        (key >> (u64::BITS - self.settings().bits)) as u32
-    }
-
     pub(super) fn id(&self, name: &str) -> Option<u32> {
         self.ids.get(name).copied()
     }
 
     /// A copy of the column called `name`, or a blank one, to change and [`Self::store`].
     pub(super) fn draft(&self, name: &str) -> Column {
-        let blank = || Column { name: name.to_owned(), ..Column::default() };
-        self.id(name).map_or_else(blank, |id| self.columns()[id as usize].clone())
+        self.id(name).map_or_else(|| Column::new(name), |id| self.columns()[id as usize].clone())
     }
 
     pub(super) fn store(&mut self, mut column: Column) {
         column.seed = keys::seed(&column.name);
-        column.sides = self.crosses.sides_of(&column.name);
+        column.sides = self.crosses.sides_of(column.field_name());
         let columns = &mut self.declared.columns;
         let id = *self.ids.entry(column.name.clone()).or_insert(columns.len() as u32);
         column.watch = column.watch.filter(|&bit| usize::from(bit) < MAX_WATCHED);
@@ -194,7 +159,18 @@ impl Schema {
         self.version = new_version();
     }
 
-    fn check_room(&self, drafts: &[Column]) -> Result<(), String> {
+    /// Drafts of the columns that hold the items of a vector.
+    fn items_of(&self, vector: &Column) -> impl Iterator<Item = Column> {
+        let item = |name: String| Column {
+            kind: Some(Kind::Number),
+            active: vector.active,
+            is_item: true,
+            ..self.draft(&name)
+        };
+        vector.item_names().map(item)
+    }
+
+    fn check_count(&self, drafts: &[Column]) -> Result<(), String> {
         let new = drafts.iter().filter(|column| self.id(&column.name).is_none()).count();
         if self.columns().len() + new <= MAX_COLUMNS {
             return Ok(());
@@ -210,41 +186,47 @@ impl Schema {
         let fields = sample.fields();
         let mut evidence = vec![Evidence::default(); fields.len()];
         for record in 0..sample.len().min(SAMPLE_ROWS) {
-            sample.visit(record, |field, cell| evidence[field].add(cell));
+            sample.visit(record, |field, cell| evidence[field].add(record, cell));
         }
         let mut drafts = Vec::new();
-        for (name, evidence) in fields.iter().zip(&evidence) {
+        for (name, evidence) in fields.iter().zip(&mut evidence) {
             let mut column = self.draft(name);
-            evidence.settle(&mut column, self.settings().day_first).map_err(Error::Input)?;
+            evidence.settle(&mut column, self).map_err(Error::Input)?;
+            drafts.extend(self.items_of(&column));
             drafts.push(column);
         }
-        self.check_room(&drafts).map_err(Error::TooLarge)?;
+        self.check_count(&drafts).map_err(Error::TooLarge)?;
         drafts.sort_by(|a, b| a.name.cmp(&b.name));
         drafts.into_iter().for_each(|column| self.store(column));
         self.declared.geometry = Geometry::new(self, sample)?;
+        self.declared.header = sample.header().unwrap_or_default().to_vec();
         Ok(())
     }
 
     /// Takes in the columns that have their first value in this record, or changes nothing.
-    pub(super) fn grow(&mut self, records: &impl Records, record: usize) -> Result<Growth, String> {
+    pub(super) fn grow(
+        &mut self,
+        records: &impl Records,
+        record: usize,
+        known: &[Field],
+    ) -> Result<Growth, String> {
         let fields = records.fields();
         let mut found = FxHashMap::<usize, Evidence>::default();
-        records.visit(record, |field, cell| {
-            let known = self.id(&fields[field]).map(|id| &self.columns()[id as usize]);
-            let changes = known.is_none_or(|column| {
-                !column.active && column.kind != Some(Kind::Ignored) || self.shows_hex(column, cell)
-            });
-            let named = || {
-                let plain = known.is_none() && !matches!(cell, Cell::Feature { .. });
-                plain && self.namespace_of(&fields[field]).is_some()
-            };
-            if changes && !cells::is_missing(cell) && !named() {
-                found.entry(field).or_default().add(cell);
+        let mut changed = Vec::new();
+        records.visit(record, |position, cell| {
+            let field = &known[position];
+            let column = || &self.columns()[field.column as usize];
+            match field.read(cell) {
+                Value::Novel => changed.push(position),
+                Value::Stray(_) if self.shows_hex(column(), cell) => changed.push(position),
+                _ if field.action != Action::Inactive => return,
+                _ => {}
             }
+            found.entry(position).or_default().add(record, cell);
         });
         // By name, so that the order of a dict's keys cannot matter.
-        let mut changed: Vec<usize> = found.keys().copied().collect();
         changed.sort_by_key(|&field| &fields[field]);
+        changed.dedup();
 
         let (mut geometry, mut watched) = (self.declared.geometry, self.watched.len());
         let watches = self.declared.layout == Layout::Hashed && self.numeric() != Numeric::Raw;
@@ -253,21 +235,23 @@ impl Schema {
             let mut column = self.draft(&fields[*field]);
             if column.active {
                 (column.kind, column.may_be_hex) = (Some(Kind::Category), false);
-                column.slot = None;
+                column.place = None;
             } else {
-                found[field].settle(&mut column, self.settings().day_first)?;
+                found.entry(*field).or_default().settle(&mut column, self)?;
                 column.active = true;
                 if watches && watched < MAX_WATCHED && column.kind != Some(Kind::Features) {
                     column.watch = Some(watched as u8);
                     watched += 1;
                 }
             }
-            if self.is_dense() {
-                column.slot = geometry.admit(&column, self.declared.layout)?;
-            }
+            let items: Vec<_> = self.items_of(&column).collect();
             drafts.push(column);
+            drafts.extend(items);
         }
-        self.check_room(&drafts)?;
+        for column in drafts.iter_mut().filter(|_| self.is_dense()) {
+            column.place = geometry.admit(column, self.declared.layout)?;
+        }
+        self.check_count(&drafts)?;
         let known = drafts.iter().filter(|column| self.id(&column.name).is_some());
         let growth = Growth {
             fields: changed,
@@ -277,6 +261,7 @@ impl Schema {
             geometry: std::mem::replace(&mut self.declared.geometry, geometry),
         };
         drafts.into_iter().for_each(|column| self.store(column));
+        self.declared.growths += 1;
         Ok(growth)
     }
 
@@ -286,6 +271,7 @@ impl Schema {
             self.ids.remove(&column.name);
         }
         self.watched.truncate(growth.watched);
+        self.declared.growths -= 1;
         (self.declared.geometry, self.version) = (growth.geometry, new_version());
         growth.replaced.into_iter().for_each(|column| self.store(column));
         growth.fields

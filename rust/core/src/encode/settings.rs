@@ -23,6 +23,16 @@ pub enum Numeric {
     Raw,
 }
 
+/// Which of users' values are remembered in the names of features.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NamedValues {
+    /// Those that are common, and neither identifiers nor free text.
+    Common,
+    /// Any.
+    All,
+}
+
 /// The parameters of an encoder. The defaults match the Python signature.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -51,6 +61,8 @@ pub struct EncoderSettings {
     pub width: Option<usize>,
     /// The most feature names that are remembered.
     pub max_names: usize,
+    /// Which values those names may hold.
+    pub names: NamedValues,
 }
 
 impl Default for EncoderSettings {
@@ -68,6 +80,7 @@ impl Default for EncoderSettings {
             day_first: None,
             width: None,
             max_names: 1 << 16,
+            names: NamedValues::Common,
         }
     }
 }
@@ -105,7 +118,7 @@ impl EncoderSettings {
 
     pub(super) fn check(&self) -> Result<()> {
         require("bits", self.bits, 1..=30)?;
-        require("ngrams", self.ngrams, 1..=8)?;
+        require("ngrams", self.ngrams, 1..=super::words::MAX_NGRAMS)?;
         require("width", self.width.unwrap_or(1), 1..=super::dense::MAX_WIDTH)?;
         require("max_names", self.max_names, 0..=1 << 24)?;
         require("the number of interactions", self.interactions.len(), 0..=MAX_INTERACTIONS)?;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Pipeline, Stream};
 use crate::data::label::Label;
 use crate::data::records::Records;
-use crate::encode::{Encoded, Feature};
+use crate::encode::{Encoded, Feature, HIDDEN};
 use crate::learn::abilities::Explaining;
 use crate::learn::learner::Output;
 use crate::learn::settings::Task;
@@ -116,7 +116,9 @@ impl Pipeline {
     /// Names those of `features` that have no name and occur in `stream`.
     pub fn find_names(&self, features: &mut [Weighted], stream: Stream) -> Result<()> {
         let (encoder, mut encoded) = (self.encoder()?, Encoded::default());
-        let unnamed = features.iter_mut().filter(|found| found.name == format!("#{}", found.index));
+        let unnamed = features.iter_mut().filter(|found| {
+            found.name == format!("#{}", found.index) || found.name.contains(HIDDEN)
+        });
         let mut unnamed: FxHashMap<_, _> = unnamed.map(|found| (found.index, found)).collect();
         stream(&mut |block| {
             block.transform(encoder, &mut encoded);
@@ -128,7 +130,7 @@ impl Pipeline {
                 if wanted {
                     let mut list = Default::default();
                     block.copy_to(&mut list, record..record + 1);
-                    for feature in encoder.describe(&list, 0)?.0 {
+                    for feature in encoder.describe(&list)? {
                         if let Some(found) = unnamed.remove(&feature.index) {
                             found.name = feature.name;
                         }
@@ -141,14 +143,10 @@ impl Pipeline {
 
     /// The features of one record and their weights. With `in_score`, the weights are those
     /// whose products with the features' values make up this record's scores.
-    pub fn explain(
-        &self,
-        records: &impl Records,
-        record: usize,
-        in_score: bool,
-    ) -> Result<Explanation> {
+    pub fn explain(&self, records: &impl Records, in_score: bool) -> Result<Explanation> {
         let linear = self.linear()?;
-        let (features, encoded) = self.encoder()?.describe(records, record)?;
+        let (features, mut encoded) = (self.encoder()?.describe(records)?, Encoded::default());
+        self.encoder()?.transform(records, &mut encoded);
         let row = encoded.rows().row(0);
         let indices: Vec<usize> = features.iter().map(|feature| feature.index).collect();
         let mut raw = vec![0.0; indices.len() * linear.columns];

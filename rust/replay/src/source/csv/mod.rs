@@ -238,6 +238,8 @@ fn is_comment(row: &[u8]) -> bool {
 }
 
 impl Records for Table {
+    const IS_TABLE: bool = true;
+
     fn fields(&self) -> &[String] {
         self.dialect.as_ref().map_or(&[], |dialect| &dialect.names)
     }

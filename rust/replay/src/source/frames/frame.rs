@@ -186,7 +186,7 @@ fn masked(
 }
 
 impl Records for Frame {
-    const BY_COLUMN: bool = true;
+    const IS_TABLE: bool = true;
 
     fn fields(&self) -> &[String] {
         self.columns.as_ref().map_or(&[], |columns| &columns.names)
@@ -227,6 +227,8 @@ impl Records for Frame {
             for item in leaf.items(record) {
                 if leaf.is_valid(item) {
                     visit(leaf.field, leaf.values.cell(item));
+                } else if !leaf.starts.is_empty() {
+                    visit(leaf.field, Cell::Missing);
                 }
             }
         }

@@ -114,6 +114,9 @@ impl MemoryReader {
 fn digest(records: &impl Records, hash: &mut Xxh3) {
     for record in 0..records.len() {
         records.visit(record, |field, cell| {
+            if cell == Cell::Missing {
+                return;
+            }
             hash.update(records.fields()[field].as_bytes());
             match cell {
                 Cell::Number(number) => hash.update(&number.to_le_bytes()),

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::encoded::{Encoded, Pending, bounded};
+use super::encoded::Encoded;
+use super::sinks::{Entries, Unscaled, bounded};
 use super::{Encoder, Statistics};
 use crate::data::records::Records;
 
@@ -18,7 +19,7 @@ impl Encoder {
     #[inline]
     pub fn commit(&mut self, records: &impl Records, block: &mut Encoded, weights: Option<&[f64]>) {
         let counts = |record: usize| weights.is_none_or(|weights| weights[record] > 0.0);
-        let grows = block.novel || !block.plan.is_for(&self.schema);
+        let grows = block.notes.novel || !block.fields.is_for(&self.schema);
         if grows {
             self.encode_growing(records, block, &counts);
         }
@@ -26,19 +27,18 @@ impl Encoder {
         if self.statistics.len() < columns {
             self.statistics.resize(columns, Statistics::default());
         }
-        if !block.pending.is_empty() {
-            self.learn_scores(block, weights.filter(|weights| weights.contains(&0.0)));
+        if !block.entries.unscaled.is_empty() {
+            self.learn_scores(&mut block.entries, weights.filter(|weights| weights.contains(&0.0)));
         }
-        for &(_, column) in block.strays.iter().filter(|&&(record, _)| counts(record)) {
+        for &(_, column) in block.notes.strays.iter().filter(|&&(record, _)| counts(record)) {
             self.statistics[column as usize].strays += 1;
         }
-        for record in block.dense_rows() {
+        for record in self.dense_rows(block) {
             self.write_dense(block, record);
             if counts(record) {
-                self.slots.grant(&block.claims);
+                self.places.grant(&block.claims);
                 if self.schema.fills_with_means() {
-                    let entries = block.starts[record] as usize..block.starts[record + 1] as usize;
-                    self.slots.learn_means(&block.entries[entries]);
+                    self.places.learn_means(block.entries.of_dense_row(record));
                 }
             }
         }
@@ -49,11 +49,11 @@ impl Encoder {
     #[inline]
     pub fn fill(&self, block: &mut Encoded) {
         let loosely = self.schema.clips_loosely();
-        block.set_scores(|number| {
+        block.entries.set_scores(self.schema.is_dense(), |number| {
             let statistics = self.statistics.get(number.column as usize);
             statistics.map_or(0.0, |known| known.moments.squared_score(number.value, loosely))
         });
-        for record in block.dense_rows() {
+        for record in self.dense_rows(block) {
             self.write_dense(block, record);
         }
     }
@@ -90,31 +90,34 @@ impl Encoder {
     ) {
         block.begin(&self.schema, records);
         for record in 0..records.len() {
-            if !(self.schema.write(records, record, block) && counts(record)) {
+            block.notes.novel = false;
+            self.schema.write_row(records, record, block);
+            if !(block.notes.novel && counts(record)) {
                 continue;
             }
             block.truncate(record);
             let schema = Arc::make_mut(&mut self.schema);
-            let growth = match schema.grow(records, record) {
+            let growth = match schema.grow(records, record, &block.fields.list) {
                 Ok(growth) => growth,
                 Err(cause) => {
                     block.refuse(record, cause);
                     continue;
                 }
             };
-            block.plan.update(schema, records.fields(), growth.fields.iter().copied());
-            schema.write(records, record, block);
-            if block.refused.last().is_some_and(|refusal| refusal.record == record) {
+            block.fields.update(schema, records.fields(), &mut growth.fields.iter().copied());
+            schema.write_row(records, record, block);
+            if block.refused().last().is_some_and(|refusal| refusal.record == record) {
                 let fields = schema.undo(growth);
-                block.plan.update(schema, records.fields(), fields);
+                block.fields.update(schema, records.fields(), &mut fields.into_iter());
             }
         }
     }
 
     /// `weights` are given only if some are zero.
-    fn learn_scores(&mut self, block: &mut Encoded, weights: Option<&[f64]>) {
+    fn learn_scores(&mut self, entries: &mut Entries, weights: Option<&[f64]>) {
         let (statistics, loosely) = (&mut self.statistics[..], self.schema.clips_loosely());
-        let mut score = |number: &Pending, counts: bool| {
+        let is_dense = self.schema.is_dense();
+        let mut score = |number: &Unscaled, counts: bool| {
             let moments = &mut statistics[number.column as usize].moments;
             let squared = moments.squared_score(number.value, loosely);
             if counts {
@@ -122,31 +125,41 @@ impl Encoder {
             }
             squared
         };
-        let Some(weights) = weights else { return block.set_scores(|number| score(number, true)) };
-        let (starts, mut record) = (std::mem::take(&mut block.starts), 0);
-        block.set_scores(|number| {
+        let Some(weights) = weights else {
+            return entries.set_scores(is_dense, |number| score(number, true));
+        };
+        let (starts, mut record) = (std::mem::take(&mut entries.starts), 0);
+        entries.set_scores(is_dense, |number| {
             while starts[record + 1] <= number.entry {
                 record += 1;
             }
             score(number, weights[record] > 0.0)
         });
-        block.starts = starts;
+        entries.starts = starts;
+    }
+
+    /// Sizes the dense rows, and returns their numbers: none if rows are sparse.
+    #[inline]
+    fn dense_rows(&self, block: &mut Encoded) -> std::ops::Range<usize> {
+        block.width = self.schema.declared.geometry.width();
+        let rows = if block.width > 0 { block.entries.starts.len() - 1 } else { 0 };
+        block.dense.resize(rows * block.width, 0.0);
+        0..rows
     }
 
     fn write_dense(&self, block: &mut Encoded, record: usize) {
-        let entries = block.starts[record] as usize..block.starts[record + 1] as usize;
         let row = &mut block.dense[record * block.width..][..block.width];
-        self.slots.write(&self.schema, &block.entries[entries], row, &mut block.claims);
+        self.places.write(&self.schema, block.entries.of_dense_row(record), row, &mut block.claims);
     }
 }
 
-impl Encoded {
+impl Entries {
     /// Fills in each z-score from its signed square, and then the products that hold one.
     #[inline(always)]
-    fn set_scores(&mut self, mut squared_score: impl FnMut(&Pending) -> f64) {
-        if self.width > 0 {
-            let entries = &mut self.entries;
-            for number in &self.pending {
+    fn set_scores(&mut self, is_dense: bool, mut squared_score: impl FnMut(&Unscaled) -> f64) {
+        if is_dense {
+            let entries = &mut self.dense;
+            for number in &self.unscaled {
                 let squared = squared_score(number);
                 entries[number.entry as usize].value = squared.abs().sqrt().copysign(squared);
             }
@@ -157,7 +170,7 @@ impl Encoded {
             return;
         }
         let values = &mut self.values[..];
-        for number in &self.pending {
+        for number in &self.unscaled {
             let squared = squared_score(number) as f32;
             values[number.entry as usize] = squared.abs().sqrt().copysign(squared);
         }
@@ -165,13 +178,5 @@ impl Encoded {
             let value = f64::from(values[product as usize]) * f64::from(values[factor as usize]);
             values[product as usize] = bounded(value) as f32;
         }
-    }
-
-    /// Makes room for the dense rows, and returns their numbers: none if rows are hashed.
-    #[inline]
-    fn dense_rows(&mut self) -> std::ops::Range<usize> {
-        let rows = if self.width > 0 { self.starts.len() - 1 } else { 0 };
-        self.dense.resize(rows * self.width, 0.0);
-        0..rows
     }
 }

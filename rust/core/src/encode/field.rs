@@ -1,0 +1,140 @@
+//! How each field of a block is encoded, worked out once for all its records.
+
+use super::column::{Column, Conventions, Kind};
+use super::schema::Schema;
+use super::{Numeric, keys};
+use crate::data::records::Records;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Action {
+    Category,
+    Number,
+    Time,
+    Words,
+    /// A list whose items are numbers with a column each.
+    Vector,
+    /// One ready-made feature, named by its field.
+    Named,
+    /// A column that gives no feature yet, and joins the schema if its value is learned from.
+    Inactive,
+    #[default]
+    Skip,
+}
+
+/// All that the emitter needs of a column.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Field {
+    pub salts: keys::Salts,
+    /// The key of a number's own feature.
+    pub value_key: u64,
+    /// Its bit among the columns that have a missing-value indicator, or 0.
+    pub watch: u64,
+    pub column: u32,
+    pub place: Option<u32>,
+    /// For a vector, where its items start in [`Fields::items`], and their count.
+    pub items: (u32, u32),
+    pub action: Action,
+    pub numeric: Numeric,
+    pub conventions: Conventions,
+    pub day_first: bool,
+    pub skips_placeholders: bool,
+    /// Whether its features are collected before they are written, to be summed or crossed.
+    pub is_buffered: bool,
+}
+
+/// The fields of a block, by position.
+#[derive(Default)]
+pub(super) struct Fields {
+    pub list: Vec<Field>,
+    pub items: Vec<Field>,
+    schema_version: u64,
+    names_version: u64,
+}
+
+impl Fields {
+    #[inline]
+    pub fn refresh(&mut self, schema: &Schema, records: &impl Records) {
+        if !self.is_for(schema) || records.fields_version() != self.names_version {
+            let names = records.fields();
+            self.items.clear();
+            self.list.resize(names.len(), Field::default());
+            self.update(schema, names, &mut (0..names.len()));
+            self.names_version = records.fields_version();
+        }
+    }
+
+    /// Catches up with a schema in which only the fields at `changed` differ.
+    pub fn update(
+        &mut self,
+        schema: &Schema,
+        names: &[String],
+        changed: &mut dyn Iterator<Item = usize>,
+    ) {
+        for position in changed {
+            let mut field = Field::named(schema, &names[position]);
+            if field.action == Action::Vector {
+                let vector = &schema.columns()[field.column as usize];
+                field.items = (self.items.len() as u32, vector.length);
+                self.items.extend(vector.item_names().map(|name| Field::named(schema, &name)));
+            }
+            self.list[position] = field;
+        }
+        self.schema_version = schema.version;
+    }
+
+    #[inline]
+    pub fn is_for(&self, schema: &Schema) -> bool {
+        self.schema_version == schema.version
+    }
+}
+
+impl Field {
+    pub fn named(schema: &Schema, name: &str) -> Self {
+        if let Some(id) = schema.id(name) {
+            return Self::of(schema, id, &schema.columns()[id as usize]);
+        }
+        let Some((id, name)) = schema.namespace_of(name) else {
+            return Self::of(schema, 0, &Column::new(""));
+        };
+        let namespace = Self::of(schema, id, &schema.columns()[id as usize]);
+        Self {
+            action: Action::Named,
+            value_key: namespace.salts.text(name.as_bytes()),
+            ..namespace
+        }
+    }
+
+    fn of(schema: &Schema, id: u32, column: &Column) -> Self {
+        let action = match column.kind {
+            Some(Kind::Ignored) => Action::Skip,
+            _ if !column.active => Action::Inactive,
+            Some(Kind::Number) => Action::Number,
+            Some(Kind::Time) => Action::Time,
+            Some(Kind::Text) => Action::Words,
+            Some(Kind::Vector) => Action::Vector,
+            Some(Kind::Category | Kind::Features) | None => Action::Category,
+        };
+        let numeric = match schema.numeric() {
+            Numeric::Auto if column.is_item => Numeric::Standardize,
+            numeric => numeric,
+        };
+        Self {
+            salts: keys::Salts::new(column.seed),
+            value_key: keys::tagged(column.seed, keys::Tag::Value, 0),
+            watch: column.watch.map_or(0, |bit| 1 << bit),
+            column: id,
+            place: column.place,
+            items: (0, 0),
+            action,
+            numeric,
+            conventions: column.conventions,
+            day_first: column.day_first.unwrap_or_default(),
+            skips_placeholders: column.skips_placeholders(),
+            is_buffered: match action {
+                Action::Skip | Action::Inactive => false,
+                Action::Words | Action::Vector => true,
+                _ => !column.sides.is_empty(),
+            },
+        }
+    }
+}
