@@ -115,9 +115,11 @@ class Learner(Events, Scoring, BaseEstimator):
         """The core, with the current parameters."""
         # If two threads make the first call at once, setdefault gives both the same core.
         core = self._core or self.__dict__.setdefault("_core", self._new_core())
-        if self._retuned:
+        if self._retuned and core.width is None:
+            core = self._core = self._new_core()
+        elif self._retuned:
             core.retune(specs.dumps(self))
-            self._retuned = False
+        self._retuned = False
         self._remember_if_current()
         return core
 

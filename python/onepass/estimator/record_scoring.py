@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import Core, RecordEvents
+from ..inputs import positions
 from ..inputs.records import stream
 from .scoring import AnomalyScoring, ClassScoring, Frozen
 
@@ -38,14 +39,30 @@ def columns(core: Core) -> dict[str, Column]:
     return {found.pop("name"): Column(**found) for found in json.loads(core.encoder_columns)}
 
 
+def to_learn(core: Core, X: Any) -> Any:
+    """The records of `X` as the core reads them."""
+    is_rows = isinstance(X, list | tuple | np.ndarray) and len(X) and positions.is_bare(X[0])
+    if is_rows and (header := core.header)[0]:
+        X = (positions.named(row, header) for row in X)
+    return stream(X)
+
+
+def to_score(core: Core, X: Any) -> Any:
+    """The same for scoring. The core checks a table's columns, unless it is read as dicts."""
+    records = to_learn(core, X)
+    if hasattr(X, "iloc") and records[0].kind == "dicts":
+        core.check_table([str(name) for name in (*X.columns, *X.index.names)])
+    return records
+
+
 class RecordScoring(RecordEvents, ClassScoring, AnomalyScoring):
     """Scoring of raw records."""
 
     def _output(self, output: str, X: Any) -> NDArray[np.float64]:
-        return self._fitted().predict_records(output, stream(X))
+        return self._fitted().predict(output, to_score(self._fitted(), X))
 
     def _classify(self, X: Any) -> tuple[list[Any], NDArray[np.int64]]:
-        return self._fitted().classify_records(stream(X))
+        return self._fitted().classify(to_score(self._fitted(), X))
 
     def _score_event(self, core: Core, x: Any) -> Any:
         return self._output_record("score", x)
@@ -62,7 +79,7 @@ class RecordScoring(RecordEvents, ClassScoring, AnomalyScoring):
         """
         if count < 0:
             raise ValueError(f"count must be 0 or more; got {count}")
-        given = None if records is None else stream(records)
+        given = None if records is None else to_learn(self._fitted(), records)
         found = json.loads(self._fitted().top_features(count, given))
         return [Feature(each["name"], each["weight"], each["label"]) for each in found]
 

@@ -15,10 +15,16 @@ from sklearn.utils import Tags, get_tags
 from .._core import Core
 from ..estimator import specs
 from ..estimator.base import Learner, Wrapper, _parameter_names
-from ..estimator.record_scoring import Column, FrozenPipeline, RecordScoring, columns
+from ..estimator.record_scoring import (
+    Column,
+    FrozenPipeline,
+    RecordScoring,
+    columns,
+    to_learn,
+    to_score,
+)
 from ..estimator.scoring import if_offered
 from ..inputs import arrays
-from ..inputs.records import stream
 
 __all__ = ["Encoder", "Pipeline"]
 
@@ -135,7 +141,7 @@ class Encoder(TransformerMixin, BaseEstimator):
                     raise ValueError(f"{option}: {Core.unknown_column(name, names)}")
 
     def _learn(self, core: Core, X: Any) -> Self:
-        core.learn_encoder(stream(X), None)
+        core.learn_encoder(to_learn(core, X), None)
         self._core = core
         return self
 
@@ -165,6 +171,10 @@ class Encoder(TransformerMixin, BaseEstimator):
         """`fit`, then `transform`."""
         X = _repeatable(X)
         return self.fit(X).transform(X)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept the setting of a scikit-learn pipeline. Hashed rows stay a sparse matrix."""
+        return self
 
     @property
     def columns_(self) -> dict[str, Column]:
@@ -250,7 +260,7 @@ class Pipeline(RecordScoring, Wrapper):
         self.encoder._check_frame(core, X)
         targets = self.learner._targets(y)
         weights = arrays.weights(weight, X if targets is None else targets)
-        return core.learn_records(call, stream(X), targets, weights, classes)
+        return core.learn(call, to_learn(core, X), targets, weights, classes)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Forget what was learned, and learn from these records.
@@ -261,7 +271,7 @@ class Pipeline(RecordScoring, Wrapper):
         if core.fits_whole:
             X = _repeatable(X)
             self.encoder._check_frame(core, X)
-            core.learn_encoder(stream(X), arrays.weights(sample_weight, X))
+            core.learn_encoder(to_learn(core, X), arrays.weights(sample_weight, X))
             weights = {} if sample_weight is None else {"sample_weight": sample_weight}
             core = core.with_learner(clone(self.learner).fit(_rows(core, X), y, **weights)._core)
         else:
@@ -335,7 +345,7 @@ def _repeatable(X: Any) -> Any:
 
 
 def _rows(core: Core, X: Any) -> Any:
-    rows = core.encode(stream(X))
+    rows = core.encode(to_score(core, X))
     if isinstance(rows, np.ndarray):
         return rows
     from scipy.sparse import csr_matrix

@@ -146,3 +146,13 @@ pub fn shaped<T: Element>(
 ) -> PyResult<Bound<'_, PyAny>> {
     Ok(PyArray1::from_vec(py, values).reshape(shape)?.into_any())
 }
+
+/// Hands `values` to NumPy as rows of so many `columns`.
+pub fn table<T: Element>(
+    py: Python<'_>,
+    values: Vec<T>,
+    columns: usize,
+) -> PyResult<Bound<'_, PyAny>> {
+    let shape = vec![values.len() / columns.max(1), columns];
+    shaped(py, values, shape)
+}

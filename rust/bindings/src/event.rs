@@ -41,9 +41,9 @@ fn with_matrix<T>(
 
 /// The only row of `matrix`, checked for a started model.
 #[inline]
-fn checked<'a>(model: &Model, matrix: &Matrix<'a>, room: &'a mut Block) -> PyResult<Rows<'a>> {
+fn checked<'a>(model: &Model, matrix: &Matrix<'a>, scratch: &'a mut Block) -> PyResult<Rows<'a>> {
     model.check_width(matrix.width()).or_raise()?;
-    let rows = matrix.block(0..1, room).or_raise()?;
+    let rows = matrix.block(0..1, scratch).or_raise()?;
     model.learner().map_or(Ok(()), |learner| learner.check_rows(rows, 0)).or_raise()?;
     Ok(rows)
 }
@@ -119,11 +119,11 @@ impl Core {
     #[inline]
     fn learn_one(&self, x: &Bound<PyAny>, y: Option<&Bound<PyAny>>, weight: f64) -> PyResult<()> {
         with_matrix(self, x, |matrix| {
-            let model = &mut self.state.write(x.py())?.model;
-            with_target(model.task(), y, |target| {
+            with_target(self.task, y, |target| {
+                let model = &mut self.state.write(x.py())?.model;
                 let learn = |model: &mut Model| {
-                    let mut room = Block::default();
-                    let rows = checked(model, matrix, &mut room)?;
+                    let mut scratch = Block::default();
+                    let rows = checked(model, matrix, &mut scratch)?;
                     model.learn_one(rows.row(0), target, weight).or_raise()
                 };
                 if model.shape().is_some() {
@@ -143,13 +143,13 @@ impl Core {
         answer: impl FnOnce(Python<'py>, &Model, Row) -> PyResult<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         with_matrix(self, x, |matrix| {
-            let (state, mut room) = (self.state.read(x.py())?, Block::default());
+            let (state, mut scratch) = (self.state.read(x.py())?, Block::default());
             let (mut model, mut blank) = (&state.model, None);
             if model.shape().is_none() {
                 let targets = usize::from(model.task() != Task::Unsupervised);
                 model = blank.insert(started_copy(model, matrix, targets)?);
             }
-            answer(x.py(), model, checked(model, matrix, &mut room)?.row(0))
+            answer(x.py(), model, checked(model, matrix, &mut scratch)?.row(0))
         })
     }
 }

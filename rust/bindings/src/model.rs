@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use onepass_core::base::store::Stored;
 use onepass_core::learn::learner::Output;
+use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
 use onepass_core::model::pipeline::Pipeline;
 use pyo3::exceptions::PyValueError;
@@ -11,17 +12,27 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::errors::OrRaise;
-use crate::shared::{HEAVY, Shared, detached};
+use crate::shared::{Shared, TryClone, detached};
 use crate::values;
 
 #[pyclass(frozen, module = "onepass._core")]
 pub struct Core {
     pub state: Shared<Pipeline>,
+    /// These two never change, so an argument can be read for them before the lock is taken.
+    pub task: Task,
+    pub takes_records: bool,
+}
+
+impl TryClone for Pipeline {
+    fn try_clone(&self) -> onepass_core::Result<Self> {
+        Pipeline::try_clone(self)
+    }
 }
 
 impl From<Pipeline> for Core {
     fn from(pipeline: Pipeline) -> Self {
-        Self { state: Shared::new(pipeline) }
+        let (task, takes_records) = (pipeline.model.task(), pipeline.encoder.is_some());
+        Self { state: Shared::new(pipeline), task, takes_records }
     }
 }
 
@@ -48,27 +59,28 @@ impl Core {
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        self.state.reading(py, HEAVY, |state, _| state.save(&path))
+        self.state.copying(py, |state| state.save(&path))
     }
 
     fn __reduce__<'py>(
         &self,
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
-        let bytes = self.state.reading(py, HEAVY, |state, _| state.to_bytes())?;
+        let bytes = self.state.copying(py, |state| state.to_bytes())?;
         Ok((py.get_type::<Self>().getattr("from_bytes")?, (PyBytes::new(py, &bytes),)))
     }
 
     fn copy(&self, py: Python) -> PyResult<Self> {
-        self.state.reading(py, HEAVY, |state, _| state.try_clone().map(Self::from))
+        self.state.copying(py, |state| state.try_clone().map(Self::from))
     }
 
     fn freeze(&self, py: Python) -> PyResult<Self> {
-        self.state.reading(py, HEAVY, |state, _| state.freeze().map(Self::from))
+        self.state.copying(py, |state| state.freeze().map(Self::from))
     }
 
     fn retune(&self, py: Python, spec: &str) -> PyResult<()> {
-        self.state.write(py)?.model.retune(values::spec(spec)?).or_raise()
+        let spec = values::spec(spec)?;
+        self.state.write(py)?.model.retune(spec).or_raise()
     }
 
     fn offers(&self, py: Python, name: &str) -> PyResult<bool> {
@@ -100,8 +112,8 @@ impl Core {
     }
 
     #[getter]
-    fn task(&self, py: Python) -> PyResult<String> {
-        Ok(format!("{:?}", self.state.read(py)?.model.task()).to_lowercase())
+    fn task(&self) -> String {
+        format!("{:?}", self.task).to_lowercase()
     }
 
     #[getter]

@@ -2,20 +2,27 @@
 
 use numpy::PyArray1;
 use onepass_core::base::store::Stored;
-use onepass_core::data::dataset::{Dataset, Targets};
+use onepass_core::data::dataset::Dataset;
+use onepass_core::data::supervision::{Supervision, Targets};
 use onepass_core::learners::oco::{self, Game};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::arrays::{self, MatrixArgument, NumPy};
 use crate::errors::OrRaise;
-use crate::shared::{HEAVY, Shared};
+use crate::shared::{HEAVY, Shared, TryClone};
 use crate::values::{from_json, to_json};
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
 #[pyclass(frozen, module = "onepass._core")]
 pub struct Player(Shared<oco::Player>);
+
+impl TryClone for oco::Player {
+    fn try_clone(&self) -> onepass_core::Result<Self> {
+        Ok(self.clone())
+    }
+}
 
 #[pymethods]
 impl Player {
@@ -70,7 +77,8 @@ impl Player {
         let y = y.as_ref().map(|y| arrays::view("y", y)).transpose()?;
         let outcome = self.0.writing(py, HEAVY, |player, interrupt| {
             let targets = y.map_or(Targets::Absent, Targets::Numbers);
-            let data = &Dataset::new(&matrix, targets, None, interrupt)?;
+            let supervision = Supervision::new(targets, None)?;
+            let data = &Dataset::new(&matrix, &supervision, interrupt)?;
             Game { data, loss, comparator, keep_points }.play(player)
         })?;
         let oco::Outcome { losses, regret, average, comparator, points } = outcome;

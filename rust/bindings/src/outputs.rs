@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
 use crate::model::Core;
-use crate::shared::{HEAVY, detached};
+use crate::shared::detached;
 
 #[pyclass(frozen, module = "onepass._core")]
 pub struct Outputs {
@@ -39,7 +39,7 @@ impl Outputs {
     }
 
     fn add_model(&self, py: Python, path: PathBuf, model: &Core) -> PyResult<()> {
-        self.add([model.state.reading(py, HEAVY, |state, _| state.draft(&path))?]);
+        self.add([model.state.copying(py, |state| state.draft(&path))?]);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! One raw record at a time. These calls keep the GIL, and reuse their room.
+//! One raw record at a time. These calls keep the GIL, and reuse their buffers.
 
 use onepass_core::data::records::Records;
 use onepass_core::data::rows::Row;
@@ -22,10 +22,23 @@ pub fn alone(x: &Object) -> PyResult<DictReader> {
     reader.push(x).map(|()| reader)
 }
 
+/// The record `x`. One that is a row of values gets the names of the first table's columns.
+#[inline]
+pub fn named<'py>(core: &Core, x: &Object<'py>) -> PyResult<Object<'py>> {
+    if x.is_instance_of::<PyDict>() {
+        return Ok(x.clone());
+    }
+    let header = core.header(x.py())?;
+    if header.0.is_empty() {
+        return Ok(x.clone());
+    }
+    x.py().import("onepass.inputs.positions")?.call_method1("named", (x, header))
+}
+
 /// A dict of plain values is encoded where it lies. Any other record is copied first, outside
 /// the model's lock, because reading it may run Python code.
 #[derive(Default)]
-struct Room {
+struct Scratch {
     reader: DictReader,
     items: Items,
     block: Encoded,
@@ -35,7 +48,7 @@ fn begin(state: &Pipeline, event: &impl Records, block: &mut Encoded) -> PyResul
     state.encoder().map(|encoder| encoder.encode(event, block)).or_raise()
 }
 
-impl Room {
+impl Scratch {
     #[inline(always)]
     fn likely_plain<'a, 'py>(&self, x: &'a Object<'py>) -> Option<&'a Bound<'py, PyDict>> {
         x.cast_exact().ok().filter(|_| self.reader.expects_plain())
@@ -70,7 +83,9 @@ impl Room {
     ) -> PyResult<Object<'py>> {
         if let Some(dict) = self.likely_plain(x) {
             let state = core.state.read(x.py())?;
-            if self.in_place(&*state, dict, |state, _, block| state.fill_one(block))? {
+            if self
+                .in_place(&*state, dict, |state, event, block| state.complete(event, None, block))?
+            {
                 return answer(x.py(), &state.model, self.block.rows().row(0));
             }
         }
@@ -87,10 +102,11 @@ impl Room {
     ) -> PyResult<Object<'py>> {
         let Self { reader, block, .. } = self;
         reader.clear();
+        let x = &named(core, x)?;
         reader.push(x)?;
         let mut score = |state: &Pipeline, event| {
             begin(state, event, block)?;
-            state.fill_one(block).or_raise()?;
+            state.complete(event, None, block).or_raise()?;
             answer(x.py(), &state.model, block.rows().row(0))
         };
         let state = core.state.read(x.py())?;
@@ -98,7 +114,6 @@ impl Room {
             return score(&state, &reader.list);
         }
         let mut blank = Pipeline::clone(&state);
-        drop(state);
         let sample = alone(x)?.list;
         blank.start(&sample).or_raise()?;
         blank.parts().or_raise()?.0.prime(&sample);
@@ -108,8 +123,8 @@ impl Room {
     #[inline(always)]
     fn learn(&mut self, core: &Core, x: &Object, y: Option<&Object>, weight: f64) -> PyResult<()> {
         if let Some(dict) = self.likely_plain(x) {
-            let state = &mut *core.state.write(x.py())?;
-            let learned = with_target(state.model.task(), y, |target| {
+            let learned = with_target(core.task, y, |target| {
+                let state = &mut *core.state.write(x.py())?;
                 self.in_place(state, dict, |state, event, block| {
                     state.learn_one(event, target, weight, block)
                 })
@@ -131,21 +146,23 @@ impl Room {
     ) -> PyResult<()> {
         let Self { reader, block, .. } = self;
         reader.clear();
+        let x = &named(core, x)?;
         reader.push(x)?;
         let mut learn = |state: &mut Pipeline, event, target: Target| {
             begin(state, event, block)?;
             state.learn_one(event, target, weight, block).or_raise()
         };
-        let mut state = core.state.write(x.py())?;
-        if state.is_started() {
-            return with_target(state.model.task(), y, |y| learn(&mut state, &reader.list, y));
-        }
-        drop(state);
-        let (sample, mut state) = (alone(x)?.list, core.state.write(x.py())?);
-        with_target(state.model.task(), y, |target| {
+        let sample = (!core.state.read(x.py())?.is_started()).then(|| alone(x)).transpose()?;
+        with_target(core.task, y, |target| {
+            let mut state = core.state.write(x.py())?;
+            let Some(DictReader { list: sample, .. }) =
+                sample.as_ref().filter(|_| !state.is_started())
+            else {
+                return learn(&mut state, &reader.list, target);
+            };
             let mut first = state.clone();
-            first.start_with_targets(&sample, target.columns()).or_raise()?;
-            learn(&mut first, &sample, target)?;
+            first.start_with_targets(sample, target.columns()).or_raise()?;
+            learn(&mut first, sample, target)?;
             if weight > 0.0 {
                 *state = first;
             }
@@ -159,22 +176,22 @@ impl Room {
 #[pyclass(frozen, subclass, extends = Events, module = "onepass._core")]
 pub struct RecordEvents {
     /// Taken out during a call, because another may begin before that ends.
-    room: UnderGil<Box<Room>>,
+    scratch: UnderGil<Box<Scratch>>,
 }
 
 impl RecordEvents {
-    /// Hands `work` the room and [`Events::core`].
+    /// Hands `work` the scratch and [`Events::core`].
     #[inline(always)]
     fn call<T>(
         this: &Bound<Self>,
         asked: &str,
-        work: impl FnOnce(&mut Room, &Core) -> PyResult<T>,
+        work: impl FnOnce(&mut Scratch, &Core) -> PyResult<T>,
     ) -> PyResult<T> {
         let (py, own) = (this.py(), this.get());
         let core = Events::core(this.as_super(), asked)?;
-        let mut room = own.room.replace(py, None).unwrap_or_default();
-        let outcome = work(&mut room, core.get());
-        own.room.replace(py, Some(room));
+        let mut scratch = own.scratch.replace(py, None).unwrap_or_default();
+        let outcome = work(&mut scratch, core.get());
+        own.scratch.replace(py, Some(scratch));
         outcome
     }
 }
@@ -184,7 +201,7 @@ impl RecordEvents {
     #[new]
     #[pyo3(signature = (*_args, **_kwargs))]
     fn new(_args: &Object, _kwargs: Option<&Object>) -> PyClassInitializer<Self> {
-        PyClassInitializer::from(Events::blank()).add_subclass(Self { room: UnderGil::empty() })
+        PyClassInitializer::from(Events::blank()).add_subclass(Self { scratch: UnderGil::empty() })
     }
 
     /// The output called `name` of a learner that has no classes.
@@ -195,24 +212,24 @@ impl RecordEvents {
         x: &Object<'py>,
     ) -> PyResult<Object<'py>> {
         let output = output(name)?;
-        Self::call(this, "_scoring", |room, core| {
-            room.score(core, x, |py, model, row| numbers(py, model, output, row))
+        Self::call(this, "_scoring", |scratch, core| {
+            scratch.score(core, x, |py, model, row| numbers(py, model, output, row))
         })
     }
 
     /// Learn from one record with weight `w`.
     #[pyo3(signature = (x, y = None, w = 1.0))]
     fn learn_one(this: &Bound<Self>, x: &Object, y: Option<&Object>, w: f64) -> PyResult<()> {
-        Self::call(this, "_learning", |room, core| room.learn(core, x, y, w))
+        Self::call(this, "_learning", |scratch, core| scratch.learn(core, x, y, w))
     }
 
     /// The class or value of one record. Works before anything is learned.
     fn predict_one<'py>(this: &Bound<'py, Self>, x: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::call(this, "_scoring", |room, core| room.score(core, x, prediction))
+        Self::call(this, "_scoring", |scratch, core| scratch.score(core, x, prediction))
     }
 
     /// The probability of each class, for one record. Works before anything is learned.
     fn predict_proba_one<'py>(this: &Bound<'py, Self>, x: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::call(this, "_scoring", |room, core| room.score(core, x, probabilities))
+        Self::call(this, "_scoring", |scratch, core| scratch.score(core, x, probabilities))
     }
 }

@@ -1,11 +1,13 @@
-//! The records of one call, block by block.
+//! The records of one call, block by block. Reading them may run Python code, so it is never done
+//! under a model's lock: a short call reads all first, and a long one works on a snapshot or a copy.
+
+use std::collections::VecDeque;
 
 use onepass_core::base::parallel;
 use onepass_core::data::dataset::Interrupt;
-use onepass_core::data::records::Records;
-use onepass_core::data::rows::Rows;
-use onepass_core::encode::{Encoded, Encoder};
-use onepass_core::model::pipeline::{Stream, Visit};
+use onepass_core::encode::Encoded;
+use onepass_core::model::pipeline::{AnyRecords, Pipeline, RecordStream};
+use onepass_core::model::{Answer, Scorer};
 use onepass_core::{Error, Result};
 use onepass_replay::source::{Block, Source, Step};
 use onepass_replay::with_records;
@@ -13,110 +15,168 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 
 use crate::dicts::DictReader;
-use crate::shared::HEAVY;
+use crate::model::Core;
+use crate::shared::{HEAVY, detached};
 use crate::sources;
 
 /// A list of up to this many records is read at once, which spares small calls a source's set-up.
 const SHORT_LIST: usize = 256;
 /// Enough blocks to be worth starting a thread for.
-const BLOCKS_PER_ROUND: usize = 8;
+const BLOCKS_PER_THREAD: usize = 8;
+/// About what a block takes in memory.
+const BLOCK_BYTES: usize = 512 << 10;
 
-pub enum RecordStream {
-    Short(Box<DictReader>),
-    Source(Box<Source>),
+#[derive(Default)]
+pub struct CallRecords {
+    /// A short list, and whether it has been handed on.
+    short: Option<(Box<DictReader>, bool)>,
+    /// Absent once it has ended or failed.
+    source: Option<Box<Source>>,
+    /// The blocks that have been read.
+    blocks: Vec<Block>,
+    /// Those of them that are still to be handed on.
+    ahead: VecDeque<usize>,
+    /// A fault in reading, which comes after any in the blocks before it.
+    fault: Option<Error>,
 }
 
-impl RecordStream {
+impl CallRecords {
     /// `x` is a list of records, or a tuple of the inputs that `onepass.inputs.sources` describes.
-    pub fn open(x: &Bound<PyAny>) -> PyResult<Self> {
-        let source = |inputs| Ok(Self::Source(Box::new(sources::open(inputs, "{}")?)));
-        let Ok(records) = x.cast::<PyList>() else { return source(x) };
-        if records.len() > SHORT_LIST {
-            return source(PyList::new(x.py(), [("dicts", x)])?.as_any());
-        }
-        let mut reader = DictReader::default();
-        for (row, record) in records.iter().enumerate() {
+    /// Reads up to so many `blocks` ahead.
+    fn open(x: &Bound<PyAny>, blocks: usize) -> PyResult<Self> {
+        let inputs = match x.cast::<PyList>() {
+            Ok(list) if list.len() <= SHORT_LIST => return Self::short(list),
+            Ok(_) => PyList::new(x.py(), [("dicts", x)])?.into_any(),
+            Err(_) => x.clone(),
+        };
+        let source = Some(Box::new(sources::open(&inputs, "{}")?));
+        let mut records = Self { source, ..Self::default() };
+        detached(x.py(), |_| {
+            records.read_ahead(blocks);
+            Ok(())
+        })?;
+        Ok(records)
+    }
+
+    fn short(list: &Bound<PyList>) -> PyResult<Self> {
+        let mut reader = Box::<DictReader>::default();
+        for (row, record) in list.iter().enumerate() {
             reader.push_at(&record, format_args!("row {row}"))?;
         }
-        Ok(Self::Short(Box::new(reader)))
+        Ok(Self { short: Some((reader, list.is_empty())), ..Self::default() })
     }
 
-    /// The number of values, as far as it is known.
-    pub fn size(&self) -> usize {
-        if let Self::Short(reader) = self { reader.list.cells() } else { HEAVY }
+    /// The number of values, if all the records have been read.
+    fn size(&self) -> Option<usize> {
+        let size = self.short.as_ref().map_or(HEAVY, |(reader, _)| reader.list.cells());
+        self.source.is_none().then_some(size)
     }
 
-    fn each_block(&mut self, visit: Visit) -> Result<()> {
-        let source = match self {
-            Self::Short(reader) if reader.list.is_empty() => return Ok(()),
-            Self::Short(reader) => return visit(&reader.list),
-            Self::Source(source) => source,
-        };
-        let mut block = Block::default();
-        while read(source, &mut block)? {
-            parse(&mut block)?;
-            with_records!(block, records => visit(records))?;
+    /// Reads up to `count` blocks, unless some are still waiting.
+    fn read_ahead(&mut self, count: usize) {
+        if !self.ahead.is_empty() {
+            return;
         }
-        Ok(())
+        while self.ahead.len() < count
+            && let Some(source) = &mut self.source
+        {
+            let next = self.ahead.len();
+            self.blocks.resize_with(self.blocks.len().max(next + 1), Block::default);
+            match source.read(&mut self.blocks[next]) {
+                Ok(Step::Idle) => {}
+                Ok(Step::Chunk) => self.ahead.push_back(next),
+                ending => (self.source, self.fault) = (None, ending.err()),
+            }
+        }
     }
 
-    /// Encodes the records for prediction, and joins what `work` appends for each block of rows.
-    /// The caller's thread reads some blocks at a time, which several threads then share.
-    pub fn predict<T: Send>(
+    /// Scores the records. Several threads share the blocks that the caller's thread has read.
+    pub fn score<T: Answer>(
         &mut self,
-        encoder: &Encoder,
+        pipeline: &Pipeline,
+        scorer: &Scorer<T>,
         interrupt: Interrupt,
-        work: impl Fn(Rows, &mut Vec<T>) -> Result<()> + Sync,
     ) -> Result<Vec<T>> {
         let mut all = Vec::new();
-        let Self::Source(source) = self else {
-            self.run(|stream| encoder.each_block(stream, |rows| work(rows, &mut all)))?;
-            return Ok(all);
-        };
-        let (threads, mut blocks, mut rooms) = (parallel::threads(), Vec::new(), Vec::new());
-        loop {
-            // A fault in reading comes after any in the blocks before it.
-            let (mut count, mut more) = (0, Ok(true));
-            while count < threads * BLOCKS_PER_ROUND && matches!(more, Ok(true)) {
-                blocks.resize_with(blocks.len().max(count + 1), Block::default);
-                more = read(source, &mut blocks[count]);
-                count += usize::from(matches!(more, Ok(true)));
-            }
-            let parts = blocks[..count].chunks_mut(count.div_ceil(threads).max(1));
-            rooms.resize_with(rooms.len().max(parts.len()), <(Encoded, Vec<T>)>::default);
-            parallel::each(parts.zip(&mut rooms), |(blocks, (encoded, out))| {
+        if let Some((reader, _)) = &self.short {
+            let mut encoded = Encoded::default();
+            pipeline.encode_checked(&reader.list, 0, &mut encoded)?;
+            return scorer.append(encoded.rows(), &mut all).map(|()| all);
+        }
+        let (threads, mut buffers) = (parallel::threads(), Vec::new());
+        while !self.ahead.is_empty() {
+            let count = self.ahead.drain(..).count();
+            let parts = self.blocks[..count].chunks_mut(count.div_ceil(threads));
+            buffers.resize_with(buffers.len().max(parts.len()), <(Encoded, Vec<T>)>::default);
+            parallel::each(parts.zip(&mut buffers), |(blocks, (encoded, out))| {
                 blocks.iter_mut().try_for_each(|block| {
                     interrupt()?;
                     parse(block)?;
-                    with_records!(block, records => encoder.transform(records, encoded));
-                    encoded.check(Some(block.place(0).number as usize))?;
-                    work(encoded.rows(), out)
+                    let first = block.place(0).number as usize;
+                    with_records!(block, records => pipeline.encode_checked(records, first, encoded))?;
+                    scorer.append(encoded.rows(), out)
                 })
             })?;
-            rooms.iter_mut().for_each(|(_, out)| all.append(out));
-            if !more? {
-                return Ok(all);
-            }
+            buffers.iter_mut().for_each(|(_, out)| all.append(out));
+            self.read_ahead(threads * BLOCKS_PER_THREAD);
         }
-    }
-
-    /// Hands `work` the blocks.
-    pub fn run<T>(&mut self, work: impl FnOnce(Stream) -> Result<T>) -> Result<T> {
-        work(&mut |visit| self.each_block(visit))
+        self.fault.take().map_or(Ok(all), Err)
     }
 }
 
-/// Fills `block`, unless the source has ended.
-fn read(source: &mut Source, block: &mut Block) -> Result<bool> {
-    loop {
-        match source.read(block)? {
-            Step::Idle => {}
-            step => return Ok(step == Step::Chunk),
+impl RecordStream for CallRecords {
+    fn next(&mut self) -> Result<Option<&dyn AnyRecords>> {
+        self.read_ahead(1);
+        if let Some((reader, is_used)) = &mut self.short {
+            return Ok((!std::mem::replace(is_used, true)).then_some(&reader.list));
         }
+        let Some(next) = self.ahead.pop_front() else {
+            return self.fault.take().map_or(Ok(None), Err);
+        };
+        let block = &mut self.blocks[next];
+        parse(block)?;
+        Ok(Some(with_records!(block, records => records)))
     }
 }
 
 fn parse(block: &mut Block) -> Result<()> {
     block.parse()?;
     block.bad_rows().first().map_or(Ok(()), |bad| Err(Error::Input(bad.to_string())))
+}
+
+impl Core {
+    /// Hands `work` the pipeline and the records `x`.
+    pub fn reading_records<T: Send>(
+        &self,
+        x: &Bound<PyAny>,
+        work: impl FnOnce(&Pipeline, &mut CallRecords, Interrupt) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let mut records = CallRecords::open(x, parallel::threads() * BLOCKS_PER_THREAD)?;
+        let (py, records) = (x.py(), &mut records);
+        match records.size() {
+            Some(size) => self.state.reading(py, size, |state, stop| work(state, records, stop)),
+            None => {
+                let snapshot = self.state.read(py)?;
+                detached(py, |interrupt| work(&snapshot, records, interrupt))
+            }
+        }
+    }
+
+    /// The same to change the pipeline. `work` is also told whether it has a copy.
+    pub fn writing_records(
+        &self,
+        x: &Bound<PyAny>,
+        work: impl FnOnce(&mut Pipeline, &mut CallRecords, Interrupt, bool) -> Result<()> + Send,
+    ) -> PyResult<()> {
+        // Past this, copying the model costs less than holding the records.
+        let blocks = BLOCKS_PER_THREAD.max(self.state.read(x.py())?.model.bytes() / BLOCK_BYTES);
+        let mut records = CallRecords::open(x, blocks)?;
+        let (py, records) = (x.py(), &mut records);
+        match records.size() {
+            Some(size) => {
+                self.state.writing(py, size, |state, stop| work(state, records, stop, false))
+            }
+            None => self.state.replacing(py, |copy, stop| work(copy, records, stop, true)),
+        }
+    }
 }

@@ -16,7 +16,7 @@ use pyo3::types::PyBytes;
 use crate::errors::OrRaise;
 use crate::model::Core;
 use crate::outputs::Outputs;
-use crate::shared::{HEAVY, detached};
+use crate::shared::detached;
 use crate::sources;
 use crate::values::{from_json, label_object, to_json};
 
@@ -221,7 +221,7 @@ fn replay_shard(log: Log, setup: &str, controls: &str, models: Named) -> PyResul
     let setup = from_json(setup)?;
     let controls = from_json(controls)?;
     let copy = |(name, core): (String, Bound<Core>)| {
-        Ok((name, core.get().state.reading(py, HEAVY, |state, _| Ok(state.clone()))?))
+        Ok((name, core.get().state.copying(py, |state| Ok(state.clone()))?))
     };
     let pipelines = models.into_iter().map(copy).collect::<PyResult<_>>()?;
     let work =

@@ -1,14 +1,21 @@
 //! State that Python threads share, and long calls that run without the GIL.
 //!
-//! No thread ever waits for a lock while it holds the GIL, so the two cannot deadlock.
+//! No thread waits for a lock while it holds the GIL, and none runs Python code or makes a Python
+//! object while it holds a lock. The one exception is a signal handler, which Ctrl-C needs.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use onepass_core::data::dataset::Interrupt;
 use onepass_core::{Error, Result};
-use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::{
+    MappedRwLockWriteGuard, Mutex, RwLock, RwLockReadGuard, RwLockUpgradableReadGuard,
+    RwLockWriteGuard,
+};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
@@ -16,6 +23,7 @@ use pyo3::types::IntoPyDict;
 use crate::errors::{OrRaise, exception};
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
 /// A call on fewer values keeps the GIL: getting it back can take longer than the work.
 const LIGHT_CALL: usize = 2048;
 /// The size to give for a call that is always long.
@@ -28,38 +36,106 @@ static FORKING: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static OWN_CALLS: Cell<usize> = const { Cell::new(0) });
 
-/// A value behind a lock: each call sees it whole.
-pub struct Shared<T>(RwLock<T>);
+/// A value that can be copied, memory permitting.
+pub trait TryClone: Sized + Send + Sync {
+    fn try_clone(&self) -> Result<Self>;
+}
 
-impl<T: Send + Sync> Shared<T> {
+/// A value behind a lock: each call sees it whole.
+pub struct Shared<T>(RwLock<Locked<T>>);
+
+struct Locked<T> {
+    /// A change goes to a copy while there are snapshots.
+    value: Arc<T>,
+    /// The process and the thread that are making the next value from a copy.
+    replacer: Option<(u32, ThreadId)>,
+}
+
+impl<T: TryClone> Shared<T> {
     pub fn new(value: T) -> Self {
-        Self(RwLock::new(value))
+        Self(RwLock::new(Locked { value: Arc::new(value), replacer: None }))
     }
 
-    /// For a short read that keeps the GIL.
+    /// The value of this moment. It holds no lock, but makes the next change cost a copy, so keep
+    /// it only briefly or for a long call.
     #[inline]
-    pub fn read(&self, py: Python) -> PyResult<RwLockReadGuard<'_, T>> {
+    pub fn read(&self, py: Python) -> PyResult<Arc<T>> {
+        Ok(self.lock_shared(py)?.value.clone())
+    }
+
+    #[inline]
+    fn lock_shared(&self, py: Python) -> PyResult<RwLockReadGuard<'_, Locked<T>>> {
         unless_forking(|| self.0.try_read()).map_or_else(|| locking(py, || self.0.read()), Ok)
     }
 
-    /// For a short change that keeps the GIL.
+    /// For a short change that keeps the GIL and stays in Rust.
     #[inline]
-    pub fn write(&self, py: Python) -> PyResult<RwLockWriteGuard<'_, T>> {
-        unless_forking(|| self.0.try_write()).map_or_else(|| locking(py, || self.0.write()), Ok)
+    pub fn write(&self, py: Python) -> PyResult<MappedRwLockWriteGuard<'_, T>> {
+        let locked = self.lock_exclusive(py)?;
+        let mut locked = match RwLockWriteGuard::try_map(locked, |own| Arc::get_mut(&mut own.value))
+        {
+            Ok(value) => return Ok(value),
+            Err(locked) => locked,
+        };
+        locked.value = Arc::new(locked.value.try_clone().or_raise()?);
+        Ok(RwLockWriteGuard::map(locked, |own| Arc::get_mut(&mut own.value).expect("it is new")))
     }
 
-    /// Reads in a call that works through `size` values.
+    #[inline]
+    fn lock_exclusive(&self, py: Python) -> PyResult<RwLockWriteGuard<'_, Locked<T>>> {
+        match unless_forking(|| self.0.try_write()).filter(|locked| locked.replacer.is_none()) {
+            Some(locked) => Ok(locked),
+            None => self.wait_for_exclusive(py),
+        }
+    }
+
+    #[cold]
+    fn wait_for_exclusive(&self, py: Python) -> PyResult<RwLockWriteGuard<'_, Locked<T>>> {
+        loop {
+            let mut locked = self.lock_after_saves(py)?;
+            // The child of a fork has only the thread that forked.
+            locked.replacer.take_if(|(process, _)| *process != std::process::id());
+            let Some((_, thread)) = locked.replacer else { return Ok(locked) };
+            drop(locked);
+            if thread == std::thread::current().id() {
+                return Err(PyRuntimeError::new_err(
+                    "a model cannot be changed by the records that it is learning from",
+                ));
+            }
+            py.detach(|| std::thread::sleep(POLL_INTERVAL));
+            py.check_signals()?;
+        }
+    }
+
+    /// Until it upgrades, a writer holds up no reader, so scores pass while it waits for a save.
+    fn lock_after_saves(&self, py: Python) -> PyResult<RwLockWriteGuard<'_, Locked<T>>> {
+        let wait = || RwLockUpgradableReadGuard::upgrade(self.0.upgradable_read());
+        unless_forking(|| self.0.try_write()).map_or_else(|| locking(py, wait), Ok)
+    }
+
+    /// Reads in a call that works through `size` values in Rust.
     pub fn reading<R: Send>(
         &self,
         py: Python,
         size: usize,
         work: impl FnOnce(&T, Interrupt) -> Result<R> + Send,
     ) -> PyResult<R> {
-        let guard = self.read(py)?;
-        holding(py, size, move |interrupt| work(&guard, interrupt))
+        let locked = self.lock_shared(py)?;
+        holding(py, size, move |interrupt| work(&locked.value, interrupt))
     }
 
-    /// Changes the value in a call that works through `size` values.
+    /// Reads all of the value, to save or copy it. Changes wait for that, and other reads do not.
+    pub fn copying<R: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&T) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        let locked = unless_forking(|| self.0.try_upgradable_read());
+        let locked = locked.map_or_else(|| locking(py, || self.0.upgradable_read()), Ok)?;
+        holding(py, HEAVY, move |_| work(&locked.value))
+    }
+
+    /// Changes the value in a call that works through `size` values in Rust.
     pub fn writing<R: Send>(
         &self,
         py: Python,
@@ -69,6 +145,30 @@ impl<T: Send + Sync> Shared<T> {
         let mut guard = self.write(py)?;
         // Moved in, so that the lock is free before this thread queues for the GIL.
         holding(py, size, move |interrupt| work(&mut guard, interrupt))
+    }
+
+    /// Changes a copy, in a long call that may run Python code, and then puts it in place. Until
+    /// then other changes wait, and reads see the value as it was.
+    pub fn replacing(
+        &self,
+        py: Python,
+        work: impl FnOnce(&mut T, Interrupt) -> Result<()> + Send,
+    ) -> PyResult<()> {
+        let old = {
+            let mut locked = self.lock_exclusive(py)?;
+            locked.replacer = Some((std::process::id(), std::thread::current().id()));
+            locked.value.clone()
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            detached(py, |interrupt| {
+                let mut new = old.try_clone()?;
+                work(&mut new, interrupt).map(|()| new)
+            })
+        }));
+        let mut locked = self.lock_after_saves(py)?;
+        locked.replacer = None;
+        locked.value = Arc::new(outcome.unwrap_or_else(|panic| resume_unwind(panic))?);
+        Ok(())
     }
 }
 
@@ -90,7 +190,7 @@ impl<T> UnderGil<T> {
 }
 
 /// Runs `work` on `size` values while this thread holds a shared lock.
-pub fn holding<R: Send>(
+fn holding<R: Send>(
     py: Python,
     size: usize,
     work: impl FnOnce(Interrupt) -> Result<R> + Send,
@@ -150,13 +250,13 @@ fn locking<G: Send>(py: Python, lock: impl FnOnce() -> G + Send) -> PyResult<G> 
 
 fn wait_while(py: Python, busy: impl Fn() -> bool) {
     while busy() {
-        py.detach(|| std::thread::sleep(Duration::from_micros(200)));
+        py.detach(|| std::thread::sleep(POLL_INTERVAL));
     }
 }
 
 /// Lets Python's signal handlers run now and then, and keeps what they raise.
 struct Signals {
-    caller: std::thread::ThreadId,
+    caller: ThreadId,
     last_check: Mutex<Instant>,
     raised: std::sync::OnceLock<PyErr>,
 }

@@ -9,3 +9,4 @@ pub mod record_list;
 pub mod records;
 pub mod rows;
 pub mod shuffle;
+pub mod supervision;

@@ -1,6 +1,7 @@
 //! Compact dense rows, whose places are given out in the order in which features arrive.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize, Serializer};
@@ -174,7 +175,7 @@ pub(super) struct Entry {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Places {
     #[serde(serialize_with = "in_order")]
-    given: FxHashMap<u64, u32>,
+    given: Arc<FxHashMap<u64, u32>>,
     pool_taken: u32,
     /// For each place in a row, how many codes it has given out.
     codes_taken: Vec<u32>,
@@ -270,7 +271,7 @@ impl Places {
     /// Makes the claims of a learned row lasting.
     pub fn grant(&mut self, claims: &Claims) {
         for &(entry, given) in claims {
-            self.given.insert(entry.key, given);
+            Arc::make_mut(&mut self.given).insert(entry.key, given);
             if let Place::Code(place) = entry.place {
                 self.codes_taken.resize(self.codes_taken.len().max(place as usize + 1), 0);
                 self.codes_taken[place as usize] = given + 1;

@@ -1,21 +1,17 @@
-//! Feeding a learner: a whole call, a block of a stream, or one event.
+//! Feeding a learner a block of a stream, or one event, while new classes may join.
 
 use std::ops::Range;
 
 use super::Model;
 use super::columns::Columns;
-use crate::base::memory;
 use crate::data::batch::{Batch, Example};
-use crate::data::dataset::{Dataset, DatasetBlock, check_weights};
 use crate::data::label::Label;
-use crate::data::rows::{Block, Matrix, Row, Rows, check_values};
+use crate::data::rows::{Row, check_values};
+use crate::data::supervision::check_weights;
 use crate::learn::abilities::{FusedValidation, WholeSetFitting};
 use crate::learn::learner::Output;
-use crate::learn::settings::{Call, Shape, Task};
+use crate::learn::settings::{Call, Task};
 use crate::{Error, Result};
-
-/// State up to this size is copied for rolling back, if that is cheaper than a checking pass.
-const ROLLBACK_BYTES: usize = 12 << 20;
 
 /// The target of one event.
 #[derive(Clone, Copy, Debug)]
@@ -37,114 +33,9 @@ impl Target<'_> {
     }
 }
 
-/// One row of predictions per row of input.
-#[derive(Clone, Debug, Default)]
-pub struct Predictions {
-    /// `columns` numbers per row.
-    pub values: Vec<f64>,
-    /// Numbers per row.
-    pub columns: usize,
-}
-
 impl Model {
-    /// Learns from all of `data`, or refuses it and changes nothing.
-    ///
-    /// `declared` classes are announced first. With `before`, each row is predicted before it is
-    /// learned; a classifier's columns are then its classes at the end of the call.
-    /// An interrupt can leave the rows before it learned.
-    pub fn learn(
-        &mut self,
-        call: Call,
-        data: Dataset,
-        declared: &[Label],
-        before: Option<&mut Predictions>,
-    ) -> Result<()> {
-        let cheap_to_copy = self.bytes() <= ROLLBACK_BYTES.min(data.matrix.entries());
-        let snapshot =
-            (cheap_to_copy || call == Call::Fit).then(|| self.try_clone()).transpose()?;
-        let outcome = self.learn_call(call, data, declared, before, snapshot.is_some());
-        if let (Err(_), Some(snapshot)) = (&outcome, snapshot) {
-            *self = snapshot;
-        }
-        outcome
-    }
-
-    fn learn_call(
-        &mut self,
-        call: Call,
-        mut data: Dataset,
-        declared: &[Label],
-        before: Option<&mut Predictions>,
-        can_roll_back: bool,
-    ) -> Result<()> {
-        if call == Call::PartialFit {
-            self.spec.check_streams()?;
-        }
-        let matrix = data.matrix;
-        let plain = self.plain_shape(matrix.width(), matrix.precision());
-        self.start(Shape { targets: data.target_len(), ..plain })?;
-        self.check_thawed()?;
-        let whole = self.settings().feeding().takes_whole(call) && before.is_none();
-
-        let (mut classes, mut found) = (self.classes.clone(), Vec::new());
-        if self.task() == Task::Classification {
-            declared.iter().try_for_each(|label| classes.insert(label).map(drop))?;
-            found = data.find_classes(&mut classes)?;
-            let all = call == Call::Fit || !declared.is_empty();
-            self.check_classes(classes.labels().len(), call, classes.labels(), all)?;
-            data.code_classes(&found, |label| classes.labels().partition_point(|l| l < label));
-        }
-        let labels = classes.labels();
-
-        let mut room = DatasetBlock::default();
-        if call == Call::PartialFit && !matrix.is_empty() {
-            self.check_stream()?;
-        }
-        if whole || !can_roll_back {
-            self.check_all(&data, &mut room)?;
-        }
-        if call == Call::Fit && !data.has_a_weighted_row() {
-            return Err(Error::Input(
-                "fit needs at least one row whose weight is above zero".into(),
-            ));
-        }
-        for label in labels {
-            if call == Call::Fit || whole || declared.contains(label) {
-                self.add_class(label)?;
-            }
-        }
-        if whole {
-            data.code_classes(&found, |label| self.classes.slot(label).unwrap_or_default());
-            let fitting = self.learner_mut()?.ability_mut::<dyn WholeSetFitting>();
-            let cause = || Error::Unsupported("this learner takes rows one at a time".into());
-            fitting.ok_or_else(cause)?.learn_whole(call, &data)?;
-            self.rows_learned += matrix.len() as u64;
-            return Ok(());
-        }
-
-        let (out, columns): (&mut [f64], _) = match before {
-            None => (&mut [], 0),
-            Some(before) => {
-                before.columns = self.columns(Output::of_step(self.settings()), labels.len())?;
-                before.values = memory::filled(0.0, matrix.len() * before.columns)?;
-                (&mut before.values, before.columns)
-            }
-        };
-        let fused = self.started()?.learner.ability::<dyn FusedValidation>();
-        let validates = fused.is_some_and(|learner| learner.validates(matrix, true));
-        for rows in matrix.blocks(0..matrix.len()) {
-            (data.interrupt)()?;
-            let batch = data.read(rows.clone(), &mut room, !validates)?;
-            self.started()?.learner.check_rows(batch.rows, rows.start)?;
-            let out = &mut out[rows.start * columns..rows.end * columns];
-            let check = || check_after_all(matrix, rows.clone(), batch.rows);
-            self.learn_rows(batch, labels, out, validates.then_some(&check))?;
-        }
-        Ok(())
-    }
-
     #[inline]
-    fn check_stream(&self) -> Result<()> {
+    pub(super) fn check_stream(&self) -> Result<()> {
         self.spec.check_streams()?;
         let Some(obstacle) = self.settings().stream_obstacle() else { return Ok(()) };
         let Some(learner) = self.learner() else { return Ok(()) };
@@ -152,13 +43,6 @@ impl Model {
             Some(fitting) if fitting.has_cleared_obstacle() => Ok(()),
             _ => Err(Error::Parameter(obstacle.into())),
         }
-    }
-
-    fn check_all(&self, data: &Dataset, room: &mut DatasetBlock) -> Result<()> {
-        data.matrix.blocks(0..data.matrix.len()).try_for_each(|rows| {
-            (data.interrupt)()?;
-            self.started()?.learner.check_rows(data.block(rows.clone(), room)?.rows, rows.start)
-        })
     }
 
     /// Announces a class, if it is new, and returns its slot.
@@ -195,7 +79,7 @@ impl Model {
     }
 
     /// Rows that are `unchecked` come with their check, to be run if the learner cannot validate them.
-    fn learn_rows(
+    pub(super) fn learn_rows(
         &mut self,
         batch: Batch,
         labels: &[Label],
@@ -226,7 +110,8 @@ impl Model {
                 let rows = start..end.max(start + 1);
                 if columns > 0 {
                     let out = &mut before[part(&rows)];
-                    self.predict_block(output, batch.rows.slice(rows.clone()), labels, out)?;
+                    self.scorer(Some(output), labels)?
+                        .write(batch.rows.slice(rows.clone()), out)?;
                 }
                 if !skipped(&start) {
                     slots[code(start)] = self.add_class(&labels[code(start)])? as f64;
@@ -327,14 +212,5 @@ impl Model {
             self.rows_learned += 1;
         }
         Ok(())
-    }
-}
-
-/// Checks the `rows` of `matrix`, which were read unchecked as `block`.
-fn check_after_all(matrix: &Matrix, rows: Range<usize>, block: Rows) -> Result<()> {
-    match block {
-        Rows::Dense32(block) => check_values("X", block.values, rows.start, Some(block.width)),
-        Rows::Dense64(block) => check_values("X", block.values, rows.start, Some(block.width)),
-        _ => matrix.block(rows, &mut Block::default()).map(drop),
     }
 }

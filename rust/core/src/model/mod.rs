@@ -1,5 +1,6 @@
 //! A learner with what every learner needs around it: checks, classes and whole-call semantics.
 
+mod call;
 mod columns;
 mod learn;
 mod log_options;
@@ -20,9 +21,11 @@ use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Call, Checked, Settings, Shape, Spec, Task};
 use crate::learn::value::Value;
 use crate::{Error, Result};
-pub use learn::{Predictions, Target};
+pub use call::{LearnCall, MatrixRows, Predictions, RowBlock, RowStream};
+pub use learn::Target;
 pub use log_options::LogOptions;
 pub use predict::append_room;
+pub use scorer::{Answer, Scorer};
 
 /// The part of a model that exists once the first rows have given it a shape.
 #[derive(Clone, Serialize, Deserialize)]
@@ -201,8 +204,9 @@ impl Model {
             return Ok(());
         }
         let changed = Checked::try_from(spec)?;
-        if let Some(started) = &mut self.started
-            && !started.learner.retune(&*changed.settings)?
+        let adopts = |started: &mut Started| started.learner.retune(&*changed.settings);
+        if changed.settings.task() != self.task()
+            || !self.started.as_mut().map_or(Ok(true), adopts)?
         {
             return Err(Error::Parameter(format!(
                 "{} cannot go on learning with these changed parameters; \

@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Pipeline, Stream};
+use super::{Pipeline, RecordStream};
 use crate::data::label::Label;
 use crate::data::records::Records;
 use crate::encode::{Encoded, Feature, HIDDEN};
@@ -114,13 +114,17 @@ impl Pipeline {
     }
 
     /// Names those of `features` that have no name and occur in `stream`.
-    pub fn find_names(&self, features: &mut [Weighted], stream: Stream) -> Result<()> {
+    pub fn find_names(
+        &self,
+        features: &mut [Weighted],
+        stream: &mut dyn RecordStream,
+    ) -> Result<()> {
         let (encoder, mut encoded) = (self.encoder()?, Encoded::default());
         let unnamed = features.iter_mut().filter(|found| {
             found.name == format!("#{}", found.index) || found.name.contains(HIDDEN)
         });
         let mut unnamed: FxHashMap<_, _> = unnamed.map(|found| (found.index, found)).collect();
-        stream(&mut |block| {
+        while let Some(block) = stream.next()? {
             block.transform(encoder, &mut encoded);
             for record in 0..block.count() {
                 let mut wanted = false;
@@ -137,8 +141,8 @@ impl Pipeline {
                     }
                 }
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     /// The features of one record and their weights. With `in_score`, the weights are those

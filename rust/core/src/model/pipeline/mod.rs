@@ -1,7 +1,7 @@
 //! What a model file holds.
 
-mod calls;
 mod explain;
+mod records;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +11,8 @@ use crate::encode::{Encoder, EncoderSettings};
 use crate::learn::settings::Task;
 use crate::model::Model;
 use crate::{Error, Result};
-pub use calls::{AnyRecords, Stream, Visit};
 pub use explain::{Explanation, Weighted};
+pub use records::{AnyRecords, RecordStream};
 
 /// A model, and the encoder in front of it if it takes raw records.
 #[derive(Clone, Serialize, Deserialize)]

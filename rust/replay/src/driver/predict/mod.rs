@@ -128,7 +128,7 @@ impl<'a> Scorer<'a> {
         }
         predictions.resize(block.len() * self.columns, 0.0);
         let output = Output::of_step(self.model.settings());
-        self.model.predict_block(output, encoded.rows(), &self.classes, predictions)?;
+        self.model.scorer(Some(output), &self.classes)?.write(encoded.rows(), predictions)?;
 
         text.clear();
         labels.bad.sort_by_key(|bad| bad.record);

@@ -1,0 +1,231 @@
+//! Calls on raw records. Each succeeds whole, or changes neither encoder nor learner.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::Pipeline;
+use crate::data::dataset::Interrupt;
+use crate::data::record_list::RecordList;
+use crate::data::records::Records;
+use crate::data::supervision::Supervision;
+use crate::encode::{Encoded, Encoder, SAMPLE_ROWS};
+use crate::learn::learner::Learner;
+use crate::learn::settings::Shape;
+use crate::model::{LearnCall, Model, RowBlock, RowStream, Target};
+use crate::{Error, Result};
+
+/// A block of [`Records`] of any type.
+pub trait AnyRecords {
+    /// The number of records.
+    fn count(&self) -> usize;
+    /// [`Encoder::learn`].
+    fn learn(&self, encoder: &mut Encoder, out: &mut Encoded, weights: Option<&[f64]>);
+    /// [`Encoder::transform`].
+    fn transform(&self, encoder: &Encoder, out: &mut Encoded);
+    /// [`Pipeline::encode_checked`].
+    fn encode_checked(&self, pipeline: &Pipeline, first: usize, out: &mut Encoded) -> Result<()>;
+    /// [`RecordList::extend_from`].
+    fn copy_to(&self, list: &mut RecordList, records: Range<usize>);
+}
+
+impl<R: Records> AnyRecords for R {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn learn(&self, encoder: &mut Encoder, out: &mut Encoded, weights: Option<&[f64]>) {
+        encoder.learn(self, out, weights);
+    }
+
+    fn transform(&self, encoder: &Encoder, out: &mut Encoded) {
+        encoder.transform(self, out);
+    }
+
+    fn encode_checked(&self, pipeline: &Pipeline, first: usize, out: &mut Encoded) -> Result<()> {
+        pipeline.encode_checked(self, first, out)
+    }
+
+    fn copy_to(&self, list: &mut RecordList, records: Range<usize>) {
+        list.declare(self.fields());
+        list.extend_from(self, records, usize::MAX);
+    }
+}
+
+/// The records of a call, a block at a time.
+pub trait RecordStream {
+    /// The next block.
+    fn next(&mut self) -> Result<Option<&dyn AnyRecords>>;
+}
+
+/// Records on their way to a learner, through a copy of its encoder.
+struct EncodedRows<'a> {
+    encoder: Encoder,
+    records: &'a mut dyn RecordStream,
+    /// Blocks that were encoded before they were asked for.
+    ahead: VecDeque<Encoded>,
+    current: Encoded,
+    /// The records so far.
+    count: usize,
+}
+
+impl<'a> EncodedRows<'a> {
+    fn new(encoder: &Encoder, records: &'a mut dyn RecordStream) -> Self {
+        let (ahead, current, count) = Default::default();
+        Self { encoder: encoder.clone(), records, ahead, current, count }
+    }
+
+    /// Starts the encoder on the leading records that have weight, if there are any.
+    fn start(&mut self, supervision: &Supervision) -> Result<()> {
+        let (mut head, mut sample) = (RecordList::default(), RecordList::default());
+        let mut weights = Vec::new();
+        while sample.len() < SAMPLE_ROWS
+            && let Some(block) = self.records.next()?
+        {
+            let rows = advance(&mut self.count, block.count(), supervision)?;
+            block.copy_to(&mut head, 0..rows.len());
+            let weights = supervision.weights(rows.clone(), &mut weights)?;
+            let counts =
+                |row: &usize| weights.is_none_or(|weights| weights[row - rows.start] > 0.0);
+            let wanted = rows.clone().filter(counts).take(SAMPLE_ROWS - sample.len());
+            sample.declare(head.fields());
+            sample.extend_from(&head, wanted, usize::MAX);
+        }
+        if sample.is_empty() {
+            return supervision.check_len(self.count);
+        }
+        self.encoder.start(&sample)?;
+        let mut block = Encoded::default();
+        self.encoder.learn(&head, &mut block, supervision.weights(0..head.len(), &mut weights)?);
+        block.check(Some(0))?;
+        self.ahead.push_back(block);
+        Ok(())
+    }
+
+    /// Encodes the next block as the current one, or returns false at the end.
+    fn encode(&mut self, supervision: &Supervision) -> Result<bool> {
+        let Some(block) = self.records.next()? else {
+            return supervision.check_len(self.count).map(|()| false);
+        };
+        let (rows, mut weights) =
+            (advance(&mut self.count, block.count(), supervision)?, Vec::new());
+        let weights = supervision.weights(rows.clone(), &mut weights)?;
+        block.learn(&mut self.encoder, &mut self.current, weights);
+        self.current.check(Some(rows.start)).map(|()| true)
+    }
+}
+
+/// Adds `len` records to `count` and returns their numbers, unless the targets have ended.
+fn advance(count: &mut usize, len: usize, supervision: &Supervision) -> Result<Range<usize>> {
+    *count += len;
+    match supervision.rows() {
+        Some(rows) if *count > rows => Err(Error::Input(format!(
+            "inconsistent numbers of samples: X has at least {count} records, and y or \
+             sample_weight has {rows}"
+        ))),
+        _ => Ok(*count - len..*count),
+    }
+}
+
+impl RowStream for EncodedRows<'_> {
+    fn shape(&mut self, _: &Model, supervision: &Supervision) -> Result<Option<Shape>> {
+        if !self.encoder.is_started() {
+            self.start(supervision)?;
+        }
+        Ok(self.encoder.is_started().then(|| self.encoder.shape(supervision.target_len())))
+    }
+
+    fn check_ahead(&mut self, learner: &dyn Learner, supervision: &Supervision) -> Result<bool> {
+        let mut bytes = 0;
+        while self.encode(supervision)? {
+            let is_over_budget = bytes > learner.bytes();
+            bytes += self.current.bytes();
+            self.ahead.push_back(std::mem::take(&mut self.current));
+            if is_over_budget {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn next(&mut self, _: &dyn Learner, supervision: &Supervision) -> Result<Option<RowBlock<'_>>> {
+        match self.ahead.pop_front() {
+            Some(block) => self.current = block,
+            None if self.encode(supervision)? => {}
+            None => return Ok(None),
+        }
+        Ok(Some(RowBlock { rows: self.current.rows(), unchecked: None }))
+    }
+}
+
+impl Pipeline {
+    /// [`Model::learn`] in one pass over raw records.
+    pub fn learn(&mut self, records: &mut dyn RecordStream, call: LearnCall) -> Result<()> {
+        let mut rows = EncodedRows::new(self.encoder()?, records);
+        self.model.learn(&mut rows, call)?;
+        self.encoder = Some(rows.encoder);
+        Ok(())
+    }
+
+    /// Lets the encoder alone learn from the records.
+    pub fn learn_encoder(
+        &mut self,
+        records: &mut dyn RecordStream,
+        supervision: &Supervision,
+        interrupt: Interrupt,
+    ) -> Result<()> {
+        let mut rows = EncodedRows::new(self.encoder()?, records);
+        rows.shape(&self.model, supervision)?;
+        while rows.encode(supervision)? {
+            interrupt()?;
+        }
+        self.encoder = Some(rows.encoder);
+        Ok(())
+    }
+
+    /// Encodes records that are to be scored, or refuses them if they are not of the kind that
+    /// was learned from. `first` is the row at which they begin.
+    #[inline]
+    pub fn encode_checked(
+        &self,
+        records: &impl Records,
+        first: usize,
+        block: &mut Encoded,
+    ) -> Result<()> {
+        let encoder = self.encoder()?;
+        records.header().map_or(Ok(()), |header| encoder.check_table(header))?;
+        encoder.encode(records, block);
+        self.complete(records, Some(first), block)
+    }
+
+    /// Learns the only record of a started pipeline's `event`, which [`Encoder::encode`] has just
+    /// begun in `block`.
+    #[inline]
+    pub fn learn_one(
+        &mut self,
+        event: &impl Records,
+        target: Target,
+        weight: f64,
+        block: &mut Encoded,
+    ) -> Result<()> {
+        let (encoder, model) = self.parts()?;
+        // All that the model could refuse, before the encoder changes.
+        let slot = model.check_event(target, weight)?;
+        encoder.commit(event, block, (weight == 0.0).then_some(&[0.0]));
+        block.check(None)?;
+        model.learn_event(block.rows().row(0), target, slot, weight)
+    }
+
+    /// Completes for prediction the rows that [`Encoder::encode`] has just begun in `block`.
+    #[inline]
+    pub fn complete(
+        &self,
+        records: &impl Records,
+        first: Option<usize>,
+        block: &mut Encoded,
+    ) -> Result<()> {
+        let encoder = self.encoder()?;
+        encoder.fill(block);
+        encoder.refuse_unknown(records, block, self.model.rows_learned());
+        block.check(first)
+    }
+}
