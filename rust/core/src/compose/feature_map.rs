@@ -83,7 +83,14 @@ impl Settings for ApproximationSettings {
             self.features.settings.build(&Shape { targets: 0, ..shape.clone() }, seed)?;
         let width = features.columns(Output::Transform);
         let (precision, categorical) = (Precision::Double, Vec::new());
-        let mapped = Shape { width, inputs: width, targets: shape.targets, precision, categorical };
+        let mapped = Shape {
+            width,
+            inputs: width,
+            targets: shape.targets,
+            precision,
+            categorical,
+            views: None,
+        };
         let estimator = self.estimator.settings.build(&mapped, seed.wrapping_add(1))?;
         Ok(Box::new(Approximation { features, estimator, mapped: Vec::new() }))
     }

@@ -10,3 +10,4 @@ pub mod records;
 pub mod rows;
 pub mod shuffle;
 pub mod supervision;
+pub mod views;

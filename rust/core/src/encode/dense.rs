@@ -34,15 +34,15 @@ pub(super) struct Geometry {
     inputs: u32,
     numbers_taken: u32,
     codes_taken: u32,
+    /// In place of all that, for rows with views, how many fields have been numbered.
+    #[serde(default)]
+    fields: u32,
 }
 
 impl Geometry {
     /// Sizes are rounded up and rest on the number of columns, not on their values, so that one
     /// record gives the same width as a thousand.
     pub fn new(schema: &Schema, sample: &impl Records) -> Result<Self> {
-        if !schema.is_dense() {
-            return Ok(Self::default());
-        }
         let count = |kind| schema.columns().iter().filter(|column| column.kind == kind).count();
         let [numeric, categorical, text, times] =
             [Kind::Number, Kind::Category, Kind::Text, Kind::Time].map(|kind| count(Some(kind)));
@@ -115,6 +115,10 @@ impl Geometry {
         let codes = if column.kind == Some(Kind::Time) { 2 } else { 1 };
         match column.kind {
             Some(Kind::Vector) => Ok(None),
+            _ if layout == Layout::Views => Ok(column.place.or_else(|| {
+                self.fields += 1;
+                Some(self.fields - 1)
+            })),
             Some(Kind::Number) if self.numbers_taken < self.numbers => {
                 self.numbers_taken += 1;
                 Ok(Some(self.numbers_taken - 1))

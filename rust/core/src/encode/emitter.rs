@@ -53,6 +53,8 @@ pub(super) struct Term {
     pub key: u64,
     pub value: f64,
     pub role: Role,
+    /// For a number, an hour or a weekday, that quantity.
+    pub quantity: f32,
     pub column: u32,
     /// The column's own place in a row, if the layout gives it one.
     pub place: Option<u32>,
@@ -125,8 +127,13 @@ impl Field {
             Value::Time(wall) => {
                 let [hour, weekday] = time::hour_and_weekday(wall);
                 let key = |tag, number| keys::tagged(self.salts.seed, tag, number);
-                sink.put(self.term(Role::Hour, key(Tag::Hour, hour), 1.0), true);
-                sink.put(self.term(Role::Weekday, key(Tag::Weekday, weekday), 1.0), true);
+                let of_day = self.term(Role::Hour, key(Tag::Hour, hour), 1.0);
+                let of_week = self.term(Role::Weekday, key(Tag::Weekday, weekday), 1.0);
+                sink.put(
+                    Term { quantity: wall.rem_euclid(86_400) as f32 / 3600.0, ..of_day },
+                    true,
+                );
+                sink.put(Term { quantity: weekday as f32, ..of_week }, true);
             }
             Value::Feature(key, value) => sink.put(self.term(Role::Feature, key, value), true),
             Value::Stray(key) => sink.put(self.term(Role::Stray, key, 1.0), true),
@@ -180,7 +187,15 @@ impl Field {
 
     #[inline(always)]
     fn term(&self, role: Role, key: u64, value: f64) -> Term {
-        Term { key, value, role, column: self.column, place: self.place, crosses: true }
+        Term {
+            key,
+            value,
+            role,
+            quantity: value as f32,
+            column: self.column,
+            place: self.place,
+            crosses: true,
+        }
     }
 
     pub fn is_missing(&self, cell: Cell) -> bool {
@@ -192,7 +207,15 @@ impl Term {
     /// The indicator that a column has no value.
     #[inline(always)]
     pub fn missing(column: u32, key: u64) -> Self {
-        Self { key, value: 1.0, role: Role::Missing, column, place: None, crosses: false }
+        Self {
+            key,
+            value: 1.0,
+            role: Role::Missing,
+            quantity: 0.0,
+            column,
+            place: None,
+            crosses: false,
+        }
     }
 }
 

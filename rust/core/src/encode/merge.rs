@@ -26,10 +26,10 @@ impl Encoder {
             return Ok(());
         }
         let mut merged = self.clone();
-        if self.schema.is_dense() && !self.lays_out_like(other) {
+        if self.schema.has_places() && !self.lays_out_like(other) {
             if !other.lays_out_like(self) {
                 return refuse(
-                    "their dense rows hold columns or categories in different places; start all \
+                    "their rows hold columns or categories in different places; start all \
                      from one pipeline that has seen them"
                         .into(),
                 );

@@ -38,6 +38,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::records::Records;
 use crate::data::rows::Precision;
+use crate::data::views::Views;
 use crate::learn::settings::{Layout, Shape};
 use crate::{Error, Result};
 pub use column::Kind;
@@ -169,10 +170,10 @@ impl Encoder {
 
     /// The shape of its rows, once started, beside `targets` numbers per target.
     pub fn shape(&self, targets: usize) -> Shape {
-        let geometry = self.schema.declared.geometry;
+        let (geometry, views) = (self.schema.declared.geometry, self.schema.views());
         let (width, precision) = match self.schema.is_dense() {
             true => (geometry.width(), Precision::Double),
-            false => (1 << self.settings().bits, Precision::Single),
+            false => (views.map_or(1 << self.settings().bits, Views::width), Precision::Single),
         };
         let coded = if self.layout() == Layout::Coded { width } else { 0 };
         let categorical = (0..coded).map(|place| geometry.holds_codes(place)).collect();
@@ -183,7 +184,7 @@ impl Encoder {
             }
             _ => geometry.inputs().unwrap_or(width),
         };
-        Shape { width, inputs, targets, precision, categorical }
+        Shape { width, inputs, targets, precision, categorical, views }
     }
 
     /// Each column that has a type, by name.

@@ -226,7 +226,9 @@ impl Encoder {
                 continue;
             }
             self.names.debt = self.names.debt.saturating_sub(cost);
-            if self.names.debt < PRICE * BURST && self.names.lacks_any(block.rows().row(record)) {
+            if self.names.debt < PRICE * BURST
+                && self.names.lacks_any(self.named_part(block, record))
+            {
                 self.names.debt += PRICE * cost;
                 let mut alone = block.naming.take().unwrap_or_default();
                 self.encode_alone(records, record, &mut alone);
@@ -235,11 +237,20 @@ impl Encoder {
                     let schema = self.schema();
                     let namer = Namer::new(&schema, records, record, &alone);
                     // Encoding it again may give features that its own row did not have.
-                    let row = (grew || block.width > 0).then(|| block.rows().row(record));
+                    let row = (grew || block.width > 0).then(|| self.named_part(block, record));
                     self.name_record(&namer, &alone, row);
                 }
                 block.naming = Some(alone);
             }
+        }
+    }
+
+    /// A record's row, without the views whose entries have no names.
+    #[inline(always)]
+    fn named_part<'a>(&self, block: &'a Encoded, record: usize) -> Row<'a> {
+        match (block.rows().row(record), self.schema.views()) {
+            (Row::Sparse32(row), Some(views)) => Row::Sparse32(views.split(row).hashed),
+            (row, _) => row,
         }
     }
 

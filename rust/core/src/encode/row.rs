@@ -186,7 +186,7 @@ impl Schema {
         let has_negative =
             |end: usize| entries.values[start..end].iter().fold(false, |any, &x| any | (x < 0.0));
         match end.filter(|&end| !(takes_counts && has_negative(end))) {
-            Some(end) if buffer.terms.is_empty() => entries.starts.push(end as u32),
+            Some(end) if buffer.terms.is_empty() => entries.end_row(end),
             Some(end) => self.finish_row(record, end, out),
             None => {
                 out.truncate(record);
@@ -243,7 +243,7 @@ impl Schema {
             sink.end()
         });
         entries.factors = factors;
-        entries.starts.push(end as u32);
+        entries.end_row(end);
     }
 }
 

@@ -11,6 +11,7 @@ use super::field::{Action, Field};
 use super::infer::{self, Evidence};
 use super::{EncoderSettings, Numeric, SAMPLE_ROWS, cells, keys};
 use crate::data::records::{Cell, Records, new_version};
+use crate::data::views::Views;
 use crate::learn::settings::Layout;
 use crate::{Error, Result};
 
@@ -105,6 +106,17 @@ impl Schema {
         matches!(self.declared.layout, Layout::OneHot | Layout::Unscaled | Layout::Coded)
     }
 
+    /// Whether columns have places of their own: in a dense row, or as numbered fields.
+    pub(super) fn has_places(&self) -> bool {
+        self.is_dense() || self.views().is_some()
+    }
+
+    #[inline]
+    pub(super) fn views(&self) -> Option<Views> {
+        let hashed_width = 1 << self.settings().bits;
+        (self.declared.layout == Layout::Views).then_some(Views { hashed_width })
+    }
+
     /// Whether a missing number stands at its column's mean, though numbers are not scaled.
     #[inline]
     pub(super) fn fills_with_means(&self) -> bool {
@@ -197,8 +209,16 @@ impl Schema {
         }
         self.check_count(&drafts).map_err(Error::TooLarge)?;
         drafts.sort_by(|a, b| a.name.cmp(&b.name));
-        drafts.into_iter().for_each(|column| self.store(column));
-        self.declared.geometry = Geometry::new(self, sample)?;
+        // Fields are numbered now, so that shards whose first rows have other gaps still agree.
+        let mut geometry = Geometry::default();
+        for mut column in drafts {
+            if self.views().is_some() && column.kind != Some(Kind::Ignored) {
+                column.place = geometry.admit(&column, Layout::Views).map_err(Error::TooLarge)?;
+            }
+            self.store(column);
+        }
+        self.declared.geometry =
+            if self.is_dense() { Geometry::new(self, sample)? } else { geometry };
         self.declared.header = sample.header().unwrap_or_default().to_vec();
         Ok(())
     }
@@ -229,13 +249,14 @@ impl Schema {
         changed.dedup();
 
         let (mut geometry, mut watched) = (self.declared.geometry, self.watched.len());
-        let watches = self.declared.layout == Layout::Hashed && self.numeric() != Numeric::Raw;
+        let watches = matches!(self.declared.layout, Layout::Hashed | Layout::Views)
+            && self.numeric() != Numeric::Raw;
         let mut drafts = Vec::new();
         for field in &changed {
             let mut column = self.draft(&fields[*field]);
             if column.active {
                 (column.kind, column.may_be_hex) = (Some(Kind::Category), false);
-                column.place = None;
+                column.place = column.place.filter(|_| !self.is_dense());
             } else {
                 found.entry(*field).or_default().settle(&mut column, self)?;
                 column.active = true;
@@ -248,7 +269,7 @@ impl Schema {
             drafts.push(column);
             drafts.extend(items);
         }
-        for column in drafts.iter_mut().filter(|_| self.is_dense()) {
+        for column in drafts.iter_mut().filter(|_| self.has_places()) {
             column.place = geometry.admit(column, self.declared.layout)?;
         }
         self.check_count(&drafts)?;

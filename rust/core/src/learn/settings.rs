@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::label::Label;
 use crate::data::rows::{MAX_MAGNITUDE, Precision};
+use crate::data::views::Views;
 use crate::learn::learner::{Learner, Output};
 use crate::{Error, Result};
 
@@ -39,6 +40,8 @@ pub enum Layout {
     /// Dense rows with one value per column: a number as it is, or a category's code from 0.
     /// NaN marks a missing value.
     Coded,
+    /// `Hashed` rows that go on with the event's other [`Views`].
+    Views,
 }
 
 /// Which call is feeding a learner.
@@ -85,6 +88,18 @@ pub struct Shape {
     pub precision: Precision,
     /// For [`Layout::Coded`] rows, which columns hold category codes; otherwise empty.
     pub categorical: Vec<bool>,
+    /// For [`Layout::Views`] rows, where each view lies.
+    #[serde(default)]
+    pub views: Option<Views>,
+}
+
+impl Shape {
+    /// The shape of the hashed view alone, or this one if rows have no views.
+    pub fn hashed(&self) -> Self {
+        let Some(views) = self.views else { return self.clone() };
+        let width = views.hashed_width as usize;
+        Self { width, inputs: width, views: None, ..self.clone() }
+    }
 }
 
 /// The parameters of one public learner, and what follows from them before any row is seen.

@@ -160,7 +160,7 @@ impl Model {
     /// The shape of plain rows of `width` with the usual number of targets.
     pub fn plain_shape(&self, width: usize, precision: Precision) -> Shape {
         let targets = usize::from(self.task() != Task::Unsupervised);
-        Shape { width, inputs: width, targets, precision, categorical: Vec::new() }
+        Shape { width, inputs: width, targets, precision, categorical: Vec::new(), views: None }
     }
 
     /// Refuses rows of another width than the first ones had.

@@ -85,7 +85,7 @@ impl Pipeline {
             linear.shown(&raw).enumerate().fold((0, 0.0), larger)
         };
         let (mut best, mut floor) = (BinaryHeap::new(), 0);
-        for index in 0..self.model.shape().map_or(0, |shape| shape.width) {
+        for index in 0..self.model.shape().map_or(0, |shape| shape.hashed().width) {
             let size = strongest(index).1.abs().to_bits();
             if size > floor {
                 best.push((Reverse(size), index));
