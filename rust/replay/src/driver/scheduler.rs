@@ -211,7 +211,9 @@ impl<B: Sync> Workers<'_, '_, '_, B> {
         while state.has_work() {
             // Going on with the same stage keeps a model's weights in one core's cache.
             let again = self.ready(&state).find(|task| Some(task.stage) == last_stage);
-            let task = again.or_else(|| self.ready(&state).next());
+            // A caller that alone may read does that first, or the others would run dry.
+            let must_read = self.caller_only && may_read && state.can_read();
+            let task = again.or_else(|| self.ready(&state).next()).filter(|_| !must_read);
             last_stage = task.map(|task| task.stage);
             match task {
                 Some(task) => self.run_stage(&mut state, task),
@@ -267,6 +269,7 @@ impl<B: Sync> Workers<'_, '_, '_, B> {
     fn read(&self, state: &mut MutexGuard<State>) {
         let Some(buffer) = state.free_buffers.pop() else { return };
         state.reading = true;
+        self.wake_another(state);
         let step = MutexGuard::unlocked(state, || self.read.lock()(&self.buffers[buffer]));
         state.reading = false;
         match step {

@@ -82,10 +82,13 @@ impl<'a, T> Distinct<'a, T> {
             Cell::Bool(flag) => Key::Bool(flag),
             _ => Key::Text(cells::spell(cell)),
         };
-        *self.codes.entry(key).or_insert_with(|| {
-            self.values.push(read());
-            self.values.len() as u32 - 1
-        })
+        if let Some(&code) = self.codes.get(&key) {
+            return code;
+        }
+        let code = self.values.len() as u32;
+        self.codes.insert(key, code);
+        self.values.push(read());
+        code
     }
 }
 
