@@ -1,12 +1,14 @@
 """Interpreters that the extension cannot run in."""
 
-import subprocess
+import runpy
 import sys
+from unittest.mock import Mock, patch
+
+import pytest
+
+import onepass as op
 
 
 def test_a_python_whose_gil_is_forced_off_is_refused():
-    script = (
-        "import sys, types; sys.flags = types.SimpleNamespace(gil=0, verbose=0); import onepass"
-    )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "ImportError: onepass needs the GIL" in done.stderr
+    with pytest.raises(ImportError, match="needs the GIL"), patch.object(sys, "flags", Mock(gil=0)):
+        runpy.run_path(op.__file__)

@@ -105,7 +105,7 @@ def test_thousands_of_features_do_not_underflow(name):
 
 
 def test_bernoulli_counts_the_absent_among_many_rare_features():
-    X = sparse.random_array((3000, 20_000), density=0.001, format="csr", rng=0)
+    X = sparse.random_array((3000, 20_000), density=0.001, format="csr", random_state=0)
     y = np.arange(3000) % 2
     assert_same(op.BernoulliNB().fit(X, y), naive_bayes.BernoulliNB().fit(X, y), X[:50])
 

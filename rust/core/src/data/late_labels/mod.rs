@@ -43,10 +43,11 @@ impl Steps {
         self.weights.clear();
     }
 
-    /// Adds the block's next row, with no label to wait for.
-    #[inline]
-    pub fn push_immediate(&mut self, target: f64, weight: f64) {
-        self.push(Action::Score(None), target, weight);
+    /// Adds the block's next rows, with no label to wait for.
+    pub fn extend(&mut self, targets: &[f64], weights: &[f64]) {
+        self.actions.extend(targets.iter().map(|_| Action::Score(None)));
+        self.targets.extend(targets);
+        self.weights.extend(weights);
     }
 
     #[inline]
@@ -124,7 +125,7 @@ impl LabelQueue {
         steps: &mut Steps,
     ) -> Result<()> {
         if weight == 0.0 {
-            steps.push_immediate(0.0, 0.0);
+            steps.push(Action::Score(None), 0.0, 0.0);
             return Ok(());
         }
         if self.waiting() == MAX_WAITING_LABELS {

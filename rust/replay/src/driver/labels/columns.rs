@@ -52,43 +52,44 @@ fn column<'a>(block: &'a Block, name: &Option<String>) -> impl Iterator<Item = C
     )
 }
 
-/// A cell as something to hash.
-#[derive(PartialEq, Eq, Hash)]
-enum Key<'a> {
-    Text(Cow<'a, [u8]>),
-    Integer(i64),
-    Bits(u64),
-    Bool(bool),
+/// A number or a short word as its type and its bits, which need no spelling to be compared.
+#[inline(always)]
+fn bits(cell: Cell) -> Option<(u8, u64)> {
+    match cell {
+        Cell::Text(text) if text.len() < 8 => {
+            Some((0, text.iter().fold(1, |bits, &byte| bits << 8 | u64::from(byte))))
+        }
+        Cell::Integer(whole) => Some((1, whole as u64)),
+        Cell::Number(number) => Some((2, number.to_bits())),
+        Cell::Bool(flag) => Some((3, flag.into())),
+        _ => None,
+    }
 }
 
 /// The different cells of a column, each read once.
 struct Distinct<'a, T> {
-    codes: FxHashMap<Key<'a>, u32>,
+    by_bits: FxHashMap<(u8, u64), u32>,
+    by_text: FxHashMap<Cow<'a, [u8]>, u32>,
     values: Vec<T>,
 }
 
 impl<'a, T> Distinct<'a, T> {
     fn new() -> Self {
-        Self { codes: FxHashMap::default(), values: Vec::new() }
+        Self { by_bits: FxHashMap::default(), by_text: FxHashMap::default(), values: Vec::new() }
     }
 
     /// The position in `values` of what `read` makes of the cell.
     #[inline(always)]
     fn code(&mut self, cell: Cell<'a>, read: impl FnOnce() -> T) -> u32 {
-        let key = match cell {
-            Cell::Text(text) => Key::Text(text.into()),
-            Cell::Integer(whole) => Key::Integer(whole),
-            Cell::Number(number) => Key::Bits(number.to_bits()),
-            Cell::Bool(flag) => Key::Bool(flag),
-            _ => Key::Text(cells::spell(cell)),
+        let add = || {
+            self.values.push(read());
+            self.values.len() as u32 - 1
         };
-        if let Some(&code) = self.codes.get(&key) {
-            return code;
+        match (bits(cell), cell) {
+            (Some(bits), _) => *self.by_bits.entry(bits).or_insert_with(add),
+            (None, Cell::Text(text)) => *self.by_text.entry(text.into()).or_insert_with(add),
+            (None, _) => *self.by_text.entry(cells::spell(cell)).or_insert_with(add),
         }
-        let code = self.values.len() as u32;
-        self.codes.insert(key, code);
-        self.values.push(read());
-        code
     }
 }
 
@@ -124,6 +125,12 @@ impl LabelColumns {
         if let Some(weight) = self.weights.get_mut(record) {
             *weight = 0.0;
         }
+    }
+
+    /// Whether a record has been taken out. The bad records must be in order.
+    #[inline]
+    pub fn is_bad(&self, record: usize) -> bool {
+        self.bad.binary_search_by_key(&record, |bad| bad.record).is_ok()
     }
 
     /// Removes the entries of the bad records, which must be in order.

@@ -46,6 +46,14 @@ pub struct PreparedBlock {
 }
 
 impl PreparedBlock {
+    /// Adds a step for each of `records`, which learns it as soon as it is scored.
+    pub fn add_steps(&mut self, records: Range<usize>) {
+        let Self { labels, steps, rows, .. } = self;
+        steps.extend(&labels.targets[records.clone()], &labels.weights[records.clone()]);
+        let good = records.filter(|&record| !labels.is_bad(record));
+        rows.extend(good.map(|record| GoodRow { record: record as u32, step: record as u32 }));
+    }
+
     /// The steps as the models behind one `encoder` take them.
     pub fn batch(&self, encoder: usize, task: Task) -> Batch<'_> {
         let Steps { targets, weights, .. } = &self.steps;
@@ -55,17 +63,18 @@ impl PreparedBlock {
             rows: gathered.map_or_else(|| self.encoded[encoder].rows(), StepRows::rows),
             targets: &targets[..targets.len() * target_len],
             target_len,
-            weights: Some(weights),
+            weights: weights.iter().any(|&weight| weight != 1.0).then_some(weights),
         }
     }
 
     /// Of the predictions for each step of `span`, keeps those of its good rows.
     pub fn keep_good_rows(&self, span: &ClassSpan, columns: usize, predictions: &mut Vec<f64>) {
+        if span.rows.len() == span.steps.len() {
+            return;
+        }
         for (row, good) in self.rows[span.rows.clone()].iter().enumerate() {
             let step = good.step as usize - span.steps.start;
-            if step != row {
-                predictions.copy_within(step * columns..(step + 1) * columns, row * columns);
-            }
+            predictions.copy_within(step * columns..(step + 1) * columns, row * columns);
         }
         predictions.truncate(span.rows.len() * columns);
     }

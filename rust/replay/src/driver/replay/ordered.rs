@@ -73,7 +73,11 @@ impl OrderedStage {
         for ((start, classes), end) in changes.iter().cloned().zip(ends) {
             let first_row = prepared.rows.len();
             let first_step = prepared.steps.targets.len();
-            self.add_steps(setup, counts.rows, start..end, prepared)?;
+            if setup.has_late_labels() {
+                self.add_late_steps(setup, counts.rows, start..end, prepared)?;
+            } else {
+                prepared.add_steps(start..end);
+            }
             prepared.spans.push(ClassSpan {
                 classes,
                 rows: first_row..prepared.rows.len(),
@@ -107,7 +111,7 @@ impl OrderedStage {
     }
 
     /// Adds the step of each of `records`, after those of the labels that have arrived by then.
-    fn add_steps(
+    fn add_late_steps(
         &mut self,
         setup: &Setup,
         earlier_rows: u64,
@@ -115,34 +119,26 @@ impl OrderedStage {
         prepared: &mut PreparedBlock,
     ) -> Result<()> {
         let PreparedBlock { block, labels, steps, rows, .. } = prepared;
-        let is_late = setup.has_late_labels();
         let delay = setup.delay().unwrap_or(0.0);
-        let mut bad = &labels.bad[labels.bad.partition_point(|bad| bad.record < records.start)..];
         for record in records {
-            if bad.first().is_some_and(|first| first.record == record) {
-                bad = &bad[1..];
-                steps.push_immediate(0.0, 0.0);
+            if labels.is_bad(record) {
+                steps.extend(&[0.0], &[0.0]);
                 continue;
             }
-            let (target, weight) = (labels.targets[record], labels.weights[record]);
-            if is_late {
-                let row = earlier_rows + rows.len() as u64;
-                let by_rows = Times { now: row as f64, due: row as f64 + 1.0 + delay };
-                let Times { now, due } = labels.times.get(record).copied().unwrap_or(by_rows);
-                if let Some(time) = &setup.options.log.time
-                    && self.queue.is_past(now)
-                {
-                    return Err(Error::Input(format!(
-                        "{}: the log is not in order of time, so this row would be predicted \
-                         with a label that arrived after it; sort the log by {time:?}",
-                        block.place(record)
-                    )));
-                }
-                self.queue.release(now, usize::MAX, steps);
-                self.queue.hold(row, due, target, weight, steps)?;
-            } else {
-                steps.push_immediate(target, weight);
+            let row = earlier_rows + rows.len() as u64;
+            let by_rows = Times { now: row as f64, due: row as f64 + 1.0 + delay };
+            let Times { now, due } = labels.times.get(record).copied().unwrap_or(by_rows);
+            if let Some(time) = &setup.options.log.time
+                && self.queue.is_past(now)
+            {
+                return Err(Error::Input(format!(
+                    "{}: the log is not in order of time, so this row would be predicted with a \
+                     label that arrived after it; sort the log by {time:?}",
+                    block.place(record)
+                )));
             }
+            self.queue.release(now, usize::MAX, steps);
+            self.queue.hold(row, due, labels.targets[record], labels.weights[record], steps)?;
             rows.push(GoodRow { record: record as u32, step: steps.targets.len() as u32 - 1 });
         }
         Ok(())
