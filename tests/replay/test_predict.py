@@ -68,3 +68,15 @@ def test_a_namespace_that_vw_text_lacks(tmp_path):
     log.write_text("|user a | b:2\n")
     with pytest.warns(UserWarning, match="every row: ad$"):
         op.predict(model, log, out)
+
+
+def test_vectors_and_epoch_times(tmp_path):
+    rows = [
+        {"v": [row % 7 / 3, 0.5], "at": 1_700_000_000 + 900 * row, "y": row % 2}
+        for row in range(99)
+    ]
+    model, out = op.replay(rows, label="y").model, tmp_path / "p.csv"
+    for source in (rows, logs.write(tmp_path / "log.csv", rows)):
+        assert op.predict(model, source, out)["notes"] == []
+    with pytest.warns(UserWarning, match="unreadable in every row: at, v"):
+        op.predict(model, [{"v": "short", "at": "noon"}], out)

@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import shutil
 from pathlib import Path
 
 import pytest
@@ -23,5 +24,7 @@ def test_a_pinned_model_reads_each_container_as_it_did(case):
 def test_a_pinned_checkpoint_resumes_on_its_input(tmp_path, kind):
     saved, metrics = PINNED["checkpoints"][kind]
     (path := tmp_path / "checkpoint").write_bytes(saved)
-    report = op.replay(typed.log(kind, tmp_path), resume=path, on_error="skip")
+    shutil.unpack_archive(Path(__file__).parent / "v1/typed-logs.zip", tmp_path)
+    log = sorted(tmp_path.glob(f"*.{kind}")) or typed.log(kind, tmp_path)
+    report = op.replay(log, resume=path, on_error="skip")
     assert {key: report.metrics[key] for key in metrics} == pytest.approx(metrics, 1e-4)

@@ -6,6 +6,7 @@ Run as a script, this pins the installed release in the folder given.
 import datetime as dt
 import gzip
 import pickle
+import shutil
 import sys
 import tempfile
 import uuid
@@ -101,6 +102,14 @@ RUN = {"label": "y", "task": "regression", "weight": "w", "time": "at", "label_t
 RUN |= {"bits": 10, "window": 50, "categorical": ["zoned", "single", "decimal"]}
 
 
+def pin_logs(archive):
+    """A checkpoint knows its files by their bytes, which differ between versions of pandas."""
+    with tempfile.TemporaryDirectory() as folder:
+        for kind in ("parquet", "csv"):
+            log(kind, folder)
+        shutil.make_archive(archive, "zip", folder)
+
+
 def pin():
     models, checkpoints = {}, {}
     for name, options in ENCODERS.items():
@@ -120,3 +129,4 @@ def pin():
 
 if __name__ == "__main__":
     Path(sys.argv[1], "typed.pickle.gz").write_bytes(gzip.compress(pickle.dumps(pin())))
+    pin_logs(Path(sys.argv[1], "typed-logs"))

@@ -66,6 +66,7 @@ fn best_in(block: &Block, field: usize, kind: Kind) -> Held {
 fn fits(cell: Cell, kind: Kind) -> bool {
     match kind {
         Kind::Number => number_or_amount(cell).is_some(),
+        Kind::Vector => matches!(cell, Cell::Text([b'[', ..])) || cells::number(cell).is_some(),
         Kind::Time => cells::seconds(cell, Some(true)).is_some(),
         _ => true,
     }
