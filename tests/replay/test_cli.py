@@ -45,6 +45,7 @@ def folder(tmp_path_factory):
 def steady(text):
     """Without times, and without the digits that differ between processors."""
     text = re.sub(r"in \d+\.\d\d s", "in _ s", text)
+    text = re.sub(r" +ns/row", "  ns/row", text)
     text = re.sub(r" +[\d,]+( +[\d,.]+ [kM]B)$", r"  _\1", text, flags=re.MULTILINE)
     return re.sub(r"(\.\d\d)\d+", r"\1", text)
 
