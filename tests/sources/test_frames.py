@@ -18,14 +18,14 @@ import onepass as op
     ("values", "kind", "expected"),
     [
         ([-3], pa.int8(), -3),
-        ([2**64 - 1], pa.uint64(), str(2**64 - 1)),
+        ([2**64 - 1], pa.uint64(), 2**64 - 1),
         ([0.5], pa.float32(), 0.5),
         ([True], pa.bool_(), True),
-        ([decimal.Decimal("1.25")], pa.decimal128(5, 2), "1.25"),
+        ([decimal.Decimal("1.25")], pa.decimal128(5, 2), decimal.Decimal("1.25")),
         (["a"], pa.large_string(), "a"),
         (["longer than a view holds"], pa.string_view(), "longer than a view holds"),
         (["a"], pa.dictionary(pa.int8(), pa.string()), "a"),
-        ([1500], pa.duration("ms"), 1.5),
+        ([1500], pa.duration("ms"), dt.timedelta(seconds=1.5)),
     ],
 )
 def test_arrow_types_with_nulls_and_offsets(tmp_path, values, kind, expected):
@@ -151,9 +151,9 @@ def test_every_parquet_codec_and_its_checksums(tmp_path, codec):
 
 def test_int96_times_of_any_year(tmp_path):
     times = [dt.datetime(1500, 1, 1, 5), dt.datetime(2024, 2, 29, 1), dt.datetime(9999, 12, 30)]
-    table = pa.table({"at": times, "in": [{"list": [time]} for time in times], "y": [0, 1, 1]})
+    table = pa.table({"at": times, "in": [{"list": [time]} for time in times]})
     pq.write_table(table, tmp_path / "t", use_deprecated_int96_timestamps=True, store_schema=False)
-    assert np.array_equal(predictions(tmp_path / "t", label="y"), predictions(table, label="y"))
+    assert column(tmp_path / "t", "at") == column(tmp_path / "t", "in.list") == times
 
 
 @pytest.mark.parametrize("values", [[True, False], [decimal.Decimal("1.5")] * 2, [3, 4]])
@@ -161,3 +161,33 @@ def test_categoricals_of_any_type_in_parquet(tmp_path, values):
     frame = pd.DataFrame({"x": [*values, None]}, dtype=object)
     frame.astype("category").to_parquet(tmp_path / "t")
     assert column(tmp_path / "t", "x") == column(frame, "x")
+
+
+def indexed(how, folder):
+    """A log whose rows are named by a column, and that column's name."""
+    frame = pd.DataFrame({"x": [0.5, 1.5] * 15, "y": [0, 1] * 15})
+    frame.index = pd.Index(
+        [f"r{row}" for row in range(30)], name=None if how in ("dask", "r") else "row"
+    )
+    if how == "arrow":
+        return pa.Table.from_pandas(frame), "row"
+    if how == "dask":
+        pytest.importorskip("dask.dataframe").from_pandas(frame, 2).to_parquet(folder / "t")
+    elif how == "r":
+        frame.to_csv(folder / "t", sep=" ", index_label=False)
+    elif how == "csv":
+        frame.rename_axis(None).to_csv(folder / "t")
+    else:
+        frame.to_parquet(folder / "t")
+    return folder / "t", {"dask": "__null_dask_index__", "parquet": "row"}.get(how, "Unnamed: 0")
+
+
+@pytest.mark.parametrize("how", ["parquet", "arrow", "dask", "r", "csv"])
+def test_a_stored_index_is_no_feature_unless_it_is_named(tmp_path, how):
+    source, name = indexed(how, tmp_path)
+    report = op.replay(source, label="y")
+    assert (sorted(report.model.columns_), name in str(report.notes)) == (["x", "y"], True)
+    assert sorted(column(source, name))[:2] == ["r0", "r1"]
+    for encoder in op.Encoder(categorical=[name]), op.Encoder(interactions=[(name, "x")]):
+        model = op.replay(source, op.Pipeline(encoder, op.FTRLClassifier()), label="y").model
+        assert model.columns_[name].kind == "category"

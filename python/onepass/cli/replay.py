@@ -45,11 +45,6 @@ from .shared import STANDARD_OUTPUT, columns, reading
 @columns("--categorical", help="Columns to read as categories.")
 @columns("--numbers", help="Columns to read as numbers.")
 @columns("--times", help="Columns to read as timestamps.")
-@click.option(
-    "--day-first/--month-first",
-    default=None,
-    help="How to read 01/04/2016, if no leading row shows it.",
-)
 @columns("--text", help="Columns to split into words.")
 @click.option("--ngrams", type=click.IntRange(1), metavar="N", help="The longest run of words.")
 @columns(

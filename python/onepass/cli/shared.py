@@ -52,6 +52,11 @@ def reading(command: Command) -> Command:
         click.option("--quotes/--no-quotes", default=None, help="Whether quotes enclose cells."),
         click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
         click.option(
+            "--day-first/--month-first",
+            default=None,
+            help="How to read 01/04/2016, if no date in the file shows it.",
+        ),
+        click.option(
             "--skip-lines",
             type=click.IntRange(0),
             metavar="N",

@@ -17,9 +17,11 @@ import numpy as np
 
 from . import sources
 
-# Values of these types are read as their text.
-_SPELLED = (datetime.date, datetime.time, Decimal, uuid.UUID, os.PathLike)
-_ADDRESSES = (ipaddress.IPv4Address, ipaddress.IPv6Address)
+# The types that the core reads from their text, by their positions in its `Type::ALL`.
+_TYPES = {datetime.date: 1, Decimal: 3, datetime.time: 5, uuid.UUID: 6}
+_DATETIME64, _DURATION = 2, 4
+# Values of these types are plain text.
+_SPELLED = (os.PathLike, ipaddress.IPv4Address, ipaddress.IPv6Address)
 
 
 def stream(X: Any) -> Any:
@@ -55,16 +57,25 @@ def plain_record(record: Any) -> dict[Any, Any]:
     raise TypeError(f"a record must be a dict of columns and values; got {type(record).__name__}")
 
 
-def plain_value(value: Any, column: str) -> Any:
-    """One value of a type that the core does not read."""
+def typed_value(value: Any, column: str) -> tuple[int | None, Any]:
+    """One value of a type that the core does not know: a type and its text, or a plainer value."""
     if type(value).__name__ in ("NAType", "NaTType"):
-        return None
+        return None, None
+    if isinstance(value, np.datetime64 | np.timedelta64) and np.isnat(value):
+        return None, None
     if isinstance(value, np.datetime64):
-        return None if np.isnat(value) else value.astype("datetime64[s]").item()
+        return _DATETIME64, str(value + np.timedelta64(0, "s")).replace("T", " ")
     if isinstance(value, np.timedelta64):
-        return float(value / np.timedelta64(1, "s"))
+        return _DURATION, str(value / np.timedelta64(1, "s"))
     if isinstance(value, datetime.timedelta):
-        return value.total_seconds()
+        return _DURATION, str(value.total_seconds())
+    for kind, number in _TYPES.items():
+        if isinstance(value, kind) and not isinstance(value, enum.Enum):
+            return number, str(value)
+    return None, _plain_value(value, column)
+
+
+def _plain_value(value: Any, column: str) -> Any:
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, str):
@@ -75,7 +86,7 @@ def plain_value(value: Any, column: str) -> Any:
         return float(value)
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
-    if isinstance(value, _SPELLED + _ADDRESSES):
+    if isinstance(value, _SPELLED):
         return str(value)
     if isinstance(value, Real):
         return float(value)

@@ -10,12 +10,19 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date, time
+from decimal import Decimal
 from numbers import Real
 from pathlib import PurePath
 from typing import Any, NamedTuple
+from uuid import UUID
 
 # What stands beside the logs in a folder and is no log.
 _SIDE_FILES = re.compile(r"^[._]|^readme|\.(crc|md|md5|sha256|onepass|html)$", re.IGNORECASE)
+# The types of polars that `_standard` may change.
+_RECAST = ("Int128", "UInt128", "Null", "List", "Array", "Struct")
+# So many values of a column of objects show whether it holds times.
+_LEADING_VALUES = 20
 
 
 class Input(NamedTuple):
@@ -30,7 +37,7 @@ def shard(description: Mapping[str, Any]) -> Input:
     return Input("shard", json.dumps(description))
 
 
-def resolve(source: object) -> list[Input]:
+def resolve(source: Any) -> list[Input]:
     """The inputs that ``source`` stands for, in reading order."""
     if isinstance(source, Input):
         return [source]
@@ -41,6 +48,10 @@ def resolve(source: object) -> list[Input]:
         return [Input("path", path) for path in _files(name)]
     if _is_pandas(source):
         return [_pandas_input(source)]
+    if hasattr(source, "iter_rows") and hasattr(source, "collect_schema"):
+        return [_polars_input(source)]
+    if _object_columns(source):  # of a lazy frame
+        return [_polars_input(source.collect())]
     if hasattr(source, "__arrow_c_stream__"):
         return [Input("arrow", iter([_exportable(source)]))]
     if hasattr(source, "collect_batches"):  # A lazy polars frame.
@@ -113,30 +124,64 @@ def _arrow_form(frame: Any) -> Any:
     if not frame.columns.is_unique:
         name = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"the frame has two columns named {name!r}; rename one")
+    objects = (name for name, kind in frame.dtypes.items() if kind == "object")
+    if any(_mixes_clocks(frame[name]) for name in objects):
+        return None
     try:
         return _exportable(frame).__arrow_c_stream__()
     except (TypeError, ValueError, OverflowError, NotImplementedError):
         return None
 
 
+def _mixes_clocks(column: Any) -> bool:
+    """Whether it has times of several zones, or times beside dates. Arrow would make them alike."""
+    if not any(isinstance(value, date) for value in column.values[:_LEADING_VALUES]):
+        return False
+    kinds = {(hasattr(at, "hour"), str(getattr(at, "tzinfo", None))) for at in column.dropna()}
+    return len(kinds) > 1
+
+
+def _object_columns(frame: Any) -> list[str]:
+    """The columns of Python objects in a polars frame, which it would export as their addresses."""
+    kinds = frame.collect_schema().items() if hasattr(frame, "collect_schema") else ()
+    return [name for name, kind in kinds if type(kind).__name__ == "Object"]
+
+
 def _one_of_many(frame: Any) -> Any:
-    """A frame of an Arrow stream. Numbers mixed with strings become text, which reads the same."""
+    """A frame of an Arrow stream. A column without an Arrow type becomes text."""
     if not _is_pandas(frame):
+        for name in _object_columns(frame):
+            column = frame[name]
+            _require_spelled(name, (value for value in column if value is not None))
+            texts = [None if value is None else str(value) for value in column]
+            frame = frame.with_columns(type(column)(name, texts, str))
         return _exportable(frame)
     if (stream := _arrow_form(frame)) is not None:
         return stream
     frame = frame.copy(deep=False)
     for name in [name for name in frame.columns if _arrow_form(frame[[name]]) is None]:
         values = frame[name].astype(object)
-        kinds = set(map(type, values.dropna()))
-        if not all(issubclass(kind, str | Real) for kind in kinds):
-            listed = ", ".join(sorted(kind.__name__ for kind in kinds))
-            raise ValueError(
-                f"column {name!r} of a frame holds {listed}, which cannot be read as one type; "
-                "convert it, or give the records as dicts"
-            )
+        _require_spelled(name, values.dropna())
         frame[name] = values.map(str, na_action="ignore")
     return _exportable(frame)
+
+
+def _require_spelled(name: str, values: Iterable[Any]) -> None:
+    """Refuse values that do not read the same as text."""
+    kinds = set(map(type, values))
+    if not all(issubclass(kind, str | Real | Decimal | date | time | UUID) for kind in kinds):
+        listed = ", ".join(sorted(kind.__name__ for kind in kinds))
+        raise ValueError(
+            f"column {name!r} of a frame holds {listed}, which cannot be read as one type; "
+            "convert it, or give the records as dicts"
+        )
+
+
+def _polars_input(frame: Any) -> Input:
+    kinds = {type(kind).__name__ for kind in frame.dtypes}
+    if "Object" in kinds:
+        return Input("dicts", frame.iter_rows(named=True))
+    return Input("arrow", iter([frame if kinds.isdisjoint(_RECAST) else _exportable(frame)]))
 
 
 def _pandas_input(frame: Any) -> Input:

@@ -54,7 +54,7 @@ class Encoder(TransformerMixin, BaseEstimator):
     ngrams : int
         The longest run of words that makes a feature.
     day_first : bool, optional
-        Whether ``01/04/2016`` is in April, where the first records do not tell.
+        Whether ``01/04/2016`` is in April, where no date of the file or frame tells.
     width : int, optional
         The width of dense rows, for the learners that take those.
     max_names : int

@@ -26,6 +26,7 @@ class ReadingOptions(TypedDict, total=False):
     separator: str | None
     quotes: bool | None
     decimal: str | None
+    day_first: bool | None
     skip_lines: int | None
 
     on_error: Literal["fail", "skip"] | None
@@ -53,7 +54,6 @@ class Options(ReadingOptions, total=False):
     categorical: Columns
     numbers: Columns
     times: Columns
-    day_first: bool | None
     text: Columns
     ignore: Columns
     interactions: str | Sequence[str | Sequence[str]]
@@ -67,7 +67,16 @@ class Options(ReadingOptions, total=False):
     resume: Path | None
 
 
-SOURCE_KEYS = ("format", "encoding", "header", "separator", "quotes", "decimal", "skip_lines")
+SOURCE_KEYS = (
+    "format",
+    "encoding",
+    "header",
+    "separator",
+    "quotes",
+    "decimal",
+    "day_first",
+    "skip_lines",
+)
 _COLUMN_KEYS = ("label", "weight", "segment", "time", "label_time")
 _LIST_KEYS = ("categorical", "numbers", "times", "text", "ignore")
 ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", "day_first", *_LIST_KEYS)

@@ -4,7 +4,7 @@ use arrow_array::RecordBatch;
 use arrow_array::ffi_stream::RecordBatchStreamReader;
 use onepass_core::data::record_list::RecordList;
 use onepass_core::{Error, Result};
-use onepass_replay::source::{Feed, Input, Source};
+use onepass_replay::source::{Feed, Input, Options, Source};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyIterator};
@@ -22,7 +22,7 @@ const BLOCK_BYTES: usize = 1 << 20;
 /// Opens the list that `onepass.inputs.sources.resolve` made. `options` is JSON.
 pub fn open(inputs: &Bound<PyAny>, options: &str) -> PyResult<Source> {
     let inputs = inputs.try_iter()?.map(|pair| input(&pair?)).collect::<PyResult<_>>()?;
-    Source::open(inputs, from_json(options)?).or_raise()
+    Source::open(inputs, from_json::<Options>(options)?).or_raise()
 }
 
 fn input(pair: &Bound<PyAny>) -> PyResult<Input> {
@@ -31,7 +31,9 @@ fn input(pair: &Bound<PyAny>) -> PyResult<Input> {
     Ok(match kind.as_str() {
         "stdin" => Input::Stdin,
         "shard" => Input::Shard(from_json(&value.extract::<String>()?)?),
-        "arrow" => Input::Arrow(Box::new(Frames { frames: items()?, stream: None })),
+        "arrow" => {
+            Input::Arrow(Box::new(Frames { frames: items()?, stream: None, is_in_memory: false }))
+        }
         "dicts" => {
             Input::Feed(Box::new(Dicts { dicts: items()?, reader: DictReader::default(), row: 0 }))
         }
@@ -43,23 +45,39 @@ fn input(pair: &Bound<PyAny>) -> PyResult<Input> {
 struct Frames {
     frames: Py<PyIterator>,
     stream: Option<RecordBatchStreamReader>,
+    /// Whether all the batches of the stream exist already, so that taking them costs nothing.
+    is_in_memory: bool,
 }
 
 impl Iterator for Frames {
-    type Item = Result<RecordBatch>;
+    type Item = Result<Vec<RecordBatch>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            if let Some(batch) = self.stream.as_mut().and_then(Iterator::next) {
-                return Some(batch.map_err(|error| Error::Input(unreadable(error))));
+            let batches = self.stream.iter_mut().flatten();
+            match batches.take(if self.is_in_memory { usize::MAX } else { 1 }).collect() {
+                Ok(batches) if Vec::is_empty(&batches) => {}
+                read => return Some(read.map_err(|error| Error::Input(unreadable(error)))),
             }
-            let next = |py: Python| self.frames.bind(py).clone().next().map(|frame| stream(frame?));
+            let open = |frame: Bound<PyAny>| PyResult::Ok((is_in_memory(&frame)?, stream(frame)?));
+            let next = |py: Python| self.frames.bind(py).clone().next().map(|frame| open(frame?));
             match Python::attach(next)? {
-                Ok(stream) => self.stream = Some(stream),
+                Ok((is_in_memory, stream)) => {
+                    self.is_in_memory = is_in_memory;
+                    self.stream = Some(stream);
+                }
                 Err(raised) => return Some(Err(carry(raised))),
             }
         }
     }
+}
+
+/// Whether this is the export of a pandas frame, a pyarrow table or a polars frame.
+fn is_in_memory(frame: &Bound<PyAny>) -> PyResult<bool> {
+    let kind = frame.get_type();
+    Ok(frame.is_instance_of::<PyCapsule>()
+        || kind.hasattr("num_rows")?
+        || kind.hasattr("height")?)
 }
 
 fn unreadable(error: impl std::fmt::Display) -> String {

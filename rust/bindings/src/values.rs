@@ -64,7 +64,11 @@ pub fn label_object<'py>(py: Python<'py>, label: &Label) -> PyResult<Bound<'py, 
 
 /// Reads JSON that the Python layer wrote.
 pub fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
-    serde_json::from_str(json).map_err(|error| PyValueError::new_err(error.to_string()))
+    serde_json::from_str(json).map_err(|error| {
+        // Users never see the JSON, so a place in it would mislead them.
+        let place = format!(" at line {} column {}", error.line(), error.column());
+        PyValueError::new_err(error.to_string().replace(&place, ""))
+    })
 }
 
 pub fn to_json(value: &impl serde::Serialize) -> PyResult<String> {

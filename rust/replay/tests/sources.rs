@@ -71,7 +71,7 @@ fn counts(len: i64) -> RecordBatch {
 }
 
 fn frame(len: i64) -> Vec<Input> {
-    vec![Input::Arrow(Box::new(std::iter::once(Ok(counts(len)))))]
+    vec![Input::Arrow(Box::new(std::iter::once(Ok(vec![counts(len)]))))]
 }
 
 fn assert_resumes_after_any_block(inputs: impl Fn() -> Vec<Input>) {

@@ -3,7 +3,7 @@
 mod in_place;
 
 use onepass_core::data::record_list::RecordList;
-use onepass_core::data::records::{Cell, Records};
+use onepass_core::data::records::{Cell, Records, Type};
 use onepass_replay::source::MAX_DEPTH;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -115,7 +115,7 @@ impl DictReader {
             )));
         }
         if let Ok(bytes) = value.cast::<PyBytes>() {
-            self.list.push(field, Cell::Text(bytes.as_bytes()));
+            self.list.push(field, Cell::Typed(Type::Binary, bytes.as_bytes()));
         } else if let Ok(dict) = value.cast::<PyDict>() {
             let parent = column(&self.list);
             for item in dict.items() {
@@ -126,9 +126,16 @@ impl DictReader {
         } else if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
             value.try_iter()?.try_for_each(|item| self.read_value(field, &item?, depth + 1))?;
         } else {
-            let (py, arguments) = (value.py(), (&value, column(&self.list)));
-            let plain = helpers(py)?.call_method1(intern!(py, "plain_value"), arguments)?;
-            self.read_value(field, &plain, depth + 1)?;
+            let py = value.py();
+            let arguments = (&value, column(&self.list));
+            let plain = helpers(py)?.call_method1(intern!(py, "typed_value"), arguments)?;
+            match plain.extract::<(Option<usize>, Bound<PyAny>)>()? {
+                (Some(kind), text) => {
+                    let text = text.cast::<PyString>()?.to_str()?;
+                    self.list.push(field, Cell::Typed(Type::ALL[kind], text.as_bytes()));
+                }
+                (None, plain) => self.read_value(field, &plain, depth + 1)?,
+            }
         }
         Ok(())
     }

@@ -10,4 +10,5 @@ pub mod records;
 pub mod rows;
 pub mod shuffle;
 pub mod supervision;
+pub mod timestamp;
 pub mod views;

@@ -1,10 +1,12 @@
 //! Records of any shape, held as a list of cells.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::data::records::{Cell, Records, new_version};
+use crate::data::records::{Cell, Origin, Records, Type, new_version};
+use crate::data::timestamp::Timestamp;
 
 /// A field and its cell, whose bytes are a span of the list's text.
 #[derive(Clone, Copy)]
@@ -16,7 +18,9 @@ enum Held {
     Integer(u32, i64),
     Number(u32, f64),
     Bool(u32, bool),
-    Time(u32, i64),
+    Time(u32, Timestamp),
+    /// With the length and the start of its bytes.
+    Typed(u32, Type, u32, usize),
     /// Features come only from the chunks of a log, so their spans are small.
     Feature(u32, u32, u32, f64),
 }
@@ -36,6 +40,7 @@ impl Held {
         | Number(field, _)
         | Bool(field, _)
         | Time(field, _)
+        | Typed(field, ..)
         | Feature(field, ..)) = *self;
         field as usize
     }
@@ -44,6 +49,8 @@ impl Held {
 /// Records that own their cells. Refilling a cleared list allocates nothing.
 #[derive(Default)]
 pub struct RecordList {
+    /// The file or frame of its records; for a sample, that of the first.
+    pub origin: Option<Arc<dyn Origin>>,
     fields: Vec<String>,
     header: Option<Vec<String>>,
     /// How many of the fields a format defines. Their cells come first in a record.
@@ -152,7 +159,9 @@ impl RecordList {
     #[inline(always)]
     pub fn push(&mut self, field: usize, cell: Cell) {
         let span = match cell {
-            Cell::Text(text) | Cell::Feature { name: text, .. } => self.keep(text),
+            Cell::Text(text) | Cell::Typed(_, text) | Cell::Feature { name: text, .. } => {
+                self.keep(text)
+            }
             _ => 0..0,
         };
         self.push_span(field, cell, span);
@@ -168,7 +177,8 @@ impl RecordList {
             Cell::Integer(value) => Held::Integer(field, value),
             Cell::Number(value) => Held::Number(field, value),
             Cell::Bool(value) => Held::Bool(field, value),
-            Cell::Time(seconds) => Held::Time(field, seconds),
+            Cell::Time(time) => Held::Time(field, time),
+            Cell::Typed(kind, _) => Held::Typed(field, kind, span.len() as u32, span.start),
             Cell::Feature { value, .. } => {
                 Held::Feature(field, span.start as u32, span.end as u32, value)
             }
@@ -211,6 +221,7 @@ impl RecordList {
         size: usize,
     ) {
         self.header = self.header.take().or_else(|| records.header().map(<[_]>::to_vec));
+        self.origin = self.origin.take().or_else(|| records.origin().cloned());
         let mut fields = vec![None; records.fields().len()];
         for record in chosen {
             if self.size() >= size {
@@ -246,15 +257,6 @@ impl RecordList {
         self.text.clone_from(&other.text);
     }
 
-    /// The first cell of one field of a record.
-    #[inline]
-    pub fn cell(&self, record: usize, field: usize) -> Cell<'_> {
-        let cells = self.cells_of(record);
-        let within = if field < self.fixed { self.fixed.min(cells.len()) } else { cells.len() };
-        let held = cells[..within].iter().find(|held| held.is_value_of(field));
-        held.map_or(Cell::Missing, |held| self.open(held))
-    }
-
     /// The records that have several cells of one field.
     pub fn lists(&self, field: usize) -> Vec<usize> {
         if field < self.fixed {
@@ -277,7 +279,10 @@ impl RecordList {
             Held::Integer(_, value) => Cell::Integer(value),
             Held::Number(_, value) => Cell::Number(value),
             Held::Bool(_, value) => Cell::Bool(value),
-            Held::Time(_, seconds) => Cell::Time(seconds),
+            Held::Time(_, time) => Cell::Time(time),
+            Held::Typed(_, kind, len, start) => {
+                Cell::Typed(kind, &self.text[start..][..len as usize])
+            }
             Held::Feature(_, start, end, value) => {
                 Cell::Feature { name: &self.text[start as usize..end as usize], value }
             }
@@ -295,6 +300,19 @@ impl Records for RecordList {
     #[inline]
     fn fields(&self) -> &[String] {
         &self.fields
+    }
+
+    #[inline]
+    fn cell(&self, record: usize, field: usize) -> Cell<'_> {
+        let cells = self.cells_of(record);
+        let within = if field < self.fixed { self.fixed.min(cells.len()) } else { cells.len() };
+        let held = cells[..within].iter().find(|held| held.is_value_of(field));
+        held.map_or(Cell::Missing, |held| self.open(held))
+    }
+
+    #[inline]
+    fn origin(&self) -> Option<&Arc<dyn Origin>> {
+        self.origin.as_ref()
     }
 
     #[inline]

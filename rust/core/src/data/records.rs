@@ -1,6 +1,9 @@
 //! Raw records: what a source hands to the encoder.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::data::timestamp::Timestamp;
 
 /// One value of a record.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,8 +19,10 @@ pub enum Cell<'a> {
     Number(f64),
     /// True or false.
     Bool(bool),
-    /// Seconds since 1970 on the wall clock of the place where it was recorded.
-    Time(i64),
+    /// A date or time from a frame.
+    Time(Timestamp),
+    /// The bytes of a value whose container gave it a type of its own.
+    Typed(Type, &'a [u8]),
     /// A ready-made feature, as in libsvm or a Vowpal Wabbit namespace: it is hashed by name
     /// and its value is taken as it is.
     Feature {
@@ -29,6 +34,16 @@ pub enum Cell<'a> {
 }
 
 impl Cell<'_> {
+    /// The cell as text, if it has a type of its own and its bytes are its text.
+    #[inline]
+    pub fn untyped(self) -> Self {
+        match self {
+            Self::Typed(Type::Uuid, bytes) if bytes.len() == UUID_BYTES => self,
+            Self::Typed(_, text) => Self::Text(text),
+            _ => self,
+        }
+    }
+
     /// An equal cell, to pass to a call that is not inlined. Passing this one would keep it in
     /// memory in the hot loop too, which doubles the time of encoding.
     #[inline(always)]
@@ -39,10 +54,66 @@ impl Cell<'_> {
             Self::Number(value) => Self::Number(value),
             Self::Bool(value) => Self::Bool(value),
             Self::Time(time) => Self::Time(time),
+            Self::Typed(kind, bytes) => Self::Typed(kind, bytes),
             Self::Feature { name, value } => Self::Feature { name, value },
             Self::Missing => Self::Missing,
         }
     }
+}
+
+/// The length of a UUID that is not spelled out.
+pub const UUID_BYTES: usize = 16;
+
+/// The type of a [`Cell::Typed`]. Unless stated, its bytes are its text as Python prints it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Type {
+    /// Any bytes.
+    Binary,
+    /// A date, with or without a time of day and a zone.
+    DateTime,
+    /// The same from NumPy.
+    Datetime64,
+    /// A decimal number.
+    Decimal,
+    /// A span of time, as its seconds.
+    Duration,
+    /// A time without a date.
+    TimeOfDay,
+    /// A UUID, as its text or from a frame as its 16 bytes.
+    Uuid,
+}
+
+impl Type {
+    /// All the types, in the order of their numbers.
+    pub const ALL: [Self; 7] = [
+        Self::Binary,
+        Self::DateTime,
+        Self::Datetime64,
+        Self::Decimal,
+        Self::Duration,
+        Self::TimeOfDay,
+        Self::Uuid,
+    ];
+
+    /// The cell that format 1 took such a value for.
+    pub fn in_format_1(self, bytes: &[u8]) -> Cell<'_> {
+        match self {
+            Self::Duration => fast_float2::parse(bytes).map_or(Cell::Missing, Cell::Number),
+            Self::Datetime64 => {
+                Cell::Text(bytes.split(|&byte| byte == b'.').next().unwrap_or(bytes))
+            }
+            _ => Cell::Text(bytes),
+        }
+    }
+}
+
+/// What holds for the whole file or frame that some records are from.
+pub trait Origin: Send + Sync {
+    /// Whether a column only names the rows, as a stored pandas index does.
+    fn is_index(&self, column: &str) -> bool;
+
+    /// Whether `01/04/2016` is in April in a column, if that can be told.
+    fn day_first(&self, column: &str) -> Option<bool>;
 }
 
 /// A number that this process has not used before; never 0.
@@ -105,6 +176,23 @@ pub trait Records {
     /// Visits the cells of one record as `(index into fields, cell)`. A field may be left out,
     /// and a list gives several cells of one field in a run.
     fn visit<'a>(&'a self, record: usize, visit: impl FnMut(usize, Cell<'a>));
+
+    /// The first cell of one field of a record that is not [`Cell::Missing`].
+    fn cell(&self, record: usize, field: usize) -> Cell<'_> {
+        let mut found = Cell::Missing;
+        self.visit(record, |at, cell| {
+            if at == field && found == Cell::Missing {
+                found = cell;
+            }
+        });
+        found
+    }
+
+    /// The file or frame that the records are from.
+    #[inline]
+    fn origin(&self) -> Option<&Arc<dyn Origin>> {
+        None
+    }
 
     /// One field of the [`TILE`] records from `first`, a multiple of that, with a bit for each
     /// record that has a value. Nothing if a record may have several cells there.

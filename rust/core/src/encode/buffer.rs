@@ -48,7 +48,10 @@ impl Buffer {
     ) -> bool {
         let before = self.terms.len();
         match (field.action, cell) {
-            (Action::Words, Cell::Text(text)) if !cells::is_missing(cell) => {
+            (Action::Words, _)
+                if let cell @ Cell::Text(text) = field.resolve(cell)
+                    && !cells::is_missing(cell) =>
+            {
                 self.has_words = true;
                 field.emit_words(text, schema.settings().ngrams, self);
             }

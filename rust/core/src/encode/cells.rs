@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::numerals::{packed_decimal, packed_digits};
 use super::time;
-use crate::data::records::Cell;
+use crate::data::records::{Cell, Type};
 use crate::data::rows::MAX_MAGNITUDE;
 
 /// Whole numbers up to this size are exact in an `f64`.
@@ -147,7 +147,7 @@ pub fn number(cell: Cell) -> Option<f64> {
         Cell::Number(value) => value,
         Cell::Integer(value) => value as f64,
         Cell::Bool(value) => value.into(),
-        Cell::Missing | Cell::Time(_) | Cell::Feature { .. } => return None,
+        Cell::Missing | Cell::Time(_) | Cell::Typed(..) | Cell::Feature { .. } => return None,
     };
     (value.abs() <= MAX_MAGNITUDE).then_some(value)
 }
@@ -194,15 +194,21 @@ fn spelled_number(text: &[u8]) -> f64 {
     })
 }
 
-/// A timestamp as seconds since 1970, or a number as it is. Without `day_first`, a date whose day
+/// The shortest decimal that stands for a single-precision `value`.
+pub fn widened(value: f32) -> f64 {
+    fast_float2::parse(zmij::Buffer::new().format(value)).unwrap_or(value.into())
+}
+
+/// A timestamp as seconds since 1970, a duration in seconds, or a number as it is.
+/// Without `day_first`, a date whose day
 /// and month could be swapped gives nothing.
 pub fn seconds(cell: Cell, day_first: Option<bool>) -> Option<f64> {
     match cell {
-        Cell::Time(seconds) => Some(seconds as f64),
+        Cell::Time(time) => Some(time.instant()),
         Cell::Text(text) => number(cell).or_else(|| {
             let orders = [day_first.unwrap_or(true), day_first.unwrap_or(false)];
-            let [a, b] = orders.map(|order| time::parse(text, order).map(|t| t.instant()));
-            if a == b { a } else { a.xor(b) }
+            let [a, b] = orders.map(|order| time::parse(text, order).map(|t| t.time.instant()));
+            if a == b { a } else { a.xor(b) }.or_else(|| time::duration(text))
         }),
         _ => number(cell),
     }
@@ -212,7 +218,7 @@ pub fn seconds(cell: Cell, day_first: Option<bool>) -> Option<f64> {
 /// of a truth value. A missing value is empty.
 #[inline]
 pub(super) fn with_spelling<T>(cell: Cell, read: impl FnOnce(&[u8]) -> T) -> T {
-    let (mut whole, mut fraction, stamp);
+    let (mut whole, mut fraction, spelled);
     read(match cell {
         Cell::Missing => b"",
         Cell::Text(text) => respelled(text),
@@ -231,10 +237,16 @@ pub(super) fn with_spelling<T>(cell: Cell, read: impl FnOnce(&[u8]) -> T) -> T {
             fraction = zmij::Buffer::new();
             fraction.format(value).as_bytes()
         }
-        Cell::Time(seconds) => {
-            stamp = time::spell(seconds);
-            stamp.as_bytes()
+        Cell::Time(time) => {
+            spelled = format!("{time:#}");
+            spelled.as_bytes()
         }
+        Cell::Typed(Type::Uuid, bytes) if let Ok(bytes) = bytes.try_into() => {
+            let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+            spelled = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
+            spelled.as_bytes()
+        }
+        Cell::Typed(_, text) => respelled(text),
     })
 }
 

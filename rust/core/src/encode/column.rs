@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::spelling::Spelling;
+
 /// How a column is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +31,7 @@ pub(super) struct Conventions {
     pub whole_numbers_cross_by_value: bool,
     pub placeholders_are_missing: bool,
     pub splits_unspaced_scripts: bool,
+    pub dates_follow_their_file: bool,
 }
 
 impl Conventions {
@@ -36,6 +39,7 @@ impl Conventions {
         whole_numbers_cross_by_value: true,
         placeholders_are_missing: true,
         splits_unspaced_scripts: true,
+        dates_follow_their_file: true,
     };
 }
 
@@ -50,7 +54,9 @@ pub(super) struct Column {
     pub active: bool,
     /// For numbers, whether the sample could also have been hex ids without a letter.
     pub may_be_hex: bool,
+    /// The order of dates in a file that does not show its own.
     pub day_first: Option<bool>,
+    pub spelling: Spelling,
     /// Its own place in a row, if the layout gives it one.
     #[serde(rename = "slot")]
     pub place: Option<u32>,
@@ -70,7 +76,12 @@ pub(super) struct Column {
 
 impl Column {
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), conventions: Conventions::CURRENT, ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            conventions: Conventions::CURRENT,
+            spelling: Spelling::Unsettled,
+            ..Self::default()
+        }
     }
 
     pub fn item_names(&self) -> impl Iterator<Item = String> {

@@ -104,11 +104,11 @@ impl Encoder {
                     continue;
                 }
             };
-            block.fields.update(schema, records.fields(), &mut growth.fields.iter().copied());
+            block.fields.update(schema, records, &mut growth.fields.iter().copied());
             schema.write_row(records, record, block);
             if block.refused().last().is_some_and(|refusal| refusal.record == record) {
                 let fields = schema.undo(growth);
-                block.fields.update(schema, records.fields(), &mut fields.into_iter());
+                block.fields.update(schema, records, &mut fields.into_iter());
             }
         }
     }

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 
 use super::emitter::{self, Role, Term};
 use super::encoded::Encoded;
+use super::field::Field;
 use super::keys::{COARSE_SHIFT, FINE_SHIFT};
 use super::schema::Schema;
 use super::{Encoder, cells, keys, time, words};
@@ -35,7 +36,8 @@ pub const HIDDEN: &str = "(hidden)";
 /// The cells of one record, from which its features can be named.
 pub(super) struct Namer<'a> {
     schema: &'a Schema,
-    fields: &'a [String],
+    names: &'a [String],
+    fields: &'a [Field],
     cells: Vec<(usize, Cell<'a>)>,
     /// Each feature that is no interaction, with its position in `cells`.
     pub terms: &'a [(Term, u32)],
@@ -118,7 +120,13 @@ impl<'a> Namer<'a> {
     ) -> Self {
         let mut cells = Vec::with_capacity(records.most_cells(record));
         records.visit(record, |field, cell| cells.push((field, cell)));
-        Self { schema, fields: records.fields(), cells, terms: &block.buffer.terms }
+        Self {
+            schema,
+            names: records.fields(),
+            fields: &block.fields.list,
+            cells,
+            terms: &block.buffer.terms,
+        }
     }
 
     /// The name of the feature with these parts, without the values of those that are `hidden`.
@@ -153,7 +161,7 @@ impl<'a> Namer<'a> {
             }
             (Role::Feature, Cell::Feature { name, .. }) => name.into(),
             (Role::Feature, _) => {
-                let name = &self.fields[field];
+                let name = &self.names[field];
                 self.schema.namespace_of(name).map_or(&**name, |(_, own)| own).as_bytes().into()
             }
             (Role::Fine, _) => cells::spell(emitter::quantity(cell).map_or(cell, Cell::Number)),
@@ -167,7 +175,7 @@ impl<'a> Namer<'a> {
         let (term, position) = self.terms[part as usize];
         let (field, cell) =
             self.cells.get(position as usize).copied().unwrap_or((0, Cell::Missing));
-        (term, cell, field)
+        (term, self.fields.get(field).map_or(cell, |own| own.resolve(cell)), field)
     }
 
     fn part_name(&self, part: u32, is_hidden: bool) -> String {
@@ -177,10 +185,7 @@ impl<'a> Namer<'a> {
         let value =
             || if is_hidden { HIDDEN.into() } else { shortened(&self.value(part)).into_owned() };
         let range = |shift| bucket(emitter::quantity(cell).unwrap_or(0.0), shift);
-        let clock = || {
-            let wall = time::wall_clock(cell, column.day_first.unwrap_or_default());
-            time::hour_and_weekday(wall.unwrap_or_default())
-        };
+        let clock = || time::hour_and_weekday(time::wall_clock(cell).unwrap_or_default());
         match term.role {
             Role::Raw | Role::Scaled => name.clone(),
             Role::Coarse => format!("{name} in {}", range(COARSE_SHIFT)),

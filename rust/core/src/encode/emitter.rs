@@ -7,6 +7,7 @@ use super::amounts::Amount;
 use super::cells::{self, LARGEST_EXACT};
 use super::field::{Action, Field};
 use super::keys::{self, Tag};
+use super::spelling::Spelling;
 use super::{Numeric, infer, time, words};
 use crate::data::records::Cell;
 use crate::data::rows::MAX_MAGNITUDE;
@@ -95,8 +96,36 @@ impl Field {
         })
     }
 
+    /// The one cell that this column takes `cell` for, whichever container it came in.
+    #[inline]
+    pub fn resolve<'a>(&self, cell: Cell<'a>) -> Cell<'a> {
+        let cell = self.spelling.resolve(cell, self.day_first);
+        match (self.action, cell) {
+            (Action::Time, Cell::Text(text)) => {
+                let time = match self.conventions.dates_follow_their_file {
+                    true => time::read(text, self.day_first),
+                    false => time::parse(text, self.day_first == Some(true)).map(|p| p.time),
+                };
+                time.map_or(cell, Cell::Time)
+            }
+            (Action::Time, _) => cell,
+            (Action::Number, Cell::Time(time)) if self.spelling == Spelling::Times => {
+                Cell::Number(time.instant())
+            }
+            (_, Cell::Time(time)) => Cell::Time(time.in_utc()),
+            _ => cell,
+        }
+    }
+
+    /// Whether a stray is a date that could be read if the day's place were known.
+    pub fn lacks_day_order(&self, cell: Cell) -> bool {
+        let is_date = matches!(cell, Cell::Text(text) if time::parse(text, true).is_some());
+        self.follows_file() && is_date
+    }
+
     #[inline(never)]
     pub fn read_uncommon(&self, cell: Cell) -> Value {
+        let cell = self.resolve(cell);
         let category = |cell| keys::category(self.salts.seed, cell);
         let fitting = match (self.action, cell) {
             (Action::Inactive, _) | (Action::Named, Cell::Feature { .. }) => {
@@ -106,8 +135,10 @@ impl Field {
                 (value.abs() <= MAX_MAGNITUDE).then(|| Value::Feature(self.salts.text(name), value))
             }
             (Action::Named, _) => quantity(cell).map(|value| Value::Feature(self.value_key, value)),
-            (Action::Category | Action::Words, _) => category(cell).map(Value::Category),
-            (Action::Time, _) => time::wall_clock(cell, self.day_first).map(Value::Time),
+            (Action::Category | Action::ParsedCategory | Action::Words, _) => {
+                category(cell).map(Value::Category)
+            }
+            (Action::Time, _) => time::wall_clock(cell).map(Value::Time),
             (Action::Number, _) => quantity(cell).map(Value::Number),
             (Action::Vector | Action::Skip, _) => None,
         };

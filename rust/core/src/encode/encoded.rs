@@ -28,6 +28,8 @@ pub(super) struct Notes {
     /// The records in which no cell gave a feature.
     pub blank: Vec<usize>,
     pub refused: Vec<Refusal>,
+    /// Why the record that is being written must be refused.
+    pub fault: Option<String>,
     /// Whether learning from some record would change the schema.
     pub novel: bool,
 }
@@ -88,7 +90,7 @@ impl Encoded {
     pub(super) fn begin(&mut self, schema: &Schema, records: &impl Records) {
         self.fields.refresh(schema, records);
         self.entries.clear();
-        let Notes { strays, blank, refused, novel } = &mut self.notes;
+        let Notes { strays, blank, refused, novel, .. } = &mut self.notes;
         strays.clear();
         blank.clear();
         refused.clear();

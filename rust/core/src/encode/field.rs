@@ -2,12 +2,15 @@
 
 use super::column::{Column, Conventions, Kind};
 use super::schema::Schema;
-use super::{Numeric, keys};
+use super::spelling::Spelling;
+use super::{Numeric, day_order, keys};
 use crate::data::records::Records;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Action {
     Category,
+    /// A category whose text may be one of several spellings of a value.
+    ParsedCategory,
     Number,
     Time,
     Words,
@@ -36,7 +39,10 @@ pub(super) struct Field {
     pub action: Action,
     pub numeric: Numeric,
     pub conventions: Conventions,
-    pub day_first: bool,
+    pub spelling: Spelling,
+    /// The order of the block's dates, and the column's own for when the block shows none.
+    pub day_first: Option<bool>,
+    learned_day_first: Option<bool>,
     pub skips_placeholders: bool,
     /// Whether its features are collected before they are written, to be summed or crossed.
     pub is_buffered: bool,
@@ -47,6 +53,8 @@ pub(super) struct Field {
 pub(super) struct Fields {
     pub list: Vec<Field>,
     pub items: Vec<Field>,
+    /// The positions of those whose dates follow their file.
+    dated: Vec<usize>,
     schema_version: u64,
     names_version: u64,
 }
@@ -55,11 +63,26 @@ impl Fields {
     #[inline]
     pub fn refresh(&mut self, schema: &Schema, records: &impl Records) {
         if !self.is_for(schema) || records.fields_version() != self.names_version {
-            let names = records.fields();
+            let count = records.fields().len();
             self.items.clear();
-            self.list.resize(names.len(), Field::default());
-            self.update(schema, names, &mut (0..names.len()));
+            self.dated.clear();
+            self.list.resize(count, Field::default());
+            self.update(schema, records, &mut (0..count));
             self.names_version = records.fields_version();
+        } else {
+            self.follow_dates(records, 0);
+        }
+    }
+
+    /// Gives the dated fields from `first` on the order that the records' file or frame shows.
+    #[inline]
+    fn follow_dates(&mut self, records: &impl Records, first: usize) {
+        // A single event's date shows what it can as it is read.
+        let is_event = records.len() == 1 && records.origin().is_none();
+        for &position in &self.dated[first..] {
+            let shown = if is_event { None } else { day_order::day_first(records, position) };
+            let field = &mut self.list[position];
+            field.day_first = shown.or(field.learned_day_first);
         }
     }
 
@@ -67,11 +90,17 @@ impl Fields {
     pub fn update(
         &mut self,
         schema: &Schema,
-        names: &[String],
+        records: &impl Records,
         changed: &mut dyn Iterator<Item = usize>,
     ) {
+        let dated = self.dated.len();
         for position in changed {
-            let mut field = Field::named(schema, &names[position]);
+            let name = &records.fields()[position];
+            let mut field = Field::named(schema, name);
+            if schema.leaves_out(records, name) {
+                field = Field::default();
+            }
+            self.dated.extend(field.follows_file().then_some(position));
             if field.action == Action::Vector {
                 let vector = &schema.columns()[field.column as usize];
                 field.items = (self.items.len() as u32, vector.length);
@@ -79,6 +108,7 @@ impl Fields {
             }
             self.list[position] = field;
         }
+        self.follow_dates(records, dated);
         self.schema_version = schema.version;
     }
 
@@ -104,6 +134,12 @@ impl Field {
         }
     }
 
+    /// Whether it has dates, whose day's place is that of the file being read.
+    pub fn follows_file(&self) -> bool {
+        self.conventions.dates_follow_their_file
+            && (self.action == Action::Time || self.spelling == Spelling::Times)
+    }
+
     fn of(schema: &Schema, id: u32, column: &Column) -> Self {
         let action = match column.kind {
             Some(Kind::Ignored) => Action::Skip,
@@ -112,6 +148,9 @@ impl Field {
             Some(Kind::Time) => Action::Time,
             Some(Kind::Text) => Action::Words,
             Some(Kind::Vector) => Action::Vector,
+            _ if matches!(column.spelling, Spelling::Numbers | Spelling::Times) => {
+                Action::ParsedCategory
+            }
             Some(Kind::Category | Kind::Features) | None => Action::Category,
         };
         let numeric = match schema.numeric() {
@@ -128,7 +167,9 @@ impl Field {
             action,
             numeric,
             conventions: column.conventions,
-            day_first: column.day_first.unwrap_or_default(),
+            spelling: column.spelling,
+            day_first: column.day_first,
+            learned_day_first: column.day_first,
             skips_placeholders: column.skips_placeholders(),
             is_buffered: match action {
                 Action::Skip | Action::Inactive => false,

@@ -5,8 +5,9 @@ use super::cells::{self, LARGEST_EXACT};
 use super::clues::{Epochs, Lists, Phrases};
 use super::column::{Column, Kind};
 use super::schema::Schema;
-use super::time;
-use crate::data::records::Cell;
+use super::spelling::{SpelledNumbers, Spelling};
+use super::{day_order, time};
+use crate::data::records::{Cell, Records};
 use crate::learn::settings::Layout;
 
 /// The length of the shortest hex id that is told from a number by its length.
@@ -20,6 +21,8 @@ pub(super) struct Evidence {
     numbers: usize,
     /// Numbers that are written as only an id would be.
     ids: usize,
+    /// Numbers that are written as a time of day or a duration.
+    durations: usize,
     times: usize,
     /// Dates that are valid only with the day first, only with the month first, and either way.
     day_first: usize,
@@ -33,6 +36,8 @@ pub(super) struct Evidence {
     epochs: Epochs,
     phrases: Phrases,
     lists: Lists,
+    /// Only for a column that is listed as categorical.
+    spelled_numbers: Option<SpelledNumbers>,
 }
 
 /// What the values with a currency or percent sign look like.
@@ -95,7 +100,19 @@ pub(super) fn is_long_integer(cell: Cell) -> bool {
 }
 
 impl Evidence {
-    pub fn add(&mut self, record: usize, cell: Cell) {
+    /// For a column that has this `kind` already.
+    pub fn new(kind: Option<Kind>) -> Self {
+        let spelled_numbers = (kind == Some(Kind::Category)).then(SpelledNumbers::default);
+        Self { spelled_numbers, ..Self::default() }
+    }
+
+    pub fn add(&mut self, record: usize, mut cell: Cell) {
+        if let Some(numbers) = &mut self.spelled_numbers {
+            numbers.add(cell);
+        }
+        if let Cell::Typed(..) = cell {
+            cell = Spelling::Text.resolve(cell, None);
+        }
         self.lists.add(record, cell);
         // The usual case first: a number with a fraction can be nothing else.
         if let Cell::Text(text) = cell
@@ -134,6 +151,11 @@ impl Evidence {
             self.ids += usize::from(is_id(text));
             return;
         }
+        if time::duration(text).is_some() {
+            self.numbers += 1;
+            self.durations += 1;
+            return;
+        }
         if let Some(amount) = Amount::of(Cell::Text(text)) {
             return self.amounts.add(amount, text);
         }
@@ -141,7 +163,7 @@ impl Evidence {
             [None, None] => return self.phrases.add(text),
             [Some(_), None] => self.day_first += 1,
             [None, Some(_)] => self.month_first += 1,
-            [Some(stamp), _] if stamp.needs_order => {
+            [Some(parsed), _] if parsed.needs_order => {
                 self.either_order.get_or_insert_with(|| String::from_utf8_lossy(text).into());
             }
             _ => {}
@@ -170,8 +192,29 @@ impl Evidence {
         }
     }
 
+    /// How much of a cell's spelling is to count in `column`, whose type is settled.
+    fn spelling(&self, column: &Column) -> Spelling {
+        let has_times = 2 * self.times > self.values
+            && (self.either_order.is_none() || column.day_first.is_some());
+        let has_values = 2 * self.durations > self.values
+            || self.spelled_numbers.as_ref().is_some_and(SpelledNumbers::stand_for_values);
+        match column.kind {
+            Some(Kind::Number | Kind::Category) if has_times => Spelling::Times,
+            Some(Kind::Number | Kind::Time) if !has_times && !column.may_be_hex => {
+                Spelling::Numbers
+            }
+            Some(Kind::Category) if has_values => Spelling::Numbers,
+            _ => Spelling::Text,
+        }
+    }
+
     /// Gives `column` what it still lacks of its type.
-    pub fn settle(&mut self, column: &mut Column, schema: &Schema) -> Result<(), String> {
+    pub fn settle(
+        &mut self,
+        column: &mut Column,
+        schema: &Schema,
+        records: &impl Records,
+    ) -> Result<(), String> {
         if self.values == 0 {
             return Ok(());
         }
@@ -182,6 +225,7 @@ impl Evidence {
                 _ => Kind::Vector,
             };
             column.kind = Some(kind);
+            column.spelling = Spelling::Unsettled;
             column.may_be_hex = kind == Kind::Number && self.is_all_hex() && self.hex_len >= HEX_ID;
         }
         if let (Some(Kind::Number), Some(example)) = (column.kind, self.amounts.doubtful()) {
@@ -192,25 +236,19 @@ impl Evidence {
                 column.name
             ));
         }
-        if column.kind != Some(Kind::Time) || column.day_first.is_some() {
-            return Ok(());
-        }
         let shown =
             (self.day_first != self.month_first).then_some(self.day_first > self.month_first);
-        column.day_first = Some(
-            match (schema.settings().day_first.or(shown), &self.either_order) {
-                (Some(day_first), _) => day_first,
-                (None, None) => false,
-                (None, Some(example)) => {
-                    return Err(format!(
-                        "column {:?} has dates such as {example:?}, where the day or the month could \
-                     come first; set day_first to true or false (--day-first, --month-first), or \
-                     list the column as categorical",
-                        column.name
-                    ));
-                }
-            },
-        );
+        let further = || self.either_order.as_ref().and(records.origin())?.day_first(&column.name);
+        column.day_first =
+            column.day_first.or(schema.settings().day_first).or(shown).or_else(further);
+        if let (Some(Kind::Time), None, Some(example)) =
+            (column.kind, column.day_first, &self.either_order)
+        {
+            return Err(day_order::doubt(&column.name, example));
+        }
+        if column.spelling == Spelling::Unsettled {
+            column.spelling = self.spelling(column);
+        }
         Ok(())
     }
 }

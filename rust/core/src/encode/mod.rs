@@ -10,6 +10,7 @@ mod clues;
 mod column;
 mod commit;
 mod cross;
+pub mod day_order;
 mod decoded;
 mod dense;
 mod describe;
@@ -29,7 +30,8 @@ mod row;
 mod schema;
 mod settings;
 mod sinks;
-mod time;
+mod spelling;
+pub mod time;
 mod words;
 
 use std::sync::Arc;

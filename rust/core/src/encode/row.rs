@@ -3,7 +3,6 @@
 
 use std::hint::select_unpredictable;
 
-use super::Numeric;
 use super::buffer::Buffer;
 use super::decoded::{DecodedRecord, Run};
 use super::emitter::{Role, Sink, Term, Value};
@@ -11,6 +10,7 @@ use super::encoded::{Encoded, Notes};
 use super::field::{Action, Field, Fields};
 use super::schema::Schema;
 use super::sinks::{RowSink, bounded, with_sink};
+use super::{Numeric, cells, day_order};
 use crate::data::records::{Cell, Records};
 use crate::learn::settings::Layout;
 
@@ -185,6 +185,9 @@ impl Schema {
         let takes_counts = self.declared.layout == Layout::Counts;
         let has_negative =
             |end: usize| entries.values[start..end].iter().fold(false, |any, &x| any | (x < 0.0));
+        if let Some(cause) = notes.fault.take() {
+            return out.refuse(record, cause);
+        }
         match end.filter(|&end| !(takes_counts && has_negative(end))) {
             Some(end) if buffer.terms.is_empty() => entries.end_row(end),
             Some(end) => self.finish_row(record, end, out),
@@ -210,6 +213,9 @@ impl Schema {
         let mut present = 0;
         records.visit(record, |at, cell| present |= writer.buffer_cell(&fields.list[at], cell));
         RowWriter::missing(self, present, buffer);
+        if let Some(cause) = notes.fault.take() {
+            return out.refuse(row, cause);
+        }
         self.finish_row(row, out.entries.len(), out);
     }
 
@@ -253,14 +259,18 @@ impl Notes {
     fn notice(&mut self, schema: &Schema, record: usize, field: &Field, cell: Cell, value: Value) {
         match value {
             Value::Novel => self.novel = true,
-            Value::Stray(_) => self.stray(schema, record, field.column, cell),
+            Value::Stray(_) => self.stray(schema, record, field, cell),
             _ => {}
         }
     }
 
     #[cold]
-    fn stray(&mut self, schema: &Schema, record: usize, column: u32, cell: Cell) {
-        self.strays.push((record, column));
-        self.novel |= schema.shows_hex(&schema.columns()[column as usize], cell);
+    fn stray(&mut self, schema: &Schema, record: usize, field: &Field, cell: Cell) {
+        let column = &schema.columns()[field.column as usize];
+        self.strays.push((record, field.column));
+        self.novel |= schema.shows_hex(column, cell);
+        if field.lacks_day_order(cell) {
+            self.fault = Some(day_order::doubt(&column.name, &cells::word(cell)));
+        }
     }
 }

@@ -193,17 +193,30 @@ impl Schema {
         ))
     }
 
+    /// Whether the field `name` only names the rows, and neither an option nor earlier records
+    /// have made it a column.
+    pub(super) fn leaves_out(&self, records: &impl Records, name: &str) -> bool {
+        records.origin().is_some_and(|origin| origin.is_index(name))
+            && self.id(name).is_none()
+            && !self.settings().interactions.iter().flatten().any(|crossed| crossed == name)
+    }
+
+    fn blank_evidence(&self, name: &str) -> Evidence {
+        Evidence::new(self.id(name).and_then(|id| self.columns()[id as usize].kind))
+    }
+
     /// Types the columns by the leading sample, and fixes the width of dense rows.
     pub(super) fn infer(&mut self, sample: &impl Records) -> Result<()> {
         let fields = sample.fields();
-        let mut evidence = vec![Evidence::default(); fields.len()];
+        let mut evidence: Vec<_> = fields.iter().map(|name| self.blank_evidence(name)).collect();
         for record in 0..sample.len().min(SAMPLE_ROWS) {
             sample.visit(record, |field, cell| evidence[field].add(record, cell));
         }
         let mut drafts = Vec::new();
-        for (name, evidence) in fields.iter().zip(&mut evidence) {
+        let named = fields.iter().zip(&mut evidence);
+        for (name, evidence) in named.filter(|(name, _)| !self.leaves_out(sample, name)) {
             let mut column = self.draft(name);
-            evidence.settle(&mut column, self).map_err(Error::Input)?;
+            evidence.settle(&mut column, self, sample).map_err(Error::Input)?;
             drafts.extend(self.items_of(&column));
             drafts.push(column);
         }
@@ -219,7 +232,9 @@ impl Schema {
         }
         self.declared.geometry =
             if self.is_dense() { Geometry::new(self, sample)? } else { geometry };
-        self.declared.header = sample.header().unwrap_or_default().to_vec();
+        let header = sample.header().unwrap_or_default().iter();
+        self.declared.header =
+            header.filter(|name| !self.leaves_out(sample, name)).cloned().collect();
         Ok(())
     }
 
@@ -242,7 +257,8 @@ impl Schema {
                 _ if field.action != Action::Inactive => return,
                 _ => {}
             }
-            found.entry(position).or_default().add(record, cell);
+            let blank = || self.blank_evidence(&fields[position]);
+            found.entry(position).or_insert_with(blank).add(record, cell);
         });
         // By name, so that the order of a dict's keys cannot matter.
         changed.sort_by_key(|&field| &fields[field]);
@@ -258,7 +274,7 @@ impl Schema {
                 (column.kind, column.may_be_hex) = (Some(Kind::Category), false);
                 column.place = column.place.filter(|_| !self.is_dense());
             } else {
-                found.entry(*field).or_default().settle(&mut column, self)?;
+                found.entry(*field).or_default().settle(&mut column, self, records)?;
                 column.active = true;
                 if watches && watched < MAX_WATCHED && column.kind != Some(Kind::Features) {
                     column.watch = Some(watched as u8);

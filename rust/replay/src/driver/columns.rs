@@ -10,7 +10,7 @@ use crate::source::{Block, Parsed, Roles};
 /// The cells of `column` that hold a value.
 pub fn values<'a>(sample: &'a RecordList, column: Option<&str>) -> Vec<Cell<'a>> {
     let field = column.and_then(|name| sample.find_field(name));
-    let cells = (0..sample.len()).filter_map(|record| Some(sample.cell(record, field?)));
+    let cells = (0..sample.len()).filter_map(|record| Some(sample.cell(record, field?).untyped()));
     cells.filter(|&cell| !cells::is_missing(cell)).collect()
 }
 

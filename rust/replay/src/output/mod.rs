@@ -1,7 +1,10 @@
 //! Predictions files. One appears whole when its run ends; a pipe gets its rows as they come.
 
 mod cells;
+mod ids;
+mod packed;
 mod parquet;
+mod parquet_columns;
 mod parts;
 mod schema;
 mod spool;

@@ -9,6 +9,7 @@ use onepass_core::model::Model;
 use onepass_core::{Result, stored_as};
 use serde::{Deserialize, Serialize};
 
+use super::ids::IdColumn;
 use super::{RowBuffer, Style};
 use crate::source::Block;
 
@@ -138,15 +139,19 @@ impl OutputSchema {
 
     /// Appends rows, with their ids from `block`.
     pub fn write(&self, block: &Block, rows: Listing, style: Style, out: &mut RowBuffer) {
-        let ids: Vec<_> = self.names[..self.ids].iter().map(|id| block.field(id)).collect();
+        let ids: Vec<_> =
+            self.names[..self.ids].iter().map(|id| IdColumn::new(block, id)).collect();
         let grown = rows.widens && !self.lacks(rows.labels).is_empty();
         let all_classes = Shown::Classes(rows.labels.len());
         if grown {
             style.announce(self.ids + self.models.len() * (1 + rows.labels.len()), out);
         }
         for (row, record) in rows.records.enumerate() {
-            for field in &ids {
-                style.push(field.map_or(Cell::Missing, |field| block.cell(record, field)), out);
+            for id in &ids {
+                if row == 0 {
+                    id.declare(style, out);
+                }
+                id.push(record, style, out);
             }
             for (shown, &(values, columns)) in self.models.iter().zip(rows.models) {
                 let values = &values[row * columns..][..columns];

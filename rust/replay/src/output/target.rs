@@ -9,7 +9,8 @@ use onepass_core::base::store::{AtomicFile, descriptor};
 use onepass_core::data::records::Cell;
 use onepass_core::{Error, Result};
 
-use super::{RowBuffer, Spool, Style, TEXT_PIECE_BYTES, cells, parquet};
+use super::packed::{Item, unpack};
+use super::{RowBuffer, Spool, Style, TEXT_PIECE_BYTES, parquet};
 
 const STANDARD_OUTPUT: &str = "-";
 
@@ -148,7 +149,8 @@ fn write_text(
     style: Style,
     out: &mut dyn Write,
 ) -> io::Result<u64> {
-    cells::unpack(packed, columns, |column, cell| {
+    unpack(packed, columns, |column, item| {
+        let Item::Cell(cell) = item else { return Ok(()) };
         style.push(cell, &mut text);
         if column + 1 == columns {
             style.end_row(&mut text);

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader};
 
 use onepass_core::{Error, Result};
 
-use super::cells::WrittenRow;
+use super::packed::Item;
 use super::{Destination, RowBuffer, Spool, Style, TEXT_PIECE_BYTES, Target, Writer};
 
 impl Writer {
@@ -49,5 +49,66 @@ impl Writer {
             }
         }
         wide.write(&out).map(|()| wide)
+    }
+}
+
+/// Reads rows back, each cell as the bytes that were written for it.
+struct WrittenRow {
+    columns: usize,
+    bytes: Vec<u8>,
+}
+
+impl WrittenRow {
+    /// For rows that have `columns` cells until another number is announced.
+    fn new(columns: usize) -> Self {
+        Self { columns, bytes: Vec::new() }
+    }
+
+    /// The next row, if there is one.
+    fn read(&mut self, style: Style, rows: &mut impl BufRead) -> io::Result<Option<Vec<&[u8]>>> {
+        self.bytes.clear();
+        match style {
+            Style::Text { separator, .. } => self.read_text(separator, rows),
+            Style::Packed => self.read_packed(rows),
+        }
+    }
+
+    fn read_text(
+        &mut self,
+        separator: u8,
+        rows: &mut impl BufRead,
+    ) -> io::Result<Option<Vec<&[u8]>>> {
+        let mut quoted = false;
+        while let len @ 1.. = rows.read_until(b'\n', &mut self.bytes)? {
+            let line = &self.bytes[self.bytes.len() - len..];
+            quoted ^= memchr::memchr_iter(b'"', line).count() % 2 == 1;
+            if !quoted {
+                let ends_cell = |&byte: &u8| {
+                    quoted ^= byte == b'"';
+                    byte == separator && !quoted
+                };
+                self.bytes.pop();
+                return Ok(Some(self.bytes.split(ends_cell).collect()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn read_packed(&mut self, rows: &mut impl BufRead) -> io::Result<Option<Vec<&[u8]>>> {
+        let mut bounds = vec![0];
+        while bounds.len() <= self.columns {
+            let start = self.bytes.len();
+            match Item::read(rows, &mut self.bytes)? {
+                None => return Ok(None),
+                Some(Item::Width(columns)) => {
+                    self.columns = columns;
+                    self.bytes.truncate(start);
+                }
+                // It stays in front of its cell.
+                Some(Item::Declaration(_)) => {}
+                Some(Item::Cell(_)) => bounds.push(self.bytes.len()),
+            }
+        }
+        Ok(Some(bounds.windows(2).map(|pair| &self.bytes[pair[0]..pair[1]]).collect()))
     }
 }

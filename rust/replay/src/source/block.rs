@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use onepass_core::data::record_list::RecordList;
-use onepass_core::data::records::{Cell, Records};
+use onepass_core::data::records::{Cell, Origin, Records};
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,12 @@ pub struct Place {
     pub unit: &'static str,
     /// The number of the line or row.
     pub number: u64,
+}
+
+impl Default for Place {
+    fn default() -> Self {
+        Self { input: "".into(), unit: "line", number: 1 }
+    }
 }
 
 impl fmt::Display for Place {
@@ -138,6 +144,7 @@ pub struct Block {
     pub(super) work: Work,
     pub(super) parsed: Parsed,
     pub(super) start: Place,
+    pub(super) origin: Option<Arc<dyn Origin>>,
     pub(super) end: Position,
     pub(super) done: u64,
     pub(super) bad_rows: Vec<BadRow>,
@@ -153,7 +160,8 @@ impl Default for Block {
             text_len: 0,
             work: Work::None,
             parsed: Parsed::List(RecordList::default()),
-            start: Place { input: "".into(), unit: "line", number: 1 },
+            start: Place::default(),
+            origin: None,
             end: Position::default(),
             done: 0,
             bad_rows: Vec::new(),
@@ -226,6 +234,11 @@ impl Block {
                 frame.load(ticket.columns(), arrays.iter(), ticket.len).map_err(refuse)?;
             }
         }
+        *match &mut self.parsed {
+            Parsed::Table(table) => &mut table.origin,
+            Parsed::List(list) => &mut list.origin,
+            Parsed::Frame(frame) => &mut frame.origin,
+        } = self.origin.clone();
         for (before, line, cause) in self.ledger.faults.drain(..) {
             let place = Place { number: self.start.number + u64::from(line), ..self.start.clone() };
             self.bad_rows.push(BadRow { before, place, cause });

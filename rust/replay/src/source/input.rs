@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use onepass_core::data::records::Origin;
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
@@ -78,7 +80,9 @@ impl Input {
         let memory =
             |supplier, name| Ok(Reader::Memory(MemoryReader::new(supplier, name, tracked)));
         match std::mem::replace(self, Self::Arrow(Box::new(std::iter::empty()))) {
-            Self::Arrow(batches) => return memory(Supplier::Arrow(batches, None), "the frame"),
+            Self::Arrow(batches) => {
+                return memory(Supplier::Arrow(batches, Default::default()), "the frame");
+            }
             Self::Feed(feed) => return memory(Supplier::Feed(feed), "the records"),
             bytes => *self = bytes,
         }
@@ -90,8 +94,8 @@ impl Input {
         let name = path.unwrap_or(Path::new(STDIN));
         let format = context.options.format.or_else(|| Format::named_by(path?));
         let stream = Stream::open(path, context.options.encoding).map_err(Error::at(name))?;
-        let name = name.to_string_lossy().into();
-        Ok(Reader::Text(TextReader::new(stream, name, format, tracked)))
+        let file = path.filter(|path| path.is_file());
+        Ok(Reader::Text(TextReader::new(stream, name, file, format, tracked)))
     }
 
     pub(super) fn shards(&self, options: &Options) -> Result<Vec<Shard>> {
@@ -160,6 +164,15 @@ impl Reader {
             Self::Text(reader) => reader.read(block, context, until),
             Self::Parquet(reader) => reader.read(block, context, until),
             Self::Memory(reader) => reader.read(block, context, until),
+        }
+    }
+
+    /// What holds for the file or frame of the latest block.
+    pub fn origin(&self) -> Option<Arc<dyn Origin>> {
+        match self {
+            Self::Text(reader) => reader.origin.clone(),
+            Self::Parquet(reader) => reader.origin.clone(),
+            Self::Memory(reader) => reader.origin.clone(),
         }
     }
 

@@ -35,6 +35,11 @@ impl Layout {
         if let Self::Table(dialect) = self { dialect.totals(records) } else { None }
     }
 
+    /// The columns that only name the rows.
+    pub fn index(&self) -> &[String] {
+        if let Self::Table(dialect) = self { dialect.index() } else { &[] }
+    }
+
     /// The most lines of a chunk.
     pub fn max_lines(&self) -> usize {
         if let Self::Arff(attributes) = self { attributes.block_rows() } else { BLOCK_ROWS }

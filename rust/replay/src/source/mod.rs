@@ -12,6 +12,7 @@ mod input;
 mod layout;
 mod lines;
 mod options;
+mod origin;
 mod positions;
 mod stream;
 mod text;
@@ -29,7 +30,7 @@ use rustc_hash::FxHashSet;
 pub use block::{BadRow, Block, Parsed, Place, Position};
 pub use csv::Table;
 pub use encoding::Encoding;
-pub use frames::{Batches, Feed, Frame};
+pub use frames::{Batches, Feed, Frame, ticks_per_second};
 use input::Reader;
 pub use input::{Input, Shard};
 pub use options::{Format, MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES, Options};
@@ -79,7 +80,7 @@ type Selection = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 /// What the readers of one source share.
 #[derive(Default)]
 struct Context {
-    options: Options,
+    options: Arc<Options>,
     selection: Option<Selection>,
     /// The hash of samples of every file, if positions carry fingerprints.
     fingerprint: Option<u64>,
@@ -117,7 +118,8 @@ pub struct Source {
 
 impl Source {
     /// Checks that the files exist. Nothing is read yet.
-    pub fn open(inputs: Vec<Input>, options: Options) -> Result<Self> {
+    pub fn open(inputs: Vec<Input>, options: impl Into<Arc<Options>>) -> Result<Self> {
+        let options = options.into();
         options.check()?;
         Ok(Self {
             sizes: inputs.iter().map(Input::size).collect::<Result<_>>()?,
@@ -268,6 +270,7 @@ impl Source {
             let progress = reader.progress();
             let fingerprint = self.context.fingerprint.map_or(0, |files| files ^ progress.hash);
             block.end = Position { input: self.current, offset: progress.offset, fingerprint };
+            block.origin = reader.origin();
             block.done = self.finished + progress.bytes;
         }
         Ok(step)

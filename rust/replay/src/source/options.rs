@@ -65,6 +65,8 @@ pub struct Options {
     pub quotes: Option<bool>,
     /// The decimal mark: a full stop or a comma.
     pub decimal: Option<char>,
+    /// Whether `01/04/2016` is in April, in a column whose own dates do not tell.
+    pub day_first: Option<bool>,
     /// How many lines to pass over at the start of each text file.
     pub skip_lines: u64,
     /// Columns that the caller will ask for. A line that names one is likely the header.

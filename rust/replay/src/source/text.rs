@@ -3,12 +3,13 @@
 #![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
 
 use std::io::{ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use memchr::{memchr, memchr_iter, memrchr};
 use onepass_core::data::record_list::RecordList;
+use onepass_core::data::records::Origin;
 use onepass_core::{Error, Result};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -16,8 +17,9 @@ use super::block::{BadRow, Block, Place, Work};
 use super::layout::Layout;
 use super::lines::arff;
 use super::options::{Format, MAX_RECORD_BYTES};
+use super::origin::{Start, WholeInput};
 use super::stream::Stream;
-use super::{Context, Encoding, Step, detect, shrunk};
+use super::{Context, Step, detect, shrunk};
 
 /// With its cells and their hashes, a chunk of this size stays in a core's own cache. A fuzzer's
 /// inputs are short, and should still cross the ends of chunks.
@@ -36,6 +38,9 @@ enum Supply {
 
 pub(super) struct TextReader {
     stream: Stream,
+    /// The file, if it can be read a second time.
+    file: Option<PathBuf>,
+    pub origin: Option<Arc<dyn Origin>>,
     format: Option<Format>,
     layout: Option<Layout>,
     newline: u8,
@@ -55,8 +60,16 @@ pub(super) struct TextReader {
 }
 
 impl TextReader {
-    pub fn new(stream: Stream, name: Arc<str>, format: Option<Format>, tracked: bool) -> Self {
+    pub fn new(
+        stream: Stream,
+        name: &Path,
+        file: Option<&Path>,
+        format: Option<Format>,
+        tracked: bool,
+    ) -> Self {
         Self {
+            file: file.map(Path::to_owned),
+            origin: None,
             stream,
             format,
             layout: None,
@@ -68,7 +81,7 @@ impl TextReader {
             truncated: false,
             discarding: false,
             waiting_since: None,
-            place: Place { input: name, unit: "line", number: 1 },
+            place: Place { input: name.to_string_lossy().into(), ..Place::default() },
             offset: 0,
             hash: tracked.then(Box::default),
         }
@@ -110,7 +123,7 @@ impl TextReader {
                 let totals = layout.totals(&self.buffer[..whole]);
                 let len = totals.unwrap_or(whole).min(limit);
                 if len > 0 {
-                    self.hand_out(block, layout, len, context.options.encoding)?;
+                    self.hand_out(block, layout, len, context)?;
                     return Ok(Step::Chunk);
                 }
                 if totals.is_some() && (last || self.filled >= MAX_RECORD_BYTES) {
@@ -257,7 +270,7 @@ impl TextReader {
         block: &mut Block,
         mut layout: Layout,
         mut len: usize,
-        encoding: Encoding,
+        context: &mut Context,
     ) -> Result<()> {
         let refuse = |cause| Error::Input(format!("{}: {cause}", self.place));
         if let Some(changed) = layout.changed_by(&self.buffer[..len]).map_err(refuse)? {
@@ -270,6 +283,12 @@ impl TextReader {
         {
             (len, lines) = (shorter, self.count_lines(shorter));
         }
+        if self.origin.is_none() {
+            let chunk = || Start::Chunk(layout.clone(), self.buffer[..len].to_vec());
+            let start = self.file.take().map_or_else(chunk, Start::File);
+            self.origin = Some(WholeInput::origin(start, layout.index().to_vec(), context));
+        }
+        let encoding = context.options.encoding;
         block.begin(self.place.clone(), Work::Text { layout, len, encoding });
         self.advance(len, lines);
         std::mem::swap(&mut self.buffer, &mut block.chunk);

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use onepass_core::data::label::Label;
 use onepass_core::data::records::Cell;
 use onepass_core::encode::cells::{self, word};
+use onepass_core::encode::day_order;
 use onepass_core::eval::SegmentCodes;
 use onepass_core::learn::settings::Task;
 use rustc_hash::FxHashMap;
@@ -13,6 +14,7 @@ use super::kind::{quantity, quoted};
 use super::setup::Setup;
 use crate::driver::counts::BadRecord;
 use crate::source::Block;
+use crate::with_records;
 
 /// When a row happened, and when its label arrives.
 #[derive(Clone, Copy)]
@@ -46,7 +48,7 @@ fn column<'a>(block: &'a Block, name: &Option<String>) -> impl Iterator<Item = C
         #[inline(always)]
         move |record| {
             let Some(field) = field else { return Cell::Missing };
-            let cell = block.cell(record, field);
+            let cell = block.cell(record, field).untyped();
             if cells::is_missing(cell) { Cell::Missing } else { cell }
         },
     )
@@ -226,9 +228,17 @@ impl LabelColumns {
         if options.log.time.is_none() {
             return;
         }
-        let cells = column(block, &options.log.time).zip(column(block, &options.log.label_time));
+        let times = |name| {
+            column(block, name).map(|cell| match cell {
+                Cell::Time(time) if !setup.times_keep_zones => Cell::Time(time.truncated()),
+                _ => cell,
+            })
+        };
+        let [time_order, arrival_order] = [&options.log.time, &options.log.label_time]
+            .map(|name| shown_day_first(block, name).or(options.day_first));
+        let cells = times(&options.log.time).zip(times(&options.log.label_time));
         for (record, (time, arrival)) in cells.enumerate() {
-            let now = self.accept(record, instant("time", time, options.day_first));
+            let now = self.accept(record, instant("time", time, time_order));
             let due = match (arrival, setup.delay()) {
                 (Cell::Missing, Some(delay)) => Ok(now + delay),
                 _ if self.weights[record] == 0.0 => Ok(now),
@@ -236,7 +246,7 @@ impl LabelColumns {
                     Err("the label's time is empty; add --delay to say when such labels arrive"
                         .into())
                 }
-                _ => instant("label's time", arrival, options.day_first),
+                _ => instant("label's time", arrival, arrival_order),
             };
             let due = self.accept(record, due);
             self.times.push(Times { now, due });
@@ -252,6 +262,12 @@ impl LabelColumns {
         let codes = column(block, &setup.options.segment).map(code).collect();
         self.segments = SegmentCodes { names: found.values, codes };
     }
+}
+
+/// Whether the day comes first in a column, as its own file or frame shows.
+fn shown_day_first(block: &Block, name: &Option<String>) -> Option<bool> {
+    let field = block.field(name.as_ref()?)?;
+    with_records!(block, records => day_order::day_first(records, field))
 }
 
 fn instant(what: &str, cell: Cell, day_first: Option<bool>) -> Result<f64, String> {

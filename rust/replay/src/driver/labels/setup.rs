@@ -36,6 +36,8 @@ pub struct Setup {
     tag: Option<String>,
     /// The delay in the unit of the time column, if it was given in seconds.
     converted_delay: Option<f64>,
+    /// Whether the times of a frame are instants. In format 1 they were on the wall clock.
+    pub(super) times_keep_zones: bool,
     pub(crate) notes: Vec<String>,
 }
 
@@ -47,6 +49,7 @@ stored_as!(Setup {
     "offset" => offset,
     "tag" => tag,
     #[serde(default)] "converted_delay" => converted_delay,
+    #[serde(default)] "times_keep_zones" => times_keep_zones,
     "notes" => notes,
 });
 
@@ -87,6 +90,7 @@ impl Setup {
             offset,
             tag: roles.tag.map(str::to_owned),
             converted_delay,
+            times_keep_zones: true,
             notes,
         })
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use onepass_core::base::simd::vectors::{mask8x64, u8x64};
 use onepass_core::base::simd::{Select, Simd, SimdBase, SimdMask};
-use onepass_core::data::records::{Cell, Records};
+use onepass_core::data::records::{Cell, Origin, Records};
 use onepass_core::dispatch;
 
 use super::block::Ledger;
@@ -39,6 +39,11 @@ pub(super) struct Dialect {
 }
 
 impl Dialect {
+    /// The columns that only name the rows.
+    pub fn index(&self) -> &[String] {
+        &self.names[..self.has_row_names.into()]
+    }
+
     /// Why a row of `count` cells is bad.
     #[cold]
     fn fault(&self, count: usize, is_text: bool) -> String {
@@ -85,6 +90,7 @@ fn regular_records<S: Simd>(simd: S, syntax: Syntax, text: &[u8], mut start: usi
 /// A block of rows that all have the same columns.
 #[derive(Default)]
 pub struct Table {
+    pub(super) origin: Option<Arc<dyn Origin>>,
     dialect: Option<Arc<Dialect>>,
     /// The cells without quotes or padding, each followed by one delimiter.
     text: Vec<u8>,
@@ -104,13 +110,6 @@ struct Cursor {
 }
 
 impl Table {
-    /// One cell of a record.
-    #[inline]
-    pub fn cell(&self, record: usize, field: usize) -> Cell<'_> {
-        let cell = self.records[record] as usize + field;
-        Cell::Text(&self.text[self.starts[cell] as usize..self.starts[cell + 1] as usize - 1])
-    }
-
     pub(super) fn parse(&mut self, chunk: &[u8], dialect: Arc<Dialect>, ledger: &mut Ledger) {
         if self.text.len() < chunk.len() + 128 {
             self.text.resize(chunk.len() + 128, 0);
@@ -242,6 +241,17 @@ impl Records for Table {
 
     fn fields(&self) -> &[String] {
         self.dialect.as_ref().map_or(&[], |dialect| &dialect.names)
+    }
+
+    #[inline]
+    fn cell(&self, record: usize, field: usize) -> Cell<'_> {
+        let cell = self.records[record] as usize + field;
+        Cell::Text(&self.text[self.starts[cell] as usize..self.starts[cell + 1] as usize - 1])
+    }
+
+    #[inline]
+    fn origin(&self) -> Option<&Arc<dyn Origin>> {
+        self.origin.as_ref()
     }
 
     fn fields_version(&self) -> u64 {

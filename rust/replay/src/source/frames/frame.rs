@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, OffsetSizeTrait, RecordBatch};
 use arrow_schema::DataType;
 use arrow_select::nullif::nullif;
 use arrow_select::take::take;
-use onepass_core::data::records::{Cell, Packed, Records, TILE};
+use onepass_core::data::records::{Cell, Origin, Packed, Records, TILE};
 
 use super::Columns;
 use super::values::Values;
@@ -47,6 +47,7 @@ impl Leaf {
 /// A block of rows of Arrow data.
 #[derive(Default)]
 pub struct Frame {
+    pub(in crate::source) origin: Option<Arc<dyn Origin>>,
     columns: Option<Arc<Columns>>,
     leaves: Vec<Leaf>,
     /// By field, the position of its leaf; past the last if it has none.
@@ -125,7 +126,8 @@ impl Frame {
             }
             kind => {
                 if columns.needed[*field] && *kind != DataType::Null {
-                    match Values::new(array) {
+                    let is_uuid = columns.types[*field].is_uuid;
+                    match if is_uuid { Ok(Values::uuids(array)) } else { Values::new(array) } {
                         Ok(values) => self.leaves.push(Leaf::new(*field, values, array, starts)),
                         Err(cause) => self.unreadable.push((columns.names[*field].clone(), cause)),
                     }
@@ -144,12 +146,9 @@ impl Frame {
         self.leaves.get(*self.positions.get(field)?)
     }
 
-    /// The first cell of one field of a record.
-    #[inline]
-    pub fn cell(&self, record: usize, field: usize) -> Cell<'_> {
-        let Some(leaf) = self.leaf(field) else { return Cell::Missing };
-        let item = leaf.items(record).find(|&item| leaf.is_valid(item));
-        item.map_or(Cell::Missing, |item| leaf.values.cell(item))
+    /// The Arrow type of a field's values.
+    pub fn data_type(&self, field: usize) -> Option<&DataType> {
+        Some(&self.columns.as_ref()?.types.get(field)?.kind)
     }
 
     /// The records that have several cells of one field.
@@ -190,6 +189,18 @@ impl Records for Frame {
 
     fn fields(&self) -> &[String] {
         self.columns.as_ref().map_or(&[], |columns| &columns.names)
+    }
+
+    #[inline]
+    fn cell(&self, record: usize, field: usize) -> Cell<'_> {
+        let Some(leaf) = self.leaf(field) else { return Cell::Missing };
+        let item = leaf.items(record).find(|&item| leaf.is_valid(item));
+        item.map_or(Cell::Missing, |item| leaf.values.cell(item))
+    }
+
+    #[inline]
+    fn origin(&self) -> Option<&Arc<dyn Origin>> {
+        self.origin.as_ref()
     }
 
     fn len(&self) -> usize {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
+use onepass_core::data::records::Origin;
 use onepass_core::{Error, Result};
 use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::{
@@ -21,8 +22,9 @@ use parquet::arrow::{ArrowStringType, ProjectionMask};
 use rustc_hash::FxHashMap;
 
 use super::parquet_types::with_faithful_types;
-use super::{Columns, block_rows};
+use super::{Columns, block_rows, columns};
 use crate::source::block::{Block, Place, Work};
+use crate::source::origin::{Start, WholeInput};
 use crate::source::{Context, Step};
 
 /// Each batch of each column has a fixed cost, so blocks are larger than those of a frame.
@@ -51,6 +53,7 @@ pub struct ParquetReader {
     columns: Option<Arc<Columns>>,
     group: Option<Arc<Group>>,
     size: u64,
+    pub origin: Option<Arc<dyn Origin>>,
 }
 
 impl ParquetReader {
@@ -75,7 +78,18 @@ impl ParquetReader {
         };
         let path = path.to_owned();
         let next = rows.start;
-        Ok(Self { path, name, metadata, firsts, rows, next, columns: None, group: None, size })
+        Ok(Self {
+            path,
+            name,
+            metadata,
+            firsts,
+            rows,
+            next,
+            columns: None,
+            group: None,
+            size,
+            origin: None,
+        })
     }
 
     pub fn row_groups(&self) -> usize {
@@ -95,7 +109,7 @@ impl ParquetReader {
     pub(in crate::source) fn read(
         &mut self,
         block: &mut Block,
-        context: &Context,
+        context: &mut Context,
         until: u64,
     ) -> Result<Step> {
         if self.next == self.rows.end {
@@ -108,6 +122,10 @@ impl ParquetReader {
             block.begin(place, Work::None);
             return Ok(Step::Chunk);
         }
+        self.origin.get_or_insert_with(|| {
+            let index = columns::index(self.metadata.schema());
+            WholeInput::origin(Start::File(self.path.clone()), index, context)
+        });
         let columns = match self.columns.take() {
             Some(known) if known.describes(self.metadata.schema(), context) => known,
             _ => {
