@@ -3,6 +3,7 @@
 pub mod error;
 pub mod linalg;
 pub mod memory;
+pub mod moments;
 pub mod parallel;
 pub mod random;
 pub mod real;

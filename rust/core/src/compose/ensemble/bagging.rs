@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::recipe::Recipe;
 use super::{Ensemble, class_of, poisson};
 use crate::Result;
+use crate::base::moments::Moments;
 use crate::base::parallel;
 use crate::data::batch::Batch;
 use crate::data::label::Label;
@@ -245,12 +246,7 @@ impl Bagging {
     }
 
     /// Visits the `len` ballots of each member that has a vote, and returns how many those are.
-    fn each_ballots(
-        &self,
-        rows: Rows,
-        len: usize,
-        mut visit: impl FnMut(&[f64], f64),
-    ) -> Result<f64> {
+    fn each_ballots(&self, rows: Rows, len: usize, mut visit: impl FnMut(&[f64])) -> Result<f64> {
         let (output, columns) = (self.recipe.output(), self.columns(Output::Value));
         let (mut ballots, mut voices) = (vec![0.0; len], 0.0);
         for member in self.members.iter().filter(|member| member.practised) {
@@ -258,7 +254,7 @@ impl Bagging {
             member.learner.predict(output, rows, &mut ballots[..rows.len() * raw])?;
             self.plan.ballot.mark(&mut ballots, raw, columns);
             voices += 1.0;
-            visit(&ballots, voices);
+            visit(&ballots);
         }
         Ok(voices)
     }
@@ -294,19 +290,15 @@ impl Learner for Bagging {
     fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         out.fill(0.0);
         if output != Output::Spread {
-            let voices = self.each_ballots(rows, out.len(), |ballots, _| add(out, ballots))?;
+            let voices = self.each_ballots(rows, out.len(), |ballots| add(out, ballots))?;
             out.iter_mut().for_each(|sum| *sum = self.mean(*sum, voices));
             return Ok(());
         }
-        let mut means = vec![0.0; out.len()];
-        let voices = self.each_ballots(rows, out.len(), |ballots, voices| {
-            for ((squares, mean), ballot) in out.iter_mut().zip(&mut means).zip(ballots) {
-                let gap = ballot - *mean;
-                *mean += gap / voices;
-                *squares += gap * (ballot - *mean);
-            }
+        let mut moments = vec![Moments::default(); out.len()];
+        self.each_ballots(rows, out.len(), |ballots| {
+            moments.iter_mut().zip(ballots).for_each(|(moments, &value)| moments.add(value, 1.0));
         })?;
-        out.iter_mut().for_each(|squares| *squares = (*squares / voices.max(1.0)).sqrt());
+        out.iter_mut().zip(moments).for_each(|(out, moments)| *out = moments.deviation());
         Ok(())
     }
 

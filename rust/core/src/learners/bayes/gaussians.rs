@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::moments::LaneMoments;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{LANES, Lanes, Select, Simd, SimdBase, SimdFloat, ln};
 use crate::learn::merge::Merge;
@@ -22,46 +23,6 @@ pub enum Floor {
     OfOwn(f64),
 }
 
-/// Each column has its own weight, because values can be missing.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-#[repr(C, align(64))]
-struct Moments {
-    weight: Lanes,
-    mean: Lanes,
-    variance: Lanes,
-}
-
-impl Moments {
-    /// Welford's update, on the lanes of `x` that are not NaN. Returns the variances.
-    #[inline(always)]
-    fn learn<S: Simd>(&mut self, simd: S, x: f64x8<S>, weight: f64x8<S>) -> f64x8<S> {
-        let (present, zero) = (x.simd_eq(x), f64x8::splat(simd, 0.0));
-        let total = f64x8::load_array_ref(simd, &self.weight) + present.select(weight, zero);
-        let share = present.select(weight / total, zero);
-        let mean = f64x8::load_array_ref(simd, &self.mean);
-        let gap = present.select(x - mean, zero);
-        let shift = share * gap;
-        let variance = shift.mul_add(gap, f64x8::load_array_ref(simd, &self.variance))
-            * (f64x8::splat(simd, 1.0) - share);
-        total.store_array(&mut self.weight);
-        (mean + shift).store_array(&mut self.mean);
-        variance.store_array(&mut self.variance);
-        variance
-    }
-
-    /// Pools with `other`, or takes it out again if `sign` is -1.
-    fn pool(&mut self, other: &Self, sign: f64) {
-        for lane in (0..LANES).filter(|&lane| other.weight[lane] > 0.0) {
-            self.weight[lane] += sign * other.weight[lane];
-            let share = sign * other.weight[lane] / self.weight[lane].max(f64::MIN_POSITIVE);
-            let gap = other.mean[lane] - self.mean[lane];
-            let own = (1.0 - share) * (self.variance[lane] + share * gap * gap);
-            self.variance[lane] = (own + share * other.variance[lane]).max(0.0);
-            self.mean[lane] += share * gap;
-        }
-    }
-}
-
 /// The statistics of one column in one class.
 #[derive(Clone, Copy)]
 pub struct Normal {
@@ -74,18 +35,18 @@ pub struct Normal {
 pub struct Gaussians {
     vectors: usize,
     /// `vectors` for all classes together, then as many for each class.
-    moments: Vec<Moments>,
+    moments: Vec<LaneMoments>,
     widest_variance: f64,
 }
 
 impl Gaussians {
     pub fn new(vectors: usize, classes: usize) -> Self {
-        let moments = vec![Moments::default(); (classes + 1) * vectors];
+        let moments = vec![LaneMoments::default(); (classes + 1) * vectors];
         Self { vectors, moments, widest_variance: 0.0 }
     }
 
     pub fn bytes_per_class(vectors: usize) -> usize {
-        vectors * size_of::<Moments>()
+        vectors * size_of::<LaneMoments>()
     }
 
     pub fn bytes(&self) -> usize {
@@ -93,7 +54,7 @@ impl Gaussians {
     }
 
     pub fn add_class(&mut self) {
-        self.moments.resize(self.moments.len() + self.vectors, Moments::default());
+        self.moments.resize(self.moments.len() + self.vectors, LaneMoments::default());
     }
 
     pub fn normal(&self, class: usize, column: usize) -> Normal {
@@ -133,8 +94,8 @@ impl Gaussians {
         for at in 0..vectors {
             let x = f64x8::load_array_ref(simd, &row[at])
                 + f64x8::load_array_ref(simd, &numbers_only[at]);
-            widest = widest.max(overall[at].learn(simd, x, weight));
-            own[at].learn(simd, x, weight);
+            widest = widest.max(overall[at].add(simd, x, weight));
+            own[at].add(simd, x, weight);
         }
         self.widest_variance = widest.reduce_max();
     }
@@ -198,8 +159,8 @@ impl Gaussians {
     pub fn merge(&mut self, merge: &Merge<Self>) {
         let others = merge.other.moments.iter().zip(&merge.start.moments);
         for (moments, (other, start)) in self.moments.iter_mut().zip(others) {
-            moments.pool(other, 1.0);
-            moments.pool(start, -1.0);
+            moments.combine(other, 1.0);
+            moments.combine(start, -1.0);
         }
         let overall = self.moments[..self.vectors].iter().flat_map(|moments| moments.variance);
         self.widest_variance = overall.fold(0.0, f64::max);

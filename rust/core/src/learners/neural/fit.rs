@@ -6,6 +6,7 @@ use super::learner::Mlp;
 use super::network::{Head, Network};
 use super::settings::{RateRule, Solver};
 use crate::base::memory;
+use crate::base::moments::Moments;
 use crate::base::random::Random;
 use crate::base::simd::argmax;
 use crate::data::batch::Example;
@@ -145,24 +146,20 @@ impl Mlp {
     fn score(&self, examples: &mut Examples, positions: &[u32]) -> Result<f64> {
         let classifies = matches!(self.network.head, Head::Logistic | Head::Softmax);
         let mut answer = vec![0.0; self.network.columns()];
-        let mut means = answer.clone();
-        let (mut total, mut error, mut spread) = (0.0, 0.0, 0.0);
+        let mut targets = vec![Moments::default(); examples.data.target_len()];
+        let mut error = 0.0;
         examples.each(positions, |Example { row, target, weight }| {
             row.as_rows(|row| self.predict(Output::Value, row, &mut answer))?;
-            total += weight;
-            if classifies {
-                error += weight * f64::from(argmax(&answer) != target[0] as usize);
-                spread = total;
-                return Ok(());
-            }
-            for ((mean, p), y) in means.iter_mut().zip(&answer).zip(target) {
-                let gap = y - *mean;
-                *mean += gap * weight / total;
-                spread += weight * gap * (y - *mean);
-                error += weight * (p - y) * (p - y);
-            }
+            targets.iter_mut().zip(target).for_each(|(moments, &y)| moments.add(y, weight));
+            error += weight
+                * match classifies {
+                    true => f64::from(argmax(&answer) != target[0] as usize),
+                    false => answer.iter().zip(target).map(|(p, y)| (p - y) * (p - y)).sum(),
+                };
             Ok(())
         })?;
-        Ok((1.0 - error / if spread > 0.0 { spread } else { total }).max(f64::MIN))
+        let variance: f64 = targets.iter().map(Moments::variance).sum();
+        let scale = if variance > 0.0 && !classifies { variance } else { 1.0 };
+        Ok((1.0 - error / targets[0].weight() / scale).max(f64::MIN))
     }
 }

@@ -6,6 +6,7 @@ use super::linear::{Linear, Weight};
 use super::rule::{Progress, Rule};
 use super::score::Trust;
 use super::steps::{Coding, Stretch, Tally, Watch};
+use crate::base::moments::Moments;
 use crate::base::parallel;
 use crate::base::random::Random;
 use crate::data::dataset::{Dataset, DatasetBlock};
@@ -176,8 +177,8 @@ impl<'a> Course<'a> {
 
     /// The weighted accuracy or R² of the reported model.
     fn held_out_score<T: Weight>(&self, one: &Trainee<T>, room: &mut DatasetBlock) -> f64 {
-        let (mut total, mut correct, mut error) = (0.0, 0.0, 0.0);
-        let (mut mean, mut spread, mut scores) = (0.0, 0.0, Vec::new());
+        let (mut targets, mut correct, mut error, mut scores) =
+            (Moments::default(), 0.0, 0.0, Vec::new());
         for positions in self.held_out.chunks(self.picker.block_len()) {
             let examples = self.picker.pick(positions, room);
             scores.resize(positions.len(), 0.0);
@@ -185,18 +186,17 @@ impl<'a> Course<'a> {
             for (index, &score) in scores.iter().enumerate() {
                 let (target, weight) =
                     (one.coding.lone(&examples, index).0, examples.weight(index));
-                total += weight;
+                targets.add(target, weight);
                 correct += weight * f64::from((score > 0.0) == (target > 0.0));
                 error += weight * (score - target).powi(2);
-                let offset = target - mean;
-                mean += offset * (weight / total);
-                spread += weight * offset * (target - mean);
             }
         }
         match one.coding {
-            Coding::Quantity if spread > 0.0 => 1.0 - error / spread,
+            Coding::Quantity if targets.variance() > 0.0 => {
+                1.0 - error / targets.weight() / targets.variance()
+            }
             Coding::Quantity => f64::from(error == 0.0),
-            _ => correct / total,
+            _ => correct / targets.weight(),
         }
     }
 }
