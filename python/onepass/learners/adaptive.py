@@ -4,43 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..estimator.base import Classifier, Fitted, Learner, Regressor
+from ..estimator.base import Classifier, Fitted, Regressor
 
 __all__ = ["AdaGradClassifier", "AdaGradRegressor", "FTRLClassifier", "FTRLRegressor"]
 
-
-class _AdaGrad(Learner):
-    mixture_ = Fitted()
-
-    def __init__(
-        self, eta0: float | Sequence[float] = (0.03, 0.1, 0.3, 1.0), *, fit_intercept: bool = True
-    ) -> None:
-        self.eta0 = eta0
-        self.fit_intercept = fit_intercept
+_RATES = (0.03, 0.1, 0.3, 1.0)
 
 
-class _FTRL(Learner):
-    def __init__(
-        self,
-        alpha: float = 0.1,
-        beta: float = 1.0,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        *,
-        fit_intercept: bool = True,
-    ) -> None:
-        self.alpha = alpha
-        self.beta = beta
-        self.l1 = l1
-        self.l2 = l2
-        self.fit_intercept = fit_intercept
+class AdaGradClassifier(Classifier):
+    """A linear classifier by AdaGrad (Duchi et al. 2011), at several rates mixed online.
 
-
-class AdaGradClassifier(Classifier, _AdaGrad):
-    """Logistic regression by AdaGrad (Duchi et al. 2011), at several rates mixed online.
-
-    One model runs per rate, and their probabilities are averaged with shares that follow which
-    has predicted best lately. More than two classes use the softmax. `fit` makes one pass.
+    One model runs per rate, and their predictions are averaged with shares that follow which has
+    done best lately. `fit` makes one pass.
 
     Parameters
     ----------
@@ -48,6 +23,11 @@ class AdaGradClassifier(Classifier, _AdaGrad):
         The learning rates. Four cost about as much as one.
     fit_intercept : bool
         Whether to add a constant feature.
+    loss : str
+        Any loss of `SGDClassifier`. "log_loss" is logistic regression, with the softmax for more
+        than two classes; the others score each class against the rest.
+    epsilon : float
+        The width of the Huber and epsilon-insensitive losses.
 
     Attributes
     ----------
@@ -59,23 +39,34 @@ class AdaGradClassifier(Classifier, _AdaGrad):
 
     coef_ = Fitted("scores")
     intercept_ = Fitted("scores")
+    mixture_ = Fitted()
+    loss, epsilon = "log_loss", 0.1  # for pickles that lack them
+
+    def __init__(self, eta0: float | Sequence[float] = _RATES, *, fit_intercept: bool = True, loss: str = "log_loss", epsilon: float = 0.1) -> None:
+        self._store(locals())
 
 
-class AdaGradRegressor(Regressor, _AdaGrad):
-    """Least squares by AdaGrad, at several rates mixed online.
+class AdaGradRegressor(Regressor):
+    """A linear regressor by AdaGrad, at several rates mixed online.
 
-    The target is standardised as it streams by, so its scale needs no tuning. Parameters and
+    The target is standardised as it streams by, so its scale needs no tuning, and `epsilon` is in
+    its standard deviations. `loss` is any of `SGDRegressor`'s. The other parameters and the
     attributes are those of `AdaGradClassifier`.
     """
 
     coef_ = Fitted()
     intercept_ = Fitted()
+    mixture_ = Fitted()
+    loss, epsilon = "squared_error", 0.1  # for pickles that lack them
+
+    def __init__(self, eta0: float | Sequence[float] = _RATES, *, fit_intercept: bool = True, loss: str = "squared_error", epsilon: float = 0.1) -> None:
+        self._store(locals())
 
 
-class FTRLClassifier(Classifier, _FTRL):
-    """Logistic regression by FTRL-Proximal (McMahan et al. 2013), whose L1 gives exact zeros.
+class FTRLClassifier(Classifier):
+    """A linear classifier by FTRL-Proximal (McMahan et al. 2013), whose L1 gives exact zeros.
 
-    More than two classes use the softmax. `fit` makes one pass.
+    `fit` makes one pass.
 
     Parameters
     ----------
@@ -85,6 +76,8 @@ class FTRLClassifier(Classifier, _FTRL):
         Penalties on the summed loss, not on its mean.
     fit_intercept : bool
         Whether to add a constant feature. It is penalised like any other.
+    loss, epsilon
+        As for `AdaGradClassifier`.
 
     Attributes
     ----------
@@ -94,13 +87,22 @@ class FTRLClassifier(Classifier, _FTRL):
 
     coef_ = Fitted("scores")
     intercept_ = Fitted("scores")
+    loss, epsilon = "log_loss", 0.1  # for pickles that lack them
+
+    def __init__(self, alpha: float = 0.1, beta: float = 1.0, l1: float = 0.0, l2: float = 0.0, *, fit_intercept: bool = True, loss: str = "log_loss", epsilon: float = 0.1) -> None:
+        self._store(locals())
 
 
-class FTRLRegressor(Regressor, _FTRL):
-    """Least squares by FTRL-Proximal, with the parameters and attributes of `FTRLClassifier`.
+class FTRLRegressor(Regressor):
+    """A linear regressor by FTRL-Proximal, with the parameters and attributes of `FTRLClassifier`.
 
-    The target is taken as it is, so `alpha` should be of the size of the expected weights.
+    The target is taken as it is, so `alpha` should be of the size of the expected weights, and
+    `epsilon` is in the target's units. `loss` is any of `SGDRegressor`'s.
     """
 
     coef_ = Fitted()
     intercept_ = Fitted()
+    loss, epsilon = "squared_error", 0.1  # for pickles that lack them
+
+    def __init__(self, alpha: float = 0.1, beta: float = 1.0, l1: float = 0.0, l2: float = 0.0, *, fit_intercept: bool = True, loss: str = "squared_error", epsilon: float = 0.1) -> None:
+        self._store(locals())

@@ -136,7 +136,7 @@ mod tests {
         let mut lanes = LaneMoments::default();
         for (index, &(x, w)) in values.iter().enumerate() {
             halves[index % 2].add(x, w);
-            crate::dispatch!(simd => lanes.add(simd, f64x8::splat(simd, x), f64x8::splat(simd, w)));
+            crate::dispatch!(simd => _ = lanes.add(simd, f64x8::splat(simd, x), f64x8::splat(simd, w)));
         }
         let [mut whole, other] = halves;
         whole.combine(&other, 1.0);

@@ -12,11 +12,10 @@ use crate::data::label::Label;
 use crate::data::rows::{MAX_MAGNITUDE, Rows};
 use crate::learn::abilities::{Attributes, Retuning, abilities};
 use crate::learn::learner::{Learner, Output};
-use crate::learn::loss::{AnyLoss, Loss, LossName};
+use crate::learn::loss::{AnyLoss, Loss, LossName, MAX_SLOPE};
 use crate::learn::schedule::{Schedule, ScheduleName, without_overshoot};
 use crate::learn::settings::{Layout, Settings, Shape, Task, require};
 use crate::learn::value::Value;
-use crate::learners::linear::sgd::MAX_SLOPE;
 use crate::{Error, Result, dispatch};
 
 #[derive(Clone, Copy, Deserialize)]
@@ -82,19 +81,12 @@ impl KernelSgdSettings {
             self.loss.unwrap_or(if classifies { LossName::Hinge } else { LossName::SquaredError });
         let refuse = |cause: &str| Err(Error::Parameter(cause.into()));
         require("alpha", self.alpha, 0.0..)?;
-        require("epsilon", self.epsilon, 0.0..)?;
         require("budget", self.budget.unwrap_or(1), 1..)?;
         require("merge_radius", self.merge_radius.unwrap_or(0.0), 0.0..)?;
         let kernel = kernel_of!(self).build(inputs)?;
         let merge_from = self.merge_radius.and_then(|radius| kernel.at_distance(radius));
         if merge_from.is_some() != self.merge_radius.is_some() {
             return refuse("merge_radius needs the rbf or laplacian kernel");
-        }
-        if !classifies && !loss.fits_regression() {
-            return refuse(
-                "loss must be squared_error, huber, epsilon_insensitive or \
-                 squared_epsilon_insensitive for a regressor",
-            );
         }
         if !matches!(self.learning_rate, Constant | InvScaling | Optimal) {
             return refuse("learning_rate must be constant, invscaling or optimal");
@@ -103,7 +95,7 @@ impl KernelSgdSettings {
             classifies,
             inputs,
             kernel,
-            loss: AnyLoss { name: loss, epsilon: self.epsilon },
+            loss: AnyLoss::new(loss, self.epsilon, task)?,
             schedule: Schedule::new(self.learning_rate, self.eta0, self.power_t, self.alpha)?,
             alpha: self.alpha,
             fit_intercept: self.fit_intercept.unwrap_or(!classifies),
@@ -217,7 +209,7 @@ impl KernelSgd {
         if !before.is_empty() {
             before[..scores.len()].copy_from_slice(scores);
             if rule.loss.name.has_probability() {
-                rule.loss.name.probabilities(before, scores.len());
+                rule.loss.probabilities(before, scores.len());
             }
         }
 
@@ -275,7 +267,7 @@ impl Learner for KernelSgd {
         let columns = self.columns.iter().map(|c| (&c.coefficients[..], c.intercept));
         self.recent.expand(&self.rule.kernel, rows, &self.centers, columns, out);
         if output == Output::Probability {
-            self.rule.loss.name.probabilities(out, self.columns.len());
+            self.rule.loss.probabilities(out, self.columns.len());
         }
         Ok(())
     }

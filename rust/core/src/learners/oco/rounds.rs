@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::data::dataset::{Dataset, DatasetBlock};
-use crate::learn::loss::{Hinge, Loss, SquaredError};
+use crate::learn::loss::{Hinge, Logistic, Loss, SquaredError};
 use crate::{Error, Result};
 
 /// The loss of point `w` in the round with row `x` and target `y`.
@@ -31,12 +31,7 @@ impl LossKind {
             Self::Linear => (score, 1.0),
             Self::Squared => both(SquaredError, score, y),
             Self::Hinge => both(Hinge { margin: 1.0 }, score, y),
-            Self::Logistic => {
-                // The value and the slope share one exponential.
-                let (margin, small) = (y * score, (-score.abs()).exp());
-                let wrong = if margin > 0.0 { small } else { 1.0 } / (1.0 + small);
-                ((-margin).max(0.0) + small.ln_1p(), -y * wrong)
-            }
+            Self::Logistic => both(Logistic, score, y),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! How the slots of two adaptive learners join.
+//! How the states of two adaptive learners join.
 //!
 //! Two learners that have met a feature often have both moved its weight to where it belongs, so
 //! their changes should be averaged; adding them overshoots. If they have met it rarely, each has
@@ -11,11 +11,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::adagrad::{self, AdaGrad};
 use super::features::Features;
-use super::ftrl::Ftrl;
-use super::rule::Rule;
+use super::ftrl::{self, Ftrl};
+use super::learner::Adaptive;
+use super::rule::{AnyRule, UpdateRule, with_rule};
 use super::{LANES, Lanes, MAX_GRADIENT};
-use crate::learn::merge::Merge;
+use crate::Result;
+use crate::learn::merge::{Merge, Merging};
 
 /// One row in this many is measured.
 const SAMPLING: u64 = 127;
@@ -27,7 +30,7 @@ const RARE_SHARE: f64 = 0.01;
 /// A sample of what one occurrence of a feature adds to its squared gradients.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Occurrences {
-    rows: u64,
+    pub rows: u64,
     count: f64,
     squares: f64,
 }
@@ -63,61 +66,92 @@ impl Occurrences {
     }
 }
 
-/// One merge's rule for slots.
-pub struct Joining {
-    ftrl: Option<Ftrl>,
-    /// `rare` for each bank of lanes.
-    rare: Vec<Lanes>,
-    /// What brings the weights of the two learners to the scale of the merged target.
-    scales: [f32; 2],
+/// A rule whose states can be merged.
+trait Joining: UpdateRule {
+    /// After how many occurrences a weight of `bank` has come most of its way, in each lane.
+    fn settling(&self, bank: usize) -> [f64; LANES];
+
+    /// Adds to `own` what `other` has learned since `start`. `scales` bring the weights of the two
+    /// to the scale of the merged target.
+    fn join(
+        &self,
+        own: &mut Self::State,
+        other: &Self::State,
+        start: &Self::State,
+        rare: Lanes,
+        scales: [f32; 2],
+    );
+
+    /// The state of the opposite weight. Zeros stay all zero bits, which a saved table leaves out.
+    fn negated(&self, state: Self::State) -> Self::State;
 }
 
-impl Joining {
-    pub fn new(
-        rule: &Rule,
-        seen: &mut Occurrences,
-        merge: &Merge<Occurrences>,
-        scales: [f32; 2],
-    ) -> Self {
-        let squares_of = seen.merge(merge);
-        let rare =
-            |rate: f32, most: f64| squares_of((RARE_OCCURRENCES / f64::from(rate)).min(most));
-        let (ftrl, rare) = match rule {
-            // Slow lanes need not keep up, because the mixture turns to faster ones.
-            Rule::AdaGrad(banks) => {
-                (None, banks.iter().map(|rates| rates.map(|rate| rare(rate, 50.0))).collect())
-            }
-            Rule::Ftrl(rule) => (Some(*rule), vec![[rare(rule.alpha, 100.0); LANES]]),
-            Rule::FrozenLanes | Rule::FrozenSingle => (None, vec![Lanes::default()]),
-        };
-        Self { ftrl, rare, scales }
+impl Joining for AdaGrad {
+    fn settling(&self, bank: usize) -> [f64; LANES] {
+        // Slow lanes need not keep up, because the mixture turns to faster ones.
+        self.rates[bank].map(|rate| (RARE_OCCURRENCES / f64::from(rate)).min(50.0))
     }
 
-    /// Adds to `mine`, a slot of unit `unit`, what `other` has learned since `start`.
     #[inline(always)]
-    pub fn join(&self, unit: usize, mine: &mut [f32], other: &[f32], start: &[f32]) {
-        let rare = self.rare[if self.rare.len() == 1 { 0 } else { unit % self.rare.len() }];
-        if let Some(rule) = self.ftrl {
-            return join_ftrl(rule, rare[0], mine, other, start);
-        }
-        let slots = (mine.first_chunk_mut(), other.first_chunk(), start.first_chunk());
-        let (Some(mine), Some(other), Some(start)) = slots else { return };
-        let (own, other, start): ([f32; 2 * LANES], &[f32; 2 * LANES], &[f32; 2 * LANES]) =
-            (*mine, other, start);
-        for (weight, sum) in (0..LANES).map(|lane| (lane, LANES + lane)) {
-            let gained = [own[sum] - start[sum], other[sum] - start[sum]].map(|gain| gain.max(0.0));
-            let changes = [
-                self.scales[0] * own[weight] - start[weight],
-                self.scales[1] * other[weight] - start[weight],
-            ];
-            let moved = [own[weight] != start[weight], other[weight] != start[weight]];
+    fn join(
+        &self,
+        own: &mut Self::State,
+        other: &Self::State,
+        start: &Self::State,
+        rare: Lanes,
+        scales: [f32; 2],
+    ) {
+        for (lane, rare) in rare.into_iter().enumerate() {
+            let weights = [own.weight[lane], other.weight[lane]];
+            let first = start.weight[lane];
+            let gained = [own.squares[lane], other.squares[lane]]
+                .map(|now| (now - start.squares[lane]).max(0.0));
             // A change of scale is common to both, so it counts once.
-            let drift = (0.5 * (self.scales[0] + self.scales[1]) - 1.0) * start[weight];
-            let changes = changes.map(|change| change - drift);
-            mine[weight] =
-                start[weight] + drift + blend(changes, moved, gained, start[sum], rare[weight]);
-            mine[sum] += gained[1];
+            let rescaled = 0.5 * (scales[0] + scales[1]) * first;
+            let changes = [0, 1].map(|side| scales[side] * weights[side] - rescaled);
+            let moved = weights.map(|weight| weight != first);
+            own.weight[lane] = rescaled + blend(changes, moved, gained, start.squares[lane], rare);
+            own.squares[lane] += gained[1];
         }
+    }
+
+    fn negated(&self, state: Self::State) -> Self::State {
+        adagrad::State { weight: state.weight.map(|weight| 0.0 - weight), ..state }
+    }
+}
+
+impl Joining for Ftrl {
+    fn settling(&self, _: usize) -> [f64; LANES] {
+        [(RARE_OCCURRENCES / f64::from(self.alpha)).min(100.0); LANES]
+    }
+
+    /// Blends the weights as they are before the L1 penalty, and adds the changes in `n`.
+    #[inline(always)]
+    fn join(
+        &self,
+        own: &mut Self::State,
+        other: &Self::State,
+        start: &Self::State,
+        rare: Lanes,
+        _: [f32; 2],
+    ) {
+        if other == start {
+            return;
+        }
+        let floor = (self.beta + self.alpha * self.l2).max(1e-20);
+        let weight = |state: &Self::State| state.z / (floor + state.root_n);
+        let gain = |state: &Self::State| {
+            ((state.root_n - start.root_n) * (state.root_n + start.root_n)).max(0.0)
+        };
+        let changes = [weight(own) - weight(start), weight(other) - weight(start)];
+        let gained = [gain(own), gain(other)];
+        let change = blend(changes, [own != start, true], gained, start.root_n.powi(2), rare[0]);
+        own.root_n = own.root_n.hypot(gained[1].sqrt());
+        own.z = (weight(start) + change) * (floor + own.root_n);
+    }
+
+    fn negated(&self, state: Self::State) -> Self::State {
+        ftrl::State { z: 0.0 - state.z, ..state }
     }
 }
 
@@ -132,25 +166,44 @@ fn blend(changes: [f32; 2], moved: [bool; 2], gained: [f32; 2], old: f32, rare: 
     (rare + own) / total * changes[0] + (rare + other) / total * changes[1]
 }
 
-/// Blends the weights as they are before the L1 penalty, and adds the changes in `n`.
-#[inline(always)]
-fn join_ftrl(rule: Ftrl, rare: f32, mine: &mut [f32], other: &[f32], start: &[f32]) {
-    if other == start {
-        return;
+impl Merging for Adaptive {
+    fn merge(&mut self, merge: &Merge) -> Result<()> {
+        let merge = merge.of::<Self>()?;
+        let scales = self.objective.merge(&merge.part(|learner| &learner.objective));
+        let squares_of = self.occurrences.merge(&merge.part(|learner| &learner.occurrences));
+        let banks = self.objective.mixture.banks();
+        with_rule!(self.rule, rule => {
+            let rare: Vec<_> = (0..banks).map(|bank| rule.settling(bank).map(&squares_of)).collect();
+            self.states.merge(&merge.part(|learner| &learner.states), |unit, own, other, start| {
+                let bank = if banks == 1 { 0 } else { unit % banks };
+                rule.join(own, other, start, rare[bank], scales)
+            })
+        })
     }
-    let floor = (rule.beta + rule.alpha * rule.l2).max(1e-20);
-    let weight = |slot: &[f32]| slot[0] / (floor + slot[1]);
-    let gain = |slot: &[f32]| ((slot[1] - start[1]) * (slot[1] + start[1])).max(0.0);
-    let changes = [weight(mine) - weight(start), weight(other) - weight(start)];
-    let (gained, old) = ([gain(mine), gain(other)], start[1] * start[1]);
-    let merged = weight(start) + blend(changes, [mine != start, true], gained, old, rare);
-    mine[1] = mine[1].hypot(gained[1].sqrt());
-    mine[0] = merged * (floor + mine[1]);
+
+    fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
+        if order.len() == 2 {
+            return with_rule!(self.rule, rule => {
+                self.states.unit_mut(0).iter_mut().for_each(|state| *state = rule.negated(*state));
+                Ok(())
+            });
+        }
+        self.states.reorder(order, self.objective.mixture.banks());
+        self.objective.handicaps.reorder(order);
+        Ok(())
+    }
 }
 
-/// Makes a slot score the other class of two.
-pub fn negate(slot: &mut [f32]) {
-    let half = slot.len() / 2;
-    // Subtracting keeps an untouched slot all zero bits, which a saved table leaves out.
-    slot[..half].iter_mut().for_each(|value| *value = 0.0 - *value);
+impl Adaptive {
+    /// Gives class 0 the opposite weights of class 1.
+    pub(super) fn oppose_first_class(&mut self) -> Result<()> {
+        let banks = self.objective.mixture.banks();
+        let stride = self.states.stride();
+        with_rule!(self.rule, rule => {
+            for units in self.states.unit_mut(0).chunks_exact_mut(stride) {
+                (0..banks).for_each(|bank| units[bank] = rule.negated(units[banks + bank]));
+            }
+            Ok(())
+        })
+    }
 }

@@ -1,98 +1,120 @@
-//! The choice of update rule, which decides what a slot holds.
+//! What the engine asks of an update rule, and the list of rules.
 
+use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
-use super::features::Features;
-use super::ftrl::{self, Ftrl};
-use super::{LANES, Lanes, adagrad};
-use crate::base::simd::vectors::f32x4;
-use crate::base::simd::{Simd, SimdBase};
-use crate::dispatch;
+use super::Lanes;
+use super::adagrad::AdaGrad;
+use super::features::{Features, GROUP};
+use super::ftrl::Ftrl;
+use crate::base::simd::Simd;
 
-/// An update rule, or what is left of one in a frozen scorer.
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Rule {
-    /// The rates, in one bank of lanes per slot.
-    AdaGrad(Vec<Lanes>),
+/// The unit in which scoring leaves what an update needs: at most four for a group of features.
+pub type CacheLine = [f32; GROUP];
+
+/// The half of a rule that a frozen scorer keeps.
+pub trait Scoring: Copy {
+    /// What is kept for one feature in one unit. It is all `f32`, and starts as zeros.
+    type State: Pod;
+
+    /// The weight in each lane.
+    fn weights(&self, state: &Self::State) -> Lanes;
+
+    /// `w · x` in each lane. Unless `cache` is empty, it receives what an update needs.
+    fn score<S: Simd>(
+        &self,
+        simd: S,
+        states: &[Self::State],
+        row: &Features,
+        cache: &mut [CacheLine],
+    ) -> Lanes;
+}
+
+/// How a gradient changes a weight's state.
+pub trait UpdateRule: Scoring {
+    /// Steps each feature of the row that was just scored. It finds the changes from `cache` and
+    /// adds them to `states`, so that features whose hashes collide count in any order.
+    fn update<S: Simd>(
+        &self,
+        simd: S,
+        states: &mut [Self::State],
+        row: &Features,
+        cache: &[CacheLine],
+        step: Step,
+    );
+}
+
+/// What the features of a row share in one unit's update.
+#[derive(Clone, Copy)]
+pub struct Step {
+    /// Which rates the unit has.
+    pub bank: usize,
+    /// `dL/dp` times the row's weight. A feature's gradient is this times its value.
+    pub slopes: Lanes,
+    /// `d²L/dp²` times the row's weight, for a regressor whose steps can overshoot.
+    pub curvature: Option<f64>,
+}
+
+/// A rule chosen at run time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum AnyRule {
+    AdaGrad(AdaGrad),
     Ftrl(Ftrl),
-    /// A weight per lane.
-    FrozenLanes,
-    /// One weight.
-    FrozenSingle,
+    #[serde(rename = "FrozenLanes")]
+    FrozenAdaGrad,
+    #[serde(rename = "FrozenSingle")]
+    FrozenFtrl,
 }
 
-impl Rule {
-    /// Numbers per slot.
-    #[inline(always)]
-    pub fn slot_len(&self) -> usize {
-        match self {
-            Self::AdaGrad(_) => adagrad::SLOT,
-            Self::Ftrl(_) => ftrl::SLOT,
-            Self::FrozenLanes => LANES,
-            Self::FrozenSingle => 1,
+/// Runs an expression on the [`UpdateRule`] inside an [`AnyRule`], or fails if that is frozen.
+macro_rules! with_rule {
+    ($any:expr, $rule:ident => $body:expr) => {
+        match $any {
+            AnyRule::AdaGrad($rule) => $body,
+            AnyRule::Ftrl($rule) => $body,
+            _ => Err($crate::Error::Unsupported("a frozen scorer cannot learn".into())),
         }
-    }
+    };
+}
 
-    /// The rule of a frozen copy.
-    pub fn frozen(&self) -> Self {
-        match self {
-            Self::AdaGrad(_) | Self::FrozenLanes => Self::FrozenLanes,
-            Self::Ftrl(_) | Self::FrozenSingle => Self::FrozenSingle,
-        }
-    }
-
-    /// The weight in each lane of `slot`.
-    pub fn weights(&self, slot: &[f32]) -> Lanes {
-        match self {
-            Self::AdaGrad(_) | Self::FrozenLanes => std::array::from_fn(|lane| slot[lane]),
-            Self::Ftrl(_) if slot[0] == 0.0 => Lanes::default(),
-            Self::Ftrl(rule) => first_lane(dispatch!(simd => {
-                rule.weights(f32x4::splat(simd, slot[0]), f32x4::splat(simd, slot[1]))[0]
-            })),
-            Self::FrozenSingle => first_lane(slot[0]),
-        }
-    }
-
-    /// Each lane's score. Unless `kept` is empty, it receives what [`Self::update`] needs:
-    /// at most `LANES` numbers per padded feature.
-    #[inline(always)]
-    pub fn score<S: Simd>(
-        &self,
-        simd: S,
-        table: &[f32],
-        row: &Features,
-        kept: &mut [f32],
-    ) -> Lanes {
-        match self {
-            Self::AdaGrad(_) => adagrad::score::<S, { adagrad::SLOT }>(simd, table, row, kept),
-            Self::Ftrl(rule) => first_lane(rule.score(simd, table, row, kept)),
-            Self::FrozenLanes => adagrad::score::<S, LANES>(simd, table, row, &mut []),
-            Self::FrozenSingle => first_lane(ftrl::frozen_score(simd, table, row)),
-        }
-    }
-
-    /// Steps the slots of `bank` against the loss's slope in each lane.
-    #[inline(always)]
-    pub fn update<S: Simd>(
-        &self,
-        simd: S,
-        bank: usize,
-        table: &mut [f32],
-        row: &Features,
-        kept: &mut [f32],
-        slopes: Lanes,
-    ) {
-        match self {
-            Self::AdaGrad(rates) => {
-                adagrad::update(simd, rates[bank], table, row, kept, slopes, None)
+/// Runs an expression on the [`Scoring`] inside an [`AnyRule`].
+macro_rules! with_scoring {
+    ($any:expr, $rule:ident => $body:expr) => {
+        match $any {
+            AnyRule::AdaGrad($rule) => $body,
+            AnyRule::Ftrl($rule) => $body,
+            AnyRule::FrozenAdaGrad => {
+                let $rule = super::adagrad::FrozenAdaGrad;
+                $body
             }
-            Self::Ftrl(rule) => rule.update(simd, table, row, kept, slopes[0]),
-            Self::FrozenLanes | Self::FrozenSingle => {}
+            AnyRule::FrozenFtrl => {
+                let $rule = super::ftrl::FrozenFtrl;
+                $body
+            }
+        }
+    };
+}
+pub(super) use {with_rule, with_scoring};
+
+impl AnyRule {
+    /// The numbers in a [`Scoring::State`].
+    pub fn state_len(self) -> usize {
+        fn len<R: Scoring>(_: R) -> usize {
+            size_of::<R::State>() / size_of::<f32>()
+        }
+        with_scoring!(self, rule => len(rule))
+    }
+
+    /// The rule of a frozen copy, whose state is the leading [`Scoring::weights`].
+    pub fn frozen(self) -> Self {
+        match self {
+            Self::AdaGrad(_) | Self::FrozenAdaGrad => Self::FrozenAdaGrad,
+            Self::Ftrl(_) | Self::FrozenFtrl => Self::FrozenFtrl,
         }
     }
-}
 
-#[inline(always)]
-fn first_lane(value: f32) -> Lanes {
-    [value, 0.0, 0.0, 0.0]
+    /// [`Scoring::weights`] of a state that is given as its numbers.
+    pub fn weights(self, state: &[f32]) -> Lanes {
+        with_scoring!(self, rule => rule.weights(&bytemuck::cast_slice(state)[0]))
+    }
 }

@@ -2,19 +2,23 @@
 
 use serde::Deserialize;
 
-use super::LANES;
+use super::adagrad::AdaGrad;
 use super::ftrl::Ftrl;
 use super::learner::Adaptive;
-use super::link::{Goal, Link, MAX_RATES, TargetScale};
-use super::rule::Rule;
+use super::mixture::Mixture;
+use super::objective::{Objective, Target};
+use super::rule::AnyRule;
+use super::{LANES, MAX_BANKS};
 use crate::Result;
+use crate::base::moments::Moments;
 use crate::learn::learner::{Learner, Output};
+use crate::learn::loss::{AnyLoss, LossName};
 use crate::learn::settings::{Layout, OneOrMany, Settings, Shape, Task, require};
 
 /// A learner before it has a width.
-pub struct Plan {
-    pub rule: Rule,
-    pub link: Link,
+pub struct Config {
+    pub rule: AnyRule,
+    pub objective: Objective,
     pub fit_intercept: bool,
 }
 
@@ -23,24 +27,31 @@ pub struct Plan {
 struct AdaGradParameters {
     eta0: OneOrMany<f64>,
     fit_intercept: bool,
+    loss: Option<LossName>,
+    epsilon: f64,
 }
 
 impl Default for AdaGradParameters {
     fn default() -> Self {
-        Self { eta0: OneOrMany::Many(vec![0.03, 0.1, 0.3, 1.0]), fit_intercept: true }
+        Self {
+            eta0: OneOrMany::Many(vec![0.03, 0.1, 0.3, 1.0]),
+            fit_intercept: true,
+            loss: None,
+            epsilon: 0.1,
+        }
     }
 }
 
 impl AdaGradParameters {
-    fn check(&self) -> Result<()> {
-        require("the number of rates in eta0", self.eta0.len(), 1..=MAX_RATES)?;
-        self.eta0.iter().try_for_each(|&rate| require("eta0", rate, 1e-9..=1e9))
-    }
-
-    fn plan(&self, goal: Goal) -> Plan {
-        let bank = |rates: &[f64]| std::array::from_fn(|k| rates.get(k).map_or(0.0, |&r| r as f32));
-        let rule = Rule::AdaGrad(self.eta0.chunks(LANES).map(bank).collect());
-        Plan { rule, link: Link::new(goal, self.eta0.len()), fit_intercept: self.fit_intercept }
+    fn config(&self, target: Target) -> Result<Config> {
+        require("the number of rates in eta0", self.eta0.len(), 1..=MAX_BANKS * LANES)?;
+        let mut rule = AdaGrad { rates: Default::default() };
+        for (out, &rate) in rule.rates.as_flattened_mut().iter_mut().zip(&*self.eta0) {
+            require("eta0", rate, 1e-9..=1e9)?;
+            *out = rate as f32;
+        }
+        let objective = objective(target, self.loss, self.epsilon, self.eta0.len())?;
+        Ok(Config { rule: AnyRule::AdaGrad(rule), objective, fit_intercept: self.fit_intercept })
     }
 }
 
@@ -52,30 +63,57 @@ struct FtrlParameters {
     l1: f64,
     l2: f64,
     fit_intercept: bool,
+    loss: Option<LossName>,
+    epsilon: f64,
 }
 
 impl Default for FtrlParameters {
     fn default() -> Self {
-        Self { alpha: 0.1, beta: 1.0, l1: 0.0, l2: 0.0, fit_intercept: true }
+        Self {
+            alpha: 0.1,
+            beta: 1.0,
+            l1: 0.0,
+            l2: 0.0,
+            fit_intercept: true,
+            loss: None,
+            epsilon: 0.1,
+        }
     }
 }
 
 impl FtrlParameters {
-    fn check(&self) -> Result<()> {
+    fn config(&self, target: Target) -> Result<Config> {
         require("alpha", self.alpha, 1e-9..=1e9)?;
-        let others = [("beta", self.beta), ("l1", self.l1), ("l2", self.l2)];
-        others.into_iter().try_for_each(|(name, value)| require(name, value, 0.0..=1e12))
-    }
-
-    fn plan(&self, goal: Goal) -> Plan {
+        for (name, value) in [("beta", self.beta), ("l1", self.l1), ("l2", self.l2)] {
+            require(name, value, 0.0..=1e12)?;
+        }
         let [alpha, beta, l1, l2] = [self.alpha, self.beta, self.l1, self.l2].map(|x| x as f32);
-        let rule = Rule::Ftrl(Ftrl { alpha, beta, l1, l2 });
-        Plan { rule, link: Link::new(goal, 1), fit_intercept: self.fit_intercept }
+        let rule = AnyRule::Ftrl(Ftrl { alpha, beta, l1, l2 });
+        let objective = objective(target, self.loss, self.epsilon, 1)?;
+        Ok(Config { rule, objective, fit_intercept: self.fit_intercept })
     }
 }
 
+fn objective(
+    target: Target,
+    loss: Option<LossName>,
+    epsilon: f64,
+    rates: usize,
+) -> Result<Objective> {
+    let (task, usual) = match target {
+        Target::Classes(_) => (Task::Classification, LossName::LogLoss),
+        _ => (Task::Regression, LossName::SquaredError),
+    };
+    Ok(Objective {
+        target,
+        loss: AnyLoss::new(loss.unwrap_or(usual), epsilon, task)?,
+        mixture: Mixture::new(&vec![1.0 / rates as f64; rates]),
+        handicaps: Default::default(),
+    })
+}
+
 macro_rules! classes {
-    ($($name:ident($parameters:ty), $task:ident, $goal:expr;)*) => {
+    ($($name:ident($parameters:ty), $task:ident, $target:expr;)*) => {
         $(
             #[derive(Deserialize)]
             #[serde(transparent)]
@@ -93,34 +131,35 @@ macro_rules! classes {
                 }
 
                 fn offers(&self, output: Output) -> bool {
-                    match self.task() {
-                        Task::Regression => output == Output::Value,
-                        _ => matches!(output, Output::Score | Output::Probability),
+                    match (self.task(), output) {
+                        (Task::Regression, _) => output == Output::Value,
+                        (_, Output::Probability) => self.0.loss.is_none_or(LossName::has_probability),
+                        _ => output == Output::Score,
                     }
                 }
 
                 fn check(&self) -> Result<()> {
-                    self.0.check()
+                    self.0.config($target).map(drop)
                 }
 
                 fn build(&self, shape: &Shape, _: u64) -> Result<Box<dyn Learner>> {
-                    Ok(Box::new(Adaptive::new(self.0.plan($goal), shape.width)?))
+                    Ok(Box::new(Adaptive::new(self.0.config($target)?, shape.width)?))
                 }
             }
         )*
 
-        impl Plan {
-            /// The plan of `settings`, if they are of one of these classes.
+        impl Config {
+            /// The configuration of `settings`, if they are of one of these classes.
             pub fn of(settings: &dyn Settings) -> Option<Self> {
-                None$(.or_else(|| settings.downcast::<$name>().map(|own| own.0.plan($goal))))*
+                None$(.or_else(|| settings.downcast::<$name>().map(|own| own.0.config($target))))*?.ok()
             }
         }
     };
 }
 
 classes! {
-    AdaGradClassifier(AdaGradParameters), Classification, Goal::Classes(2);
-    AdaGradRegressor(AdaGradParameters), Regression, Goal::Standardised(TargetScale::default());
-    FTRLClassifier(FtrlParameters), Classification, Goal::Classes(2);
-    FTRLRegressor(FtrlParameters), Regression, Goal::Quantity;
+    AdaGradClassifier(AdaGradParameters), Classification, Target::Classes(2);
+    AdaGradRegressor(AdaGradParameters), Regression, Target::Standardised(Moments::default());
+    FTRLClassifier(FtrlParameters), Classification, Target::Classes(2);
+    FTRLRegressor(FtrlParameters), Regression, Target::Quantity;
 }

@@ -17,7 +17,7 @@ use crate::learn::abilities::{
     Attributes, ColumnScoring, LinearScore, Retuning, WholeSetFitting, abilities,
 };
 use crate::learn::learner::{Learner, Output};
-use crate::learn::loss::LossName;
+use crate::learn::loss::{AnyLoss, LossName};
 use crate::learn::settings::{Call, Feeding, Layout, Settings, Shape, Task, require};
 use crate::learn::value::Value;
 use crate::learners::minibatch::push_centred;
@@ -141,7 +141,7 @@ impl Sag {
 /// Turns the scores at the front of `out`, `heads` per row, into `output`.
 fn link(output: Output, heads: usize, out: &mut [f64]) {
     match (output, heads) {
-        (Output::Probability, 1) => LossName::LogLoss.probabilities(out, 1),
+        (Output::Probability, 1) => AnyLoss::plain(LossName::LogLoss).probabilities(out, 1),
         (Output::Probability, _) => dispatch!(simd => simd::softmax_rows(simd, out, heads)),
         _ => {}
     }

@@ -14,6 +14,7 @@ use crate::base::table::Table;
 use crate::data::dataset::{Dataset, DatasetBlock};
 use crate::data::rows::{Block, Matrix, Row};
 use crate::data::shuffle::{Picked, Picker};
+use crate::learn::loss::{Logistic, Loss, SquaredError};
 use crate::learners::minibatch::{Centroid, Feed};
 use crate::{Error, Result, dispatch};
 
@@ -172,8 +173,8 @@ impl Solver {
             }
             scores.iter_mut().zip(&*intercepts).for_each(|(score, intercept)| *score += intercept);
             match scores {
-                [score] if self.classifies => *score = sigmoid(simd, *score) - target,
-                [score] => *score -= target,
+                [score] if self.classifies => *score = logistic_slope(simd, *score, target),
+                [score] => *score = SquaredError.slope(*score, target),
                 _ => {
                     simd::softmax_rows(simd, scores, heads);
                     scores[target as usize] -= 1.0;
@@ -197,7 +198,7 @@ impl Solver {
 
 /// Each step waits for this, so it avoids the longer way through the system's `exp`.
 #[inline(always)]
-fn sigmoid<S: Simd>(simd: S, score: f64) -> f64 {
-    let power = simd::within(f64x2::splat(simd, score * -std::f64::consts::LOG2_E), 100.0);
-    simd::over_one_plus_exp2(f64x2::splat(simd, 1.0), power)[0]
+fn logistic_slope<S: Simd>(simd: S, score: f64, class: f64) -> f64 {
+    let score = simd::within(f64x2::splat(simd, score), 70.0);
+    Logistic.slopes(simd, score, f64x2::splat(simd, 2.0 * class - 1.0))[0]
 }

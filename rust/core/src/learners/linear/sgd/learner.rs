@@ -101,7 +101,7 @@ impl Sgd {
     #[inline]
     fn link(&self, output: Output, columns: usize, out: &mut [f64]) {
         match (output, self.plan.task) {
-            (Output::Probability, _) => self.plan.rule.loss.name.probabilities(out, columns),
+            (Output::Probability, _) => self.plan.rule.loss.probabilities(out, columns),
             (Output::Score, Task::Unsupervised) => out.iter_mut().for_each(|score| *score -= 1.0),
             (Output::Value, Task::Unsupervised) => {
                 out.iter_mut().for_each(|score| *score = if *score >= 1.0 { 1.0 } else { -1.0 })

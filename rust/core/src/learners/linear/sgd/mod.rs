@@ -17,5 +17,3 @@ mod score;
 mod settings;
 mod sparse;
 mod steps;
-
-pub(crate) use rule::MAX_SLOPE;

@@ -3,11 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::rows::MAX_MAGNITUDE;
-use crate::learn::loss::{AnyLoss, Loss, LossName};
+use crate::learn::loss::{AnyLoss, Loss, LossName, MAX_SLOPE};
 use crate::learn::penalty::Penalty;
 use crate::learn::schedule::{Plateau, Schedule, ScheduleName, without_overshoot};
 
-pub const MAX_SLOPE: f64 = 1e12;
 /// In a stream, the adaptive schedule judges the mean loss of this many rows at a time.
 const WINDOW_ROWS: u32 = 1000;
 const LOWEST_ADAPTIVE_RATE: f64 = 1e-6;

@@ -233,7 +233,7 @@ impl Parameters {
 
     fn rule(&self, task: Task) -> Result<Rule> {
         require("nu", self.nu, (Excluded(0.0), Included(1.0)))?;
-        require("epsilon", self.epsilon, 0.0..)?;
+        let loss = AnyLoss::new(self.loss, self.epsilon, task)?;
         require("tol", self.tol.unwrap_or(0.0), 0.0..)?;
         require("n_iter_no_change", self.n_iter_no_change, 1..)?;
         require("intercept_decay", self.intercept_decay, 0.0..)?;
@@ -245,10 +245,6 @@ impl Parameters {
         let penalty = Penalty::new(self.penalty, alpha, self.l1_ratio)?;
         let schedule = Schedule::new(self.learning_rate, self.eta0, self.power_t, alpha)?;
         let refusal = match (task, schedule.is_passive_aggressive(), self.loss) {
-            (Task::Regression, _, loss) if !loss.fits_regression() => {
-                "a regressor's loss must be squared_error, huber, epsilon_insensitive or \
-                 squared_epsilon_insensitive"
-            }
             (_, false, _)
             | (Task::Classification, _, LossName::Hinge)
             | (Task::Regression, _, LossName::EpsilonInsensitive) => "",
@@ -262,7 +258,7 @@ impl Parameters {
             return Err(Error::Parameter(refusal.into()));
         }
         Ok(Rule {
-            loss: AnyLoss { name: self.loss, epsilon: self.epsilon },
+            loss,
             penalty,
             schedule,
             intercept_decay: if self.fit_intercept { self.intercept_decay } else { 0.0 },

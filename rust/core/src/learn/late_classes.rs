@@ -1,0 +1,54 @@
+//! How a class that first appears late starts out unlikely.
+//!
+//! With no weights yet, such a class would score 0, which ties it with the usual class of a rare
+//! event. So its score starts with a handicap: the logarithm of how many rows an average class has
+//! had. Each of its own examples takes some off, so a class that turns out common is soon free of
+//! it, however small the learning rate has become.
+
+use serde::{Deserialize, Serialize};
+
+/// What one example takes off. Handicaps are multiples of it, so their sums are exact.
+const RELIEF: f64 = 0.25;
+
+/// What is still taken off the score of each class slot.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Handicaps(Vec<f64>);
+
+impl Handicaps {
+    /// Enters the third or a later class after so many `rows`, and returns its handicap.
+    pub fn add_class(&mut self, slot: usize, rows: f64) -> f64 {
+        self.0.resize(slot + 1, 0.0);
+        self.0[slot] = ((rows / slot as f64).ln_1p() / RELIEF).floor() * RELIEF;
+        self.0[slot]
+    }
+
+    /// The handicap of a class.
+    #[inline(always)]
+    pub fn of(&self, slot: usize) -> f64 {
+        self.0.get(slot).copied().unwrap_or(0.0)
+    }
+
+    /// Notes an example of a class, and returns what its score gains.
+    #[inline(always)]
+    pub fn relieve(&mut self, slot: usize) -> f64 {
+        let Some(handicap) = self.0.get_mut(slot) else { return 0.0 };
+        let relief = handicap.min(RELIEF);
+        *handicap -= relief;
+        relief
+    }
+
+    /// How many classes have one.
+    pub fn count(&self) -> usize {
+        self.0.iter().filter(|&&handicap| handicap > 0.0).count()
+    }
+
+    /// Keeps the smaller of each: what either model knows well is no longer new.
+    pub fn merge(&mut self, other: &Self) {
+        self.0.iter_mut().enumerate().for_each(|(slot, own)| *own = own.min(other.of(slot)));
+    }
+
+    /// Class `slot` takes what `order[slot]` had.
+    pub fn reorder(&mut self, order: &[usize]) {
+        self.0 = order.iter().map(|&from| self.of(from)).collect();
+    }
+}
