@@ -35,8 +35,8 @@ def _run(case: Case, small: bool, rounds: int, budget: float) -> Result:
 
 def _run_at_its_level(case: Case, small: bool, rounds: int, budget: float) -> Result:
     """The level is fixed when onepass loads, so the case runs in another process."""
-    if case.simd not in op._core.simd_levels():
-        return {"name": case.name, "skipped": f"this CPU has no {case.simd}"}
+    if op.simd_level() != "avx512":
+        return {"name": case.name, "skipped": f"this CPU has no level above {case.simd}"}
     with tempfile.TemporaryDirectory() as folder:
         options = [f"--rounds={rounds}", f"--budget={budget}", f"--out={folder}"]
         subprocess.run(

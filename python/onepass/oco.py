@@ -9,7 +9,6 @@ array([-0.5,  0. ])
 from __future__ import annotations
 
 import json
-import math
 import operator
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -51,20 +50,14 @@ def _choice(name: str, value: str, choices: Any) -> str:
     return value
 
 
-def _positive(name: str, value: float) -> float:
-    if not 0 < value < math.inf:
-        raise ValueError(f"{name} must be in the range (0, inf); got {value}")
-    return float(value)
-
-
 class Domain:
     """A convex set in `dim` dimensions whose points are at most `diameter` apart."""
 
-    def __init__(self, dim: int, diameter: float, description: Any) -> None:
+    def __init__(self, dim: int, description: Any) -> None:
         self.dim = operator.index(dim)
         if self.dim < 1:
             raise ValueError(f"dim must be in the range [1, inf); got {dim}")
-        self.diameter = diameter
+        self.diameter = _core.Player.diameter(self.dim, json.dumps(description))
         self._description = description
 
     def __repr__(self) -> str:
@@ -75,15 +68,14 @@ class Space(Domain):
     """Every point."""
 
     def __init__(self, dim: int) -> None:
-        super().__init__(dim, math.inf, "space")
+        super().__init__(dim, "space")
 
 
 class Ball(Domain):
     """The points within `radius` of the origin."""
 
     def __init__(self, dim: int, radius: float = 1.0) -> None:
-        radius = _positive("radius", radius)
-        super().__init__(dim, 2 * radius, {"ball": {"radius": radius}})
+        super().__init__(dim, {"ball": {"radius": specs._encode("radius", float(radius))}})
 
 
 class Box(Domain):
@@ -97,14 +89,14 @@ class Box(Domain):
                     f"{name} must be one number or {dim}; got shape {np.shape(corner)}"
                 )
             corners[name] = specs._encode(name, np.full(dim, corner, dtype=float))
-        super().__init__(dim, math.dist(*corners.values()), {"box": corners})
+        super().__init__(dim, {"box": corners})
 
 
 class Simplex(Domain):
     """The vectors whose entries are not negative and sum to 1."""
 
     def __init__(self, dim: int) -> None:
-        super().__init__(dim, math.sqrt(2), "simplex")
+        super().__init__(dim, "simplex")
 
 
 class Player:
@@ -155,11 +147,11 @@ class FollowTheLeader(Player):
         super().__init__(domain, "leader", strong_convexity=strong_convexity)
 
 
-def _steps(eta: float, schedule: str, geometry: str) -> dict[str, Any]:
+def _steps(eta: float, schedule: str, geometry: str | None) -> dict[str, Any]:
     return {
         "eta": eta,
         "schedule": _choice("schedule", schedule, Schedule),
-        "geometry": _choice("geometry", geometry, Geometry),
+        "geometry": geometry and _choice("geometry", geometry, Geometry),
     }
 
 
@@ -194,7 +186,6 @@ class MirrorDescent(Player):
         schedule: Schedule = "sqrt",
         geometry: Geometry | None = None,
     ) -> None:
-        geometry = geometry or ("entropic" if isinstance(domain, Simplex) else "euclidean")
         super().__init__(domain, "mirror", **_steps(eta, schedule, geometry))
 
 
@@ -219,10 +210,6 @@ class AdaGrad(Player):
     def __init__(
         self, domain: Domain, eta: float | None = None, per_coordinate: bool | None = None
     ) -> None:
-        if per_coordinate is None:
-            per_coordinate = isinstance(domain, Box | Space)
-        if eta is None and not per_coordinate and isinstance(domain, Ball | Box | Simplex):
-            eta = domain.diameter / math.sqrt(2)
         super().__init__(domain, "adagrad", eta=eta, per_coordinate=per_coordinate)
 
 
@@ -242,14 +229,8 @@ class OnlineNewtonStep(Player):
         gamma: float | None = None,
         epsilon: float | None = None,
     ) -> None:
-        if None in (gamma, epsilon) and not 0 < domain.diameter < math.inf:
-            raise ValueError(f"give gamma and epsilon: the domain's diameter is {domain.diameter}")
-        if gamma is None:
-            reach = 4 * _positive("lipschitz", lipschitz) * domain.diameter
-            gamma = min(1 / reach, _positive("exp_concavity", exp_concavity)) / 2
-        if epsilon is None:
-            epsilon = (_positive("gamma", gamma) * domain.diameter) ** -2
-        super().__init__(domain, "newton", gamma=gamma, epsilon=epsilon)
+        bounds = {"exp_concavity": exp_concavity, "lipschitz": lipschitz}
+        super().__init__(domain, "newton", gamma=gamma, epsilon=epsilon, **bounds)
 
 
 class CoinBetting(Player):

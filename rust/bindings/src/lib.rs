@@ -42,12 +42,6 @@ fn simd_level() -> &'static str {
     simd::level_name()
 }
 
-/// The values of `ONEPASS_SIMD` that this CPU can run, best first.
-#[pyfunction]
-fn simd_levels() -> Vec<&'static str> {
-    simd::levels().into_iter().map(|(name, _)| name).collect()
-}
-
 #[pymodule(gil_used = true)]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -59,7 +53,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(get_threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
-    module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
     replay::register(module)?;
     shards::register(module)?;
     shared::register_fork_hooks(module)

@@ -31,6 +31,13 @@ impl Player {
         Ok(Self(Shared::new(oco::Player::new(from_json(setup)?).or_raise()?)))
     }
 
+    /// Checks a domain, and returns its diameter.
+    #[staticmethod]
+    fn diameter(dim: usize, domain: &str) -> PyResult<f64> {
+        let domain: oco::Domain = from_json(domain)?;
+        domain.check(dim).map(|()| domain.diameter()).or_raise()
+    }
+
     #[staticmethod]
     fn from_bytes(data: &[u8]) -> PyResult<Self> {
         Ok(Self(Shared::new(oco::Player::from_bytes(data).or_raise()?)))

@@ -1,7 +1,7 @@
 //! The examples of a [`Dataset`] in an order of the learner's choice.
 
 use super::dataset::{Dataset, DatasetBlock};
-use crate::base::{parallel, simd};
+use crate::base::simd;
 use crate::data::batch::{Batch, Example};
 use crate::data::rows::{Block, PICKED_ENTRIES, Row, Rows, Sparse};
 use crate::{Error, Result};
@@ -10,8 +10,6 @@ use crate::{Error, Result};
 pub struct Picker<'a> {
     data: &'a Dataset<'a>,
     whole: Option<Rows<'a>>,
-    /// The most threads that one pick uses.
-    pub threads: usize,
 }
 
 /// Some examples, whose rows may still lie scattered through the caller's matrix.
@@ -35,7 +33,7 @@ impl<'a> Picker<'a> {
         if u32::try_from(data.matrix.len()).is_err() {
             return Err(Error::TooLarge("fit takes up to 2^32 - 1 rows; use partial_fit".into()));
         }
-        Ok(Self { data, whole: data.matrix.whole(room)?, threads: parallel::threads() })
+        Ok(Self { data, whole: data.matrix.whole(room)? })
     }
 
     /// A good number of examples to pick at a time.
@@ -55,10 +53,7 @@ impl<'a> Picker<'a> {
             (None, matrix) if matrix.is_by_column() => {
                 // In ascending order, each column is swept and not searched.
                 sort(positions, &mut room.sorted, &mut room.ranks);
-                (
-                    matrix.gather_on(self.threads, &room.sorted, &mut room.rows),
-                    Some(&room.ranks[..]),
-                )
+                (matrix.gather(&room.sorted, &mut room.rows), Some(&room.ranks[..]))
             }
             (None, matrix) => (matrix.gather(positions, &mut room.rows), None),
         };

@@ -37,6 +37,11 @@ impl Handicaps {
         relief
     }
 
+    /// Drops the handicap of a class whose score has been replaced.
+    pub fn clear(&mut self, slot: usize) {
+        self.0.iter_mut().skip(slot).take(1).for_each(|handicap| *handicap = 0.0);
+    }
+
     /// How many classes have one.
     pub fn count(&self) -> usize {
         self.0.iter().filter(|&&handicap| handicap > 0.0).count()

@@ -2,6 +2,7 @@
 
 pub mod bayes;
 pub mod cluster;
+pub(crate) mod columns;
 pub mod decompose;
 pub mod kernel;
 pub mod least_squares;
@@ -10,3 +11,6 @@ pub mod minibatch;
 mod neural;
 pub mod oco;
 mod trees;
+
+#[cfg(test)]
+pub(crate) mod testing;

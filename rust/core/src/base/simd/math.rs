@@ -32,29 +32,15 @@ pub fn exp<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(_: S, x: V) -> V {
     let shifted = x.mul_add(T::of(std::f64::consts::LOG2_E), shifter);
     let whole = shifted - shifter;
     let rest = whole.mul_add(T::of(-ln2_low), whole.mul_add(T::of(-ln2_high), x));
-    series::<S, T, V>(rest, 1.0) * V::from_bits(shifted.to_bits() << mantissa_bits)
+    series::<S, T, V>(rest) * V::from_bits(shifted.to_bits() << mantissa_bits)
 }
 
-/// `numerator / (1 + 2^power)` for `|power| < 120`, in as few dependent steps as can be.
+/// `e^x` on ±ln(2)/2 by Estrin's scheme, whose products form a tree and not a chain.
 #[inline(always)]
-pub fn over_one_plus_exp2<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(
-    numerator: V,
-    power: V,
-) -> V {
-    let (mantissa_bits, bias) = if size_of::<T>() == 4 { (23, 127.0) } else { (52, 1023.0) };
-    let shifter = T::of(1.5 * (1u64 << mantissa_bits) as f64 + bias);
-    let shifted = power + shifter;
-    let series = series::<S, T, V>(power - (shifted - shifter), std::f64::consts::LN_2);
-    numerator / series.mul_add(V::from_bits(shifted.to_bits() << mantissa_bits), T::of(1.0))
-}
-
-/// `e^(unit·x)` on ±ln(2)/2 by Estrin's scheme, whose products form a tree and not a chain.
-#[inline(always)]
-fn series<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(x: V, unit: f64) -> V {
-    let (mut pairs, mut power) = ([x; 7], 1.0);
+fn series<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(x: V) -> V {
+    let mut pairs = [x; 7];
     for (k, pair) in pairs.iter_mut().enumerate() {
-        *pair = x.mul_add(T::of(TAYLOR[2 * k + 1] * power * unit), T::of(TAYLOR[2 * k] * power));
-        power *= unit * unit;
+        *pair = x.mul_add(T::of(TAYLOR[2 * k + 1]), T::of(TAYLOR[2 * k]));
     }
     let square = x * x;
     let fourth = square * square;
@@ -137,18 +123,6 @@ pub fn softmax<S: Simd>(simd: S, values: &mut [f64]) {
 /// Turns each row of `columns` logarithms into probabilities. A row must have a finite entry.
 #[inline(always)]
 pub fn softmax_rows<S: Simd>(simd: S, values: &mut [f64], columns: usize) {
-    if columns == 2 {
-        return map_in_place(
-            simd,
-            values,
-            #[inline(always)]
-            |pairs| {
-                let gaps =
-                    pairs - f64x8::load_array(simd, std::array::from_fn(|lane| pairs[lane ^ 1]));
-                gaps.simd_lt(-700.0).select(f64x8::splat(simd, 0.0), sigmoid(simd, gaps))
-            },
-        );
-    }
     if columns >= 2 * super::LANES {
         for row in values.chunks_exact_mut(columns) {
             softmax(simd, row);

@@ -11,8 +11,7 @@ use std::sync::LazyLock;
 pub use fearless_simd::prelude::*;
 pub use fearless_simd::{self as vectors, Level};
 pub use math::{
-    exp, ln, map_in_place, over_one_plus_exp2, sigmoid, sigmoid_pairs, softmax, softmax_rows,
-    take_logarithms,
+    exp, ln, map_in_place, sigmoid, sigmoid_pairs, softmax, softmax_rows, take_logarithms,
 };
 pub use slices::{
     all_within, argmax, at_most, axpy, dot, first_eight, gather, largest, padded, scale, sum, tame,
@@ -33,7 +32,7 @@ macro_rules! dispatch {
 }
 
 /// The levels that this CPU has, best first.
-pub fn levels() -> Vec<(&'static str, Level)> {
+pub(crate) fn levels() -> Vec<(&'static str, Level)> {
     let best = Level::new();
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     let found = [

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::recipe::Recipe;
+use super::factory::Recipe;
 use super::{Ensemble, class_of, poisson};
 use crate::Result;
 use crate::base::moments::Moments;

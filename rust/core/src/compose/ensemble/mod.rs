@@ -5,10 +5,8 @@
 
 mod bagging;
 mod boosting;
-mod boosting_rules;
+mod factory;
 mod poisson;
-mod poll;
-mod recipe;
 mod settings;
 
 use crate::learn::learner::Learner;

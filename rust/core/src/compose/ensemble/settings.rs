@@ -5,9 +5,8 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::bagging::{Bagging, BaggingPlan, Ballot};
-use super::boosting::Boosting;
-use super::boosting_rules::Rule;
-use super::recipe::Recipe;
+use super::boosting::{Algorithm, Boosting};
+use super::factory::Recipe;
 use crate::learn::adwin::Adwin;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Checked, Layout, Settings, Shape, Spec, Task, require};
@@ -158,7 +157,7 @@ impl BaggingParameters {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Algorithm {
+enum AlgorithmName {
     Oza,
     Bbm,
     AdaboostOl,
@@ -170,7 +169,7 @@ struct OnlineBoostingClassifier {
     estimator: Estimator,
     n_estimators: usize,
     random_state: Option<u64>,
-    algorithm: Algorithm,
+    algorithm: AlgorithmName,
     edge: f64,
 }
 
@@ -180,7 +179,7 @@ impl Default for OnlineBoostingClassifier {
             estimator: Estimator::default(),
             n_estimators: 10,
             random_state: None,
-            algorithm: Algorithm::Oza,
+            algorithm: AlgorithmName::Oza,
             edge: 0.1,
         }
     }
@@ -219,11 +218,11 @@ impl Settings for OnlineBoostingClassifier {
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
         let member = self.estimator.for_task(self.task())?;
         let recipe = Recipe::new(&member, shape, self.random_state.unwrap_or(seed))?;
-        let rule = match self.algorithm {
-            Algorithm::Oza => Rule::Oza,
-            Algorithm::Bbm => Rule::Bbm { edge: self.edge },
-            Algorithm::AdaboostOl => Rule::AdaBoostOl,
+        let algorithm = match self.algorithm {
+            AlgorithmName::Oza => Algorithm::Oza,
+            AlgorithmName::Bbm => Algorithm::Bbm { edge: self.edge },
+            AlgorithmName::AdaboostOl => Algorithm::AdaBoostOl,
         };
-        Ok(Box::new(Boosting::new(recipe, rule, self.n_estimators)?))
+        Ok(Box::new(Boosting::new(recipe, algorithm, self.n_estimators)?))
     }
 }

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::{Precision, Real};
 use crate::base::simd;
-use crate::dispatch;
 
 /// The element types that can be read, in native byte order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,12 +177,7 @@ impl<'a> Array<'a> {
                 continue;
             }
             let items = self.bytes[start..][..run_len * size].chunks_exact(size);
-            if out_step == 1 && size == 8 && run_len >= 32 {
-                // NumPy's usual integers convert a vector at a time only with the CPU's features.
-                dispatch!(_ => for (item, out) in items.zip(out) {
-                    *out = read(item);
-                });
-            } else if out_step == 1 {
+            if out_step == 1 {
                 items.zip(out).for_each(|(item, out)| *out = read(item));
             } else {
                 items.zip(out.chunks_mut(out_step)).for_each(|(item, out)| out[0] = read(item));

@@ -2,12 +2,9 @@
 
 use super::{Block, Dense, Matrix, Precision, Real, Rows};
 use crate::Result;
-use crate::base::parallel;
 
 /// The most values held at a time of a matrix that cannot be read in place.
 pub const PICKED_ENTRIES: usize = 1 << 21;
-/// A thread is worth starting to gather this many.
-const ENTRIES_PER_THREAD: usize = 1 << 17;
 
 impl<'a> Matrix<'a> {
     /// All the rows of a checked matrix at once, if they can be read in place or are few.
@@ -35,24 +32,14 @@ impl<'a> Matrix<'a> {
 
     /// Copies the rows at `positions` of a checked matrix into `room`.
     pub fn gather(&self, positions: &[u32], room: &'a mut Block) -> Rows<'a> {
-        self.gather_on(1, positions, room)
-    }
-
-    /// [`Self::gather`], on up to `threads` threads if the matrix lies column by column.
-    pub fn gather_on(&self, threads: usize, positions: &[u32], room: &'a mut Block) -> Rows<'a> {
         match self.precision() {
-            Precision::Single => {
-                self.gather_as(threads, positions, &mut room.indices, &mut room.singles)
-            }
-            Precision::Double => {
-                self.gather_as(threads, positions, &mut room.indices, &mut room.doubles)
-            }
+            Precision::Single => self.gather_as(positions, &mut room.indices, &mut room.singles),
+            Precision::Double => self.gather_as(positions, &mut room.indices, &mut room.doubles),
         }
     }
 
     fn gather_as<T: Real>(
         &self,
-        threads: usize,
         positions: &[u32],
         indices: &'a mut super::csr::IndexRoom,
         values: &'a mut Vec<T>,
@@ -63,12 +50,7 @@ impl<'a> Matrix<'a> {
         let width = self.width();
         values.resize(positions.len() * width, T::default());
         if self.is_by_column() {
-            let share = positions.len().div_ceil(threads).max(ENTRIES_PER_THREAD.div_ceil(width));
-            let parts = positions.chunks(share).zip(values.chunks_mut(share * width));
-            let _never_fails = parallel::each(parts, |(positions, values)| {
-                self.gather_columns(positions, values);
-                Ok(())
-            });
+            self.gather_columns(positions, values);
         } else {
             self.side_by_side(values, |array, out| array.gather_to(positions, out, width));
         }

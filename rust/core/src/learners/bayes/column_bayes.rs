@@ -2,10 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::by_row::{self, ByRow};
 use super::priors::{PriorRule, Priors};
-use super::schema::Schema;
-use super::statistics::{Smoothing, Statistics};
 use crate::base::memory;
 use crate::base::simd::{Lanes, Simd};
 use crate::data::batch::Batch;
@@ -17,6 +14,9 @@ use crate::learn::merge::{Merge, Merging};
 use crate::learn::resampling::{ResampledBatch, Resampling};
 use crate::learn::settings::{Settings, Shape};
 use crate::learn::value::Value;
+use crate::learners::columns::padded::{self, PaddedClassifier};
+use crate::learners::columns::schema::Schema;
+use crate::learners::columns::statistics::{Smoothing, Statistics};
 use crate::{Error, Result};
 
 /// Which columns of plain rows hold categories.
@@ -88,7 +88,7 @@ impl ColumnBayes {
     }
 }
 
-impl ByRow for ColumnBayes {
+impl PaddedClassifier for ColumnBayes {
     fn sizes(&self) -> (usize, usize) {
         (self.schema.width, self.priors.counts().len())
     }
@@ -124,12 +124,11 @@ impl Learner for ColumnBayes {
     }
 
     fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
-        by_row::step(self, batch, before)
+        padded::step(self, batch, before)
     }
 
     fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
-        by_row::predict(self, output, rows, out);
-        Ok(())
+        padded::predict(self, output, rows, out)
     }
 
     fn bytes(&self) -> usize {
@@ -200,7 +199,7 @@ impl Merging for ColumnBayes {
 
 impl Resampling for ColumnBayes {
     fn step_resampled(&mut self, resampled: ResampledBatch) -> Result<()> {
-        by_row::step_resampled(self, resampled)
+        padded::step_resampled(self, resampled)
     }
 }
 

@@ -4,12 +4,12 @@ use serde::Deserialize;
 
 use super::column_bayes::{Coding, ColumnBayes, ColumnPlan};
 use super::count_bayes::{CountBayes, CountPlan, Events};
-use super::gaussians::Floor;
 use super::priors::PriorRule;
-use super::schema::{CODE_LIMIT, Positions};
-use super::statistics::Smoothing;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Call, Layout, OneOrMany, Settings, Shape, Task, require};
+use crate::learners::columns::gaussians::Floor;
+use crate::learners::columns::schema::{CODE_LIMIT, Positions};
+use crate::learners::columns::statistics::Smoothing;
 use crate::{Error, Result};
 
 /// An `alpha` of 0 becomes this, so that a row that no class explains still has probabilities.

@@ -137,23 +137,12 @@ impl Centres {
 
     /// Moves each row's centre to the mean of all that it has taken.
     pub fn absorb(&mut self, batch: Batch, labels: &[u32]) {
-        let width = self.width;
-        if !is_dense_run(batch.rows) || labels.len() < self.count() {
-            for (index, &label) in labels.iter().enumerate() {
-                if let Some(&next) = labels.get(index + 1) {
-                    self.prefetch(batch.rows.row(index + 1), Some(next as usize));
-                }
-                self.absorb_one(batch.rows.row(index), batch.weight(index), label as usize);
+        for (index, &label) in labels.iter().enumerate() {
+            if let Some(&next) = labels.get(index + 1) {
+                self.prefetch(batch.rows.row(index + 1), Some(next as usize));
             }
-            return;
+            self.absorb_one(batch.rows.row(index), batch.weight(index), label as usize);
         }
-        (self.screen, self.frame, self.by_feature) = Default::default();
-        dispatch!(_ => for (index, &label) in labels.iter().enumerate() {
-            let factor = self.admit(label as usize, batch.weight(index));
-            let centre = &mut self.unscaled[label as usize * width..][..width];
-            add_row(factor, batch.rows.row(index), centre);
-        });
-        self.norms = self.unscaled.chunks_exact(width).map(squared_norm).collect();
     }
 
     /// [`Self::absorb`] for one row.

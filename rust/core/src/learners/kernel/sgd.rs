@@ -11,6 +11,7 @@ use crate::data::batch::{Batch, Example};
 use crate::data::label::Label;
 use crate::data::rows::{MAX_MAGNITUDE, Rows};
 use crate::learn::abilities::{Attributes, Retuning, abilities};
+use crate::learn::late_classes::Handicaps;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::loss::{AnyLoss, Loss, LossName, MAX_SLOPE};
 use crate::learn::schedule::{Schedule, ScheduleName, without_overshoot};
@@ -158,6 +159,9 @@ struct KernelSgd {
     rows: u64,
     /// How many rows have become centres. Past the budget, each replaces the oldest.
     stored: usize,
+    /// They are part of the intercepts.
+    #[serde(default)]
+    handicaps: Handicaps,
     #[serde(skip)]
     recent: Recent,
     #[serde(skip)]
@@ -175,6 +179,7 @@ impl KernelSgd {
             columns,
             rows: 0,
             stored: 0,
+            handicaps: Handicaps::default(),
             recent: Recent::default(),
             spare: Default::default(),
         })
@@ -222,6 +227,10 @@ impl KernelSgd {
             *score = rule.change(*score, target, example.weight, rate, norm);
         }
         let changes = scores;
+        if changes.len() > 1 {
+            let slot = example.target[0] as usize;
+            self.columns[slot].intercept += self.handicaps.relieve(slot);
+        }
         if changes.iter().all(|&change| change == 0.0) {
             return Ok(());
         }
@@ -289,7 +298,8 @@ impl Learner for KernelSgd {
         }
         if slot >= 2 {
             let coefficients = vec![0.0; self.centers.pitch()];
-            self.columns.push(Column { coefficients, intercept: 0.0 });
+            let intercept = 0.0 - self.handicaps.add_class(slot, self.rows as f64);
+            self.columns.push(Column { coefficients, intercept });
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Recursive least squares.
+//! Recursive least squares, run on a triangular factor for its accuracy. The test has the plain form.
 
 mod filter;
 mod problem;
@@ -186,5 +186,41 @@ pub(crate) fn intercepts_value(solutions: &[Solution]) -> Value {
     match solutions {
         [only] => Value::Float(only.intercept),
         _ => Value::vector(solutions.iter().map(|one| one.intercept).collect()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::learn::learner::Output;
+    use crate::learners::testing::{WIDTH, assert_learns, batch, build, dot, stream};
+
+    #[test]
+    fn the_factor_gives_the_weights_of_the_covariance_form() {
+        let (rows, targets) = stream(60);
+        // The ridge is not yet topped up after so few rows.
+        let (lambda, delta) = (0.995, 2.0);
+        let mut w = [0.0; WIDTH];
+        let mut p: [[f64; WIDTH]; WIDTH] =
+            std::array::from_fn(|i| std::array::from_fn(|j| f64::from(i == j) / delta));
+        for (x, y) in rows.iter().zip(&targets) {
+            let px = p.map(|row| dot(&row, x));
+            let k = px.map(|px_i| px_i / (lambda + dot(x, &px)));
+            let e = y - dot(&w, x);
+            for i in 0..WIDTH {
+                w[i] += k[i] * e;
+                p[i] = std::array::from_fn(|j| (p[i][j] - k[i] * px[j]) / lambda);
+            }
+        }
+        let params = json!({"alpha": delta, "forgetting": lambda, "fit_intercept": false});
+        let plain = |row: usize| dot(&w, &rows[row]);
+        assert_learns(
+            build("RLSRegressor", params),
+            batch(&rows, &targets),
+            Output::Value,
+            1e-10,
+            plain,
+        );
     }
 }

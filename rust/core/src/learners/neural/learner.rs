@@ -14,6 +14,7 @@ use crate::data::dataset::Dataset;
 use crate::data::label::Label;
 use crate::data::rows::Rows;
 use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
+use crate::learn::late_classes::Handicaps;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Call, Settings, Shape};
 use crate::learn::value::Value;
@@ -62,6 +63,9 @@ pub struct Mlp {
     pub(super) network: Network,
     pub(super) progress: Progress,
     pub(super) history: History,
+    /// They are part of the last intercepts.
+    #[serde(default)]
+    handicaps: Handicaps,
     #[serde(skip)]
     signals: Option<Signals>,
 }
@@ -94,6 +98,7 @@ impl Mlp {
                 weight: 0.0,
             },
             history: History::default(),
+            handicaps: Handicaps::default(),
             signals: None,
         })
     }
@@ -119,6 +124,10 @@ impl Mlp {
         });
         progress.rows += 1;
         progress.weight += weight;
+        if network.head == Head::Softmax {
+            let slot = target[0] as usize;
+            network.shift_output(slot, self.handicaps.relieve(slot));
+        }
         Ok(())
     }
 }
@@ -157,7 +166,8 @@ impl Learner for Mlp {
         memory::require(2 * self.network.output_bytes(), || format!("class number {slot}"))?;
         self.network.add_class();
         self.signals = None;
-        // A class that comes later starts at zero, and so disturbs no other.
+        self.network.shift_output(slot, -self.handicaps.add_class(slot, self.progress.rows as f64));
+        // A class that comes later starts without weights, and so disturbs no other.
         if self.progress.rows == 0 {
             let mut random = Random::new(self.seed, u64::MAX - slot as u64);
             for output in [slot].into_iter().chain((slot == 2).then_some(0)) {
@@ -181,6 +191,7 @@ impl Learner for Mlp {
             network: self.network.frozen(),
             progress: self.progress.clone(),
             history: History::default(),
+            handicaps: Handicaps::default(),
             signals: None,
         })
     }

@@ -157,6 +157,12 @@ impl Network {
         self.activation.draw(inputs + units, random, weights);
     }
 
+    /// Adds `shift` to the intercept of an output.
+    pub fn shift_output(&mut self, output: usize, shift: f64) {
+        let last = self.layers.len() - 1;
+        self.layers[last].intercepts.row_mut(0)[output] += shift;
+    }
+
     fn insert_output(&mut self, position: usize) {
         let (outputs, last) = (self.outputs(), self.layers.len() - 1);
         self.layers[last].weights.insert_row(position);

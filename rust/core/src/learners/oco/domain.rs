@@ -11,6 +11,7 @@ use crate::{Error, Result, dispatch};
 /// A closed convex set.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
 pub enum Domain {
     /// Every point.
     Space,
@@ -43,6 +44,18 @@ impl Domain {
                 let mut sides = low.iter().zip(high).enumerate();
                 sides.try_for_each(|(j, (&low, &high))| require(&format!("high[{j}]"), high, low..))
             }
+        }
+    }
+
+    /// The largest distance between two of its points.
+    pub fn diameter(&self) -> f64 {
+        match self {
+            Self::Space => f64::INFINITY,
+            Self::Ball { radius } => 2.0 * radius,
+            Self::Box { low, high } => {
+                low.iter().zip(high).map(|(low, high)| (high - low).powi(2)).sum::<f64>().sqrt()
+            }
+            Self::Simplex => std::f64::consts::SQRT_2,
         }
     }
 

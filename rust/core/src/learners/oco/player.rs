@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::domain::{Domain, require_scale};
+use super::domain::Domain;
+use super::method::{Geometry, Method, Request};
 use super::quadratic::{Quadratic, divided, grouped};
 use crate::base::linalg::{Queue, Triangle, axpy, dot};
 use crate::base::simd::{self, Simd, tame};
@@ -17,61 +18,12 @@ const MOST_WEALTH: f64 = 1e50;
 /// Points on all of space stay within this, so that their squares are finite.
 const FARTHEST: f64 = 1e120;
 
-/// The step size of round `t`.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Decay {
-    /// `eta`.
-    Constant,
-    /// `eta / √t`.
-    Sqrt,
-    /// `eta / t`.
-    StronglyConvex,
-}
-
-impl Decay {
-    #[inline(always)]
-    fn rate(self, eta: f64, round: f64) -> f64 {
-        match self {
-            Self::Constant => eta,
-            Self::Sqrt => eta / round.sqrt(),
-            Self::StronglyConvex => eta / round,
-        }
-    }
-}
-
-/// How nearness is measured.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Geometry {
-    Euclidean,
-    Entropic,
-}
-
-/// A method with its parameters. The comments say what [`Player::memory`] holds for it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Method {
-    /// The slope at the origin of the sum of the losses.
-    Leader { strong_convexity: f64 },
-    /// The sum of the gradients.
-    RegularizedLeader { eta: f64, schedule: Decay, geometry: Geometry },
-    /// The logarithms of the weights, if entropic.
-    Mirror { eta: f64, schedule: Decay, geometry: Geometry },
-    /// Each coordinate's sum of squared gradients.
-    Adagrad { eta: Option<f64>, per_coordinate: bool },
-    /// `epsilon · I` plus the gradients' outer products.
-    Newton { gamma: f64, epsilon: f64 },
-    /// The sum of the gradients, in units of `lipschitz`.
-    Coin { wealth: f64, lipschitz: f64 },
-}
-
 /// What a player is made from.
 #[derive(Deserialize)]
 pub struct Setup {
     dim: i64,
     domain: Domain,
-    method: Method,
+    method: Request,
 }
 
 /// A method in the middle of a game.
@@ -98,44 +50,13 @@ impl Stored for Player {
     const NOUN: &'static str = "player";
 }
 
-impl Method {
-    fn check(self, domain: &Domain) -> Result<()> {
-        let refuse = |cause: &str| Err(Error::Parameter(cause.into()));
-        match (self, domain) {
-            (Self::Leader { strong_convexity }, _) if strong_convexity != 0.0 => {
-                require_scale("strong_convexity, unless 0,", strong_convexity)
-            }
-            (Self::Leader { .. }, _) => Ok(()),
-            (
-                Self::RegularizedLeader { eta, geometry, .. } | Self::Mirror { eta, geometry, .. },
-                _,
-            ) => {
-                if geometry == Geometry::Entropic && !matches!(domain, Domain::Simplex) {
-                    return refuse("the entropic geometry needs a Simplex");
-                }
-                require_scale("eta", eta)
-            }
-            (Self::Adagrad { per_coordinate: true, .. }, Domain::Ball { .. } | Domain::Simplex) => {
-                refuse("per_coordinate needs a Box or Space")
-            }
-            (Self::Adagrad { eta, .. }, _) => require_scale("eta", eta.unwrap_or(1.0)),
-            (Self::Newton { gamma, epsilon }, _) => {
-                require_scale("gamma", gamma).and(require_scale("epsilon", epsilon))
-            }
-            (Self::Coin { wealth, lipschitz }, Domain::Space) => {
-                require_scale("wealth", wealth).and(require_scale("lipschitz", lipschitz))
-            }
-            (Self::Coin { .. }, _) => refuse("coin betting plays in all of Space"),
-        }
-    }
-}
-
 impl Player {
     /// A player at the point of its domain that is nearest the origin.
     pub fn new(Setup { dim, domain, method }: Setup) -> Result<Self> {
         require("dim", dim, 1..)?;
         let dim = dim as usize;
-        domain.check(dim).and(method.check(&domain))?;
+        domain.check(dim)?;
+        let method = method.method(&domain)?;
         let played = Table::zeros(&[dim])?;
         let point = Table::from(&*domain.projected(&played));
         let (mut memory, mut total, mut factors) = (Table::zeros(&[dim])?, 0.0, None);

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::settings::LeafPrediction;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{LANES, Lanes, Select, Simd, SimdBase, argmax};
-use crate::learners::bayes::gaussians::Floor;
-use crate::learners::bayes::schema::Schema;
-use crate::learners::bayes::statistics::{Smoothing, Statistics};
+use crate::learners::columns::gaussians::Floor;
+use crate::learners::columns::schema::Schema;
+use crate::learners::columns::statistics::{Smoothing, Statistics};
 
 /// A leaf sees few rows, so its variances need a higher floor than plain naive Bayes has.
 const SMOOTHING: Smoothing = Smoothing { alpha: 1.0, floor: Floor::OfOwn(1e-3) };

@@ -15,8 +15,8 @@ use crate::learn::learner::{Learner, Output};
 use crate::learn::resampling::{ResampledBatch, Resampling};
 use crate::learn::settings::{Settings, Shape};
 use crate::learn::value::Value;
-use crate::learners::bayes::by_row::{self, ByRow};
-use crate::learners::bayes::schema::{Positions, Schema};
+use crate::learners::columns::padded::{self, PaddedClassifier};
+use crate::learners::columns::schema::{Positions, Schema};
 use crate::{Error, Result};
 
 /// A position among the leaves if this bit is set, otherwise among the forks.
@@ -184,7 +184,7 @@ impl Tree {
     }
 }
 
-impl ByRow for Tree {
+impl PaddedClassifier for Tree {
     fn sizes(&self) -> (usize, usize) {
         (self.schema.width, self.classes)
     }
@@ -243,12 +243,11 @@ impl Learner for Tree {
     }
 
     fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
-        by_row::step(self, batch, before)
+        padded::step(self, batch, before)
     }
 
     fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
-        by_row::predict(self, output, rows, out);
-        Ok(())
+        padded::predict(self, output, rows, out)
     }
 
     fn bytes(&self) -> usize {
@@ -306,7 +305,7 @@ impl Attributes for Tree {
 
 impl Resampling for Tree {
     fn step_resampled(&mut self, resampled: ResampledBatch) -> Result<()> {
-        by_row::step_resampled(self, resampled)
+        padded::step_resampled(self, resampled)
     }
 }
 

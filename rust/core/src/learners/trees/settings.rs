@@ -6,7 +6,7 @@ use super::learner::Tree;
 use crate::Result;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Layout, POSITIVE, Settings, Shape, Task, require};
-use crate::learners::bayes::schema::Positions;
+use crate::learners::columns::schema::Positions;
 
 /// How a leaf predicts.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

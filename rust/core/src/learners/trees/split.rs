@@ -6,7 +6,7 @@ use super::leaf::Observer;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{LANES, Lanes, Select, Simd, SimdBase, ln, sigmoid};
 use crate::dispatch;
-use crate::learners::bayes::schema::Schema;
+use crate::learners::columns::schema::Schema;
 
 /// A numeric column tries this many evenly spaced thresholds.
 const THRESHOLDS: usize = 16;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{Select, Simd, SimdBase};
 use crate::data::rows::Row;
-use crate::learners::bayes::LogProduct;
+use crate::learners::columns::LogProduct;
 
 /// A feature is frequent above this share. The series then errs by under 4e-15 per feature.
 const FREQUENT: f64 = 1.0 / 32.0;

@@ -8,7 +8,6 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::by_row::normalise;
 use super::priors::{PriorRule, Priors};
 use crate::base::table::Table;
 use crate::data::batch::{Batch, Example};
@@ -20,6 +19,7 @@ use crate::learn::merge::{self, Merge, Merging};
 use crate::learn::resampling::{ResampledBatch, Resampling};
 use crate::learn::settings::{Settings, Shape};
 use crate::learn::value::Value;
+use crate::learners::columns::padded::normalise;
 use crate::{Error, Result, dispatch};
 use absences::Absences;
 use vocabulary::Vocabulary;

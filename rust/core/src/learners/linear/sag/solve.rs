@@ -111,6 +111,7 @@ impl Solver {
         let picker = Picker::new(data, &mut whole)?;
         let (mut random, mut drawn) = (Random::new(sag.seed, 0), vec![]);
         let mut old_intercepts = self.intercepts.clone();
+        let mut scores = vec![0.0; self.intercepts.len()];
         let (tol, every_row) = (sag.parameters.tol, rows.len() == data.matrix.len());
         while sag.passes < sag.parameters.max_iter && !sag.converged {
             // With replacement: in a shuffled order the method can diverge.
@@ -120,10 +121,7 @@ impl Solver {
                 drawn.extend(part.iter().map(|_| random.below(rows.len()) as u32));
                 drawn.iter_mut().filter(|_| !every_row).for_each(|at| *at = rows[*at as usize]);
                 let picked = picker.pick(&drawn, &mut room);
-                dispatch!(simd => match self.intercepts.len() {
-                    1 => self.steps(simd, &mut weights, picked, &drawn, &mut [0.0]),
-                    heads => self.steps(simd, &mut weights, picked, &drawn, &mut vec![0.0; heads]),
-                });
+                dispatch!(simd => self.steps(simd, &mut weights, picked, &drawn, &mut scores));
             }
             let (of_weights, mut of_intercepts) =
                 (dispatch!(_ => weights.end_pass()), Movement::NONE);

@@ -7,7 +7,7 @@ use super::score::safe_squares;
 use super::steps::Stretch;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{self, Select, Simd, SimdBase};
-use crate::learn::loss::{Loss, LossName};
+use crate::learn::loss::{AnyLoss, Loss, MAX_SLOPE};
 
 impl<T: Weight> Linear<T> {
     #[inline(always)]
@@ -49,15 +49,21 @@ impl<T: Weight> Linear<T> {
                 let losses = (0..columns).map(|k| rule.loss.value(numbers[k], target(k)));
                 self.progress.watch(rule, losses.sum::<f64>() / columns as f64);
             }
-            if rule.loss.name == LossName::LogLoss {
-                logistic_steps(simd, &mut numbers, slot, columns, weights.map(|w| w * rate));
-            } else {
+            if rule.schedule.is_passive_aggressive() {
                 for (column, number) in numbers[..columns].iter_mut().enumerate() {
                     let weight = weights[usize::from(column == slot)];
                     *number = rule.step(*number, target(column), weight, squares, rate);
                 }
+            } else {
+                let sizes = weights.map(
+                    #[inline(always)]
+                    |weight| rule.step_size(weight, squares, rate),
+                );
+                gradient_steps(simd, rule.loss, &mut numbers, slot, columns, sizes);
             }
             self.move_classes(simd, &row, rule, rate, squares, &mut numbers);
+            let relief = self.handicaps.relieve(slot);
+            self.shift_intercept(slot, relief);
         }
         examples.len()
     }
@@ -108,27 +114,26 @@ impl<T: Weight> Linear<T> {
     }
 }
 
-/// Turns scores into steps, at the `rates` of the rest and of class `slot`. Padding gets zero.
+/// Turns scores into steps, with the `sizes` of the rest and of class `slot`. Padding gets zero.
 #[inline(always)]
-fn logistic_steps<S: Simd>(
+fn gradient_steps<S: Simd>(
     simd: S,
+    loss: AnyLoss,
     scores: &mut [f64],
     slot: usize,
     columns: usize,
-    rates: [f64; 2],
+    sizes: [f64; 2],
 ) {
-    let mut column = f64x8::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| lane as f64,
-    );
-    let [zero, rest, own] = [0.0, -rates[0], rates[1]];
-    for scores in scores.chunks_exact_mut(8) {
-        let (score, is_own) = (f64x8::from_slice(simd, scores), column.simd_eq(slot as u32 as f64));
-        let is_class = column.simd_lt(columns as u32 as f64);
-        let rate = is_class.select(f64x8::splat(simd, rest), f64x8::splat(simd, zero));
-        let rate = is_own.select(f64x8::splat(simd, own), rate);
-        (rate / (simd::exp(simd, is_own.select(score, -score)) + 1.0)).store_slice(scores);
+    let mut column = f64x8::load_array(simd, [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+    for scores in scores.as_chunks_mut().0 {
+        let is_own = column.simd_eq(slot as u32 as f64);
+        let of_rest = column
+            .simd_lt(columns as u32 as f64)
+            .select(f64x8::splat(simd, -sizes[0]), f64x8::splat(simd, 0.0));
+        let y = is_own.select(f64x8::splat(simd, 1.0), f64x8::splat(simd, -1.0));
+        let slopes = loss.slopes(simd, f64x8::load_array_ref(simd, scores), y);
+        (is_own.select(f64x8::splat(simd, -sizes[1]), of_rest) * simd::within(slopes, MAX_SLOPE))
+            .store_array(scores);
         column += 8.0;
     }
 }

@@ -46,6 +46,7 @@ impl<T: Weight> Linear<T> {
     pub fn set_intercept(&mut self, column: usize, value: f64) {
         self.intercepts[column] = value;
         self.intercept_sums[column] = value * self.clock.averaged;
+        self.handicaps.clear(column);
     }
 
     /// A model of `columns` whose first ones are `sources`: each one of these, and a sign.
@@ -56,7 +57,9 @@ impl<T: Weight> Linear<T> {
         rule: &Rule,
     ) -> Result<Linear<N>> {
         let blank = Linear::<N>::new(self.width, columns, rule)?;
-        let mut new = Linear { clock: self.clock, progress: self.progress, ..blank };
+        let mut handicaps = self.handicaps.clone();
+        handicaps.reorder(&sources.iter().map(|source| source.0).collect::<Vec<_>>());
+        let mut new = Linear { clock: self.clock, progress: self.progress, handicaps, ..blank };
         for (column, &(from, sign)) in sources.iter().enumerate() {
             let ((group, lane), pitch) = (new.place(column, 0), new.pitch());
             let (old_group, old_lane) = self.place(from, 0);
@@ -77,18 +80,28 @@ impl<T: Weight> Linear<T> {
         Ok(new)
     }
 
-    /// Adds a class whose score is zero. A lone score first becomes one for each of its classes.
+    /// Adds a class without weights. A single score first becomes one for each of its classes.
     pub fn add_class(&mut self, rule: &Rule) -> Result<()> {
         if self.columns() == 1 {
             *self = self.rearranged(3, &[(0, -1.0), (0, 1.0)], rule)?;
-            return Ok(());
+        } else {
+            if self.columns().is_multiple_of(T::LANES) {
+                self.groups.push(Group::new(self.width * T::LANES, rule)?);
+            }
+            self.intercepts.push(0.0);
+            self.intercept_sums.push(0.0);
         }
-        if self.columns().is_multiple_of(T::LANES) {
-            self.groups.push(Group::new(self.width * T::LANES, rule)?);
-        }
-        self.intercepts.push(0.0);
-        self.intercept_sums.push(0.0);
+        let slot = self.columns() - 1;
+        let handicap = self.handicaps.add_class(slot, self.clock.t - 1.0);
+        self.shift_intercept(slot, -handicap);
         Ok(())
+    }
+
+    /// Adds `shift` to the intercept of `column`, and to its average.
+    #[inline(always)]
+    pub fn shift_intercept(&mut self, column: usize, shift: f64) {
+        self.intercepts[column] += shift;
+        self.intercept_sums[column] += shift * self.clock.averaged;
     }
 
     /// Takes the weights and the average of each column from a lone score. The clock here must be
@@ -134,13 +147,21 @@ impl<T: Weight> Linear<T> {
                 *mine = T::of(merge.mean((*mine).into(), theirs.into()));
             }
         }
-        for (mine, &theirs) in self.intercepts.iter_mut().zip(&merge.other.intercepts) {
-            *mine = merge.mean(*mine, theirs);
+        for column in 0..self.columns() {
+            // The intercepts are merged without their handicaps, of which the smaller comes back below.
+            self.shift_intercept(column, self.handicaps.of(column));
+            let theirs = merge.other.intercepts[column] + merge.other.handicaps.of(column);
+            self.intercepts[column] = merge.mean(self.intercepts[column], theirs);
+            merge.add(&mut self.intercept_sums[column], |linear| {
+                linear.intercept_sums[column] + linear.handicaps.of(column) * linear.clock.averaged
+            });
         }
-        merge.add_each(&mut self.intercept_sums, |linear| &linear.intercept_sums);
         merge.add(&mut self.clock.t, |linear| linear.clock.t);
         merge.add(&mut self.clock.skipped, |linear| linear.clock.skipped);
         merge.add(&mut self.clock.averaged, |linear| linear.clock.averaged);
         self.clock.due = merge.mean(self.clock.due, other.due);
+        self.handicaps.merge(&merge.other.handicaps);
+        (0..self.columns())
+            .for_each(|column| self.shift_intercept(column, -self.handicaps.of(column)));
     }
 }

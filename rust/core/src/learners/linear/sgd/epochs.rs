@@ -106,13 +106,12 @@ impl<'a> Course<'a> {
     }
 
     /// Takes every trainee to its end.
-    pub fn train<T: Weight>(&mut self, trainees: &mut [Trainee<T>]) -> Result<()> {
+    pub fn train<T: Weight>(&self, trainees: &mut [Trainee<T>]) -> Result<()> {
         let threads = match self.passes.threads {
             _ if self.data.matrix.entries() < THREADED_ENTRIES => 1,
             0 => parallel::threads(),
             limit => limit.min(parallel::threads()),
         };
-        self.picker.threads = (threads / trainees.len()).max(1);
         parallel::each(trainees.chunks_mut(trainees.len().div_ceil(threads)), |share| {
             // Shuffled, each class has an order of its own; otherwise they share each pass.
             let together = if self.passes.shuffle { 1 } else { share.len() };
@@ -177,15 +176,18 @@ impl<'a> Course<'a> {
 
     /// The weighted accuracy or R² of the reported model.
     fn held_out_score<T: Weight>(&self, one: &Trainee<T>, room: &mut DatasetBlock) -> f64 {
-        let (mut targets, mut correct, mut error, mut scores) =
-            (Moments::default(), 0.0, 0.0, Vec::new());
+        let (mut targets, mut correct, mut error) = (Moments::default(), 0.0, 0.0);
         for positions in self.held_out.chunks(self.picker.block_len()) {
             let examples = self.picker.pick(positions, room);
-            scores.resize(positions.len(), 0.0);
-            one.linear.score(&examples, Trust::Checked, &mut scores);
-            for (index, &score) in scores.iter().enumerate() {
+            for index in 0..examples.len() {
+                let mut score = [0.0];
+                examples
+                    .example(index)
+                    .row
+                    .as_rows(|row| one.linear.score(row, Trust::Checked, &mut score));
+                let [score] = score;
                 let (target, weight) =
-                    (one.coding.lone(&examples, index).0, examples.weight(index));
+                    (one.coding.single(&examples, index).0, examples.weight(index));
                 targets.add(target, weight);
                 correct += weight * f64::from((score > 0.0) == (target > 0.0));
                 error += weight * (score - target).powi(2);

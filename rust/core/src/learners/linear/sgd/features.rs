@@ -141,47 +141,37 @@ pub trait Features<S: Simd, T: Weight>: Copy {
     /// `x · x`.
     fn squares(&self, simd: S) -> T;
 
-    /// `table · x` for each of `rows`, which store the same features, and each class of `tables`.
-    /// NaN if a feature is past the tables.
+    /// `table · x` for each of `rows`, which store the same features, and each class of a line.
+    /// NaN if a feature is past the table.
     #[inline(always)]
-    fn dot_classes<const ROWS: usize, const TABLES: usize>(
+    fn dot_classes<const ROWS: usize>(
         simd: S,
         rows: &[Self; ROWS],
-        tables: [&[T]; TABLES],
-    ) -> [[T::Vector<S>; TABLES]; ROWS] {
+        table: &[T],
+    ) -> [T::Vector<S>; ROWS] {
         // With all lengths seen to be equal, the loop needs one check per feature at most.
         let len = rows[0].values().len();
-        let width = if Self::DENSE { len } else { tables[0].len() / T::LANES };
+        let lines = if Self::DENSE { &lines(table)[..len] } else { lines(table) };
         let indices = &rows[0].indices()[..if Self::DENSE { 0 } else { len }];
-        let (mut values, mut all_lines) = ([&[][..]; ROWS], [&[][..]; TABLES]);
+        let mut values = [&[][..]; ROWS];
         for (values, row) in values.iter_mut().zip(rows) {
             *values = &row.values()[..len];
         }
-        for (own, table) in all_lines.iter_mut().zip(tables) {
-            *own = &lines(table)[..width];
-        }
-        let mut sums = [[[splat::<S, T>(simd, 0.0); 4]; TABLES]; ROWS];
-        let mut out = [[splat::<S, T>(simd, f64::NAN); TABLES]; ROWS];
+        // Four sums each, so that a product need not wait for the one before.
+        let mut sums = [[splat::<S, T>(simd, 0.0); 4]; ROWS];
+        let mut out = [splat::<S, T>(simd, f64::NAN); ROWS];
         macro_rules! take {
             ($first:expr, $count:literal) => {{
                 let entries = $first..$first + $count;
                 for chain in 0..$count {
-                    let feature =
-                        if Self::DENSE { 0 } else { indices[entries.clone()][chain] as usize };
-                    if feature >= width {
-                        return out;
-                    }
-                    for (table, lines) in all_lines.iter().enumerate() {
-                        let line = if Self::DENSE {
-                            &lines[entries.clone()][chain]
-                        } else {
-                            &lines[feature]
-                        };
-                        let line = load::<S, T>(simd, line);
-                        for (sums, values) in sums.iter_mut().zip(values) {
-                            sums[table][chain] =
-                                line.mul_add(values[entries.clone()][chain], sums[table][chain]);
-                        }
+                    let line = match Self::DENSE {
+                        true => Some(&lines[entries.clone()][chain]),
+                        false => lines.get(indices[entries.clone()][chain] as usize),
+                    };
+                    let Some(line) = line else { return out };
+                    let line = load::<S, T>(simd, line);
+                    for (sums, values) in sums.iter_mut().zip(values) {
+                        sums[chain] = line.mul_add(values[entries.clone()][chain], sums[chain]);
                     }
                 }
             }};
@@ -192,7 +182,7 @@ pub trait Features<S: Simd, T: Weight>: Copy {
         for entry in len / 4 * 4..len {
             take!(entry, 1);
         }
-        for (out, sums) in out.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+        for (out, sums) in out.iter_mut().zip(sums) {
             *out = (sums[0] + sums[1]) + (sums[2] + sums[3]);
         }
         out

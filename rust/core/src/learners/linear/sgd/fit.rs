@@ -49,13 +49,13 @@ impl Sgd {
 impl<T: Weight> Linear<T> {
     fn fit(&mut self, data: &Dataset, plan: &Plan, class_weights: &[f64]) -> Result<Fit> {
         let (rule, columns, mut room) = (&plan.rule, self.columns(), Block::default());
-        let mut course = Course::new(data, &mut room, rule, plan.passes)?;
+        let course = Course::new(data, &mut room, rule, plan.passes)?;
         let trainee = |column: usize| {
             Ok(Trainee {
                 linear: self.rearranged(1, &[(column, 1.0)], rule)?,
                 coding: match Coding::of(plan.task, class_weights) {
                     Coding::Each(weights) => Coding::Against(column, [1.0, weights[column]]),
-                    lone => lone,
+                    single => single,
                 },
                 seed: match data.given("seeds").and_then(|seeds| seeds.get(column)) {
                     Some(&seed) => seed as u32,

@@ -12,7 +12,6 @@ use crate::data::batch::Batch;
 use crate::data::dataset::Dataset;
 use crate::data::label::Label;
 use crate::data::rows::{Matrix, Precision, Rows, check_values};
-use crate::data::shuffle::Picked;
 use crate::learn::abilities::{
     Attributes, ColumnScoring, Explaining, FusedValidation, LinearScore, Retuning, WholeSetFitting,
     abilities,
@@ -87,12 +86,10 @@ impl Sgd {
 
     #[inline]
     fn score(&self, output: Output, rows: Rows, trust: Trust, out: &mut [f64]) -> bool {
-        let examples = Picked { rows, positions: None, targets: &[], target_len: 0, weights: None };
         let columns = self.dimensions().0;
         let len =
             if columns == 1 && output == Output::Probability { out.len() / 2 } else { out.len() };
-        let done =
-            with_linear!(&self.linear, linear => linear.score(&examples, trust, &mut out[..len]));
+        let done = with_linear!(&self.linear, linear => linear.score(rows, trust, &mut out[..len]));
         self.link(output, columns, out);
         done
     }

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::rule::{Clock, Progress, Rule};
 use crate::Result;
 use crate::base::memory;
-use crate::base::simd::vectors::{f32x4, f32x16, f64x2, f64x8};
+use crate::base::simd::vectors::{f32x16, f64x8};
 use crate::base::simd::{Simd, SimdFloat};
 use crate::base::table::Table;
 use crate::data::rows::{MAX_MAGNITUDE, Real};
+use crate::learn::late_classes::Handicaps;
 
 /// A type that weights are held in.
 pub trait Weight: Real {
@@ -19,8 +20,6 @@ pub trait Weight: Real {
     type Line: bytemuck::Pod + AsRef<[Self]> + AsMut<[Self]>;
     /// One cache line of them, in registers.
     type Vector<S: Simd>: SimdFloat<S, Element = Self>;
-    /// The vector with the lowest latency.
-    type Shortest<S: Simd>: SimdFloat<S, Element = Self>;
     /// How many fill a cache line.
     const LANES: usize = 64 / size_of::<Self>();
     /// The most that one step changes a stored weight by. Sums of such steps stall in rounding
@@ -40,7 +39,6 @@ pub trait Weight: Real {
 impl Weight for f32 {
     type Line = [f32; 16];
     type Vector<S: Simd> = f32x16<S>;
-    type Shortest<S: Simd> = f32x4<S>;
     const MAX_CHANGE: f64 = 1e18;
     const SAFE_SQUARES: f64 = f32::MAX as f64;
     const LOWEST_SCALE: [f64; 2] = [1e-6, 0.0625];
@@ -51,7 +49,6 @@ impl Weight for f32 {
 impl Weight for f64 {
     type Line = [f64; 8];
     type Vector<S: Simd> = f64x8<S>;
-    type Shortest<S: Simd> = f64x2<S>;
     const MAX_CHANGE: f64 = 1e80;
     const SAFE_SQUARES: f64 = 0.99 * MAX_MAGNITUDE * MAX_MAGNITUDE;
     const LOWEST_SCALE: [f64; 2] = [1e-9, 1e-3];
@@ -125,6 +122,9 @@ pub struct Linear<T: Weight> {
     pub intercept_sums: Vec<f64>,
     pub clock: Clock,
     pub progress: Progress,
+    /// They are part of the intercepts.
+    #[serde(default)]
+    pub handicaps: Handicaps,
 }
 
 impl<T: Weight> Linear<T> {
@@ -139,6 +139,7 @@ impl<T: Weight> Linear<T> {
             intercept_sums: vec![0.0; columns],
             clock: Clock::START,
             progress: Progress::new(),
+            handicaps: Handicaps::default(),
         })
     }
 
@@ -207,6 +208,7 @@ impl<T: Weight> Linear<T> {
             groups: self.groups.iter().map(read).collect(),
             intercepts: self.intercepts.clone(),
             intercept_sums: self.intercept_sums.clone(),
+            handicaps: Handicaps::default(),
             ..*self
         }
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::rows::MAX_MAGNITUDE;
-use crate::learn::loss::{AnyLoss, Loss, LossName, MAX_SLOPE};
+use crate::learn::loss::{AnyLoss, Loss, MAX_SLOPE};
 use crate::learn::penalty::Penalty;
 use crate::learn::schedule::{Plateau, Schedule, ScheduleName, without_overshoot};
 
@@ -28,28 +28,31 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// The multiple of a row to add to the weights, given its score and squared norm.
+    /// The multiple `s` of a row to add to the weights, given its score `p` and squared norm.
     #[inline(always)]
-    pub fn step(&self, score: f64, target: f64, weight: f64, squares: f64, rate: f64) -> f64 {
-        let slope = self.loss.slope(score, target);
-        if self.schedule.is_passive_aggressive() {
-            let loss = self.loss.value(score, target);
-            let size = match self.schedule.name {
-                ScheduleName::Pa1 => rate.min(loss / squares),
-                _ => loss / (squares + 0.5 / rate),
-            };
-            return -slope * size * weight;
+    pub fn step(&self, p: f64, y: f64, weight: f64, squares: f64, eta: f64) -> f64 {
+        let slope = self.loss.slope(p, y);
+        // A hinge's slope is mostly 0, and this branch then waits for nothing else.
+        if slope == 0.0 {
+            return 0.0;
         }
-        let rate = self.loss.curvature().map_or(rate, |curvature| {
-            without_overshoot(rate, weight * curvature * (squares + self.intercept_decay))
-        });
-        -(rate * weight) * slope.clamp(-MAX_SLOPE, MAX_SLOPE)
+        // Crammer et al. (2006), with `eta` as their C.
+        match self.schedule.name {
+            ScheduleName::Pa1 => -slope * eta.min(self.loss.value(p, y) / squares) * weight,
+            ScheduleName::Pa2 => -slope * (self.loss.value(p, y) / (squares + 0.5 / eta)) * weight,
+            _ => -self.step_size(weight, squares, eta) * slope.clamp(-MAX_SLOPE, MAX_SLOPE),
+        }
     }
 
-    /// Whether it has `loss` and none of L1, averaging and passive-aggressive steps.
-    pub fn is_plain(&self, loss: LossName) -> bool {
-        let extras = self.penalty.l1 > 0.0 || self.average > 0;
-        self.loss.name == loss && !extras && !self.schedule.is_passive_aggressive()
+    /// What a gradient step multiplies the slope by: `eta · weight`, unless that would overshoot.
+    #[inline(always)]
+    pub fn step_size(&self, weight: f64, squares: f64, eta: f64) -> f64 {
+        let stiffness = |curvature| weight * curvature * (squares + self.intercept_decay);
+        weight
+            * self
+                .loss
+                .curvature()
+                .map_or(eta, |curvature| without_overshoot(eta, stiffness(curvature)))
     }
 
     /// Whether the size of a step depends on the row's norm.

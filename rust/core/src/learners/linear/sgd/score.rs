@@ -140,57 +140,44 @@ pub fn reported_score<S: Simd, T: Weight>(
 }
 
 impl<T: Weight> Linear<T> {
-    /// Writes the reported score of each column for each of `examples`, whose targets are not
-    /// read. Returns false if it stopped early.
-    pub fn score(&self, examples: &Picked, trust: Trust, out: &mut [f64]) -> bool {
-        let done = match (Native::<T>::of(examples.rows), self.columns()) {
-            (Some(Native::Dense(rows)), 1) => self.score_lone(rows, examples, trust, out),
-            (Some(Native::Sparse(rows)), 1) => self.score_lone(rows, examples, trust, out),
+    /// Writes the reported score of each column for each of `rows`. Returns false if it stopped early.
+    pub fn score(&self, rows: Rows, trust: Trust, out: &mut [f64]) -> bool {
+        let examples =
+            &Picked { rows, positions: None, targets: &[], target_len: 0, weights: None };
+        let done = match (Native::<T>::of(rows), self.columns()) {
+            (Some(Native::Dense(rows)), 1) => self.score_single(rows, examples, trust, out),
+            (Some(Native::Sparse(rows)), 1) => self.score_single(rows, examples, trust, out),
             (Some(Native::Dense(rows)), _) => self.score_classes(rows, examples, trust, out),
             (Some(Native::Sparse(rows)), _) => self.score_classes(rows, examples, trust, out),
             (None, _) => {
-                let score = |rows: Rows| self.score(&Picked { rows, ..*examples }, trust, out);
-                return trust == Trust::Checked && converted::<T, _>(examples.rows, score);
+                let score = |rows: Rows| self.score(rows, trust, out);
+                return trust == Trust::Checked && converted::<T, _>(rows, score);
             }
         };
         done.is_some()
     }
 
-    fn score_lone(
+    fn score_single(
         &self,
         rows: impl Source<T>,
         examples: &Picked,
         trust: Trust,
         out: &mut [f64],
     ) -> Option<()> {
-        // The usual case has its own loop, in which the others fold away.
-        if examples.positions.is_none() && self.clock.averaged == 0.0 {
-            return dispatch!(simd => {
-                let (examples, clock) = (Picked { positions: None, ..*examples }, Clock { averaged: 0.0, ..self.clock });
-                self.lone_scores(simd, rows, examples, clock, trust, out)
-            });
-        }
-        dispatch!(simd => self.lone_scores(simd, rows, *examples, self.clock, trust, out))
-    }
-
-    #[inline(always)]
-    fn lone_scores<S: Simd>(
-        &self,
-        simd: S,
-        rows: impl Source<T>,
-        examples: Picked,
-        clock: Clock,
-        trust: Trust,
-        out: &mut [f64],
-    ) -> Option<()> {
-        let (weights, sums) = (&*self.groups[0].weights, &*self.groups[0].sums);
-        let (width, intercepts) = (self.width, [self.intercepts[0], self.intercept_sums[0]]);
-        for (index, out) in out.iter_mut().enumerate() {
-            let row = rows.example(simd, &examples, index);
-            let (dot, _) = safe_dot(simd, &row, weights, width, trust)?;
-            *out = reported_score(simd, &row, dot, sums, intercepts, &clock);
-        }
-        Some(())
+        dispatch!(simd => {
+            // Copies, which the compiler can keep in registers.
+            let Self { width, clock, .. } = *self;
+            let examples = Picked { positions: None, ..*examples };
+            let intercepts = [self.intercepts[0], self.intercept_sums[0]];
+            let weights = &*self.groups[0].weights;
+            let sums = &*self.groups[0].sums;
+            for (index, out) in out.iter_mut().enumerate() {
+                let row = rows.example(simd, &examples, index);
+                let (dot, _) = safe_dot(simd, &row, weights, width, trust)?;
+                *out = reported_score(simd, &row, dot, sums, intercepts, &clock);
+            }
+            Some(())
+        })
     }
 
     fn score_classes(
@@ -228,8 +215,8 @@ impl<T: Weight> Linear<T> {
                 safe_squares(simd, row, trust)?;
             }
             for (number, group) in self.groups.iter().enumerate() {
-                let products = Features::dot_classes(simd, &four, [&*group.weights]);
-                for (index, [products]) in products.into_iter().enumerate() {
+                let products = Features::dot_classes(simd, &four, &group.weights);
+                for (index, products) in products.into_iter().enumerate() {
                     let dots = &mut dots[index * padded + number * T::LANES..];
                     safe_dots(&four[index], products, &group.weights, trust, dots)?;
                 }
@@ -256,28 +243,10 @@ impl<T: Weight> Linear<T> {
         trust: Trust,
         out: &mut [f64],
     ) -> Option<()> {
-        let mut first = 0;
-        macro_rules! take {
-            ($count:literal) => {
-                while let Some(groups) = self.groups[first..].first_chunk::<$count>() {
-                    let mut tables = [&[][..]; $count];
-                    for (table, group) in tables.iter_mut().zip(groups) {
-                        *table = &*group.weights;
-                    }
-                    let [products] = F::dot_classes(simd, &[*row], tables);
-                    for (products, table) in products.into_iter().zip(tables) {
-                        safe_dots(row, products, table, trust, &mut out[first * T::LANES..])?;
-                        first += 1;
-                    }
-                }
-            };
+        for (group, out) in self.groups.iter().zip(out.chunks_exact_mut(T::LANES)) {
+            let [products] = F::dot_classes(simd, &[*row], &group.weights);
+            safe_dots(row, products, &group.weights, trust, out)?;
         }
-        // Groups that go together share the loads of the row, and wait for memory at once.
-        if has_line_registers::<S, T>() {
-            take!(3);
-            take!(2);
-        }
-        take!(1);
         Some(())
     }
 
@@ -298,8 +267,8 @@ impl<T: Weight> Linear<T> {
             return;
         }
         for (number, (out, group)) in out.chunks_mut(T::LANES).zip(&self.groups).enumerate() {
-            let ([[products]], mut sums) =
-                (F::dot_classes(simd, &[*row], [&*group.sums]), [0.0; 16]);
+            let [products] = F::dot_classes(simd, &[*row], &group.sums);
+            let mut sums = [0.0; 16];
             safe_dots(row, products, &group.sums, Trust::Checked, &mut sums);
             for ((column, out), sum) in (number * T::LANES..).zip(out).zip(sums) {
                 *out = (sum + clock.scale_sum * dots[column] + self.intercept_sums[column])

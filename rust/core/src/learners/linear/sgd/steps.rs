@@ -35,7 +35,7 @@ impl<'a> Coding<'a> {
 
     /// The target and the class weight of example `index`, for a lone score.
     #[inline(always)]
-    pub fn lone(&self, examples: &Picked, index: usize) -> (f64, f64) {
+    pub fn single(&self, examples: &Picked, index: usize) -> (f64, f64) {
         match self {
             Self::Quantity => (examples.targets[index], 1.0),
             Self::Against(slot, weights) => {
@@ -86,8 +86,12 @@ impl<T: Weight> Linear<T> {
             (Some(Native::Sparse(rows)), Coding::Each(class_weights)) => {
                 dispatch!(simd => self.learn_classes(simd, rows, stretch, class_weights, before))
             }
-            (Some(Native::Dense(rows)), _) => self.learn_lone(rows, stretch, watch, before),
-            (Some(Native::Sparse(rows)), _) => self.learn_lone(rows, stretch, watch, before),
+            (Some(Native::Dense(rows)), _) => {
+                dispatch!(simd => self.learn_single(simd, rows, stretch, watch, before))
+            }
+            (Some(Native::Sparse(rows)), _) => {
+                dispatch!(simd => self.learn_single(simd, rows, stretch, watch, before))
+            }
             (None, _) if stretch.trust == Trust::Unchecked => 0,
             (None, _) => converted::<T, _>(examples.rows, |rows: Rows| {
                 self.learn(

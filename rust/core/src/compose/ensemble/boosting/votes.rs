@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::class_of;
+use crate::compose::ensemble::class_of;
+use crate::learn::late_classes::Handicaps;
 
 /// The votes for some rows, cast one member at a time.
 pub struct Poll {
     classes: usize,
-    tallies: Vec<f64>,
+    totals: Vec<f64>,
     /// For AdaBoost.OL: the weight of the experts behind each class, relative to the best expert,
     /// and that expert's mistakes.
     experts: Vec<f64>,
@@ -19,7 +20,7 @@ impl Poll {
         let expert_rows = if has_experts { rows } else { 0 };
         Self {
             classes,
-            tallies: vec![0.0; rows * classes],
+            totals: vec![0.0; rows * classes],
             experts: vec![0.0; expert_rows * classes],
             fewest_mistakes: vec![f64::INFINITY; expert_rows],
         }
@@ -27,13 +28,13 @@ impl Poll {
 
     #[inline(always)]
     pub fn cast(&mut self, row: usize, class: usize, vote: f64) {
-        self.tallies[row * self.classes + class] += vote;
+        self.totals[row * self.classes + class] += vote;
     }
 
     /// Hears the expert who goes by the votes cast so far, and returns the class it names.
     pub fn consult(&mut self, row: usize, mistakes: f64) -> Option<usize> {
-        let tally = &self.tallies[row * self.classes..][..self.classes];
-        let class = tally.iter().any(|&votes| votes != 0.0).then(|| class_of(tally))?;
+        let totals = &self.totals[row * self.classes..][..self.classes];
+        let class = totals.iter().any(|&votes| votes != 0.0).then(|| class_of(totals))?;
         let experts = &mut self.experts[row * self.classes..][..self.classes];
         let fewest = &mut self.fewest_mistakes[row];
         if mistakes < *fewest {
@@ -47,7 +48,7 @@ impl Poll {
 
     /// Each class's share of the votes of each row; all 0 where nobody voted.
     pub fn shares(self) -> Vec<f64> {
-        let mut shares = if self.experts.is_empty() { self.tallies } else { self.experts };
+        let mut shares = if self.experts.is_empty() { self.totals } else { self.experts };
         for row in shares.chunks_exact_mut(self.classes) {
             let total = row.iter().sum::<f64>().max(f64::MIN_POSITIVE);
             row.iter_mut().for_each(|votes| *votes /= total);
@@ -72,10 +73,10 @@ impl Default for Calibration {
 
 impl Calibration {
     /// Turns one row's shares into probabilities, and returns the mean share under them.
-    pub fn apply(&self, shares: &mut [f64]) -> f64 {
+    pub fn apply(&self, shares: &mut [f64], handicaps: &Handicaps) -> f64 {
         let (mut total, mut weighted) = (0.0, 0.0);
-        for share in shares.iter_mut() {
-            let odds = (self.sharpness * *share).exp();
+        for (class, share) in shares.iter_mut().enumerate() {
+            let odds = (self.sharpness * *share - handicaps.of(class)).exp();
             total += odds;
             weighted += odds * *share;
             *share = odds;
@@ -85,9 +86,9 @@ impl Calibration {
     }
 
     /// [`Self::apply`], then a step toward `class`.
-    pub fn step(&mut self, shares: &mut [f64], class: usize, weight: f64) {
+    pub fn step(&mut self, shares: &mut [f64], handicaps: &Handicaps, class: usize, weight: f64) {
         let own_share = shares[class];
-        let slope = weight * (self.apply(shares) - own_share);
+        let slope = weight * (self.apply(shares, handicaps) - own_share);
         self.squared_slopes += slope * slope;
         let step = 0.5 * slope / (self.squared_slopes + 0.1).sqrt();
         self.sharpness = (self.sharpness - step).clamp(0.1, 30.0);

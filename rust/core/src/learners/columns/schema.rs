@@ -1,9 +1,9 @@
-//! Which columns are numbers and which are categories, and rows as whole vectors.
+//! Which columns are numbers and which are categories.
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::simd::{LANES, Lanes};
-use crate::data::rows::{Row, Rows};
+use crate::data::rows::Rows;
 use crate::learn::settings::Shape;
 use crate::{Error, Result};
 
@@ -107,25 +107,4 @@ impl Schema {
 #[inline(always)]
 pub fn code(value: f64) -> Option<u32> {
     (value >= 0.0).then(|| (value as u32).min(CODE_LIMIT - 1))
-}
-
-/// `rows` with each padded to whole vectors: in place if they are so already, else in `spare`.
-pub fn padded<'a>(rows: Rows<'a>, width: usize, spare: &'a mut Vec<Lanes>) -> &'a [Lanes] {
-    if let Rows::Dense64(dense) = rows
-        && width.is_multiple_of(LANES)
-    {
-        return dense.values.as_chunks().0;
-    }
-    let vectors = width.div_ceil(LANES);
-    spare.clear();
-    spare.resize(rows.len() * vectors, [0.0; LANES]);
-    for (index, out) in spare.chunks_exact_mut(vectors).enumerate() {
-        let out = &mut out.as_flattened_mut()[..width];
-        match rows.row(index) {
-            Row::Dense64(row) => out.copy_from_slice(row),
-            Row::Dense32(row) => out.iter_mut().zip(row).for_each(|(out, &x)| *out = x.into()),
-            row => row.for_each(|column, value| out[column] += value),
-        }
-    }
-    spare
 }
