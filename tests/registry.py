@@ -76,6 +76,13 @@ CASES = [
         expected_failures=ORDER_MATTERS
         | {"check_regressors_train": "the check sets alpha to 0.01, taking it for a penalty"},
     ),
+    Case(
+        "AdaGradClassifier",
+        {"loss": "modified_huber"},
+        tolerance=1e-5,
+        expected_failures=ORDER_MATTERS,
+    ),
+    Case("FTRLClassifier", {"loss": "hinge"}, tolerance=1e-5, expected_failures=ORDER_MATTERS),
     Case("GaussianNB"),
     Case(
         "CategoricalNB",

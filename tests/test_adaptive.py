@@ -161,3 +161,47 @@ def test_rates_can_change_between_calls_but_their_number_cannot():
 def test_bad_parameters_are_named(learner, message):
     with pytest.raises(ValueError, match=message):
         learner.fit([[0.0], [1.0]], [0, 1])
+
+
+SLOPES = {
+    "hinge": lambda p, y: -y * (y * p <= 1),
+    "modified_huber": lambda p, y: -2 * y * np.clip(1 - y * p, 0, 2),
+    "huber": lambda p, y: np.clip(p - y, -0.7, 0.7),
+    "epsilon_insensitive": lambda p, y: np.sign(p - y) * (abs(p - y) > 0.7),
+}
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("loss", SLOPES)
+def test_adagrad_follows_the_slope_of_any_loss(loss, classes):
+    X, y, weights = stream(classes)
+    ones = np.hstack([X, np.ones((len(X), 1))])
+    signs = 2 * np.eye(classes)[y][:, -1 if classes == 2 else 0 :] - 1
+    w, G = np.zeros((2, signs.shape[1], ones.shape[1]))
+    for x, sign, weight in zip(ones, signs, weights, strict=True):
+        g = np.outer(weight * SLOPES[loss](w @ x, sign), x)
+        G += g**2
+        w -= 0.2 * g / (1 + np.sqrt(G))
+    learner = announced(op.AdaGradClassifier(0.2, loss=loss, epsilon=0.7), X, classes)
+    scores = learner.partial_fit(X, y, sample_weight=weights).decision_function(X)
+    assert_allclose(scores, np.squeeze(ones @ w.T), atol=1e-4)
+    assert hasattr(learner, "predict_proba") == (loss == "modified_huber")
+
+
+@pytest.mark.parametrize("kind", [op.AdaGradRegressor, op.FTRLRegressor])
+def test_a_robust_loss_follows_the_median(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 2))
+    y = X[:, 0] + 10 * (rng.random(len(X)) < 0.1)
+    assert kind().fit(X, y).intercept_ == pytest.approx(1, abs=0.3)
+    robust = kind(loss="epsilon_insensitive", epsilon=0).fit(X, y)
+    assert_allclose([*robust.coef_, *robust.intercept_], [1, 0, 0], atol=0.1)
+    with pytest.raises(ValueError, match=r"regressor's loss must be one of .*huber.*got .hinge"):
+        kind(loss="hinge").fit(X, y)
+
+
+def test_the_mixture_finds_the_better_rate_under_the_hinge():
+    X, y, _ = stream(2, rows=3000)
+    learner = op.AdaGradClassifier([1e-6, 0.3, 1e3], loss="hinge").fit(X, y)
+    assert learner.mixture_[1] > 0.5
+    assert_allclose(X @ learner.coef_[0] + learner.intercept_, learner.decision_function(X), atol=1e-4)

@@ -89,7 +89,8 @@ impl LaneMoments {
     /// Welford's update, on the lanes of `x` that are not NaN. Returns the variances.
     #[inline(always)]
     pub fn add<S: Simd>(&mut self, simd: S, x: f64x8<S>, weight: f64x8<S>) -> f64x8<S> {
-        let (present, zero) = (x.simd_eq(x), f64x8::splat(simd, 0.0));
+        let present = x.simd_eq(x);
+        let zero = f64x8::splat(simd, 0.0);
         let total = f64x8::load_array_ref(simd, &self.weight) + present.select(weight, zero);
         let share = present.select(weight / total, zero);
         let mean = f64x8::load_array_ref(simd, &self.mean);

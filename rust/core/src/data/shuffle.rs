@@ -3,18 +3,18 @@
 use super::dataset::{Dataset, DatasetBlock};
 use crate::base::simd;
 use crate::data::batch::{Batch, Example};
-use crate::data::rows::{Block, PICKED_ENTRIES, Row, Rows, Sparse};
+use crate::data::rows::{Block, GATHERED_ENTRIES, Row, Rows, Sparse};
 use crate::{Error, Result};
 
-/// Hands out examples by position. Threads can share one, each with its own room.
-pub struct Picker<'a> {
+/// Hands out examples by position. Threads can share one, each with its own buffers.
+pub struct Shuffler<'a> {
     data: &'a Dataset<'a>,
     whole: Option<Rows<'a>>,
 }
 
 /// Some examples, whose rows may still lie scattered through the caller's matrix.
 #[derive(Clone, Copy, Debug)]
-pub struct Picked<'a> {
+pub struct IndexedBatch<'a> {
     /// Example `i` has row [`Self::position`]`(i)` of these.
     pub rows: Rows<'a>,
     /// Where each example's row is, unless they are consecutive.
@@ -27,37 +27,44 @@ pub struct Picked<'a> {
     pub weights: Option<&'a [f64]>,
 }
 
-impl<'a> Picker<'a> {
+impl<'a> Shuffler<'a> {
     /// Prepares checked data, such as `learn_whole` receives.
-    pub fn new(data: &'a Dataset<'a>, room: &'a mut Block) -> Result<Self> {
+    pub fn new(data: &'a Dataset<'a>, scratch: &'a mut Block) -> Result<Self> {
         if u32::try_from(data.matrix.len()).is_err() {
             return Err(Error::TooLarge("fit takes up to 2^32 - 1 rows; use partial_fit".into()));
         }
-        Ok(Self { data, whole: data.matrix.whole(room)? })
+        Ok(Self { data, whole: data.matrix.whole(scratch)? })
     }
 
     /// A good number of examples to pick at a time.
     pub fn block_len(&self) -> usize {
         match self.data.matrix {
             _ if self.whole.is_some() => 2048,
-            matrix if matrix.is_by_column() => PICKED_ENTRIES.div_ceil(matrix.width()).min(1 << 17),
+            matrix if matrix.is_by_column() => {
+                GATHERED_ENTRIES.div_ceil(matrix.width()).min(1 << 17)
+            }
             matrix => matrix.block_len(),
         }
     }
 
     /// The examples at `positions`, which may repeat.
-    pub fn pick<'b>(&'b self, positions: &'b [u32], room: &'b mut DatasetBlock) -> Picked<'b> {
-        let (targets, weights) = self.data.gather(positions, &mut room.targets, &mut room.weights);
+    pub fn pick<'b>(
+        &'b self,
+        positions: &'b [u32],
+        scratch: &'b mut DatasetBlock,
+    ) -> IndexedBatch<'b> {
+        let (targets, weights) =
+            self.data.gather(positions, &mut scratch.targets, &mut scratch.weights);
         let (rows, positions) = match (self.whole, self.data.matrix) {
             (Some(whole), _) => (whole, Some(positions)),
             (None, matrix) if matrix.is_by_column() => {
                 // In ascending order, each column is swept and not searched.
-                sort(positions, &mut room.sorted, &mut room.ranks);
-                (matrix.gather(&room.sorted, &mut room.rows), Some(&room.ranks[..]))
+                sort(positions, &mut scratch.sorted, &mut scratch.ranks);
+                (matrix.gather(&scratch.sorted, &mut scratch.rows), Some(&scratch.ranks[..]))
             }
-            (None, matrix) => (matrix.gather(positions, &mut room.rows), None),
+            (None, matrix) => (matrix.gather(positions, &mut scratch.rows), None),
         };
-        Picked { rows, positions, targets, target_len: self.data.target_len(), weights }
+        IndexedBatch { rows, positions, targets, target_len: self.data.target_len(), weights }
     }
 }
 
@@ -72,14 +79,14 @@ fn sort(positions: &[u32], sorted: &mut Vec<u32>, ranks: &mut Vec<u32>) {
     keys.iter().zip(0..).for_each(|(&key, rank)| ranks[key as u32 as usize] = rank);
 }
 
-impl<'a> From<Batch<'a>> for Picked<'a> {
+impl<'a> From<Batch<'a>> for IndexedBatch<'a> {
     #[inline]
     fn from(Batch { rows, targets, target_len, weights }: Batch<'a>) -> Self {
         Self { rows, positions: None, targets, target_len, weights }
     }
 }
 
-impl<'a> Picked<'a> {
+impl<'a> IndexedBatch<'a> {
     /// The number of examples.
     #[inline]
     pub fn len(&self) -> usize {

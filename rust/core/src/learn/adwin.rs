@@ -149,7 +149,8 @@ impl Adwin {
     /// Drops the oldest bucket for as long as some cut shows a change.
     fn shrink(&mut self) -> Option<Change> {
         self.untested = 0;
-        let (mut dropped_sum, width) = (0.0, self.width);
+        let mut dropped_sum = 0.0;
+        let width = self.width;
         while self.has_cut() {
             let oldest = self.levels.last_mut()?;
             dropped_sum += oldest.buckets[0].sum;

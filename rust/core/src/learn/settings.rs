@@ -80,7 +80,7 @@ pub struct Shape {
     /// Columns per row.
     pub width: usize,
     /// How many inputs the columns stand for: fewer than `width` where an encoder spreads
-    /// categories over several columns or keeps spare ones.
+    /// categories over several columns or keeps some for later.
     pub inputs: usize,
     /// Numbers per target: 1 for a classifier, 0 without supervision.
     pub targets: usize,
@@ -206,7 +206,8 @@ impl Spec {
         let settings: Box<dyn Settings> =
             serde_path_to_error::deserialize(tagged).map_err(|error| {
                 let parameter = error.path().iter().nth(1).map(|name| format!(" parameter {name}"));
-                let (name, cause) = (&self.name, error.inner());
+                let name = &self.name;
+                let cause = error.inner();
                 Error::Parameter(format!("{name}{}: {cause}", parameter.unwrap_or_default()))
             })?;
         settings.check()?;

@@ -63,7 +63,7 @@ fn leading(mut matrix: Mat<f64>, count: usize) -> Option<Spectrum> {
     let size = matrix.nrows();
     let block = qr::no_pivoting::factor::recommended_block_size::<f64>(size, size).min(count);
     let mut reflections = Mat::zeros(block, size - 1);
-    let mut room = MemBuffer::new(StackReq::any_of(&[
+    let mut scratch = MemBuffer::new(StackReq::any_of(&[
         tridiag::tridiag_in_place_scratch::<f64>(size, Par::Seq, Default::default()),
         householder::apply_block_householder_sequence_on_the_left_in_place_scratch::<f64>(
             size - 1,
@@ -71,12 +71,12 @@ fn leading(mut matrix: Mat<f64>, count: usize) -> Option<Spectrum> {
             count,
         ),
     ]));
-    let room = MemStack::new(&mut room);
+    let scratch = MemStack::new(&mut scratch);
     tridiag::tridiag_in_place(
         matrix.as_mut(),
         reflections.as_mut(),
         Par::Seq,
-        room,
+        scratch,
         Default::default(),
     );
     let diagonal = (0..size).map(|i| matrix[(i, i)]).collect();
@@ -89,7 +89,7 @@ fn leading(mut matrix: Mat<f64>, count: usize) -> Option<Spectrum> {
         MatMut::from_column_major_slice_mut(&mut spectrum.vectors, size, count)
             .subrows_mut(1, size - 1),
         Par::Seq,
-        room,
+        scratch,
     );
     Some(spectrum)
 }
@@ -97,17 +97,18 @@ fn leading(mut matrix: Mat<f64>, count: usize) -> Option<Spectrum> {
 /// Finds every pair, and keeps the leading ones.
 fn all_pairs(matrix: View, count: usize) -> Result<Spectrum> {
     let size = matrix.nrows();
-    let (mut values, mut vectors) = (vec![0.0; size], Mat::zeros(size, size));
+    let mut values = vec![0.0; size];
+    let mut vectors = Mat::zeros(size, size);
     let wanted = evd::ComputeEigenvectors::Yes;
     let mut tuning: Spec<evd::SelfAdjointEvdParams, f64> = Spec::default();
     tuning.recursion_threshold = SMALLEST_SPLIT;
-    let room = evd::self_adjoint_evd_scratch::<f64>(size, wanted, Par::Seq, tuning);
+    let scratch = evd::self_adjoint_evd_scratch::<f64>(size, wanted, Par::Seq, tuning);
     evd::self_adjoint_evd(
         matrix,
         DiagMut::from_slice_mut(&mut values),
         Some(vectors.as_mut()),
         Par::Seq,
-        MemStack::new(&mut MemBuffer::new(room)),
+        MemStack::new(&mut MemBuffer::new(scratch)),
         tuning,
     )
     .map_err(|_| not_converged())?;
@@ -126,11 +127,12 @@ fn all_pairs(matrix: View, count: usize) -> Result<Spectrum> {
 pub fn singular(a: View) -> Result<Spectrum> {
     let (len, width) = a.shape();
     let size = len.min(width);
-    let (mut values, mut vectors) = (vec![0.0; size], vec![0.0; size * width]);
+    let mut values = vec![0.0; size];
+    let mut vectors = vec![0.0; size * width];
     let (no, thin) = (svd::ComputeSvdVectors::No, svd::ComputeSvdVectors::Thin);
     let mut tuning: Spec<svd::SvdParams, f64> = Spec::default();
     tuning.recursion_threshold = SMALLEST_SPLIT;
-    let room = svd::svd_scratch::<f64>(len, width, no, thin, Par::Seq, tuning);
+    let scratch = svd::svd_scratch::<f64>(len, width, no, thin, Par::Seq, tuning);
     let (unit, scaled) = near_unit_size(a);
     svd::svd(
         scaled.as_ref(),
@@ -138,7 +140,7 @@ pub fn singular(a: View) -> Result<Spectrum> {
         None,
         Some(MatMut::from_column_major_slice_mut(&mut vectors, width, size)),
         Par::Seq,
-        MemStack::new(&mut MemBuffer::new(room)),
+        MemStack::new(&mut MemBuffer::new(scratch)),
         tuning,
     )
     .map_err(|_| not_converged())?;
@@ -150,14 +152,16 @@ pub fn singular(a: View) -> Result<Spectrum> {
 pub fn triangle(a: View) -> Vec<f64> {
     use qr::no_pivoting::factor;
     let (len, width) = a.shape();
-    let (size, block) = (len.min(width), factor::recommended_block_size::<f64>(len, width));
-    let room = factor::qr_in_place_scratch::<f64>(len, width, block, Par::Seq, Default::default());
+    let size = len.min(width);
+    let block = factor::recommended_block_size::<f64>(len, width);
+    let scratch =
+        factor::qr_in_place_scratch::<f64>(len, width, block, Par::Seq, Default::default());
     let (unit, mut factors) = near_unit_size(a);
     factor::qr_in_place(
         factors.as_mut(),
         Mat::zeros(block, size).as_mut(),
         Par::Seq,
-        MemStack::new(&mut MemBuffer::new(room)),
+        MemStack::new(&mut MemBuffer::new(scratch)),
         Default::default(),
     );
     let entry = |i, j| if j < i { 0.0 } else { unit * factors[(i, j)] };

@@ -18,7 +18,7 @@ const STEPS: usize = QUEUE_ROWS + LANES - 1;
 /// So few rows are quicker one at a time than as a wavefront.
 const FEW_ROWS: usize = 2;
 
-/// One group of columns for every waiting row. The spare rows stagger the groups in the cache.
+/// One group of columns for every waiting row. The extra rows stagger the groups in the cache.
 type Column = [Lanes; STEPS];
 
 /// How a row joins.
@@ -70,7 +70,7 @@ pub struct Columns<'a> {
 }
 
 impl Queue {
-    /// Makes room for rows of `triangle`. No row may be waiting if its width has changed.
+    /// Sizes the buffers for rows of `triangle`. No row may be waiting if its width has changed.
     #[inline]
     pub fn prepare(&mut self, triangle: &Triangle) {
         if self.columns.len() != 2 * triangle.groups() {
@@ -117,12 +117,14 @@ impl Queue {
         skips_dependent: bool,
     ) {
         let Columns { rows, predictions, energy } = split(&mut self.columns, triangle);
-        let (panels, ticket) = (triangle.panels(), &mut self.tickets[place]);
+        let panels = triangle.panels();
+        let ticket = &mut self.tickets[place];
         let (features, sides) = rows.split_at_mut(panels);
 
-        let (growth, weight) =
-            (f64x8::splat(simd, 1.0 / ticket.decay), f64x8::splat(simd, ticket.weight));
-        let (mut earlier, mut unfinished) = (Rotations::none(simd), &mut [][..]);
+        let growth = f64x8::splat(simd, 1.0 / ticket.decay);
+        let weight = f64x8::splat(simd, ticket.weight);
+        let mut earlier = Rotations::none(simd);
+        let mut unfinished = &mut [][..];
         for (panel, (tiles, inverses)) in triangle.panels_mut().enumerate() {
             let (tiles, side_tiles) = tiles.split_at_mut(panels - panel);
             let (near, far) = tiles.split_at_mut(tiles.len().min(2));
@@ -156,8 +158,9 @@ impl Queue {
         skips_dependent: bool,
     ) {
         let Columns { rows, predictions, energy } = split(&mut self.columns, triangle);
-        let (panels, width, rotations) =
-            (triangle.panels(), triangle.width(), &mut *self.rotations);
+        let panels = triangle.panels();
+        let width = triangle.width();
+        let rotations = &mut *self.rotations;
         for (panel, (tiles, inverse_pivots)) in triangle.panels_mut().enumerate() {
             let reaches = |ticket: &Ticket| ticket.first < (panel + 1) * LANES;
             let len = self.tickets.iter().rposition(reaches).map_or(0, |last| last + 1);
@@ -220,7 +223,9 @@ impl Wavefront<'_> {
             stored[offset] = f64x8::from_fn(simd, above);
         });
         let mut inverse = f64x8::load_array(simd, *inverses);
-        let (mut weight, mut growth, mut total) = (zero, one, one);
+        let mut weight = zero;
+        let mut growth = one;
+        let mut total = one;
         for (step, out) in out.iter_mut().enumerate() {
             let row = self.rows.get(step).unwrap_or(&[0.0; LANES]);
             let ticket = self.tickets.get(step).unwrap_or(const { &Ticket::of(0.0) });

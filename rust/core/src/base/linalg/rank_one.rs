@@ -16,7 +16,7 @@ const DRIFT: f64 = 1e-12;
 /// A root that magnifies rounding errors more than this would bend its vector.
 const WORST_CONDITION: f64 = 1e3;
 
-/// Reused room for the update.
+/// Reused buffers for the update.
 #[derive(Clone, Default)]
 pub struct RankOne {
     /// The old vectors, then the row's remainder.
@@ -36,7 +36,8 @@ impl RankOne {
     /// the singular value that no longer fits. Where that might be inaccurate, it changes nothing
     /// and returns `None`.
     pub fn add(&mut self, values: &mut [f64], vectors: &mut [f64], row: &[f64]) -> Option<f64> {
-        let (count, width) = (values.len(), row.len());
+        let count = values.len();
+        let width = row.len();
         let unit = dispatch!(simd => {
             let unit = self.project(simd, values, vectors, row)?;
             for first in (0..self.poles.len()).step_by(LANES) {
@@ -45,7 +46,8 @@ impl RankOne {
             Some(unit)
         })?;
         let size = self.poles.len();
-        let (mixes, basis) = (&self.mixes[..count * size], &self.basis[..size * width]);
+        let mixes = &self.mixes[..count * size];
+        let basis = &self.basis[..size * width];
         multiply(view(mixes, size), view(basis, width), vectors);
         values.iter_mut().zip(&self.roots).for_each(|(value, root)| *value = root * unit);
         Some(self.roots.get(count).map_or(0.0, |root| root * unit))
@@ -68,7 +70,8 @@ impl RankOne {
         self.basis.clear();
         self.basis.extend_from_slice(vectors);
         self.basis.extend(row.iter().map(|x| x * (1.0 / unit)));
-        let (rest, axes) = (&mut self.basis[vectors.len()..], vectors.chunks_exact(row.len()));
+        let rest = &mut self.basis[vectors.len()..];
+        let axes = vectors.chunks_exact(row.len());
         let length = simd::dot(simd, rest, rest).sqrt();
         // The second round mends the rounding of the first, and so measures the drift.
         for found in [&mut self.parts, &mut self.poles] {
@@ -106,12 +109,14 @@ impl RankOne {
     /// Finds eight roots from number `first` on, each as its `reach` from the nearer pole.
     #[inline(always)]
     fn find_roots<S: Simd>(&mut self, simd: S, first: usize) -> Option<()> {
-        let (size, zero, one) =
-            (self.poles.len(), f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
-        // The first root has no pole above it. Spare lanes repeat it.
+        let size = self.poles.len();
+        let zero = f64x8::splat(simd, 0.0);
+        let one = f64x8::splat(simd, 1.0);
+        // The first root has no pole above it. Unused lanes repeat it.
         let lower = padded(simd, &self.poles[first..], self.poles[0]);
         let upper = f64x8::splat(simd, self.poles[first.max(1) - 1]).slide::<{ LANES - 1 }>(lower);
-        let (bounded, square) = (upper.simd_gt(lower), simd::dot(simd, &self.parts, &self.parts));
+        let bounded = upper.simd_gt(lower);
+        let square = simd::dot(simd, &self.parts, &self.parts);
         let mut reach =
             bounded.select((upper - lower) * (upper + lower) * 0.5, f64x8::splat(simd, square));
         let mut halfway = one;
@@ -119,7 +124,8 @@ impl RankOne {
             halfway += f64x8::splat(simd, -part * part) / ((lower - pole) * (lower + pole) + reach);
         }
         let from_above = bounded & halfway.simd_lt(0.0);
-        let (origin, sign) = (from_above.select(upper, lower), from_above.select(-one, one));
+        let origin = from_above.select(upper, lower);
+        let sign = from_above.select(-one, one);
         for (gap, &pole) in self.gaps.iter_mut().zip(&self.poles) {
             *gap = *((origin - pole) * (origin + pole) * -sign);
         }
@@ -127,7 +133,10 @@ impl RankOne {
         // The poles behind are modelled by one at the origin, and those ahead by a line. That model
         // is never above the function, so its roots fall steadily to the true one.
         for _ in 0..40 {
-            let (mut value, mut magnitude, mut behind, mut ahead) = (sign, one, zero, zero);
+            let mut value = sign;
+            let mut magnitude = one;
+            let mut behind = zero;
+            let mut ahead = zero;
             for (gap, part) in self.gaps.iter().zip(&self.parts) {
                 let gap = f64x8::load_array(simd, *gap);
                 let share = f64x8::splat(simd, *part) / (gap - reach);
@@ -138,8 +147,8 @@ impl RankOne {
             let settled = value.abs().simd_le(magnitude * (2.0 * APART));
             if settled.all_true() {
                 let sound = magnitude.simd_le((behind + ahead) * reach * WORST_CONDITION);
-                let (roots, scales) =
-                    (origin.mul_add(origin, sign * reach).sqrt(), one / (behind + ahead).sqrt());
+                let roots = origin.mul_add(origin, sign * reach).sqrt();
+                let scales = one / (behind + ahead).sqrt();
                 let used = LANES.min(size - first);
                 self.roots[first..][..used].copy_from_slice(&roots.as_slice()[..used]);
                 for (index, (gap, &part)) in self.gaps.iter().zip(&self.parts).enumerate() {
@@ -150,7 +159,8 @@ impl RankOne {
                 }
                 return sound.all_true().then_some(());
             }
-            let (pull, level) = (behind * reach * reach, (behind - ahead).mul_add(reach, value));
+            let pull = behind * reach * reach;
+            let level = (behind - ahead).mul_add(reach, value);
             let sum = level.mul_add(level, ahead * pull * 4.0).sqrt() + level.abs();
             let falls = level.simd_lt(0.0);
             let next = falls.select(sum, pull * 2.0) / falls.select(ahead * 2.0, sum);

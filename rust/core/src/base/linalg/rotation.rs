@@ -45,7 +45,8 @@ impl<S: Simd> Pivots<S> {
     pub fn admit(&self, simd: S, entry: f64x8<S>) -> f64x8<S> {
         let entry = within(entry, LARGEST_ENTRY);
         let Some(whole) = self.energy else { return entry };
-        let (added, ratio) = (self.weight.abs() * entry * entry, whole * self.inverse);
+        let added = self.weight.abs() * entry * entry;
+        let ratio = whole * self.inverse;
         let dependent = added.simd_le(whole * DEPENDENT) & ratio.simd_gt(1.0 / DEPENDENT);
         let rounding = added.simd_le(whole * ROUNDING) & ratio.simd_gt(1.0 / FADED);
         (dependent | rounding).select(f64x8::splat(simd, 0.0), entry)
@@ -91,7 +92,8 @@ impl<S: Simd> Rotations<S> {
         total: &mut f64,
     ) -> Self {
         let mut apart = forward_in_tile(simd, diagonal, x);
-        let (mut entries, mut x) = (packed(simd, apart), f64x8::load_array(simd, *x));
+        let mut entries = packed(simd, apart);
+        let mut x = f64x8::load_array(simd, *x);
         if !pivots.admit(simd, entries).simd_eq(entries).all_true() {
             entries = x;
             for (lane, stored) in diagonal.iter().enumerate() {
@@ -101,14 +103,17 @@ impl<S: Simd> Rotations<S> {
             entries = pivots.admit(simd, entries);
             apart = spread(simd, &entries);
         }
-        let (pulls, first) = (pivots.weight * entries * pivots.inverse, f64x8::splat(simd, *total));
-        let (lanes, mut totals) = (f64x8::from_fn(simd, |lane| lane as f64), first);
+        let pulls = pivots.weight * entries * pivots.inverse;
+        let first = f64x8::splat(simd, *total);
+        let lanes = f64x8::from_fn(simd, |lane| lane as f64);
+        let mut totals = first;
         for (lane, &entry) in apart.iter().enumerate() {
             let grown = f64x8::splat(simd, pulls[lane]).mul_add(entry, totals);
             totals = lanes.simd_ge(lane as f64).select(grown, totals);
         }
         let shares = f64x8::splat(simd, 1.0) / totals;
-        let (keeps, gains) = (first.slide::<{ LANES - 1 }>(totals) * shares, pulls * shares);
+        let keeps = first.slide::<{ LANES - 1 }>(totals) * shares;
+        let gains = pulls * shares;
         (*inverses, *total) = (*(pivots.inverse * keeps), totals[LANES - 1]);
         let found = Self { entries: apart, keeps, gains };
         for (lane, stored) in diagonal[..LANES - 1].iter_mut().enumerate() {

@@ -23,8 +23,10 @@ impl Triangle {
 
     #[inline(always)]
     fn forward_one<S: Simd>(&self, simd: S, row: &mut [Lanes]) -> f64 {
-        let (row, mut sum) = (&mut row[..self.panels()], f64x8::splat(simd, 0.0));
-        let (mut earlier, mut unfinished) = ([sum; LANES], &[][..]);
+        let row = &mut row[..self.panels()];
+        let mut sum = f64x8::splat(simd, 0.0);
+        let mut earlier = [sum; LANES];
+        let mut unfinished = &[][..];
         for (panel, inverses) in self.inverse_pivots.as_chunks().0.iter().enumerate() {
             let tiles = self.panel(panel);
             let p = forward_in_tile(simd, &tiles[0], &row[panel]);
@@ -100,8 +102,8 @@ impl Triangle {
                 *x = f64x8::load_array(simd, *group);
             }
         }
-        let (mut at, groups) =
-            (self.span(panels.start).start + first - panels.start, self.groups());
+        let mut at = self.span(panels.start).start + first - panels.start;
+        let groups = self.groups();
         for panel in panels {
             let tiles = &all[at..][..GROUPS];
             at += groups - panel - 1;
@@ -136,7 +138,8 @@ impl Triangle {
     /// [`Self::backward`] of `row` plus a right-hand side.
     #[inline(always)]
     fn backward_from<S: Simd>(&self, simd: S, side: Option<usize>, row: &mut [Lanes]) {
-        let (row, mut chosen) = (&mut row[..self.panels()], [0.0; LANES]);
+        let row = &mut row[..self.panels()];
+        let mut chosen = [0.0; LANES];
         chosen[side.unwrap_or(0) % LANES] = -1.0;
         for panel in (0..row.len()).rev() {
             let (tiles, sides) = self.panel(panel).split_at(row.len() - panel);
@@ -208,14 +211,12 @@ pub fn spread<S: Simd>(simd: S, values: &Lanes) -> Apart<S> {
 /// The numbers as one vector.
 #[inline(always)]
 pub fn packed<S: Simd>(simd: S, values: Apart<S>) -> f64x8<S> {
-    let (lanes, mut all) = (
-        f64x8::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| lane as f64,
-        ),
-        values[0],
+    let lanes = f64x8::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| lane as f64,
     );
+    let mut all = values[0];
     each_offset!(lane => { all = lanes.simd_eq(lane as f64).select(values[lane], all); });
     all
 }

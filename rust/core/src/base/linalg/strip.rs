@@ -86,16 +86,19 @@ impl<T: Real> Strip<'_, T> {
         ahead: &mut Ahead,
         term: impl Term<T::Native<S>>,
     ) {
-        let (lanes, last) = (T::Native::<S>::LEN, self.len - 1);
+        let lanes = T::Native::<S>::LEN;
+        let last = self.len - 1;
         let Self { width, skip, .. } = *self;
         let Ahead { bytes, mut done, step } = *ahead;
         let zero = T::Native::<S>::splat(simd, T::default());
-        let (mut rows, mut sums) = ([&self.rows.values[..width]; ROWS], [[zero; VECTORS]; ROWS]);
+        let mut rows = [&self.rows.values[..width]; ROWS];
+        let mut sums = [[zero; VECTORS]; ROWS];
         for (index, row) in rows.iter_mut().enumerate() {
             *row = &self.rows.values[last.min(first + index) * self.rows.width..][..width];
         }
         for (feature, stored) in (0..width).zip(self.points.chunks_exact(self.stride)) {
-            let (stored, mut points) = (&stored[skip..][..VECTORS * lanes], [zero; VECTORS]);
+            let stored = &stored[skip..][..VECTORS * lanes];
+            let mut points = [zero; VECTORS];
             for (part, points) in points.iter_mut().enumerate() {
                 *points = SimdBase::from_slice(simd, &stored[part * lanes..][..lanes]);
             }

@@ -53,7 +53,8 @@ impl Triangle {
     /// The factors of the symmetric matrix with `entry(i, j)` for `i <= j`. A pivot that rounding
     /// has eaten is raised.
     pub fn factor(size: usize, entry: impl Fn(usize, usize) -> f64) -> Result<Self> {
-        let (mut factors, mut row) = (Self::new(0, 0, 1.0)?, Vec::new());
+        let mut factors = Self::new(0, 0, 1.0)?;
+        let mut row = Vec::new();
         for j in 0..size {
             row.resize(j.div_ceil(LANES), [0.0; LANES]);
             (0..j).for_each(|i| row.as_flattened_mut()[i] = entry(i, j));
@@ -66,7 +67,8 @@ impl Triangle {
     }
 
     fn storage(width: usize, sides: usize) -> [usize; 2] {
-        let (panels, extra) = (width.div_ceil(LANES), sides.div_ceil(LANES));
+        let panels = width.div_ceil(LANES);
+        let extra = sides.div_ceil(LANES);
         [LANES * panels, LANES / 2 * (panels + 1 + 2 * extra)]
     }
 
@@ -133,7 +135,8 @@ impl Triangle {
 
     /// Adds a feature. `column` is its column of `U` above the diagonal; missing entries are zero.
     pub fn push(&mut self, column: impl IntoIterator<Item = f64>, pivot: f64) {
-        let (panels, lane) = (self.width / LANES, self.width % LANES);
+        let panels = self.width / LANES;
+        let lane = self.width % LANES;
         if lane == 0 {
             let tiles = Table::of_len(Self::storage(self.width + 1, self.sides).iter().product());
             let mut inverse_pivots = std::mem::take(&mut self.inverse_pivots);
@@ -156,7 +159,8 @@ impl Triangle {
 
     /// One group of row `index` of `(U, θ)`.
     pub fn group_of_row(&self, index: usize, group: usize) -> Lanes {
-        let (panel, lane) = (index / LANES, index % LANES);
+        let panel = index / LANES;
+        let lane = index % LANES;
         let stored = group.checked_sub(panel).map(|tile| self.panel(panel)[tile][lane]);
         let mut values = stored.unwrap_or_default();
         values[lane] += f64::from(group == panel);

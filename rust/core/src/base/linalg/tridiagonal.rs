@@ -32,15 +32,16 @@ impl Tridiagonal {
         let size = self.diagonal.len();
         let magnitude = |values: &[f64]| values.iter().fold(0.0, |most, x| x.abs().max(most));
         let norm = magnitude(&self.diagonal) + 2.0 * magnitude(&self.beside);
-        let (values, mut random) = (self.largest_values(count, norm), Random::new(0, 0));
+        let values = self.largest_values(count, norm);
+        let mut random = Random::new(0, 0);
         let mut vectors = Vec::with_capacity(count * size);
         for &value in &values {
             let steps = self.eliminate(value, f64::EPSILON * norm);
             let mut vector: Vec<f64> = (0..size).map(|_| random.uniform() - 0.5).collect();
             (0..5).find(|&round| {
                 solve(&steps, &mut vector);
-                let kept = orthonormalize(&vectors, &mut vector);
-                round > 0 && kept && self.residual(value, &vector) <= RESIDUAL * norm
+                let is_independent = orthonormalize(&vectors, &mut vector);
+                round > 0 && is_independent && self.residual(value, &vector) <= RESIDUAL * norm
             })?;
             vectors.extend(vector);
         }
@@ -51,7 +52,8 @@ impl Tridiagonal {
     /// shift as the shifted matrix has positive pivots.
     fn largest_values(&self, count: usize, norm: f64) -> Vec<f64> {
         let mut shifts = vec![[0.0; LANES]; count.div_ceil(LANES)];
-        let (mut states, mut reach) = (vec![[[0.0; LANES]; 2]; shifts.len()], norm);
+        let mut states = vec![[[0.0; LANES]; 2]; shifts.len()];
+        let mut reach = norm;
         dispatch!(simd => for _ in 0..f64::MANTISSA_DIGITS + 2 {
             states.fill([[1.0; LANES], [0.0; LANES]]);
             let mut square = 0.0;

@@ -9,7 +9,8 @@ use crate::base::real::Real;
 pub fn dot<S: Simd, T: Real>(simd: S, a: &[T], b: &[T]) -> T {
     let lanes = T::Native::<S>::LEN;
     let len = a.len().min(b.len());
-    let (mut a, mut b) = (&a[..len], &b[..len]);
+    let mut a = &a[..len];
+    let mut b = &b[..len];
     let mut sum = T::Native::<S>::splat(simd, T::default());
     if len >= 4 * lanes {
         let mut sums = [sum; 4];
@@ -37,7 +38,8 @@ pub fn dot<S: Simd, T: Real>(simd: S, a: &[T], b: &[T]) -> T {
 pub fn axpy<S: Simd, T: Real>(simd: S, factor: T, x: &[T], y: &mut [T]) {
     let lanes = T::Native::<S>::LEN;
     let len = x.len().min(y.len());
-    let (mut xs, mut ys) = (x[..len].chunks_exact(lanes), y[..len].chunks_exact_mut(lanes));
+    let mut xs = x[..len].chunks_exact(lanes);
+    let mut ys = y[..len].chunks_exact_mut(lanes);
     for (x, y) in (&mut xs).zip(&mut ys) {
         load(simd, x).mul_add(factor, load(simd, y)).store_slice(y);
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::factory::Recipe;
+use super::factory::MemberFactory;
 use super::{Ensemble, class_of, poisson};
 use crate::Result;
 use crate::base::moments::Moments;
@@ -18,23 +18,23 @@ use crate::learn::resampling::ResampledBatch;
 use crate::learn::settings::Spec;
 use crate::learn::value::Value;
 
-/// The members' ballots for this many values are held at once.
-const BALLOT_VALUES: usize = 1 << 19;
+/// The members' predictions for this many values are held at once.
+const PREDICTION_VALUES: usize = 1 << 19;
 /// A thread is worth starting for members' steps over about this many values.
 const VALUES_PER_THREAD: usize = 1 << 16;
 /// What a step costs apart from its row, in values.
 const VALUES_PER_STEP: usize = 16;
 
-/// What a member casts for a row.
+/// What a member's prediction for a row is made of.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ballot {
+pub enum PredictionKind {
     Values,
     Probabilities,
     /// 1 for its class and 0 for the others.
     Class,
 }
 
-impl Ballot {
+impl PredictionKind {
     /// Turns a member's `raw` columns, at the front of `values`, into `columns` per row.
     fn mark(self, values: &mut [f64], raw: usize, columns: usize) {
         if self != Self::Class {
@@ -42,15 +42,16 @@ impl Ballot {
         }
         for row in (0..values.len() / columns).rev() {
             let class = class_of(&values[row * raw..][..raw]);
-            let ballot = values[row * columns..][..columns].iter_mut();
-            ballot.enumerate().for_each(|(slot, mark)| *mark = f64::from(slot == class));
+            let prediction = values[row * columns..][..columns].iter_mut();
+            prediction.enumerate().for_each(|(slot, mark)| *mark = f64::from(slot == class));
         }
     }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct BaggingPlan {
-    pub ballot: Ballot,
+pub struct BaggingConfig {
+    #[serde(rename = "ballot")]
+    pub kind: PredictionKind,
     pub poisson_mean: f64,
     pub drift_delta: Option<f64>,
 }
@@ -69,8 +70,8 @@ struct Member {
 
 /// A block of rows, as every member sees it.
 struct Round<'a> {
-    recipe: &'a Recipe,
-    plan: BaggingPlan,
+    factory: &'a MemberFactory,
+    config: BaggingConfig,
     batch: Batch<'a>,
     first_row: u64,
     output: Output,
@@ -80,25 +81,28 @@ struct Round<'a> {
 }
 
 impl Member {
-    fn new(learner: Box<dyn Learner>, plan: BaggingPlan, replacements: u64) -> Self {
-        let detector = plan.drift_delta.map(Adwin::new);
+    fn new(learner: Box<dyn Learner>, config: BaggingConfig, replacements: u64) -> Self {
+        let detector = config.drift_delta.map(Adwin::new);
         Self { learner, practised: false, weight: 0.0, error: 0.0, detector, replacements }
     }
 
-    /// Predicts and learns the round. `room` receives a voice of 0 or 1 per row, then the ballots.
-    fn play(&mut self, index: usize, round: &Round, room: &mut [f64]) -> Result<()> {
-        let (len, columns) = (round.batch.rows.len(), round.columns);
-        let (repeats, ballots) = room.split_at_mut(len);
-        repeats.fill(round.plan.poisson_mean);
-        poisson::draw(round.recipe.key(index), round.first_row, repeats);
+    /// Predicts and learns the round. `outs` receives for each row whether it votes, as 0 or 1,
+    /// and then its predictions.
+    fn play(&mut self, index: usize, round: &Round, outs: &mut [f64]) -> Result<()> {
+        let len = round.batch.rows.len();
+        let columns = round.columns;
+        let (repeats, predictions) = outs.split_at_mut(len);
+        repeats.fill(round.config.poisson_mean);
+        poisson::draw(round.factory.key(index), round.first_row, repeats);
         let mut start = 0;
         while start < len {
             // A replacement can only follow a test, so a run ends at the next one.
             let end = len.min(start + self.detector.as_ref().map_or(len, Adwin::until_test));
-            let (batch, repeats) = (round.batch.slice(start..end), &mut repeats[start..end]);
-            let ballots = &mut ballots[start * columns..end * columns];
+            let batch = round.batch.slice(start..end);
+            let repeats = &mut repeats[start..end];
+            let predictions = &mut predictions[start * columns..end * columns];
             let raw = self.learner.columns(round.output);
-            let before = &mut ballots[..repeats.len() * raw];
+            let before = &mut predictions[..repeats.len() * raw];
             self.learner.step_resampled(ResampledBatch {
                 batch,
                 repeats,
@@ -106,21 +110,21 @@ impl Member {
                 before,
                 after: &mut [],
             })?;
-            round.plan.ballot.mark(ballots, raw, columns);
+            round.config.kind.mark(predictions, raw, columns);
             let scales = round.scales.get(start..).unwrap_or_default();
-            let worse = self.keep_score(round.plan.ballot, batch, ballots, columns, scales);
+            let worse = self.keep_score(round.config.kind, batch, predictions, columns, scales);
 
             let first_lesson = || repeats.iter().position(|&count| count > 0.0);
             let silent = if self.practised { Some(0) } else { first_lesson().map(|row| row + 1) };
             self.practised = silent.is_some();
             let silent = silent.unwrap_or(repeats.len());
-            ballots[..silent * columns].fill(0.0);
+            predictions[..silent * columns].fill(0.0);
             repeats[..silent].fill(0.0);
             repeats[silent..].fill(1.0);
             // Should memory for a new member be lacking, the old one stays.
             let generation = self.replacements + 1;
-            if worse && let Ok(learner) = round.recipe.build(index, generation) {
-                *self = Self::new(learner, round.plan, generation);
+            if worse && let Ok(learner) = round.factory.build(index, generation) {
+                *self = Self::new(learner, round.config, generation);
             }
             start = end;
         }
@@ -130,19 +134,23 @@ impl Member {
     /// Returns whether its error was found to have risen.
     fn keep_score(
         &mut self,
-        kind: Ballot,
+        kind: PredictionKind,
         batch: Batch,
-        ballots: &[f64],
+        predictions: &[f64],
         columns: usize,
         scales: &[f64],
     ) -> bool {
-        let (mut worse, mut total_weight, mut total_error) = (false, self.weight, self.error);
-        let rows = ballots.chunks_exact(columns).zip(batch.targets.chunks_exact(batch.target_len));
-        for (row, (ballot, target)) in rows.enumerate() {
-            let error = if kind == Ballot::Values {
-                ballot.iter().zip(target).map(|(p, y)| (p - y).abs()).sum::<f64>() / columns as f64
+        let mut worse = false;
+        let mut total_weight = self.weight;
+        let mut total_error = self.error;
+        let rows =
+            predictions.chunks_exact(columns).zip(batch.targets.chunks_exact(batch.target_len));
+        for (row, (prediction, target)) in rows.enumerate() {
+            let error = if kind == PredictionKind::Values {
+                prediction.iter().zip(target).map(|(p, y)| (p - y).abs()).sum::<f64>()
+                    / columns as f64
             } else {
-                f64::from(class_of(ballot) != target[0] as u32 as usize)
+                f64::from(class_of(prediction) != target[0] as u32 as usize)
             };
             total_weight += batch.weight(row);
             total_error += batch.weight(row) * error;
@@ -159,8 +167,10 @@ impl Member {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Bagging {
-    recipe: Recipe,
-    plan: BaggingPlan,
+    #[serde(rename = "recipe")]
+    factory: MemberFactory,
+    #[serde(rename = "plan")]
+    config: BaggingConfig,
     members: Vec<Member>,
     rows: u64,
     /// The mean of a watched regressor's targets, and their mean distance from it.
@@ -169,13 +179,13 @@ pub struct Bagging {
 }
 
 impl Bagging {
-    pub fn new(recipe: Recipe, plan: BaggingPlan, count: usize) -> Result<Self> {
+    pub fn new(factory: MemberFactory, config: BaggingConfig, count: usize) -> Result<Self> {
         let members =
-            recipe.build_all(count)?.into_iter().map(|learner| Member::new(learner, plan, 0));
+            factory.build_all(count)?.into_iter().map(|learner| Member::new(learner, config, 0));
         Ok(Self {
             members: members.collect(),
-            recipe,
-            plan,
+            factory,
+            config,
             rows: 0,
             target_mean: 0.0,
             target_deviation: 0.0,
@@ -183,7 +193,7 @@ impl Bagging {
     }
 
     fn scales(&mut self, batch: Batch) -> Vec<f64> {
-        if self.plan.ballot != Ballot::Values || self.plan.drift_delta.is_none() {
+        if self.config.kind != PredictionKind::Values || self.config.drift_delta.is_none() {
             return Vec::new();
         }
         let rows = (self.rows + 1..).zip(batch.targets.chunks_exact(batch.target_len));
@@ -197,66 +207,76 @@ impl Bagging {
         .collect()
     }
 
-    fn step_round(&mut self, batch: Batch, room: &mut [f64], before: &mut [f64]) -> Result<()> {
-        let (len, columns, scales) =
-            (batch.rows.len(), self.columns(Output::Value), self.scales(batch));
-        let (recipe, output) = (&self.recipe, self.recipe.output());
+    fn step_round(&mut self, batch: Batch, outs: &mut [f64], before: &mut [f64]) -> Result<()> {
+        let len = batch.rows.len();
+        let columns = self.columns(Output::Value);
+        let scales = self.scales(batch);
+        let factory = &self.factory;
+        let output = self.factory.output();
         let round = Round {
-            recipe,
-            plan: self.plan,
+            factory,
+            config: self.config,
             batch,
             first_row: self.rows,
             output,
             columns,
             scales: &scales,
         };
-        let (count, room_len) = (self.members.len(), len * (1 + columns));
+        let count = self.members.len();
+        let out_len = len * (1 + columns);
         let values = count * len * (VALUES_PER_STEP + batch.rows.row(0).entries());
         let threads = (values / VALUES_PER_THREAD).clamp(1, parallel::threads());
         let share = count.div_ceil(threads);
-        let parts = self.members.chunks_mut(share).zip(room.chunks_mut(share * room_len));
-        parallel::each(parts.enumerate(), |(part, (members, room))| {
-            for (offset, (member, room)) in
-                members.iter_mut().zip(room.chunks_mut(room_len)).enumerate()
+        let parts = self.members.chunks_mut(share).zip(outs.chunks_mut(share * out_len));
+        parallel::each(parts.enumerate(), |(part, (members, outs))| {
+            for (offset, (member, outs)) in
+                members.iter_mut().zip(outs.chunks_mut(out_len)).enumerate()
             {
-                member.play(part * share + offset, &round, room)?;
+                member.play(part * share + offset, &round, outs)?;
             }
             Ok(())
         })?;
         self.rows += len as u64;
         if !before.is_empty() {
-            let (sums, others) = room[..count * room_len].split_at_mut(room_len);
-            others.chunks_exact(room_len).for_each(|other| add(sums, other));
-            let (voices, sums) = sums.split_at(len);
+            let (sums, others) = outs[..count * out_len].split_at_mut(out_len);
+            others.chunks_exact(out_len).for_each(|other| add(sums, other));
+            let (voters, sums) = sums.split_at(len);
             let rows = before.chunks_exact_mut(columns).zip(sums.chunks_exact(columns));
-            for ((out, sums), &voices) in rows.zip(voices) {
-                out.iter_mut().zip(sums).for_each(|(out, &sum)| *out = self.mean(sum, voices));
+            for ((out, sums), &voters) in rows.zip(voters) {
+                out.iter_mut().zip(sums).for_each(|(out, &sum)| *out = self.mean(sum, voters));
             }
         }
         Ok(())
     }
 
     #[inline]
-    fn mean(&self, sum: f64, voices: f64) -> f64 {
-        match self.plan.ballot {
-            _ if voices > 0.0 => sum / voices,
-            Ballot::Values => 0.0,
-            _ => 1.0 / self.recipe.classes() as f64,
+    fn mean(&self, sum: f64, voters: f64) -> f64 {
+        match self.config.kind {
+            _ if voters > 0.0 => sum / voters,
+            PredictionKind::Values => 0.0,
+            _ => 1.0 / self.factory.classes() as f64,
         }
     }
 
-    /// Visits the `len` ballots of each member that has a vote, and returns how many those are.
-    fn each_ballots(&self, rows: Rows, len: usize, mut visit: impl FnMut(&[f64])) -> Result<f64> {
-        let (output, columns) = (self.recipe.output(), self.columns(Output::Value));
-        let (mut ballots, mut voices) = (vec![0.0; len], 0.0);
+    /// Visits the `len` predictions of each member that has a vote, and returns how many those are.
+    fn each_prediction(
+        &self,
+        rows: Rows,
+        len: usize,
+        mut visit: impl FnMut(&[f64]),
+    ) -> Result<f64> {
+        let output = self.factory.output();
+        let columns = self.columns(Output::Value);
+        let mut predictions = vec![0.0; len];
+        let mut voters = 0.0;
         for member in self.members.iter().filter(|member| member.practised) {
             let raw = member.learner.columns(output);
-            member.learner.predict(output, rows, &mut ballots[..rows.len() * raw])?;
-            self.plan.ballot.mark(&mut ballots, raw, columns);
-            voices += 1.0;
-            visit(&ballots);
+            member.learner.predict(output, rows, &mut predictions[..rows.len() * raw])?;
+            self.config.kind.mark(&mut predictions, raw, columns);
+            voters += 1.0;
+            visit(&predictions);
         }
-        Ok(voices)
+        Ok(voters)
     }
 }
 
@@ -267,22 +287,23 @@ fn add(sums: &mut [f64], values: &[f64]) {
 #[typetag::serde(name = "bagging")]
 impl Learner for Bagging {
     fn columns(&self, _: Output) -> usize {
-        if self.plan.ballot == Ballot::Values {
-            self.recipe.shape().targets
+        if self.config.kind == PredictionKind::Values {
+            self.factory.shape().targets
         } else {
-            self.recipe.classes()
+            self.factory.classes()
         }
     }
 
     fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
-        let (len, columns) = (batch.rows.len(), self.columns(Output::Value));
+        let len = batch.rows.len();
+        let columns = self.columns(Output::Value);
         let per_row = self.members.len() * (1 + columns);
-        let at_once = (BALLOT_VALUES / per_row).min(len).max(1);
-        let (mut room, mut befores) =
-            (vec![0.0; at_once * per_row], before.chunks_mut(at_once * columns));
+        let at_once = (PREDICTION_VALUES / per_row).min(len).max(1);
+        let mut outs = vec![0.0; at_once * per_row];
+        let mut befores = before.chunks_mut(at_once * columns);
         for start in (0..len).step_by(at_once) {
             let batch = batch.slice(start..len.min(start + at_once));
-            self.step_round(batch, &mut room, befores.next().unwrap_or_default())?;
+            self.step_round(batch, &mut outs, befores.next().unwrap_or_default())?;
         }
         Ok(())
     }
@@ -290,13 +311,17 @@ impl Learner for Bagging {
     fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         out.fill(0.0);
         if output != Output::Spread {
-            let voices = self.each_ballots(rows, out.len(), |ballots| add(out, ballots))?;
-            out.iter_mut().for_each(|sum| *sum = self.mean(*sum, voices));
+            let voters =
+                self.each_prediction(rows, out.len(), |predictions| add(out, predictions))?;
+            out.iter_mut().for_each(|sum| *sum = self.mean(*sum, voters));
             return Ok(());
         }
         let mut moments = vec![Moments::default(); out.len()];
-        self.each_ballots(rows, out.len(), |ballots| {
-            moments.iter_mut().zip(ballots).for_each(|(moments, &value)| moments.add(value, 1.0));
+        self.each_prediction(rows, out.len(), |predictions| {
+            moments
+                .iter_mut()
+                .zip(predictions)
+                .for_each(|(moments, &value)| moments.add(value, 1.0));
         })?;
         out.iter_mut().zip(moments).for_each(|(out, moments)| *out = moments.deviation());
         Ok(())
@@ -308,7 +333,7 @@ impl Learner for Bagging {
 
     fn add_class(&mut self, slot: usize, label: &Label) -> Result<()> {
         let members = self.members.iter_mut().map(|member| &mut *member.learner);
-        self.recipe.add_class(members.collect(), slot, label)
+        self.factory.add_class(members.collect(), slot, label)
     }
 
     fn bytes_with_classes(&self, count: usize) -> Result<usize> {
@@ -322,7 +347,7 @@ impl Learner for Bagging {
             ..*member
         };
         let members = self.members.iter().map(frozen).collect();
-        Box::new(Self { members, recipe: self.recipe.clone(), ..*self })
+        Box::new(Self { members, factory: self.factory.clone(), ..*self })
     }
 
     abilities!(Attributes, Ensemble, Merging, RowCheck);
@@ -348,14 +373,14 @@ impl Attributes for Bagging {
 
 impl Ensemble for Bagging {
     fn members(&self) -> (&Spec, Vec<&dyn Learner>) {
-        (self.recipe.spec(), self.members.iter().map(|member| &*member.learner).collect())
+        (self.factory.spec(), self.members.iter().map(|member| &*member.learner).collect())
     }
 }
 
 impl Merging for Bagging {
     fn merge(&mut self, merge: &Merge) -> Result<()> {
         let merge = merge.of::<Self>()?;
-        if self.plan.drift_delta.is_some() || self.members.len() != merge.other.members.len() {
+        if self.config.drift_delta.is_some() || self.members.len() != merge.other.members.len() {
             return Err(crate::Error::Unsupported(
                 "members pair up only with equal n_estimators and without replace_on_drift".into(),
             ));
@@ -372,7 +397,7 @@ impl Merging for Bagging {
     }
 
     fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
-        crate::learn::merge::reorder(&mut self.recipe.labels, order, 1, order.len());
+        crate::learn::merge::reorder(&mut self.factory.labels, order, 1, order.len());
         self.members
             .iter_mut()
             .try_for_each(|member| member.learner.merging()?.reorder_classes(order))

@@ -10,7 +10,7 @@ use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Checked, Shape, Spec};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Recipe {
+pub struct MemberFactory {
     member: Checked,
     shape: Shape,
     /// In slot order.
@@ -18,7 +18,7 @@ pub struct Recipe {
     seed: u64,
 }
 
-impl Recipe {
+impl MemberFactory {
     pub fn new(member: &Checked, shape: &Shape, seed: u64) -> Result<Self> {
         // A seed of the member's own would make all members start alike.
         let mut spec = member.spec.clone();

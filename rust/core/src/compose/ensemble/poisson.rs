@@ -44,7 +44,9 @@ fn uniforms<S: Simd>(simd: S, key: u64, row: u64) -> f64x8<S> {
 #[inline(always)]
 fn invert<S: Simd>(simd: S, mean: f64x8<S>, uniform: f64x8<S>) -> f64x8<S> {
     let mut term = exp(simd, -mean);
-    let (mut sum, mut counts, mut tried) = (term, f64x8::splat(simd, 0.0), 0.0);
+    let mut sum = term;
+    let mut counts = f64x8::splat(simd, 0.0);
+    let mut tried = 0.0;
     loop {
         // Several terms per test, because the end of the loop cannot be predicted.
         for _ in 0..5 {

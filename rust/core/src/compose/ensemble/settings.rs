@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::bagging::{Bagging, BaggingPlan, Ballot};
+use super::bagging::{Bagging, BaggingConfig, PredictionKind};
 use super::boosting::{Algorithm, Boosting};
-use super::factory::Recipe;
+use super::factory::MemberFactory;
 use crate::learn::adwin::Adwin;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Checked, Layout, Settings, Shape, Spec, Task, require};
@@ -143,15 +143,15 @@ bagging!(OnlineBaggingRegressor, Regression, Value);
 impl BaggingParameters {
     fn build(&self, task: Task, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
         let member = self.estimator.for_task(task)?;
-        let recipe = Recipe::new(&member, shape, self.random_state.unwrap_or(seed))?;
-        let ballot = match (recipe.output(), self.voting) {
-            (Output::Value, _) => Ballot::Values,
-            (Output::Probability, Voting::Soft) => Ballot::Probabilities,
-            _ => Ballot::Class,
+        let factory = MemberFactory::new(&member, shape, self.random_state.unwrap_or(seed))?;
+        let kind = match (factory.output(), self.voting) {
+            (Output::Value, _) => PredictionKind::Values,
+            (Output::Probability, Voting::Soft) => PredictionKind::Probabilities,
+            _ => PredictionKind::Class,
         };
         let drift_delta = self.replace_on_drift.then_some(self.drift_delta);
-        let plan = BaggingPlan { ballot, poisson_mean: self.poisson_mean, drift_delta };
-        Ok(Box::new(Bagging::new(recipe, plan, self.n_estimators)?))
+        let config = BaggingConfig { kind, poisson_mean: self.poisson_mean, drift_delta };
+        Ok(Box::new(Bagging::new(factory, config, self.n_estimators)?))
     }
 }
 
@@ -217,12 +217,12 @@ impl Settings for OnlineBoostingClassifier {
 
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
         let member = self.estimator.for_task(self.task())?;
-        let recipe = Recipe::new(&member, shape, self.random_state.unwrap_or(seed))?;
+        let factory = MemberFactory::new(&member, shape, self.random_state.unwrap_or(seed))?;
         let algorithm = match self.algorithm {
             AlgorithmName::Oza => Algorithm::Oza,
             AlgorithmName::Bbm => Algorithm::Bbm { edge: self.edge },
             AlgorithmName::AdaboostOl => Algorithm::AdaBoostOl,
         };
-        Ok(Box::new(Boosting::new(recipe, algorithm, self.n_estimators)?))
+        Ok(Box::new(Boosting::new(factory, algorithm, self.n_estimators)?))
     }
 }

@@ -107,12 +107,12 @@ impl<'a> Array<'a> {
         bytemuck::try_cast_slice(bytes.get(..rows.len() * self.width * size_of::<T>())?).ok()
     }
 
-    /// The given rows in C order: in place if possible, otherwise converted into `spare`.
-    pub fn read<T: Real>(&self, rows: Range<usize>, spare: &'a mut Vec<T>) -> &'a [T] {
+    /// The given rows in C order: in place if possible, otherwise converted into `buffer`.
+    pub fn read<T: Real>(&self, rows: Range<usize>, buffer: &'a mut Vec<T>) -> &'a [T] {
         self.in_place(rows.clone()).unwrap_or_else(|| {
-            spare.resize(rows.len() * self.width, T::default());
-            self.copy_to(rows, spare, self.width);
-            spare
+            buffer.resize(rows.len() * self.width, T::default());
+            self.copy_to(rows, buffer, self.width);
+            buffer
         })
     }
 
@@ -132,7 +132,9 @@ impl<'a> Array<'a> {
         }
         let is_far = simd::outgrows_cache(self.bytes);
         with_type!(self.number_type, N => for column in 0..self.width {
-            let (bytes, first, stride) = (self.bytes, self.offset(0, column), self.strides[0]);
+            let bytes = self.bytes;
+            let first = self.offset(0, column);
+            let stride = self.strides[0];
             let offset = |row: u32| first.wrapping_add_signed(row as isize * stride);
             for (index, &row) in positions.iter().enumerate() {
                 if is_far && let Some(&later) = positions.get(index + 64) {

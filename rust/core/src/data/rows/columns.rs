@@ -22,7 +22,8 @@ impl<'a> Matrix<'a> {
 
     /// Converts the given rows of a matrix that [`Self::is_by_column`] into `out`, in C order.
     pub(super) fn transpose_to<T: Real>(&self, rows: Range<usize>, out: &mut [T]) {
-        let (width, mut spares) = (self.width(), <[Vec<T>; 8]>::default());
+        let width = self.width();
+        let mut buffers = <[Vec<T>; 8]>::default();
         let columns = self.columns();
         if width < 8 || rows.len() < 8 {
             let out =
@@ -32,10 +33,10 @@ impl<'a> Matrix<'a> {
         // The last eight may overlap the ones before.
         for first in (0..width).step_by(8).map(|first| first.min(width - 8)) {
             let mut eight = [&[][..]; 8];
-            for ((values, spare), column) in
-                eight.iter_mut().zip(&mut spares).zip(&columns[first..])
+            for ((values, buffer), column) in
+                eight.iter_mut().zip(&mut buffers).zip(&columns[first..])
             {
-                *values = column.read(rows.clone(), spare);
+                *values = column.read(rows.clone(), buffer);
             }
             dispatch!(simd => transpose(simd, eight, &mut out[first..], width));
         }
@@ -45,7 +46,9 @@ impl<'a> Matrix<'a> {
     /// so, and the speed is that of keeping many such loads under way.
     pub(super) fn gather_columns<T: Real>(&self, positions: &[u32], out: &mut [T]) {
         const AHEAD: usize = 24;
-        let (len, width, columns) = (self.len(), self.width(), self.columns());
+        let len = self.len();
+        let width = self.width();
+        let columns = self.columns();
         for (first, group) in
             (0..).step_by(8).zip(columns.chunks(8)).filter(|_| !positions.is_empty())
         {
@@ -86,12 +89,13 @@ impl<'a> Matrix<'a> {
         weights: &[f64],
         out: &mut [f64],
     ) -> bool {
-        let (mut spares, mut largest) = (<[Vec<T>; 4]>::default(), T::default().magnitude_bits());
+        let mut buffers = <[Vec<T>; 4]>::default();
+        let mut largest = T::default().magnitude_bits();
         for (group, weights) in self.columns().chunks(4).zip(weights.chunks(4)) {
             // A short last group repeats columns, at weight 0.
             let mut columns = group.iter().cycle();
-            let [a, b, c, d] = spares.each_mut().map(|spare| {
-                columns.next().map_or(&[][..], |column| column.read(rows.clone(), spare))
+            let [a, b, c, d] = buffers.each_mut().map(|buffer| {
+                columns.next().map_or(&[][..], |column| column.read(rows.clone(), buffer))
             });
             let weights: [f64; 4] = std::array::from_fn(|k| weights.get(k).map_or(0.0, |&w| w));
             largest = dispatch!(_ => {

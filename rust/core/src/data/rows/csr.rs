@@ -41,9 +41,9 @@ pub struct Csr<'a> {
     pub(super) width: usize,
 }
 
-/// Reused room for the index arrays of a block.
+/// Reused buffers for the index arrays of a block.
 #[derive(Default)]
-pub(super) struct IndexRoom {
+pub(super) struct IndexScratch {
     starts: Vec<u32>,
     indices: Vec<u32>,
     stamps: Vec<u16>,
@@ -83,7 +83,8 @@ impl<'a> Csr<'a> {
             Indices::Narrow(all) => rebase(&all[rows.start..=rows.end], starts),
             Indices::Wide(all) => rebase(&all[rows.start..=rows.end], starts),
         };
-        let (first, count) = (self.starts.at(rows.start), self.indices.len() as i64);
+        let first = self.starts.at(rows.start);
+        let count = self.indices.len() as i64;
         let span = |row| (self.starts.at(row), self.starts.at(row + 1));
         let fits = |(start, end)| {
             0 <= start && start <= end && end <= count && end - first <= u32::MAX.into()
@@ -101,16 +102,17 @@ impl<'a> Csr<'a> {
     pub(super) fn block<T: Real>(
         &self,
         rows: Range<usize>,
-        room: &'a mut IndexRoom,
-        spare: &'a mut Vec<T>,
+        scratch: &'a mut IndexScratch,
+        buffer: &'a mut Vec<T>,
         check: bool,
     ) -> Result<Sparse<'a, T>> {
-        let entries = self.entries(rows.clone(), &mut room.starts)?;
+        let entries = self.entries(rows.clone(), &mut scratch.starts)?;
         let narrow: Option<&[u32]> = match self.indices {
             Indices::Narrow(items) => Some(bytemuck::cast_slice(&items[entries.clone()])),
             Indices::Wide(items) => {
-                room.indices.resize(entries.len(), 0);
-                let (wide, narrow) = (&items[entries.clone()], &mut room.indices[..]);
+                scratch.indices.resize(entries.len(), 0);
+                let wide = &items[entries.clone()];
+                let narrow = &mut scratch.indices[..];
                 dispatch!(_ => for (narrow, &wide) in narrow.iter_mut().zip(wide) {
                     *narrow = (wide as u64).min(u32::MAX.into()) as u32;
                 });
@@ -119,22 +121,29 @@ impl<'a> Csr<'a> {
         };
         let in_place = self.values.in_place::<T>(entries.clone());
         if in_place.is_none() {
-            spare.resize(entries.len(), T::default());
-            self.values.copy_to(entries.clone(), spare, 1);
+            buffer.resize(entries.len(), T::default());
+            self.values.copy_to(entries.clone(), buffer, 1);
         }
         let block = Sparse {
-            starts: &room.starts,
-            indices: narrow.unwrap_or(&room.indices),
-            values: in_place.unwrap_or(spare),
+            starts: &scratch.starts,
+            indices: narrow.unwrap_or(&scratch.indices),
+            values: in_place.unwrap_or(buffer),
         };
-        if check && !self.check(&block, rows.start)? && repeats_a_column(&block, &mut room.stamps) {
-            (room.starts, room.indices, *spare) = sum_repeats(&block);
-            return Ok(Sparse { starts: &room.starts, indices: &room.indices, values: spare });
+        if check
+            && !self.check(&block, rows.start)?
+            && repeats_a_column(&block, &mut scratch.stamps)
+        {
+            (scratch.starts, scratch.indices, *buffer) = sum_repeats(&block);
+            return Ok(Sparse {
+                starts: &scratch.starts,
+                indices: &scratch.indices,
+                values: buffer,
+            });
         }
         Ok(Sparse {
-            starts: &room.starts,
-            indices: narrow.unwrap_or(&room.indices),
-            values: in_place.unwrap_or(spare),
+            starts: &scratch.starts,
+            indices: narrow.unwrap_or(&scratch.indices),
+            values: in_place.unwrap_or(buffer),
         })
     }
 
@@ -172,11 +181,15 @@ impl<'a> Csr<'a> {
             return Ok(None);
         };
         let (starts, indices) = (bytemuck::cast_slice(starts), bytemuck::cast_slice(indices));
-        let mut room = IndexRoom::default();
+        let mut scratch = IndexScratch::default();
         for rows in blocks {
-            let entries = self.entries(rows, &mut room.starts)?;
-            let (indices, values) = (&indices[entries.clone()], &values[entries]);
-            if has_repeats(&Sparse { starts: &room.starts, indices, values }, &mut room.stamps) {
+            let entries = self.entries(rows, &mut scratch.starts)?;
+            let indices = &indices[entries.clone()];
+            let values = &values[entries];
+            if has_repeats(
+                &Sparse { starts: &scratch.starts, indices, values },
+                &mut scratch.stamps,
+            ) {
                 return Ok(None);
             }
         }
@@ -187,33 +200,33 @@ impl<'a> Csr<'a> {
     pub(super) fn gather<T: Real>(
         &self,
         positions: &[u32],
-        room: &'a mut IndexRoom,
+        scratch: &'a mut IndexScratch,
         values: &'a mut Vec<T>,
     ) -> Sparse<'a, T> {
-        room.starts.clear();
-        room.starts.push(0);
-        room.indices.clear();
+        scratch.starts.clear();
+        scratch.starts.push(0);
+        scratch.indices.clear();
         values.clear();
         for row in positions.iter().map(|&row| row as usize) {
             let entries = self.starts.at(row) as usize..self.starts.at(row + 1) as usize;
             match self.indices {
                 Indices::Narrow(all) => {
-                    room.indices.extend_from_slice(bytemuck::cast_slice(&all[entries.clone()]))
+                    scratch.indices.extend_from_slice(bytemuck::cast_slice(&all[entries.clone()]))
                 }
                 Indices::Wide(all) => {
-                    room.indices.extend(all[entries.clone()].iter().map(|&j| j as u32))
+                    scratch.indices.extend(all[entries.clone()].iter().map(|&j| j as u32))
                 }
             }
             let start = values.len();
-            values.resize(room.indices.len(), T::default());
+            values.resize(scratch.indices.len(), T::default());
             self.values.copy_to(entries, &mut values[start..], 1);
-            room.starts.push(values.len() as u32);
+            scratch.starts.push(values.len() as u32);
         }
-        let block = Sparse { starts: &room.starts, indices: &room.indices, values };
-        if has_repeats(&block, &mut room.stamps) {
-            (room.starts, room.indices, *values) = sum_repeats(&block);
+        let block = Sparse { starts: &scratch.starts, indices: &scratch.indices, values };
+        if has_repeats(&block, &mut scratch.stamps) {
+            (scratch.starts, scratch.indices, *values) = sum_repeats(&block);
         }
-        Sparse { starts: &room.starts, indices: &room.indices, values }
+        Sparse { starts: &scratch.starts, indices: &scratch.indices, values }
     }
 }
 
@@ -233,7 +246,8 @@ fn has_repeats<T>(block: &Sparse<T>, stamps: &mut Vec<u16>) -> bool {
 /// The largest index, and how often an index fails to exceed the one before it.
 #[inline(always)]
 fn survey(indices: &[u32]) -> (u32, u32) {
-    let (mut largest, mut descents) = (indices.first().copied().unwrap_or(0), 0);
+    let mut largest = indices.first().copied().unwrap_or(0);
+    let mut descents = 0;
     for (&before, &after) in indices.iter().zip(indices.get(1..).unwrap_or(&[])) {
         largest = largest.max(after);
         descents += u32::from(after <= before);
@@ -270,7 +284,9 @@ fn repeats_a_column<T>(block: &Sparse<T>, stamps: &mut Vec<u16>) -> bool {
 }
 
 fn sum_repeats<T: Real>(block: &Sparse<T>) -> (Vec<u32>, Vec<u32>, Vec<T>) {
-    let (mut starts, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
+    let mut starts = vec![0];
+    let mut indices = Vec::new();
+    let mut values = Vec::new();
     let mut entries = Vec::new();
     for row in (0..block.starts.len() - 1).map(|row| block.row(row)) {
         entries.clear();

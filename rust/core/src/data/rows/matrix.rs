@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::csr::IndexRoom;
+use super::csr::IndexScratch;
 use super::{Array, Csr, Dense, Precision, Real, Rows};
 use crate::base::simd;
 use crate::{Error, Result, dispatch};
@@ -25,12 +25,12 @@ pub enum Matrix<'a> {
     Csr(Csr<'a>),
 }
 
-/// Reused room for rows that cannot be read in place.
+/// Reused buffers for rows that cannot be read in place.
 #[derive(Default)]
 pub struct Block {
     pub(super) singles: Vec<f32>,
     pub(super) doubles: Vec<f64>,
-    pub(super) indices: IndexRoom,
+    pub(super) indices: IndexScratch,
 }
 
 impl<'a> Matrix<'a> {
@@ -84,29 +84,34 @@ impl<'a> Matrix<'a> {
 
     /// Splits `rows` into blocks.
     pub fn blocks(&self, rows: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
-        let (len, end) = (self.block_len(), rows.end);
+        let len = self.block_len();
+        let end = rows.end;
         rows.step_by(len).map(move |start| start..end.min(start + len))
     }
 
-    /// One of [`Self::blocks`], checked: in place where the layout allows, otherwise in `room`.
-    pub fn block(&self, rows: Range<usize>, room: &'a mut Block) -> Result<Rows<'a>> {
-        self.read(rows, room, true)
+    /// One of [`Self::blocks`], checked: in place where the layout allows, otherwise in `scratch`.
+    pub fn block(&self, rows: Range<usize>, scratch: &'a mut Block) -> Result<Rows<'a>> {
+        self.read(rows, scratch, true)
     }
 
-    /// Like [`Self::block`], for a learner that screens the values and sparse columns itself.
-    pub fn unchecked_block(&self, rows: Range<usize>, room: &'a mut Block) -> Result<Rows<'a>> {
-        self.read(rows, room, false)
+    /// Like [`Self::block`], for a learner that validates the values and sparse columns itself.
+    pub fn unchecked_block(&self, rows: Range<usize>, scratch: &'a mut Block) -> Result<Rows<'a>> {
+        self.read(rows, scratch, false)
     }
 
     pub(crate) fn read(
         &self,
         rows: Range<usize>,
-        room: &'a mut Block,
+        scratch: &'a mut Block,
         check: bool,
     ) -> Result<Rows<'a>> {
         match self.precision() {
-            Precision::Single => self.block_of(rows, &mut room.indices, &mut room.singles, check),
-            Precision::Double => self.block_of(rows, &mut room.indices, &mut room.doubles, check),
+            Precision::Single => {
+                self.block_of(rows, &mut scratch.indices, &mut scratch.singles, check)
+            }
+            Precision::Double => {
+                self.block_of(rows, &mut scratch.indices, &mut scratch.doubles, check)
+            }
         }
     }
 
@@ -123,23 +128,23 @@ impl<'a> Matrix<'a> {
     fn block_of<T: Real>(
         &self,
         rows: Range<usize>,
-        indices: &'a mut IndexRoom,
-        spare: &'a mut Vec<T>,
+        indices: &'a mut IndexScratch,
+        buffer: &'a mut Vec<T>,
         check: bool,
     ) -> Result<Rows<'a>> {
         let width = self.width();
         let values = match self {
-            Self::Csr(csr) => return csr.block::<T>(rows, indices, spare, check).map(Rows::from),
+            Self::Csr(csr) => return csr.block::<T>(rows, indices, buffer, check).map(Rows::from),
             _ if self.is_by_column() => {
-                spare.resize(rows.len() * width, T::default());
-                self.transpose_to(rows.clone(), spare);
-                spare
+                buffer.resize(rows.len() * width, T::default());
+                self.transpose_to(rows.clone(), buffer);
+                buffer
             }
-            Self::Array(array) => array.read(rows.clone(), spare),
+            Self::Array(array) => array.read(rows.clone(), buffer),
             Self::Columns(_) => {
-                spare.resize(rows.len() * width, T::default());
-                self.side_by_side(spare, |array, out| array.copy_to(rows.clone(), out, width));
-                spare
+                buffer.resize(rows.len() * width, T::default());
+                self.side_by_side(buffer, |array, out| array.copy_to(rows.clone(), out, width));
+                buffer
             }
         };
         if check {

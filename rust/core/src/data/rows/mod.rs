@@ -16,7 +16,7 @@ use crate::base::simd;
 pub use array::{Array, NumberType};
 pub use csr::{Csr, Indices};
 pub use matrix::{Block, MAX_MAGNITUDE, Matrix, check_values, describe_bad_value};
-pub use pick::PICKED_ENTRIES;
+pub use pick::GATHERED_ENTRIES;
 
 impl<'a, T: Real> From<Dense<'a, T>> for Rows<'a> {
     #[inline]
@@ -137,23 +137,23 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// The rows as values of type `T`: in place if they are stored so, otherwise in `spare`.
+    /// The rows as values of type `T`: in place if they are stored so, otherwise in `buffer`.
     /// Sparse rows get `width` columns.
     #[inline]
-    pub fn to_dense<T: Real>(&self, width: usize, spare: &'a mut Vec<T>) -> Dense<'a, T> {
+    pub fn to_dense<T: Real>(&self, width: usize, buffer: &'a mut Vec<T>) -> Dense<'a, T> {
         let (all, width) = match *self {
             Self::Dense32(rows) => (Row::Dense32(rows.values), rows.width),
             Self::Dense64(rows) => (Row::Dense64(rows.values), rows.width),
             _ => {
-                spare.clear();
-                spare.resize(self.len() * width, T::default());
-                for (index, dense) in spare.chunks_exact_mut(width).enumerate() {
+                buffer.clear();
+                buffer.resize(self.len() * width, T::default());
+                for (index, dense) in buffer.chunks_exact_mut(width).enumerate() {
                     self.row(index).for_each(|column, value| dense[column] += T::of(value));
                 }
-                return Dense { values: spare, width };
+                return Dense { values: buffer, width };
             }
         };
-        Dense { values: all.to_dense(0, spare), width }
+        Dense { values: all.to_dense(0, buffer), width }
     }
 
     /// A run of the rows.
@@ -223,22 +223,22 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// The row as `width` values of type `T`: in place if it is stored so, otherwise in `spare`.
+    /// The row as `width` values of type `T`: in place if it is stored so, otherwise in `buffer`.
     #[inline(always)]
-    pub fn to_dense<T: Real>(&self, width: usize, spare: &'a mut Vec<T>) -> &'a [T] {
+    pub fn to_dense<T: Real>(&self, width: usize, buffer: &'a mut Vec<T>) -> &'a [T] {
         match (*self, T::PRECISION) {
             (Self::Dense32(row), Precision::Single) => return bytemuck::cast_slice(row),
             (Self::Dense64(row), Precision::Double) => return bytemuck::cast_slice(row),
-            _ => spare.clear(),
+            _ => buffer.clear(),
         }
         match *self {
-            Self::Dense32(row) => spare.extend(row.iter().map(|&x| T::of(x.into()))),
-            Self::Dense64(row) => spare.extend(row.iter().map(|&x| T::of(x))),
+            Self::Dense32(row) => buffer.extend(row.iter().map(|&x| T::of(x.into()))),
+            Self::Dense64(row) => buffer.extend(row.iter().map(|&x| T::of(x))),
             _ => {
-                spare.resize(width, T::default());
-                self.for_each(|j, x| spare[j] += T::of(x));
+                buffer.resize(width, T::default());
+                self.for_each(|j, x| buffer[j] += T::of(x));
             }
         }
-        spare
+        buffer
     }
 }

@@ -4,19 +4,19 @@ use super::{Block, Dense, Matrix, Precision, Real, Rows};
 use crate::Result;
 
 /// The most values held at a time of a matrix that cannot be read in place.
-pub const PICKED_ENTRIES: usize = 1 << 21;
+pub const GATHERED_ENTRIES: usize = 1 << 21;
 
 impl<'a> Matrix<'a> {
     /// All the rows of a checked matrix at once, if they can be read in place or are few.
-    pub fn whole(&self, room: &'a mut Block) -> Result<Option<Rows<'a>>> {
+    pub fn whole(&self, scratch: &'a mut Block) -> Result<Option<Rows<'a>>> {
         let in_place = match self.precision() {
             Precision::Single => self.in_place::<f32>()?,
             Precision::Double => self.in_place::<f64>()?,
         };
-        if in_place.is_some() || self.entries().max(self.len()) > PICKED_ENTRIES {
+        if in_place.is_some() || self.entries().max(self.len()) > GATHERED_ENTRIES {
             return Ok(in_place);
         }
-        self.block(0..self.len(), room).map(Some)
+        self.block(0..self.len(), scratch).map(Some)
     }
 
     fn in_place<T: Real>(&self) -> Result<Option<Rows<'a>>> {
@@ -30,18 +30,22 @@ impl<'a> Matrix<'a> {
         })
     }
 
-    /// Copies the rows at `positions` of a checked matrix into `room`.
-    pub fn gather(&self, positions: &[u32], room: &'a mut Block) -> Rows<'a> {
+    /// Copies the rows at `positions` of a checked matrix into `scratch`.
+    pub fn gather(&self, positions: &[u32], scratch: &'a mut Block) -> Rows<'a> {
         match self.precision() {
-            Precision::Single => self.gather_as(positions, &mut room.indices, &mut room.singles),
-            Precision::Double => self.gather_as(positions, &mut room.indices, &mut room.doubles),
+            Precision::Single => {
+                self.gather_as(positions, &mut scratch.indices, &mut scratch.singles)
+            }
+            Precision::Double => {
+                self.gather_as(positions, &mut scratch.indices, &mut scratch.doubles)
+            }
         }
     }
 
     fn gather_as<T: Real>(
         &self,
         positions: &[u32],
-        indices: &'a mut super::csr::IndexRoom,
+        indices: &'a mut super::csr::IndexScratch,
         values: &'a mut Vec<T>,
     ) -> Rows<'a> {
         if let Self::Csr(csr) = self {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::priors::{PriorRule, Priors};
+use super::priors::{PriorSource, Priors};
 use crate::base::memory;
 use crate::base::simd::{Lanes, Simd};
 use crate::data::batch::Batch;
@@ -21,7 +21,7 @@ use crate::{Error, Result};
 
 /// Which columns of plain rows hold categories.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub enum Coding {
+pub enum CodedColumns {
     /// These.
     Columns(Vec<usize>),
     /// All, with at least this many categories: one number for all, or one for each.
@@ -29,15 +29,15 @@ pub enum Coding {
 }
 
 /// A learner before it has a shape.
-pub struct ColumnPlan {
-    pub priors: PriorRule,
+pub struct ColumnConfig {
+    pub priors: PriorSource,
     pub smoothing: Smoothing,
-    pub coding: Coding,
+    pub coding: CodedColumns,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ColumnBayes {
-    coding: Coding,
+    coding: CodedColumns,
     schema: Schema,
     smoothing: Smoothing,
     priors: Priors,
@@ -45,15 +45,15 @@ pub struct ColumnBayes {
 }
 
 impl ColumnBayes {
-    pub fn new(plan: ColumnPlan, shape: &Shape) -> Result<Self> {
-        let ColumnPlan { priors, smoothing, coding } = plan;
+    pub fn new(config: ColumnConfig, shape: &Shape) -> Result<Self> {
+        let ColumnConfig { priors, smoothing, coding } = config;
         let schema = match &coding {
-            Coding::Columns(columns) => Schema::new(shape, columns.iter().copied())?,
-            Coding::All(_) => Schema::new(shape, 0..shape.width)?,
+            CodedColumns::Columns(columns) => Schema::new(shape, columns.iter().copied())?,
+            CodedColumns::All(_) => Schema::new(shape, 0..shape.width)?,
         };
         memory::require(3 * Statistics::bytes_per_class(&schema), || "the model's state".into())?;
         let mut statistics = Statistics::new(&schema, 2);
-        if let Coding::All(least) = &coding {
+        if let CodedColumns::All(least) = &coding {
             let sizes = &mut statistics.categories.sizes;
             if least.len() != 1 && least.len() != sizes.len() {
                 return Err(Error::Parameter(format!(
@@ -69,14 +69,17 @@ impl ColumnBayes {
 
     /// A table by class and numeric column.
     fn numeric_table(&self, cell: impl Fn(usize, usize) -> f64) -> Result<Value> {
-        let (classes, cell) = (self.sizes().1, &cell);
+        let classes = self.sizes().1;
+        let cell = &cell;
         let row = |class| self.schema.numeric().map(move |column| cell(class, column));
         Value::array(vec![classes, self.schema.numeric().count()], (0..classes).flat_map(row))
     }
 
     /// For each categorical column, a table by class and code of `cell(count, total, size)`.
     fn category_tables(&self, cell: impl Fn(f64, f64, f64) -> f64) -> Result<Value> {
-        let (classes, categories, cell) = (self.sizes().1, &self.statistics.categories, &cell);
+        let classes = self.sizes().1;
+        let categories = &self.statistics.categories;
+        let cell = &cell;
         let table = |(column, &size): (usize, &u32)| {
             let row = |class| {
                 let counts = categories.counts(class, column);
@@ -205,10 +208,10 @@ impl Resampling for ColumnBayes {
 
 impl Retuning for ColumnBayes {
     fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
-        let Some(plan) = ColumnPlan::of(settings) else { return Ok(false) };
-        let fits = plan.coding == self.coding && self.priors.retune(plan.priors);
+        let Some(config) = ColumnConfig::of(settings) else { return Ok(false) };
+        let fits = config.coding == self.coding && self.priors.retune(config.priors);
         if fits {
-            self.smoothing = plan.smoothing;
+            self.smoothing = config.smoothing;
         }
         Ok(fits)
     }

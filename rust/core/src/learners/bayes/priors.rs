@@ -10,14 +10,14 @@ use crate::{Error, Result};
 
 /// Where the priors come from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum PriorRule {
+pub enum PriorSource {
     Counted,
     Uniform,
     /// In the order of the sorted labels. Counts stand in until every class has been named.
     Given(Vec<f64>),
 }
 
-impl PriorRule {
+impl PriorSource {
     pub fn check_class_count(&self, count: usize, call: Call) -> Result<()> {
         match self {
             Self::Given(given)
@@ -35,7 +35,7 @@ impl PriorRule {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Priors {
-    rule: PriorRule,
+    rule: PriorSource,
     counts: Vec<f64>,
     total: f64,
     labels: Vec<Label>,
@@ -44,7 +44,7 @@ pub struct Priors {
 }
 
 impl Priors {
-    pub fn new(rule: PriorRule) -> Self {
+    pub fn new(rule: PriorSource) -> Self {
         Self { rule, counts: vec![0.0; 2], total: 0.0, labels: Vec::new(), given: Vec::new() }
     }
 
@@ -83,7 +83,7 @@ impl Priors {
 
     #[inline(always)]
     fn are_counted(&self) -> bool {
-        self.given.is_empty() && self.total > 0.0 && !matches!(self.rule, PriorRule::Uniform)
+        self.given.is_empty() && self.total > 0.0 && !matches!(self.rule, PriorSource::Uniform)
     }
 
     pub fn add_class(&mut self, label: &Label) {
@@ -93,8 +93,8 @@ impl Priors {
     }
 
     /// Adopts another rule, unless it gives too few priors.
-    pub fn retune(&mut self, rule: PriorRule) -> bool {
-        if matches!(&rule, PriorRule::Given(given) if given.len() < self.labels.len()) {
+    pub fn retune(&mut self, rule: PriorSource) -> bool {
+        if matches!(&rule, PriorSource::Given(given) if given.len() < self.labels.len()) {
             return false;
         }
         self.rule = rule;
@@ -104,7 +104,7 @@ impl Priors {
 
     fn place_given(&mut self) {
         self.given.clear();
-        if let PriorRule::Given(given) = &self.rule
+        if let PriorSource::Given(given) = &self.rule
             && given.len() == self.labels.len()
         {
             let rank = |label| self.labels.iter().filter(|&other| other < label).count();

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use super::column_bayes::{Coding, ColumnBayes, ColumnPlan};
-use super::count_bayes::{CountBayes, CountPlan, Events};
-use super::priors::PriorRule;
+use super::column_bayes::{CodedColumns, ColumnBayes, ColumnConfig};
+use super::count_bayes::{CountBayes, CountConfig, Events};
+use super::priors::PriorSource;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Call, Layout, OneOrMany, Settings, Shape, Task, require};
 use crate::learners::columns::gaussians::Floor;
@@ -16,15 +16,15 @@ use crate::{Error, Result};
 const LEAST_ALPHA: f64 = 1e-30;
 const VAR_SMOOTHING: f64 = 1e-9;
 
-fn prior_rule(name: &str, given: &Option<Vec<f64>>, counted: bool) -> Result<PriorRule> {
+fn prior_rule(name: &str, given: &Option<Vec<f64>>, counted: bool) -> Result<PriorSource> {
     let Some(given) = given else {
-        return Ok(if counted { PriorRule::Counted } else { PriorRule::Uniform });
+        return Ok(if counted { PriorSource::Counted } else { PriorSource::Uniform });
     };
     if given.iter().any(|&prior| prior < 0.0) {
         return Err(Error::Parameter(format!("Priors must be non-negative; {name} is {given:?}")));
     }
     require(&format!("the sum of {name}"), given.iter().sum(), 1e-9..=1e9)?;
-    Ok(PriorRule::Given(given.clone()))
+    Ok(PriorSource::Given(given.clone()))
 }
 
 fn alpha(given: f64, force: bool) -> Result<f64> {
@@ -66,19 +66,19 @@ macro_rules! class {
             }
 
             fn check(&self) -> Result<()> {
-                self.plan().map(drop)
+                self.config().map(drop)
             }
 
             fn build(&self, shape: &Shape, _: u64) -> Result<Box<dyn Learner>> {
-                self.plan()?.build(shape)
+                self.config()?.build(shape)
             }
 
             fn takes_any_number(&self) -> bool {
-                self.plan().is_ok_and(|plan| plan.takes_any_number())
+                self.config().is_ok_and(|config| config.takes_any_number())
             }
 
             fn check_class_count(&self, count: usize, call: Call) -> Result<()> {
-                self.plan()?.priors.check_class_count(count, call)
+                self.config()?.priors.check_class_count(count, call)
             }
         }
     };
@@ -90,15 +90,15 @@ class!(GaussianNB, Coded {
 });
 
 impl GaussianNB {
-    fn plan(&self) -> Result<ColumnPlan> {
+    fn config(&self) -> Result<ColumnConfig> {
         let priors = prior_rule("priors", &self.priors, true)?;
         if self.priors.as_ref().is_some_and(|given| (given.iter().sum::<f64>() - 1.0).abs() > 1e-5)
         {
             return Err(Error::Parameter("The sum of the priors should be 1".into()));
         }
         let floor = Floor::OfWidest(var_smoothing(self.var_smoothing)?);
-        let coding = Coding::Columns(Vec::new());
-        Ok(ColumnPlan { priors, smoothing: Smoothing { alpha: 1.0, floor }, coding })
+        let coding = CodedColumns::Columns(Vec::new());
+        Ok(ColumnConfig { priors, smoothing: Smoothing { alpha: 1.0, floor }, coding })
     }
 }
 
@@ -111,16 +111,16 @@ class!(CategoricalNB, Coded {
 });
 
 impl CategoricalNB {
-    fn plan(&self) -> Result<ColumnPlan> {
+    fn config(&self) -> Result<ColumnConfig> {
         let least = self.min_categories.as_deref();
         for &least in least.unwrap_or_default() {
             require("min_categories", least, 1..=CODE_LIMIT)?;
         }
         let alpha = alpha(self.alpha, self.force_alpha)?;
-        Ok(ColumnPlan {
+        Ok(ColumnConfig {
             priors: prior_rule("class_prior", &self.class_prior, self.fit_prior)?,
             smoothing: Smoothing { alpha, floor: Floor::OfOwn(VAR_SMOOTHING) },
-            coding: Coding::All(least.unwrap_or(&[0]).to_vec()),
+            coding: CodedColumns::All(least.unwrap_or(&[0]).to_vec()),
         })
     }
 }
@@ -134,12 +134,12 @@ class!(MixedNB, Coded {
 });
 
 impl MixedNB {
-    fn plan(&self) -> Result<ColumnPlan> {
+    fn config(&self) -> Result<ColumnConfig> {
         let floor = Floor::OfOwn(var_smoothing(self.var_smoothing)?);
-        Ok(ColumnPlan {
+        Ok(ColumnConfig {
             priors: prior_rule("class_prior", &self.class_prior, self.fit_prior)?,
             smoothing: Smoothing { alpha: alpha(self.alpha, true)?, floor },
-            coding: Coding::Columns(Positions::list(&self.categorical_features)),
+            coding: CodedColumns::Columns(Positions::list(&self.categorical_features)),
         })
     }
 }
@@ -152,9 +152,9 @@ class!(MultinomialNB, Counts {
 });
 
 impl MultinomialNB {
-    fn plan(&self) -> Result<CountPlan> {
+    fn config(&self) -> Result<CountConfig> {
         let alphas = self.alpha.iter().map(|&given| alpha(given, self.force_alpha));
-        Ok(CountPlan {
+        Ok(CountConfig {
             priors: prior_rule("class_prior", &self.class_prior, self.fit_prior)?,
             alpha: alphas.collect::<Result<_>>()?,
             events: Events::Multinomial,
@@ -171,9 +171,9 @@ class!(BernoulliNB, Counts {
 });
 
 impl BernoulliNB {
-    fn plan(&self) -> Result<CountPlan> {
+    fn config(&self) -> Result<CountConfig> {
         require("binarize", self.binarize.unwrap_or(0.0), 0.0..)?;
-        Ok(CountPlan {
+        Ok(CountConfig {
             priors: prior_rule("class_prior", &self.class_prior, self.fit_prior)?,
             alpha: vec![alpha(self.alpha, self.force_alpha)?],
             events: Events::Bernoulli(self.binarize),
@@ -181,15 +181,15 @@ impl BernoulliNB {
     }
 }
 
-impl ColumnPlan {
+impl ColumnConfig {
     fn takes_any_number(&self) -> bool {
-        matches!(&self.coding, Coding::Columns(codes) if codes.is_empty())
+        matches!(&self.coding, CodedColumns::Columns(codes) if codes.is_empty())
     }
 
     pub fn of(settings: &dyn Settings) -> Option<Self> {
-        let plan = settings.downcast().map(GaussianNB::plan);
-        let plan = plan.or_else(|| settings.downcast().map(CategoricalNB::plan));
-        plan.or_else(|| settings.downcast().map(MixedNB::plan))?.ok()
+        let config = settings.downcast().map(GaussianNB::config);
+        let config = config.or_else(|| settings.downcast().map(CategoricalNB::config));
+        config.or_else(|| settings.downcast().map(MixedNB::config))?.ok()
     }
 
     fn build(self, shape: &Shape) -> Result<Box<dyn Learner>> {
@@ -197,14 +197,14 @@ impl ColumnPlan {
     }
 }
 
-impl CountPlan {
+impl CountConfig {
     fn takes_any_number(&self) -> bool {
         matches!(self.events, Events::Bernoulli(Some(_)))
     }
 
     pub fn of(settings: &dyn Settings) -> Option<Self> {
-        let plan = settings.downcast().map(MultinomialNB::plan);
-        plan.or_else(|| settings.downcast().map(BernoulliNB::plan))?.ok()
+        let config = settings.downcast().map(MultinomialNB::config);
+        config.or_else(|| settings.downcast().map(BernoulliNB::config))?.ok()
     }
 
     fn build(self, shape: &Shape) -> Result<Box<dyn Learner>> {

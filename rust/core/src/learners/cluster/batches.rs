@@ -41,8 +41,10 @@ impl KMeans {
     pub(super) fn fit(&mut self, data: &Dataset) -> Result<()> {
         let feed = Feed::whole(data)?;
         self.check_enough(feed)?;
-        let (len, settings) = (feed.len(), self.settings.clone());
-        let (size, mut random) = (settings.batch_size.min(len), Random::new(self.seed, 0));
+        let len = feed.len();
+        let settings = self.settings.clone();
+        let size = settings.batch_size.min(len);
+        let mut random = Random::new(self.seed, 0);
         if !self.seeded {
             let tries = match (settings.n_init, settings.seeding()) {
                 (Tries::Count(count), _) => count,
@@ -56,7 +58,9 @@ impl KMeans {
             if settings.tol > 0.0 { settings.tol * mean_variance(feed, width)? } else { 0.0 };
         let smoothing = 2.0 * size as f64 / (len + 1) as f64;
         let mut patience = Patience::new(smoothing, settings.max_no_improvement);
-        let (draws, mut sample, mut labels) = (Draws::new(data), Sample::default(), vec![0; size]);
+        let draws = Draws::new(data);
+        let mut sample = Sample::default();
+        let mut labels = vec![0; size];
         let mut cost = 0.0;
         for step in 0..settings.max_iter.saturating_mul(len as u64) / size as u64 {
             feed.check_interrupt()?;
@@ -84,7 +88,8 @@ impl KMeans {
     }
 
     fn check_enough(&self, feed: Feed) -> Result<()> {
-        let (len, count) = (feed.len(), self.centres.count());
+        let len = feed.len();
+        let count = self.centres.count();
         if len >= count {
             return Ok(());
         }
@@ -96,10 +101,12 @@ impl KMeans {
     /// Keeps the best of several starts.
     fn start(&mut self, data: &Dataset, tries: usize, random: &mut Random) -> Result<()> {
         let feed = Feed::whole(data)?;
-        let (size, draws) = (self.settings.seeding_rows(), Draws::new(data));
+        let size = self.settings.seeding_rows();
+        let draws = Draws::new(data);
         let (mut sample, mut held_out) = (Sample::default(), Sample::default());
         let judge = (tries > 1).then(|| draws.draw(size.min(feed.len()), random, &mut held_out));
-        let (judge, mut best) = (judge.map(Feed::Held), None::<(f64, Centres)>);
+        let judge = judge.map(Feed::Held);
+        let mut best = None::<(f64, Centres)>;
         for _ in 0..tries {
             feed.check_interrupt()?;
             let rows = match size < feed.len() {
@@ -183,7 +190,8 @@ fn label(centres: &Centres, feed: Feed, labels: &mut [u32], measured: bool) -> R
 
 /// The mean of the columns' variances.
 fn mean_variance(feed: Feed, width: usize) -> Result<f64> {
-    let (centroid, mut middle) = (Centroid::of(feed, width)?, Centres::zeros(1, width)?);
+    let centroid = Centroid::of(feed, width)?;
+    let mut middle = Centres::zeros(1, width)?;
     middle.place(0, crate::data::rows::Row::Dense64(&centroid.mean));
     Ok(label(&middle, feed, &mut vec![0; feed.len()], true)? / centroid.weight / width as f64)
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::frame::Frame;
-use super::screen::{Screen, assign_short};
+use super::prefilter::{Prefilter, assign_short};
 use crate::base::linalg::dot;
 use crate::base::memory;
 use crate::base::simd::vectors::f64x8;
@@ -18,7 +18,7 @@ use crate::{Result, dispatch};
 
 /// A scale below this is multiplied into its centre.
 const LEAST_SCALE: f64 = 1e-9;
-/// Fewer dense rows do not repay the making of a [`Screen`] or [`Frame`].
+/// Fewer dense rows do not repay the making of a [`Prefilter`] or [`Frame`].
 const MANY_ROWS: usize = 6;
 /// A sparse row meets this many groups of eight centres in one pass.
 const GROUPS_AT_ONCE: usize = 4;
@@ -37,15 +37,16 @@ pub struct Centres {
     #[serde(skip)]
     by_feature: OnceLock<Table<[f64; 8]>>,
     #[serde(skip)]
-    screen: OnceLock<Screen>,
+    prefilter: OnceLock<Prefilter>,
     #[serde(skip)]
     frame: OnceLock<Frame>,
 }
 
 impl Clone for Centres {
     fn clone(&self) -> Self {
-        let (scales, norms, weights) =
-            (self.scales.clone(), self.norms.clone(), self.weights.clone());
+        let scales = self.scales.clone();
+        let norms = self.norms.clone();
+        let weights = self.weights.clone();
         Self { scales, norms, weights, ..Self::around(self.unscaled.clone(), self.width) }
     }
 }
@@ -64,7 +65,7 @@ impl Centres {
             norms: vec![0.0; count],
             weights: vec![0.0; count],
             by_feature: OnceLock::new(),
-            screen: OnceLock::new(),
+            prefilter: OnceLock::new(),
             frame: OnceLock::new(),
         }
     }
@@ -90,7 +91,9 @@ impl Centres {
     pub fn prepare_for(&self, rows: Rows) -> Result<()> {
         let is_ready = match rows {
             Rows::Sparse32(_) | Rows::Sparse64(_) => self.by_feature.get().is_some(),
-            _ => !is_dense_run(rows) || self.screen.get().is_some() || self.frame.get().is_some(),
+            _ => {
+                !is_dense_run(rows) || self.prefilter.get().is_some() || self.frame.get().is_some()
+            }
         };
         if is_ready { Ok(()) } else { self.require_copies() }
     }
@@ -123,8 +126,8 @@ impl Centres {
 
     /// Changes a whole centre, whose scale becomes 1.
     fn rewrite(&mut self, centre: usize, change: impl FnOnce(&mut [f64])) {
-        let (groups, values) =
-            (self.count().div_ceil(8), &mut self.unscaled[centre * self.width..][..self.width]);
+        let groups = self.count().div_ceil(8);
+        let values = &mut self.unscaled[centre * self.width..][..self.width];
         change(values);
         self.norms[centre] = squared_norm(values);
         self.scales[centre] = 1.0;
@@ -132,7 +135,7 @@ impl Centres {
             let column = by_feature[centre / 8..].iter_mut().step_by(groups);
             column.zip(values).for_each(|(group, value)| group[centre % 8] = *value);
         }
-        (self.screen, self.frame) = Default::default();
+        (self.prefilter, self.frame) = Default::default();
     }
 
     /// Moves each row's centre to the mean of all that it has taken.
@@ -147,9 +150,10 @@ impl Centres {
 
     /// [`Self::absorb`] for one row.
     pub fn absorb_one(&mut self, row: Row, weight: f64, centre: usize) {
-        self.screen.take();
+        self.prefilter.take();
         self.frame.take();
-        let (factor, groups) = (self.admit(centre, weight), self.count().div_ceil(8));
+        let factor = self.admit(centre, weight);
+        let groups = self.count().div_ceil(8);
         let values = &mut self.unscaled[centre * self.width..][..self.width];
         if matches!(row, Row::Dense32(_) | Row::Dense64(_)) {
             self.by_feature.take();
@@ -159,9 +163,11 @@ impl Centres {
             });
             return;
         }
-        let (mut by_feature, mut growth) = (self.by_feature.get_mut().map(|t| &mut **t), 0.0);
+        let mut by_feature = self.by_feature.get_mut().map(|t| &mut **t);
+        let mut growth = 0.0;
         row.for_each(|column, x| {
-            let (old, new) = (values[column], values[column] + factor * x);
+            let old = values[column];
+            let new = values[column] + factor * x;
             growth += (new - old) * (new + old);
             values[column] = new;
             if let Some(by_feature) = &mut by_feature {
@@ -171,14 +177,15 @@ impl Centres {
         self.norms[centre] += growth;
     }
 
-    /// Shrinks a centre to make room for a row. Returns the row's factor in `unscaled`.
+    /// Shrinks a centre before a row is added. Returns the row's factor in `unscaled`.
     #[inline(always)]
     fn admit(&mut self, centre: usize, weight: f64) -> f64 {
         if weight == 0.0 {
             return 0.0;
         }
         let old = self.weights[centre];
-        let (total, scale) = (old + weight, self.scales[centre]);
+        let total = old + weight;
+        let scale = self.scales[centre];
         self.weights[centre] = total;
         self.scales[centre] = scale * (old / total);
         if self.scales[centre] < LEAST_SCALE {
@@ -216,9 +223,11 @@ impl Centres {
                 }
             }
             sparse => {
-                let (by_feature, groups) = (self.by_feature(), count.div_ceil(8));
+                let by_feature = self.by_feature();
+                let groups = count.div_ceil(8);
                 for first in (0..groups).step_by(GROUPS_AT_ONCE) {
-                    let (mut norm, mut dots) = (0.0, [f64x8::splat(simd, 0.0); GROUPS_AT_ONCE]);
+                    let mut norm = 0.0;
+                    let mut dots = [f64x8::splat(simd, 0.0); GROUPS_AT_ONCE];
                     let len = GROUPS_AT_ONCE.min(groups - first);
                     sparse.for_each(
                         #[inline(always)]
@@ -252,7 +261,8 @@ impl Centres {
         else {
             return;
         };
-        let (by_feature, groups) = (self.by_feature(), self.count().div_ceil(8));
+        let by_feature = self.by_feature();
+        let groups = self.count().div_ceil(8);
         let columns = indices.iter().map(|&column| column as usize);
         if let Some(centre) = centre {
             let values = self.row(centre);
@@ -316,8 +326,8 @@ impl Centres {
                     assign_short(self, rows, labels, distances)
                 }
                 _ => self
-                    .screen
-                    .get_or_init(|| Screen::new(self))
+                    .prefilter
+                    .get_or_init(|| Prefilter::new(self))
                     .assign(self, rows, labels, distances),
             };
         }
@@ -343,7 +353,8 @@ pub fn squared_norm(values: &[f64]) -> f64 {
 /// `|row - scale · centre|²`.
 #[inline(always)]
 pub fn squared_distance<S: Simd, T: Real>(simd: S, row: &[T], scale: f64, centre: &[f64]) -> f64 {
-    let ((xs, x_rest), (cs, c_rest)) = (row.as_chunks::<8>(), centre.as_chunks::<8>());
+    let (xs, x_rest) = row.as_chunks::<8>();
+    let (cs, c_rest) = centre.as_chunks::<8>();
     let mut sums = [f64x8::splat(simd, 0.0); 2];
     for (x, c) in xs.iter().zip(cs) {
         let x = f64x8::from_fn(

@@ -19,8 +19,10 @@ pub struct Frame {
 
 impl Frame {
     pub fn new(centres: &Centres) -> Self {
-        let (width, mut all) = (centres.width(), centres.to_vec());
-        let (total, mut origin) = (centres.weights.iter().sum::<f64>(), vec![0.0; width]);
+        let width = centres.width();
+        let mut all = centres.to_vec();
+        let total = centres.weights.iter().sum::<f64>();
+        let mut origin = vec![0.0; width];
         dispatch!(simd => {
             for (centre, weight) in all.chunks_exact(width).zip(&centres.weights) {
                 let share = if total > 0.0 { weight / total } else { 1.0 / centres.count() as f64 };
@@ -35,12 +37,14 @@ impl Frame {
 
     /// Writes the squared distance from each row to each centre.
     pub fn distances(&self, centres: &Centres, rows: Rows, out: &mut [f64]) {
-        let (width, mut centred) = (centres.width(), Vec::new());
+        let width = centres.width();
+        let mut centred = Vec::new();
         push_centred(rows, &self.origin, &mut centred);
         linalg::multiply(view(&centred, width), view(&self.centres, width).transpose(), out);
         let pairs = centred.chunks_exact(width).zip(out.chunks_exact_mut(centres.count()));
         dispatch!(simd => for (row, out) in pairs {
-            let (norm, mut doubtful) = (simd::dot(simd, row, row), false);
+            let norm = simd::dot(simd, row, row);
+            let mut doubtful = false;
             for (out, centre_norm) in out.iter_mut().zip(&self.norms) {
                 *out = norm + centre_norm - 2.0 * *out;
                 doubtful |= *out < 1e-4 * norm;

@@ -3,7 +3,7 @@
 mod batches;
 mod centres;
 mod frame;
-mod screen;
+mod prefilter;
 mod seeding;
 mod settings;
 
@@ -57,7 +57,8 @@ impl KMeans {
 
 impl KMeans {
     fn step_example(&mut self, example: Example, before: &mut [f64]) -> Result<()> {
-        let (centres, count) = (&mut self.centres, self.settings.n_clusters);
+        let centres = &mut self.centres;
+        let count = self.settings.n_clusters;
         if !self.seeded {
             // Ties go to the lowest centre, so the copies stay idle until a row founds them.
             (0..count).for_each(|centre| centres.place(centre, example.row));
@@ -71,7 +72,8 @@ impl KMeans {
             // The count waits until every centre has had a row.
             self.founding_rows -= usize::from(!centres.weights.contains(&0.0));
             let probe = self.steps as usize % count;
-            centre = seeding::make_room(centres, nearest, example.weight, probe).unwrap_or(centre);
+            centre =
+                seeding::free_centre(centres, nearest, example.weight, probe).unwrap_or(centre);
         }
         centres.absorb_one(example.row, example.weight, centre);
         self.steps += 1;
@@ -146,7 +148,7 @@ impl Retuning for KMeans {
     fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
         let keeps_count = |new: &&KMeansSettings| new.n_clusters == self.centres.count();
         let new = settings.downcast::<KMeansSettings>().filter(keeps_count);
-        Ok(new.map(|new| self.settings = new.kept()).is_some())
+        Ok(new.map(|new| self.settings = new.without_init()).is_some())
     }
 }
 

@@ -30,7 +30,8 @@ pub fn at_random(centres: &mut Centres, sample: Batch, random: &mut Random) {
 /// Greedy k-means++ (Arthur and Vassilvitskii 2007): each centre is the best of a few rows, drawn
 /// in proportion to their squared distance from the centres so far.
 pub fn spread_out(centres: &mut Centres, sample: Batch, random: &mut Random) {
-    let (len, mut spare) = (sample.rows.len(), vec![0.0; centres.width()]);
+    let len = sample.rows.len();
+    let mut buffer = vec![0.0; centres.width()];
     let mut closest = vec![f64::INFINITY; len];
     let (mut trial, mut best) = (closest.clone(), closest.clone());
     let mut totals = running_totals((0..len).map(|row| sample.weight(row)));
@@ -39,7 +40,7 @@ pub fn spread_out(centres: &mut Centres, sample: Batch, random: &mut Random) {
         let mut leader = (0, f64::INFINITY);
         for _ in 0..if centre == 0 { 1 } else { trials } {
             let candidate = random.weighted(&totals);
-            distances_from(candidate, sample.rows, &mut spare, &mut trial);
+            distances_from(candidate, sample.rows, &mut buffer, &mut trial);
             let mut potential = 0.0;
             for (row, (distance, closest)) in trial.iter_mut().zip(&closest).enumerate() {
                 *distance = distance.min(*closest);
@@ -58,7 +59,8 @@ pub fn spread_out(centres: &mut Centres, sample: Batch, random: &mut Random) {
 
 /// The squared distance of each row of a sample from one of them. `zeros` is left as it was.
 fn distances_from(candidate: usize, rows: Rows, zeros: &mut [f64], out: &mut [f64]) {
-    let (point, mut norm) = (rows.row(candidate), 0.0);
+    let point = rows.row(candidate);
+    let mut norm = 0.0;
     add_row(1.0, point, zeros);
     point.for_each(|_, x| norm += x * x);
     dispatch!(simd => for (index, out) in out.iter_mut().enumerate() {
@@ -79,7 +81,7 @@ fn distances_from(candidate: usize, rows: Rows, zeros: &mut [f64], out: &mut [f6
 /// `distance` from centre `nearest`, if that adds less to the inertia than joining it would.
 ///
 /// The freed centre is an unused one, or else `probe` after it is joined to its own neighbour.
-pub fn make_room(
+pub fn free_centre(
     centres: &mut Centres,
     (nearest, distance): (usize, f64),
     weight: f64,
@@ -92,7 +94,8 @@ pub fn make_room(
     if let Some(unused) = centres.weights.iter().position(|&weight| weight == 0.0) {
         return Some(unused);
     }
-    let (point, mut gaps) = (centres.centre(probe).collect::<Vec<_>>(), centres.weights.clone());
+    let point = centres.centre(probe).collect::<Vec<_>>();
+    let mut gaps = centres.weights.clone();
     centres.distances(Row::Dense64(&point), &mut gaps);
     let weights = &centres.weights;
     let cost = |other: usize| added_inertia(weights[probe], weights[other], gaps[other]);
@@ -102,10 +105,10 @@ pub fn make_room(
         return None;
     }
     // The heavier of the two keeps its number.
-    let (kept, freed) =
+    let (survivor, freed) =
         if weights[probe] > weights[neighbour] { (probe, neighbour) } else { (neighbour, probe) };
     let point: Vec<f64> = centres.centre(freed).collect();
-    centres.absorb_one(Row::Dense64(&point), centres.weights[freed], kept);
+    centres.absorb_one(Row::Dense64(&point), centres.weights[freed], survivor);
     centres.weights[freed] = 0.0;
     Some(freed)
 }

@@ -90,7 +90,7 @@ impl KMeansSettings {
     }
 
     /// These settings for a learner to keep: given centres are in its state already.
-    pub fn kept(&self) -> Self {
+    pub fn without_init(&self) -> Self {
         Self { init: Init::Drawn(self.seeding()), ..*self }
     }
 }
@@ -127,7 +127,8 @@ impl Settings for KMeansSettings {
     }
 
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
-        let (count, width) = (self.n_clusters, shape.width);
+        let count = self.n_clusters;
+        let width = shape.width;
         let mut centres = Centres::zeros(count, width)?;
         if let Init::Given(rows) = &self.init {
             if rows.shape() != (count, width) {
@@ -141,8 +142,8 @@ impl Settings for KMeansSettings {
                 centres.place(centre, Row::Dense64(row));
             }
         }
-        let (seeded, seed) =
-            (matches!(self.init, Init::Given(_)), self.random_state.unwrap_or(seed));
-        Ok(Box::new(KMeans { seeded, ..KMeans::new(self.kept(), centres, seed) }))
+        let seeded = matches!(self.init, Init::Given(_));
+        let seed = self.random_state.unwrap_or(seed);
+        Ok(Box::new(KMeans { seeded, ..KMeans::new(self.without_init(), centres, seed) }))
     }
 }

@@ -118,7 +118,8 @@ impl Categories {
         for (own, out) in self.counts.chunks_exact(columns.len()).zip(out) {
             let mut likelihood = LogProduct::ONE;
             for ((&column, &size), counts) in columns.iter().zip(&self.sizes).zip(own) {
-                let (value, size) = (row[column], f64::from(size));
+                let value = row[column];
+                let size = f64::from(size);
                 if value >= 0.0 && value < size {
                     let count = counts.of(value as u32);
                     likelihood.times((count + alpha) / (counts.total + alpha * size));

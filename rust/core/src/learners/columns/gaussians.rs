@@ -58,8 +58,8 @@ impl Gaussians {
     }
 
     pub fn normal(&self, class: usize, column: usize) -> Normal {
-        let (moments, lane) =
-            (&self.moments[(class + 1) * self.vectors + column / LANES], column % LANES);
+        let moments = &self.moments[(class + 1) * self.vectors + column / LANES];
+        let lane = column % LANES;
         Normal {
             weight: moments.weight[lane],
             mean: moments.mean[lane],
@@ -89,7 +89,8 @@ impl Gaussians {
         let vectors = self.vectors;
         let (overall, classes) = self.moments.split_at_mut(vectors);
         let own = &mut classes[class * vectors..][..vectors];
-        let (row, numbers_only) = (&row[..vectors], &numbers_only[..vectors]);
+        let row = &row[..vectors];
+        let numbers_only = &numbers_only[..vectors];
         let (weight, mut widest) = (f64x8::splat(simd, weight), f64x8::splat(simd, 0.0));
         for at in 0..vectors {
             let x = f64x8::load_array_ref(simd, &row[at])
@@ -124,16 +125,19 @@ impl Gaussians {
         let first_lane =
             f64x8::load_array(simd, [1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]).simd_gt(0.0);
         for (class, out) in out.iter_mut().enumerate() {
-            let (own, prior) = (&classes[class * vectors..][..vectors], prior(class));
+            let own = &classes[class * vectors..][..vectors];
+            let prior = prior(class);
             // Both are of the squared density, so that they need no root.
             let squared_prior = f64x8::splat(simd, prior).max(LEAST_PRIOR);
             let mut factor = first_lane.select(squared_prior * squared_prior, one);
-            let (mut exponent, mut room) = (zero, VECTORS_PER_LOGARITHM);
+            let mut exponent = zero;
+            let mut factors_left = VECTORS_PER_LOGARITHM;
             for at in 0..vectors {
-                if room == 0 {
-                    (exponent, factor, room) = (exponent - ln(factor), one, VECTORS_PER_LOGARITHM);
+                if factors_left == 0 {
+                    (exponent, factor, factors_left) =
+                        (exponent - ln(factor), one, VECTORS_PER_LOGARITHM);
                 }
-                room -= 1;
+                factors_left -= 1;
                 let x = f64x8::load_array_ref(simd, &row[at]);
                 let spread = f64x8::load_array_ref(simd, &overall[at].variance);
                 let floor = spread.mul_add(fraction, constant);

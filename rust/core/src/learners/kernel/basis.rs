@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::centers::{Centers, Room};
+use super::centers::{Centers, Scratch};
 use super::function::Kernel;
 use crate::base::linalg::{SMALLEST_PIVOT, Triangle, dot};
 use crate::base::memory;
@@ -27,7 +27,8 @@ pub struct Basis {
 impl Basis {
     /// No centres yet.
     pub fn new(kernel: Kernel, width: usize) -> Result<Self> {
-        let (centers, gram) = (Centers::new(width)?, Triangle::new(0, 0, 1.0)?);
+        let centers = Centers::new(width)?;
+        let gram = Triangle::new(0, 0, 1.0)?;
         Ok(Self { kernel, centers, gram, scales: Vec::new() })
     }
 
@@ -42,8 +43,8 @@ impl Basis {
     }
 
     /// The coordinates of each row, padded with zeros to the pitch of the centres.
-    pub fn coordinates<'a>(&self, rows: Rows, room: &'a mut Room) -> &'a [f64] {
-        self.coordinates_from(self.kernel.between(rows, &self.centers, room))
+    pub fn coordinates<'a>(&self, rows: Rows, scratch: &'a mut Scratch) -> &'a [f64] {
+        self.coordinates_from(self.kernel.between(rows, &self.centers, scratch))
     }
 
     /// [`Self::coordinates`] in place of the kernel's values between the rows and the centres.
@@ -52,7 +53,8 @@ impl Basis {
         self.gram.forward_each(values.as_chunks_mut().0, pitch / LANES);
         let (scales, rest) = self.scales.as_chunks();
         dispatch!(simd => {
-            let (zero, rest) = (f64x8::splat(simd, 0.0), padded(simd, rest, 0.0));
+            let zero = f64x8::splat(simd, 0.0);
+            let rest = padded(simd, rest, 0.0);
             for row in values.as_chunks_mut().0.chunks_exact_mut(pitch / LANES) {
                 for (index, group) in row.iter_mut().enumerate() {
                     let scales = match scales.get(index) {

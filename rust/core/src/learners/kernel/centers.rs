@@ -35,14 +35,14 @@ pub struct Centers<T: Real = f64> {
     values: Table<T>,
 }
 
-/// Reused room for the sums of some rows.
+/// Reused buffers for the sums of some rows.
 #[derive(Clone, Default)]
-pub struct Room<T = f64> {
+pub struct Scratch<T = f64> {
     dense: Vec<T>,
     sums: Vec<T>,
 }
 
-impl<T: Real> Room<T> {
+impl<T: Real> Scratch<T> {
     /// Its first `len` sums.
     #[inline]
     pub fn sums(&mut self, len: usize) -> &mut [T] {
@@ -50,13 +50,13 @@ impl<T: Real> Room<T> {
     }
 }
 
-/// `len` values of `room` that start on a cache line, so that no vector straddles two.
+/// `len` values of `scratch` that start on a cache line, so that no vector straddles two.
 #[inline]
-fn aligned<T: Real>(room: &mut Vec<T>, len: usize) -> &mut [T] {
+fn aligned<T: Real>(scratch: &mut Vec<T>, len: usize) -> &mut [T] {
     let slack = 64 / size_of::<T>();
-    room.resize(len + slack, T::default());
-    let start = room.as_ptr().align_offset(64).min(slack);
-    &mut room[start..][..len]
+    scratch.resize(len + slack, T::default());
+    let start = scratch.as_ptr().align_offset(64).min(slack);
+    &mut scratch[start..][..len]
 }
 
 /// Splits `rows` into runs that suit [`Centers::sums`].
@@ -149,11 +149,11 @@ impl<T: Real> Centers<T> {
     }
 
     /// [`Self::pitch`] sums for each row. A row's sums do not depend on the rows beside it.
-    pub fn sums<'a>(&self, sum: Sum, rows: Rows, room: &'a mut Room<T>) -> &'a mut [T] {
+    pub fn sums<'a>(&self, sum: Sum, rows: Rows, scratch: &'a mut Scratch<T>) -> &'a mut [T] {
         if sum == Sum::Products {
-            return self.products(rows, room);
+            return self.products(rows, scratch);
         }
-        let (dense, out) = self.prepare(rows, room);
+        let (dense, out) = self.prepare(rows, scratch);
         dispatch!(simd => match sum {
             Sum::SquaredGaps => self.sweep(simd, dense, out, #[inline(always)] |c, x, sum| {
                 (c - x).mul_add(c - x, sum)
@@ -164,13 +164,13 @@ impl<T: Real> Centers<T> {
     }
 
     /// [`Self::sums`] of products, which skip the zeros of sparse rows.
-    pub fn products<'a>(&self, rows: Rows, room: &'a mut Room<T>) -> &'a mut [T] {
+    pub fn products<'a>(&self, rows: Rows, scratch: &'a mut Scratch<T>) -> &'a mut [T] {
         if matches!(rows, Rows::Dense32(_) | Rows::Dense64(_)) {
-            let (dense, out) = self.prepare(rows, room);
+            let (dense, out) = self.prepare(rows, scratch);
             dispatch!(simd => self.sweep(simd, dense, out, #[inline(always)] |c, x, sum| c.mul_add(x, sum)));
             return out;
         }
-        let sums = room.sums(rows.len() * self.pitch());
+        let sums = scratch.sums(rows.len() * self.pitch());
         sums.fill(T::default());
         let groups = self.values.chunks_exact(Self::GROUP * self.width);
         dispatch!(simd => for (index, out) in sums.chunks_exact_mut(self.pitch()).enumerate() {
@@ -183,22 +183,31 @@ impl<T: Real> Centers<T> {
         sums
     }
 
-    /// The rows as dense values, and room for their sums.
+    /// The rows as dense values, and a buffer for their sums.
     #[inline]
-    fn prepare<'a: 'b, 'b>(&self, rows: Rows<'b>, room: &'a mut Room<T>) -> (&'b [T], &'a mut [T]) {
-        let dense = rows.to_dense(self.width, &mut room.dense).values;
-        (dense, aligned(&mut room.sums, rows.len() * self.pitch()))
+    fn prepare<'a: 'b, 'b>(
+        &self,
+        rows: Rows<'b>,
+        scratch: &'a mut Scratch<T>,
+    ) -> (&'b [T], &'a mut [T]) {
+        let dense = rows.to_dense(self.width, &mut scratch.dense).values;
+        (dense, aligned(&mut scratch.sums, rows.len() * self.pitch()))
     }
 
     #[inline(always)]
     fn sweep<S: Simd>(&self, simd: S, rows: &[T], out: &mut [T], term: impl Term<T::Native<S>>) {
-        let (width, pitch, values) = (self.width, self.pitch(), &*self.values);
-        let (rows, len) = (Dense { values: rows, width }, out.len() / pitch);
+        let width = self.width;
+        let pitch = self.pitch();
+        let values = &*self.values;
+        let rows = Dense { values: rows, width };
+        let len = out.len() / pitch;
         let vectors = if len == 1 || has_wide_tiles::<S>() { 4 } else { 2 };
-        let (mut first, step) = (0, vectors * T::Native::<S>::LEN);
+        let mut first = 0;
+        let step = vectors * T::Native::<S>::LEN;
         while first < self.len && len > 0 {
             let skip = first % Self::GROUP;
-            let (points, out) = (&values[(first - skip) * width..], &mut out[first..]);
+            let points = &values[(first - skip) * width..];
+            let out = &mut out[first..];
             let mut strip =
                 Strip { points, stride: Self::GROUP, skip, width, rows, len, out, pitch };
             // The next group, or the first for the next rows. A chunk's tiles fetch all of it.

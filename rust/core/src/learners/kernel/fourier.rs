@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::centers::{self, Centers, Room};
+use super::centers::{self, Centers, Scratch};
 use super::function::{KernelName, KernelSettings};
 use crate::base::memory;
 use crate::base::random::Random;
@@ -56,10 +56,12 @@ impl Settings for FourierSettings {
     }
 
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
-        let (count, gamma) = (self.n_components as usize, self.gamma(shape.inputs)?);
+        let count = self.n_components as usize;
+        let gamma = self.gamma(shape.inputs)?;
         centers::check_fits("n_components", count, shape.width + 1)?;
         let mut random = Random::new(self.random_state.unwrap_or(seed), 0);
-        let (mut frequencies, mut phases) = (Centers::new(shape.width)?, Vec::new());
+        let mut frequencies = Centers::new(shape.width)?;
+        let mut phases = Vec::new();
         let mut frequency = vec![0.0; shape.width];
         for index in 0..count {
             // The kernels' spectra are a normal and a Cauchy distribution.
@@ -98,16 +100,18 @@ struct Waves<T: Real> {
 impl<T: Real> Waves<T> {
     fn new(frequencies: Centers<T>, phases: impl IntoIterator<Item = f64>) -> Self {
         let mut padded = Table::of_len(frequencies.pitch());
-        padded.iter_mut().zip(phases).for_each(|(slot, phase)| *slot = T::of(phase));
+        padded.iter_mut().zip(phases).for_each(|(out, phase)| *out = T::of(phase));
         Self { frequencies, phases: padded }
     }
 
     fn transform(&self, rows: Rows, out: &mut [T]) {
-        let (count, phases, mut room) = (self.frequencies.len(), &*self.phases, Room::default());
+        let count = self.frequencies.len();
+        let phases = &*self.phases;
+        let mut scratch = Scratch::default();
         let amplitude = (2.0 / count as f64).sqrt();
         let series = SINE.map(|term| T::of(amplitude * term));
         for (range, rows) in centers::chunks(rows) {
-            let angles = self.frequencies.products(rows, &mut room).chunks_exact(phases.len());
+            let angles = self.frequencies.products(rows, &mut scratch).chunks_exact(phases.len());
             let outs = out[range.start * count..].chunks_exact_mut(count);
             dispatch!(simd => for (angles, out) in angles.zip(outs) {
                 write_cosines(simd, angles, phases, series, out);
@@ -200,15 +204,16 @@ fn write_cosines<S: Simd, T: Real>(
 ) {
     let lanes = T::Native::<S>::LEN;
     let series = &series[..if size_of::<T>() == 4 { 6 } else { SINE.len() }];
-    let (mut whole, mut last) = (out.chunks_exact_mut(lanes), None);
+    let mut whole = out.chunks_exact_mut(lanes);
+    let mut last = None;
     for (angles, phases) in angles.chunks_exact(lanes).zip(phases.chunks_exact(lanes)) {
         let phases = T::Native::<S>::from_slice(simd, phases);
         let turns = T::Native::<S>::from_slice(simd, angles).mul_add(T::of(1.0 / TAU), phases);
         // The limit also replaces the NaN of an angle that overflowed.
         let from_peak = (turns - turns.round_ties_even()).abs().min_precise(T::of(0.5));
         let to_zero = -from_peak + T::of(0.25);
-        let (square, mut sum) =
-            (to_zero * to_zero, T::Native::<S>::splat(simd, series[series.len() - 1]));
+        let square = to_zero * to_zero;
+        let mut sum = T::Native::<S>::splat(simd, series[series.len() - 1]);
         for &term in series[..series.len() - 1].iter().rev() {
             sum = sum.mul_add(square, term);
         }

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::centers::{Centers, Room, Sum};
+use super::centers::{Centers, Scratch, Sum};
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{self, Select, Simd, SimdBase};
 use crate::data::rows::Rows;
 use crate::learn::settings::{POSITIVE, require, require_moderate};
 use crate::{Result, dispatch};
 
-/// A polynomial kernel saturates here, which leaves room for its products.
+/// A polynomial kernel saturates here, so that its products stay finite.
 const LARGEST_VALUE: f64 = 1e80;
 /// Below `e` to this power a kernel is zero, because subnormal products are slow.
 const SMALLEST_EXPONENT: f64 = -200.0;
@@ -52,7 +52,8 @@ impl KernelSettings {
     /// The kernel for rows of so many `inputs`, if the parameters are in range.
     pub fn build(&self, inputs: usize) -> Result<Kernel> {
         let gamma = self.gamma.unwrap_or(1.0 / inputs as f64);
-        let (degree, coef0) = (self.degree.unwrap_or(3.0), self.coef0.unwrap_or(1.0));
+        let degree = self.degree.unwrap_or(3.0);
+        let coef0 = self.coef0.unwrap_or(1.0);
         require("gamma", gamma, POSITIVE)?;
         require_moderate("gamma", gamma)?;
         // Other values do not give an inner product.
@@ -100,14 +101,19 @@ impl Kernel {
 
     /// The kernel between each row and each centre, in rows of [`Centers::pitch`] finite values.
     #[inline]
-    pub fn between<'a>(&self, rows: Rows, centers: &Centers, room: &'a mut Room) -> &'a mut [f64] {
+    pub fn between<'a>(
+        &self,
+        rows: Rows,
+        centers: &Centers,
+        scratch: &'a mut Scratch,
+    ) -> &'a mut [f64] {
         let sum = match self.name {
-            KernelName::Linear => return centers.sums(Sum::Products, rows, room),
+            KernelName::Linear => return centers.sums(Sum::Products, rows, scratch),
             KernelName::Polynomial => Sum::Products,
             KernelName::Rbf => Sum::SquaredGaps,
             KernelName::Laplacian => Sum::AbsoluteGaps,
         };
-        let values = centers.sums(sum, rows, room);
+        let values = centers.sums(sum, rows, scratch);
         // What lies past the last centre is finite either way.
         let used = centers.len().next_multiple_of(simd::LANES);
         dispatch!(simd => for row in values.chunks_exact_mut(centers.pitch()) {
@@ -122,7 +128,8 @@ impl Kernel {
     #[inline(always)]
     fn of_sums<S: Simd>(&self, simd: S, sums: f64x8<S>) -> f64x8<S> {
         if self.name == KernelName::Polynomial {
-            let (base, mut power) = (sums * self.gamma + self.coef0, f64x8::splat(simd, 1.0));
+            let base = sums * self.gamma + self.coef0;
+            let mut power = f64x8::splat(simd, 1.0);
             for bit in (0..=self.degree.ilog2()).rev() {
                 power *= if self.degree >> bit & 1 == 1 { power * base } else { power };
             }

@@ -90,7 +90,7 @@ impl Settings for KernelRlsSettings {
             filter: Filter::new(problem, self.alpha, self.forgetting, None)?,
             expansions: OnceLock::new(),
             recent: Recent::default(),
-            spare: Default::default(),
+            buffer: Default::default(),
         }))
     }
 }
@@ -106,7 +106,7 @@ struct KernelRls {
     #[serde(skip)]
     recent: Recent,
     #[serde(skip)]
-    spare: [Vec<f64>; 2],
+    buffer: [Vec<f64>; 2],
 }
 
 impl KernelRls {
@@ -127,8 +127,9 @@ impl Learner for KernelRls {
 
     fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         self.expansions.take();
-        let (len, columns) = (batch.rows.len(), before.len() / batch.rows.len().max(1));
-        let [dense, joined] = &mut self.spare;
+        let len = batch.rows.len();
+        let columns = before.len() / batch.rows.len().max(1);
+        let [dense, joined] = &mut self.buffer;
         let (mut start, mut last_center) = (0, 0);
         while start < len {
             // A new centre spoils the coordinates of later rows, so look only as far ahead as back.
@@ -137,11 +138,11 @@ impl Learner for KernelRls {
             let Basis { kernel, centers, .. } = &self.basis;
             let values = self.recent.between(kernel, batch.rows.slice(rows.clone()), centers);
             let values = self.basis.coordinates_from(values);
-            let has_room = Some(self.basis.len() as i64) != self.settings.budget;
+            let can_grow = Some(self.basis.len() as i64) != self.settings.budget;
             let nu = if self.basis.len() == 0 { 0.0 } else { self.settings.nu };
             let candidates = rows.clone().zip(values.chunks_exact(pitch));
             let mut center = None;
-            for (index, coordinates) in candidates.take_while(|_| has_room) {
+            for (index, coordinates) in candidates.take_while(|_| can_grow) {
                 let x = batch.rows.row(index).to_dense(self.basis.centers.width(), dense);
                 if let Some(own) =
                     self.basis.offer(x, coordinates, |whole| nu.max(LEAST_NOVELTY * whole))?

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::basis::Basis;
-use super::centers::{self, Centers, Room};
+use super::centers::{self, Centers, Scratch};
 use super::function::{KernelName, kernel_of};
 use super::recent::Recent;
 use crate::base::simd;
@@ -35,7 +35,8 @@ struct NystroemSettings {
 
 impl Default for NystroemSettings {
     fn default() -> Self {
-        let (kernel, n_components) = (KernelName::Rbf, 100);
+        let kernel = KernelName::Rbf;
+        let n_components = 100;
         Self { kernel, gamma: None, degree: None, coef0: None, n_components, random_state: None }
     }
 }
@@ -84,8 +85,10 @@ impl Nystroem {
 
     /// The first rows that have weight, as many as there are components, and their numbers.
     fn sample(&self, data: &Dataset) -> Result<(Centers, Vec<i64>)> {
-        let (mut sample, mut numbers) = (Centers::new(data.matrix.width())?, Vec::new());
-        let (mut block, mut dense) = (DatasetBlock::default(), Vec::new());
+        let mut sample = Centers::new(data.matrix.width())?;
+        let mut numbers = Vec::new();
+        let mut block = DatasetBlock::default();
+        let mut dense = Vec::new();
         for rows in data.matrix.blocks(0..data.matrix.len()) {
             let batch = data.block(rows.clone(), &mut block)?;
             let chosen = (0..rows.len()).filter(|&index| batch.weight(index) > 0.0);
@@ -108,10 +111,14 @@ impl Learner for Nystroem {
     }
 
     fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
-        let (len, columns) = (batch.rows.len(), before.len() / batch.rows.len().max(1));
-        let (mut room, mut dense, mut index) = (Room::default(), Vec::new(), 0);
+        let len = batch.rows.len();
+        let columns = before.len() / batch.rows.len().max(1);
+        let mut scratch = Scratch::default();
+        let mut dense = Vec::new();
+        let mut index = 0;
         while index < len && self.basis.len() < self.count() {
-            let coordinates = self.basis.coordinates(batch.rows.slice(index..index + 1), &mut room);
+            let coordinates =
+                self.basis.coordinates(batch.rows.slice(index..index + 1), &mut scratch);
             write_padded(coordinates, &mut before[index * columns..][..columns]);
             let x = batch.rows.row(index).to_dense(self.basis.centers.width(), &mut dense);
             if self.basis.offer(x, coordinates, |whole| STREAM_NOVELTY * whole)?.is_some() {
@@ -120,7 +127,8 @@ impl Learner for Nystroem {
             index += 1;
         }
         if columns > 0 {
-            let (rest, out) = (batch.rows.slice(index..len), &mut before[index * columns..]);
+            let rest = batch.rows.slice(index..len);
+            let out = &mut before[index * columns..];
             self.predict(Output::Transform, rest, out)?;
         }
         self.rows += len as i64;
@@ -129,10 +137,12 @@ impl Learner for Nystroem {
 
     fn predict(&self, _output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         let pitch = self.basis.centers.pitch();
-        self.recent.with_room(rows, false, |room| {
+        self.recent.with_scratch(rows, false, |scratch| {
             for (range, rows) in centers::chunks(rows) {
                 let outs = out[range.start * self.count()..].chunks_exact_mut(self.count());
-                for (row, out) in self.basis.coordinates(rows, room).chunks_exact(pitch).zip(outs) {
+                for (row, out) in
+                    self.basis.coordinates(rows, scratch).chunks_exact(pitch).zip(outs)
+                {
                     write_padded(row, out);
                 }
             }
@@ -171,11 +181,12 @@ impl Retuning for Nystroem {
 impl WholeSetFitting for Nystroem {
     /// Admits the sample in the order of a Cholesky factorisation with pivoting.
     fn learn_whole(&mut self, _call: Call, data: &Dataset) -> Result<()> {
-        let ((sample, numbers), kernel) = (self.sample(data)?, self.basis.kernel);
+        let (sample, numbers) = self.sample(data)?;
+        let kernel = self.basis.kernel;
         let point = |index: usize| sample.point(index).collect::<Vec<_>>();
         let mut outside: Vec<_> = (0..sample.len()).map(|i| kernel.diagonal(&point(i))).collect();
         let least = SAMPLE_NOVELTY * outside.iter().copied().fold(0.0, f64::max);
-        let (mut room, mut other_room) = (Room::default(), Room::default());
+        let (mut scratch, mut other_scratch) = (Scratch::default(), Scratch::default());
         let mut columns: Vec<Vec<f64>> = Vec::new();
         while let Some(next) = (0..sample.len())
             .filter(|&index| outside[index] > least)
@@ -185,10 +196,10 @@ impl WholeSetFitting for Nystroem {
             let x = point(next);
             outside[next] = 0.0;
             let coordinates =
-                Row::Dense64(&x).as_rows(|row| self.basis.coordinates(row, &mut other_room));
+                Row::Dense64(&x).as_rows(|row| self.basis.coordinates(row, &mut other_scratch));
             let Some(own) = self.basis.offer(&x, coordinates, |_| least)? else { continue };
             self.row_numbers.push(numbers[next]);
-            let values = Row::Dense64(&x).as_rows(|row| kernel.between(row, &sample, &mut room));
+            let values = Row::Dense64(&x).as_rows(|row| kernel.between(row, &sample, &mut scratch));
             dispatch!(simd => for (column, coordinate) in columns.iter().zip(coordinates) {
                 simd::axpy(simd, -coordinate, column, values);
             });

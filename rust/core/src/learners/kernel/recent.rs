@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::centers::{self, Centers, Room};
+use super::centers::{self, Centers, Scratch};
 use super::function::Kernel;
 use crate::base::simd;
 use crate::data::rows::Rows;
@@ -14,9 +14,9 @@ pub struct Recent(Mutex<Scored>);
 
 #[derive(Default)]
 struct Scored {
-    /// The row whose values are in `room`; empty if there is none.
+    /// The row whose values are in `scratch`; empty if there is none.
     row: Vec<f64>,
-    room: Room,
+    scratch: Scratch,
 }
 
 impl Clone for Recent {
@@ -29,10 +29,10 @@ impl Recent {
     /// [`Kernel::between`], for rows about to be learned.
     #[inline]
     pub fn between(&mut self, kernel: &Kernel, rows: Rows, centers: &Centers) -> &mut [f64] {
-        let Scored { row, room } = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let known = lone_row(rows).is_some_and(|x| bits(x) == bits(row));
+        let Scored { row, scratch } = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let known = single_row(rows).is_some_and(|x| bits(x) == bits(row));
         row.clear();
-        if known { room.sums(centers.pitch()) } else { kernel.between(rows, centers, room) }
+        if known { scratch.sums(centers.pitch()) } else { kernel.between(rows, centers, scratch) }
     }
 
     /// Writes `intercept + Σ coefficient · k(centre, x)` for each row and each of `columns`.
@@ -45,9 +45,9 @@ impl Recent {
         out: &mut [f64],
     ) {
         let count = columns.len();
-        self.with_room(rows, true, |room| {
+        self.with_scratch(rows, true, |scratch| {
             for (range, rows) in centers::chunks(rows) {
-                let values = kernel.between(rows, centers, room).chunks_exact(centers.pitch());
+                let values = kernel.between(rows, centers, scratch).chunks_exact(centers.pitch());
                 let outs = out[range.start * count..].chunks_exact_mut(count);
                 dispatch!(simd => for (values, out) in values.zip(outs) {
                     for (out, (coefficients, intercept)) in out.iter_mut().zip(columns.clone()) {
@@ -58,20 +58,20 @@ impl Recent {
         });
     }
 
-    /// Lends room for scoring `rows`. If `work` `keeps` their values in it, they are remembered.
+    /// Lends buffers for scoring `rows`. If `work` `keeps` their values there, they are remembered.
     #[inline]
-    pub fn with_room(&self, rows: Rows, keeps: bool, work: impl FnOnce(&mut Room)) {
-        // A thread that finds the room taken does not wait.
-        let (mut own, mut shared) =
-            (Room::default(), lone_row(rows).and_then(|x| Some((x, self.0.try_lock().ok()?))));
+    pub fn with_scratch(&self, rows: Rows, keeps: bool, work: impl FnOnce(&mut Scratch)) {
+        // A thread that finds them taken does not wait.
+        let mut own = Scratch::default();
+        let mut shared = single_row(rows).and_then(|x| Some((x, self.0.try_lock().ok()?)));
         work(shared.as_mut().map_or(&mut own, |(x, scored)| {
             (if keeps { *x } else { &[] }).clone_into(&mut scored.row);
-            &mut scored.room
+            &mut scored.scratch
         }));
     }
 }
 
-fn lone_row(rows: Rows<'_>) -> Option<&[f64]> {
+fn single_row(rows: Rows<'_>) -> Option<&[f64]> {
     match rows {
         Rows::Dense64(rows) if rows.values.len() == rows.width => Some(rows.values),
         _ => None,

@@ -61,7 +61,7 @@ impl Default for KernelSgdSettings {
 
 /// How a row changes the model.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Rule {
+struct NormaRule {
     classifies: bool,
     inputs: usize,
     kernel: Kernel,
@@ -75,7 +75,7 @@ struct Rule {
 }
 
 impl KernelSgdSettings {
-    fn rule(&self, task: Task, inputs: usize) -> Result<Rule> {
+    fn rule(&self, task: Task, inputs: usize) -> Result<NormaRule> {
         use ScheduleName::{Constant, InvScaling, Optimal};
         let classifies = task == Task::Classification;
         let loss =
@@ -92,7 +92,7 @@ impl KernelSgdSettings {
         if !matches!(self.learning_rate, Constant | InvScaling | Optimal) {
             return refuse("learning_rate must be constant, invscaling or optimal");
         }
-        Ok(Rule {
+        Ok(NormaRule {
             classifies,
             inputs,
             kernel,
@@ -153,7 +153,7 @@ struct Column {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct KernelSgd {
-    rule: Rule,
+    rule: NormaRule,
     centers: Centers,
     columns: Vec<Column>,
     rows: u64,
@@ -165,11 +165,11 @@ struct KernelSgd {
     #[serde(skip)]
     recent: Recent,
     #[serde(skip)]
-    spare: [Vec<f64>; 2],
+    buffer: [Vec<f64>; 2],
 }
 
 impl KernelSgd {
-    fn new(rule: Rule, width: usize) -> Result<Self> {
+    fn new(rule: NormaRule, width: usize) -> Result<Self> {
         check_fits("budget", rule.budget.unwrap_or(0), width)?;
         let centers = Centers::new(width)?;
         let columns = vec![Column { coefficients: vec![0.0; centers.pitch()], intercept: 0.0 }];
@@ -181,12 +181,12 @@ impl KernelSgd {
             stored: 0,
             handicaps: Handicaps::default(),
             recent: Recent::default(),
-            spare: Default::default(),
+            buffer: Default::default(),
         })
     }
 }
 
-impl Rule {
+impl NormaRule {
     /// The change in a row's coefficient. `norm` is its squared length, intercept included.
     #[inline]
     fn change(&self, score: f64, target: f64, weight: f64, rate: f64, norm: f64) -> f64 {
@@ -198,7 +198,8 @@ impl Rule {
 
 impl KernelSgd {
     fn step_example(&mut self, example: Example, before: &mut [f64]) -> Result<()> {
-        let (rule, [dense, scores]) = (&self.rule, &mut self.spare);
+        let rule = &self.rule;
+        let [dense, scores] = &mut self.buffer;
         let values =
             example.row.as_rows(|row| self.recent.between(&rule.kernel, row, &self.centers));
         self.rows += 1;
@@ -252,8 +253,8 @@ impl KernelSgd {
         }
         for (column, &change) in self.columns.iter_mut().zip(&*changes) {
             column.coefficients.resize(self.centers.pitch(), 0.0);
-            let kept = if nearest.is_some() { column.coefficients[index] } else { 0.0 };
-            column.coefficients[index] = kept + change;
+            let old = if nearest.is_some() { column.coefficients[index] } else { 0.0 };
+            column.coefficients[index] = old + change;
             column.intercept += f64::from(rule.fit_intercept) * change;
         }
         Ok(())
@@ -328,7 +329,8 @@ impl Retuning for KernelSgd {
     fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
         let classifier = settings.downcast::<ClassifierSettings>().map(|new| new.0);
         let regressor = settings.downcast::<RegressorSettings>().map(|new| new.0);
-        let fits = |new: &Rule| new.kernel == self.rule.kernel && new.budget == self.rule.budget;
+        let fits =
+            |new: &NormaRule| new.kernel == self.rule.kernel && new.budget == self.rule.budget;
         let new = classifier
             .or(regressor)
             .and_then(|new| new.rule(settings.task(), self.rule.inputs).ok())

@@ -75,17 +75,22 @@ impl Filter {
 
     /// Learns the rows in order. Unless it is empty, `before` receives each one's old predictions.
     pub fn learn(&mut self, batch: Batch, before: &mut [f64]) {
-        let (sink, mut spare, decay) = (&mut before.iter_mut(), Vec::new(), self.forgetting);
-        let (ticket, len) =
-            (Ticket { decay, predicted: true, ..Ticket::of(1.0) }, batch.rows.len());
+        let sink = &mut before.iter_mut();
+        let mut buffer = Vec::new();
+        let decay = self.forgetting;
+        let ticket = Ticket { decay, predicted: true, ..Ticket::of(1.0) };
+        let len = batch.rows.len();
         let mut start = 0;
         while start < len {
             // A run of rows ends where the queue is full, the ridge is due or the window slides.
-            let most =
-                if self.window.is_some() { 1 } else { self.problem.room(sink).min(len - start) };
+            let most = if self.window.is_some() {
+                1
+            } else {
+                self.problem.capacity(sink).min(len - start)
+            };
             let (count, due) = self.fade_ridge(most);
             let run = batch.slice(start..start + count);
-            let rows = run.rows.to_dense(self.problem.width(), &mut spare);
+            let rows = run.rows.to_dense(self.problem.width(), &mut buffer);
             let targets = Dense { values: run.targets, width: run.target_len };
             let weights = run.weights.unwrap_or(&const { [1.0; QUEUE_ROWS] }[..count]);
             self.problem.push(rows, targets, weights, ticket, sink);

@@ -99,14 +99,15 @@ impl Learner for Rls {
     }
 
     fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
-        let (problem, mut dense) = (self.filter.problem(), Vec::new());
+        let problem = self.filter.problem();
+        let mut dense = Vec::new();
         let outs = out.chunks_exact_mut(problem.targets()).enumerate();
         if output == Output::Spread {
-            let mut spare = Vec::new();
+            let mut buffer = Vec::new();
             for (index, out) in outs {
                 problem.spread(
                     rows.row(index).to_dense(problem.width(), &mut dense),
-                    &mut spare,
+                    &mut buffer,
                     out,
                 );
             }
@@ -200,7 +201,8 @@ mod tests {
     fn the_factor_gives_the_weights_of_the_covariance_form() {
         let (rows, targets) = stream(60);
         // The ridge is not yet topped up after so few rows.
-        let (lambda, delta) = (0.995, 2.0);
+        let lambda = 0.995;
+        let delta = 2.0;
         let mut w = [0.0; WIDTH];
         let mut p: [[f64; WIDTH]; WIDTH] =
             std::array::from_fn(|i| std::array::from_fn(|j| f64::from(i == j) / delta));

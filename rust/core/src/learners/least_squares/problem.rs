@@ -101,7 +101,7 @@ impl Problem {
     }
 
     /// How many rows the next [`Self::push`] can take: at least one.
-    pub fn room(&mut self, sink: &mut Sink) -> usize {
+    pub fn capacity(&mut self, sink: &mut Sink) -> usize {
         QUEUE_ROWS - self.next_place(sink)
     }
 
@@ -116,8 +116,10 @@ impl Problem {
         sink: &mut Sink,
     ) {
         let first = self.next_place(sink);
-        let (decay, centered) = (ticket.decay, self.centered);
-        let (mut total, steps) = (self.total_weight, &mut [0.0; QUEUE_ROWS][..weights.len()]);
+        let decay = ticket.decay;
+        let centered = self.centered;
+        let mut total = self.total_weight;
+        let steps = &mut [0.0; QUEUE_ROWS][..weights.len()];
         self.queue.tickets.resize(first + weights.len(), ticket);
         for ((joining, step), &weight) in
             self.queue.tickets[first..].iter_mut().zip(&mut *steps).zip(weights)
@@ -145,13 +147,14 @@ impl Problem {
         let places = self.queue.tickets.len() - weights.len()..self.queue.tickets.len();
         let Columns { rows: queued, predictions, energy: energies } =
             self.queue.columns(&self.triangle);
-        let (panels, groups) = (energies.len(), self.means.iter_mut().zip(&mut self.energy));
-        for (group, (kept_mean, kept_energy)) in groups.enumerate() {
+        let panels = energies.len();
+        let groups = self.means.iter_mut().zip(&mut self.energy);
+        for (group, (stored_mean, stored_energy)) in groups.enumerate() {
             let side = group.checked_sub(panels);
             let (source, column) =
                 side.map_or((rows, group * LANES), |side| (targets, side * LANES));
             let (mut mean, mut energy) =
-                (f64x8::load_array(simd, *kept_mean), f64x8::load_array(simd, *kept_energy));
+                (f64x8::load_array(simd, *stored_mean), f64x8::load_array(simd, *stored_energy));
             let notes = match side {
                 Some(side) => &mut predictions[side][places.clone()],
                 None => &mut energies[group][places.clone()],
@@ -172,14 +175,14 @@ impl Problem {
                     mean = (raw - mean).mul_add(step, mean);
                 }
             }
-            (*kept_mean, *kept_energy) = (*mean, *energy);
+            (*stored_mean, *stored_energy) = (*mean, *energy);
         }
     }
 
     /// [`Self::push`] for one row, with no forgetting and no prediction.
     pub fn push_weighted(&mut self, x: &[f64], y: &[f64], weight: f64, sink: &mut Sink) {
-        let (row, target) =
-            (Dense { values: x, width: x.len() }, Dense { values: y, width: y.len() });
+        let row = Dense { values: x, width: x.len() };
+        let target = Dense { values: y, width: y.len() };
         self.push(row, target, &[weight], Ticket::of(weight), sink);
     }
 
@@ -201,14 +204,17 @@ impl Problem {
         self.queue.rotate_into(&mut self.triangle, self.unpenalized);
         let mut tickets = std::mem::take(&mut self.queue.tickets);
         let Columns { rows, predictions, .. } = self.queue.columns(&self.triangle);
-        let (errors, targets) = (&rows[self.triangle.panels()..], self.objective.len());
+        let errors = &rows[self.triangle.panels()..];
+        let targets = self.objective.len();
         let wanted = tickets.iter().filter(|ticket| ticket.predicted).count() * targets;
         let all = std::mem::take(sink).into_slice();
         let (outs, rest) = all.split_at_mut(wanted.min(all.len()));
         *sink = rest.iter_mut();
         for (target, objective) in self.objective.iter_mut().enumerate() {
-            let (side, lane, mut sum, mut at) =
-                (target / LANES, target % LANES, *objective, target);
+            let side = target / LANES;
+            let lane = target % LANES;
+            let mut sum = *objective;
+            let mut at = target;
             for ((ticket, error), prediction) in
                 tickets.iter().zip(&errors[side]).zip(&predictions[side])
             {
@@ -269,10 +275,12 @@ impl Problem {
             let ticket = Ticket { first, ..Ticket::of(factor / inverse) };
             self.push_pseudo_row(ticket, |group| other.triangle.group_of_row(first, group), sink);
         }
-        let (past, added) = (self.total_weight, factor * other.total_weight);
+        let past = self.total_weight;
+        let added = factor * other.total_weight;
         self.total_weight += added;
         if self.centered && added != 0.0 {
-            let (mut gap, step) = (other.means.clone(), added / self.total_weight);
+            let mut gap = other.means.clone();
+            let step = added / self.total_weight;
             for (gap, mean) in gap.as_flattened_mut().iter_mut().zip(self.means.as_flattened_mut())
             {
                 *gap -= *mean;
@@ -301,14 +309,14 @@ impl Problem {
     }
 
     /// Writes the standard deviation of each target about its prediction at `x`.
-    pub fn spread(&self, x: &[f64], spare: &mut Vec<Lanes>, out: &mut [f64]) {
+    pub fn spread(&self, x: &[f64], buffer: &mut Vec<Lanes>, out: &mut [f64]) {
         if self.total_weight == 0.0 {
             return out.fill(f64::INFINITY);
         }
-        spare.clone_from(&self.means);
-        spare.as_flattened_mut().iter_mut().zip(x).for_each(|(mean, x)| *mean = x - *mean);
+        buffer.clone_from(&self.means);
+        buffer.as_flattened_mut().iter_mut().zip(x).for_each(|(mean, x)| *mean = x - *mean);
         let of_intercept = if self.centered { 1.0 / self.total_weight } else { 0.0 };
-        let inflation = (1.0 + of_intercept + self.triangle.forward(spare)).min(f64::MAX).sqrt();
+        let inflation = (1.0 + of_intercept + self.triangle.forward(buffer)).min(f64::MAX).sqrt();
         for (out, objective) in out.iter_mut().zip(&self.objective) {
             *out = tame((objective.max(0.0) / self.total_weight).sqrt() * inflation, f64::MAX);
         }

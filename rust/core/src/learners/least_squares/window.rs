@@ -21,7 +21,7 @@ pub struct Window {
 }
 
 impl Window {
-    /// Room for `len` rows of `problem`.
+    /// An empty ring for `len` rows of `problem`.
     pub fn new(len: usize, problem: &Problem) -> Result<Self> {
         let rows = Table::zeros(&[len, 1 + problem.width() + problem.targets()])
             .map_err(|error| Error::TooLarge(format!("{error}, or a shorter window")))?;
@@ -34,11 +34,12 @@ impl Window {
     }
 
     fn place(&self, number: u64) -> std::ops::Range<usize> {
-        let (pitch, slot) = (self.rows.len() / self.len, (number % self.len as u64) as usize);
-        slot * pitch..(slot + 1) * pitch
+        let pitch = self.rows.len() / self.len;
+        let row = (number % self.len as u64) as usize;
+        row * pitch..(row + 1) * pitch
     }
 
-    fn kept(&self) -> std::ops::Range<u64> {
+    fn held(&self) -> std::ops::Range<u64> {
         self.entered.saturating_sub(self.len as u64)..self.entered
     }
 
@@ -77,7 +78,7 @@ impl Window {
 
     /// Lets the rows of `later`, from number `first` on, follow these.
     pub fn extend(&mut self, later: &Self, first: u64) {
-        for number in later.kept().filter(|&number| number >= first) {
+        for number in later.held().filter(|&number| number >= first) {
             let place = self.place(self.entered + number - first);
             self.rows[place].copy_from_slice(&later.rows[later.place(number)]);
         }
@@ -89,7 +90,7 @@ impl Window {
         problem.reset(ridge);
         self.peaks.fill(0.0);
         let mut fading = 1.0;
-        for number in self.kept().rev() {
+        for number in self.held().rev() {
             let row = &self.rows[self.place(number)];
             let (x, y) = row[1..].split_at(problem.width());
             if fading * row[0] > 0.0 {

@@ -64,12 +64,15 @@ impl<'a> Feed<'a> {
         match *self {
             Self::Held(batch) => visit(0..batch.rows.len(), batch),
             Self::Call(data, start, end) => {
-                let mut room = DatasetBlock::default();
+                let mut scratch = DatasetBlock::default();
                 // The call has been checked, but a check also sums a sparse row's repeated columns.
                 let check = matches!(data.matrix, Matrix::Csr(_));
                 for rows in data.matrix.blocks(start..end) {
                     self.check_interrupt()?;
-                    visit(rows.start - start..rows.end - start, data.read(rows, &mut room, check)?);
+                    visit(
+                        rows.start - start..rows.end - start,
+                        data.read(rows, &mut scratch, check)?,
+                    );
                 }
             }
         }
@@ -97,7 +100,7 @@ impl<'a> Feed<'a> {
     }
 }
 
-/// Reused room for copies of some rows of a call.
+/// Reused buffers for copies of some rows of a call.
 #[derive(Default)]
 pub struct Sample {
     rows: Block,
@@ -180,7 +183,8 @@ pub struct Centroid {
 impl Centroid {
     /// Measures `feed` in one pass.
     pub fn of(feed: Feed, width: usize) -> Result<Self> {
-        let (mut weight, mut mean) = (0.0, vec![0.0; width]);
+        let mut weight = 0.0;
+        let mut mean = vec![0.0; width];
         feed.each(&mut |rows, batch| {
             crate::dispatch!(_ => for example in (0..rows.len()).map(|index| batch.example(index)) {
                 weight += example.weight;

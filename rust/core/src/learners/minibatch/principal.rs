@@ -67,7 +67,8 @@ impl Stack<'_> {
 
     /// The spectrum by the smaller Gram matrix, if its first `count` values can be trusted.
     fn fast_axes(&self, count: usize, gram: &mut [f64]) -> Result<Option<Axes>> {
-        let (height, width) = (self.height(), self.centre.len());
+        let height = self.height();
+        let width = self.centre.len();
         if height >= width {
             let (_, squares) = self.pour(ROWS_PER_PRODUCT, &mut |rows| {
                 linalg::add_gram(view(rows, width), gram);
@@ -76,7 +77,8 @@ impl Stack<'_> {
             return axes_of_gram(gram, width, count, squares);
         }
         let (rows, squares) = self.pour(usize::MAX, &mut |_| ())?;
-        let (rows, gram) = (view(&rows, width), &mut gram[..height * height]);
+        let rows = view(&rows, width);
+        let gram = &mut gram[..height * height];
         linalg::add_gram(rows.transpose(), gram);
         let left = axes_of_gram(gram, height, count, squares)?;
         Ok(left.map(|left| Axes { spectrum: through(rows, left.spectrum), ..left }))
@@ -90,10 +92,12 @@ impl Stack<'_> {
         take: &mut dyn FnMut(&mut Vec<f64>),
     ) -> Result<(Vec<f64>, Vec<f64>)> {
         let width = self.centre.len();
-        let (mut rows, mut squares) = (self.head.to_vec(), vec![0.0; width]);
+        let mut rows = self.head.to_vec();
+        let mut squares = vec![0.0; width];
         self.feed.each(&mut |range, batch| {
             for start in (0..range.len()).step_by(32) {
-                let (part, old) = (batch.slice(start..range.len().min(start + 32)), rows.len());
+                let part = batch.slice(start..range.len().min(start + 32));
+                let old = rows.len();
                 push_centred(part.rows, self.centre, &mut rows);
                 dispatch!(simd => for (index, row) in rows[old..].chunks_exact_mut(width).enumerate() {
                     if let Some(weights) = part.weights {
@@ -113,7 +117,8 @@ impl Stack<'_> {
 
 /// The first `count` axes of `stack`. `count` is at most its shorter side.
 pub fn principal_axes(stack: &Stack, count: usize) -> Result<Axes> {
-    let (height, width) = (stack.height(), stack.centre.len());
+    let height = stack.height();
+    let width = stack.centre.len();
     // Refuses a stack that does not fit before anything is copied.
     let mut gram = Table::<f64>::zeros(&[height.min(width), width])?;
     let fast = match stack.looks_ill_conditioned(count) {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::learner::Mlp;
 use super::network::{Head, Network};
-use super::settings::{RateRule, Solver};
+use super::settings::{RateSchedule, Solver};
 use crate::base::memory;
 use crate::base::moments::Moments;
 use crate::base::random::Random;
@@ -12,7 +12,7 @@ use crate::base::simd::argmax;
 use crate::data::batch::Example;
 use crate::data::dataset::{Dataset, DatasetBlock};
 use crate::data::rows::Block;
-use crate::data::shuffle::Picker;
+use crate::data::shuffle::Shuffler;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::schedule::Plateau;
 use crate::learn::value::Value;
@@ -44,8 +44,8 @@ impl History {
 /// The examples of a data set, by position.
 struct Examples<'a> {
     data: &'a Dataset<'a>,
-    picker: Picker<'a>,
-    room: DatasetBlock,
+    shuffler: Shuffler<'a>,
+    scratch: DatasetBlock,
 }
 
 impl Examples<'_> {
@@ -54,12 +54,12 @@ impl Examples<'_> {
         positions: &[u32],
         mut visit: impl FnMut(Example) -> Result<()>,
     ) -> Result<()> {
-        for part in positions.chunks(self.picker.block_len().min(256)) {
+        for part in positions.chunks(self.shuffler.block_len().min(256)) {
             (self.data.interrupt)()?;
-            let picked = self.picker.pick(part, &mut self.room);
-            for index in 0..picked.len() {
-                picked.prefetch(index + 2);
-                visit(picked.example(index))?;
+            let examples = self.shuffler.pick(part, &mut self.scratch);
+            for index in 0..examples.len() {
+                examples.prefetch(index + 2);
+                visit(examples.example(index))?;
             }
         }
         Ok(())
@@ -73,17 +73,18 @@ impl Mlp {
             (0..self.network.sizes.len() - 1).flat_map(|layer| self.network.weights(layer));
         let penalty =
             0.5 * self.parameters.alpha * weights.map(|weight| weight * weight).sum::<f64>();
-        self.progress.loss / self.progress.weight.max(f64::MIN_POSITIVE) + penalty
+        self.solver.loss / self.solver.weight.max(f64::MIN_POSITIVE) + penalty
     }
 
     pub(super) fn fit(&mut self, data: &Dataset) -> Result<()> {
-        let (parameters, mut whole) = (self.parameters.clone(), Block::default());
-        let picker = Picker::new(data, &mut whole)?;
-        let mut examples = Examples { data, picker, room: DatasetBlock::default() };
+        let parameters = self.parameters.clone();
+        let mut whole = Block::default();
+        let shuffler = Shuffler::new(data, &mut whole)?;
+        let mut examples = Examples { data, shuffler, scratch: DatasetBlock::default() };
         let mut order = Vec::new();
         data.each_target(|row, _, weight| order.extend((weight > 0.0).then_some(row)));
 
-        let mut random = Random::new(self.seed, 1 + self.progress.rows);
+        let mut random = Random::new(self.seed, 1 + self.solver.rows);
         let held_out = self.hold_out(&mut order, &mut random)?;
         let (mut plateau, mut best): (_, Option<(f64, Network)>) = (Plateau::default(), None);
         self.history = History::default();
@@ -91,7 +92,7 @@ impl Mlp {
             if parameters.shuffle {
                 random.shuffle_front(&mut order, usize::MAX);
             }
-            (self.progress.loss, self.progress.weight) = (0.0, 0.0);
+            (self.solver.loss, self.solver.weight) = (0.0, 0.0);
             examples.each(&order, |example| self.step_example(example, &mut []))?;
             let mut objective = self.mean_loss();
             self.history.losses.push(objective);
@@ -110,11 +111,11 @@ impl Mlp {
                 u64::from(parameters.n_iter_no_change) + 1,
             ) {
                 let adapts = (parameters.solver, parameters.learning_rate)
-                    == (Solver::Sgd, RateRule::Adaptive);
-                if !adapts || parameters.learning_rate_init * self.progress.rate_factor <= 1e-6 {
+                    == (Solver::Sgd, RateSchedule::Adaptive);
+                if !adapts || parameters.learning_rate_init * self.solver.rate_factor <= 1e-6 {
                     break;
                 }
-                self.progress.rate_factor /= 5.0;
+                self.solver.rate_factor /= 5.0;
             }
         }
         if let Some((_, network)) = best {

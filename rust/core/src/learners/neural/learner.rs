@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fit::History;
 use super::network::{Head, Network, Signals};
-use super::settings::{Parameters, RateRule, Solver};
+use super::settings::{Parameters, RateSchedule, Solver};
 use super::tensor::Step;
 use crate::base::memory;
 use crate::base::random::Random;
@@ -22,7 +22,7 @@ use crate::{Result, dispatch};
 
 /// What the solver carries from step to step, besides the weights' averages.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Progress {
+pub struct SolverState {
     /// The rows learned, counting each pass.
     pub rows: u64,
     /// What is left of the learning rate after plateaus.
@@ -34,7 +34,7 @@ pub struct Progress {
     pub weight: f64,
 }
 
-impl Progress {
+impl SolverState {
     fn next_step(&mut self, parameters: &Parameters) -> Step {
         let &Parameters { momentum, beta_1, beta_2, epsilon, .. } = parameters;
         let mut rate = parameters.learning_rate_init * self.rate_factor;
@@ -44,7 +44,7 @@ impl Progress {
             rate *= (1.0 - self.decays[1]).sqrt() / (1.0 - self.decays[0]);
             return Step::Adam { rate, beta_1, beta_2, epsilon };
         }
-        if parameters.learning_rate == RateRule::InvScaling {
+        if parameters.learning_rate == RateSchedule::InvScaling {
             rate /= ((self.rows + 1) as f64).powf(parameters.power_t);
         }
         let nesterov = parameters.nesterovs_momentum;
@@ -61,7 +61,8 @@ pub struct Mlp {
     pub(super) parameters: Parameters,
     pub(super) seed: u64,
     pub(super) network: Network,
-    pub(super) progress: Progress,
+    #[serde(rename = "progress")]
+    pub(super) solver: SolverState,
     pub(super) history: History,
     /// They are part of the last intercepts.
     #[serde(default)]
@@ -85,12 +86,13 @@ impl Mlp {
         memory::check_limit(bytes, network)?;
         memory::require(bytes, network)?;
         let seed = parameters.random_state.unwrap_or(seed);
-        let (activation, moments) = (parameters.activation, parameters.moments());
+        let activation = parameters.activation;
+        let moments = parameters.moments();
         Ok(Self {
             network: Network::new(sizes, activation, head, moments, Random::new(seed, 0)),
             parameters,
             seed,
-            progress: Progress {
+            solver: SolverState {
                 rows: 0,
                 rate_factor: 1.0,
                 decays: [1.0; 2],
@@ -110,20 +112,20 @@ impl Mlp {
         Example { row, target, weight }: Example,
         before: &mut [f64],
     ) -> Result<()> {
-        let Self { parameters, network, progress, signals, .. } = self;
+        let Self { parameters, network, solver, signals, .. } = self;
         let signals = signals.get_or_insert_with(|| network.signals(true));
         network.read(row, signals);
         dispatch!(simd => for update in 0..parameters.updates_per_row {
             network.forward(simd, signals);
             if update == 0 {
                 network.write(signals, before);
-                progress.loss += weight * network.loss(signals, target);
+                solver.loss += weight * network.loss(signals, target);
             }
-            let step = progress.next_step(parameters);
+            let step = solver.next_step(parameters);
             network.backward(simd, signals, target, weight, step, parameters.alpha);
         });
-        progress.rows += 1;
-        progress.weight += weight;
+        solver.rows += 1;
+        solver.weight += weight;
         if network.head == Head::Softmax {
             let slot = target[0] as usize;
             network.shift_output(slot, self.handicaps.relieve(slot));
@@ -145,7 +147,8 @@ impl Learner for Mlp {
     }
 
     fn predict(&self, _: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
-        let (network, mut signals) = (&self.network, self.network.signals(false));
+        let network = &self.network;
+        let mut signals = self.network.signals(false);
         dispatch!(simd => for (index, out) in out.chunks_exact_mut(network.columns()).enumerate() {
             network.read(rows.row(index), &mut signals);
             network.forward(simd, &mut signals);
@@ -166,9 +169,9 @@ impl Learner for Mlp {
         memory::require(2 * self.network.output_bytes(), || format!("class number {slot}"))?;
         self.network.add_class();
         self.signals = None;
-        self.network.shift_output(slot, -self.handicaps.add_class(slot, self.progress.rows as f64));
+        self.network.shift_output(slot, -self.handicaps.add_class(slot, self.solver.rows as f64));
         // A class that comes later starts without weights, and so disturbs no other.
-        if self.progress.rows == 0 {
+        if self.solver.rows == 0 {
             let mut random = Random::new(self.seed, u64::MAX - slot as u64);
             for output in [slot].into_iter().chain((slot == 2).then_some(0)) {
                 self.network.draw_output(output, &mut random);
@@ -189,7 +192,7 @@ impl Learner for Mlp {
             parameters: self.parameters.clone(),
             seed: self.seed,
             network: self.network.frozen(),
-            progress: self.progress.clone(),
+            solver: self.solver.clone(),
             history: History::default(),
             handicaps: Handicaps::default(),
             signals: None,
@@ -201,7 +204,8 @@ impl Learner for Mlp {
 
 impl Attributes for Mlp {
     fn attribute(&self, name: &str) -> Result<Value> {
-        let (network, sizes) = (&self.network, &self.network.sizes);
+        let network = &self.network;
+        let sizes = &self.network.sizes;
         let layers = |value: &dyn Fn(usize) -> Result<Value>| {
             (0..sizes.len() - 1).map(value).collect::<Result<_>>().map(Value::List)
         };
@@ -212,7 +216,7 @@ impl Attributes for Mlp {
             "intercepts_" => layers(&|at| Ok(Value::vector(network.intercepts(at).to_vec())))?,
             "n_layers_" => Value::Integer(sizes.len() as i64),
             "n_outputs_" => Value::Integer(network.outputs() as i64),
-            "t_" => Value::Integer(self.progress.rows as i64),
+            "t_" => Value::Integer(self.solver.rows as i64),
             "loss_" => Value::Float(self.mean_loss()),
             _ => self.history.attribute(name).unwrap_or(Value::Absent),
         })

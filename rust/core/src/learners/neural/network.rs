@@ -92,7 +92,8 @@ impl Network {
         mut random: Random,
     ) -> Self {
         let layers = (1..sizes.len()).map(|at| {
-            let (inputs, units) = (sizes[at - 1], sizes[at]);
+            let inputs = sizes[at - 1];
+            let units = sizes[at];
             let mut drawn = |rows, columns| {
                 let mut tensor = Tensor::new(rows, columns, moments);
                 for row in 0..rows {
@@ -152,7 +153,8 @@ impl Network {
     /// network get no error through it.
     pub fn draw_output(&mut self, output: usize, random: &mut Random) {
         let last = self.layers.len() - 1;
-        let (inputs, units) = (self.sizes[last], self.outputs());
+        let inputs = self.sizes[last];
+        let units = self.outputs();
         let weights = &mut self.layers[last].weights.row_mut(output)[..inputs];
         self.activation.draw(inputs + units, random, weights);
     }
@@ -164,7 +166,8 @@ impl Network {
     }
 
     fn insert_output(&mut self, position: usize) {
-        let (outputs, last) = (self.outputs(), self.layers.len() - 1);
+        let outputs = self.outputs();
+        let last = self.layers.len() - 1;
         self.layers[last].weights.insert_row(position);
         self.layers[last].intercepts.insert_column(position, outputs);
         self.sizes[last + 1] += 1;
@@ -172,7 +175,8 @@ impl Network {
 
     /// A layer's weights by input, then unit.
     pub fn weights(&self, layer: usize) -> impl Iterator<Item = f64> {
-        let (weights, last) = (&self.layers[layer].weights, layer + 1 == self.layers.len());
+        let weights = &self.layers[layer].weights;
+        let last = layer + 1 == self.layers.len();
         (0..self.sizes[layer]).flat_map(move |input| {
             (0..self.sizes[layer + 1]).map(move |unit| {
                 if last { weights.row(unit)[input] } else { weights.row(input)[unit] }
@@ -184,7 +188,7 @@ impl Network {
         &self.layers[layer].intercepts.row(0)[..self.sizes[layer + 1]]
     }
 
-    /// Room for predicting, and for learning if `learning`.
+    /// Buffers for predicting, and for learning if `learning`.
     pub fn signals(&self, learning: bool) -> Signals {
         let values: Vec<_> = self.sizes.iter().map(|&size| zeros(size)).collect();
         Signals { errors: if learning { values.clone() } else { Vec::new() }, values }
@@ -206,7 +210,9 @@ impl Network {
         let positions = f64x8::load_array(simd, [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
         for (at, layer) in self.layers.iter().enumerate() {
             let (inputs, values) = signals.values.split_at_mut(at + 1);
-            let (inputs, values, units) = (&inputs[at], &mut values[0], self.sizes[at + 1]);
+            let inputs = &inputs[at];
+            let values = &mut values[0];
+            let units = self.sizes[at + 1];
             if at + 1 == self.layers.len() {
                 let outputs = &mut flat_mut(values)[..units];
                 layer.weights.dots(simd, inputs, outputs);
@@ -267,7 +273,7 @@ impl Network {
         }
     }
 
-    /// Takes one step on the row of the last forward pass. The penalty `alpha` spares intercepts.
+    /// Takes one step on the row of the last forward pass. The penalty `alpha` leaves intercepts alone.
     #[inline(always)]
     pub fn backward<S: Simd>(
         &mut self,
@@ -292,7 +298,8 @@ impl Network {
         }
         for (at, layer) in self.layers.iter().enumerate().skip(1).rev() {
             let (below, errors) = signals.errors.split_at_mut(at + 1);
-            let (below, errors) = (&mut below[at], &errors[0]);
+            let below = &mut below[at];
+            let errors = &errors[0];
             if at == last {
                 layer.weights.combine(simd, &flat(errors)[..self.sizes[at + 1]], below);
             } else {
@@ -313,7 +320,8 @@ impl Network {
             step.limit(weight * target.len() as f64 * self.loss(signals, target), steepness);
         }
         for (at, layer) in self.layers.iter_mut().enumerate() {
-            let (inputs, errors) = (&signals.values[at], &signals.errors[at + 1]);
+            let inputs = &signals.values[at];
+            let errors = &signals.errors[at + 1];
             let (factors, vector) = if at == last {
                 (&flat(errors)[..self.sizes[at + 1]], inputs)
             } else {

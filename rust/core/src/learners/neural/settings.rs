@@ -17,7 +17,7 @@ pub enum Solver {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum RateRule {
+pub enum RateSchedule {
     Constant,
     InvScaling,
     Adaptive,
@@ -39,7 +39,7 @@ pub struct Parameters {
     pub solver: Solver,
     pub alpha: f64,
     batch_size: serde_json::Value,
-    pub learning_rate: RateRule,
+    pub learning_rate: RateSchedule,
     pub learning_rate_init: f64,
     pub power_t: f64,
     pub max_iter: u32,
@@ -70,7 +70,7 @@ impl Default for Parameters {
             solver: Solver::Adam,
             alpha: 1e-4,
             batch_size: "auto".into(),
-            learning_rate: RateRule::Constant,
+            learning_rate: RateSchedule::Constant,
             learning_rate_init: 1e-3,
             power_t: 0.5,
             max_iter: 200,

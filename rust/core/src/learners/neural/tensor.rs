@@ -112,7 +112,8 @@ impl Tensor {
 
     /// Inserts a row of zeros before `row`.
     pub fn insert_row(&mut self, row: usize) {
-        let (at, fresh) = (row * self.pitch, zeros(self.pitch * LANES));
+        let at = row * self.pitch;
+        let fresh = zeros(self.pitch * LANES);
         self.tables().for_each(|table| drop(table.splice(at..at, fresh.iter().copied())));
     }
 
@@ -192,7 +193,8 @@ impl Tensor {
         factors: &[f64],
         vector: &[Vector],
     ) {
-        let (pitch, vector) = (self.pitch, &vector[..self.pitch]);
+        let pitch = self.pitch;
+        let vector = &vector[..self.pitch];
         for (row, &factor) in factors.iter().enumerate() {
             let values = &mut self.values[row * pitch..][..pitch];
             macro_rules! each {

@@ -123,7 +123,8 @@ fn project_on_simplex<S: Simd>(simd: S, point: &mut [f64]) {
     let rest = padded(simd, rest, f64::MIN);
     // Measured from the largest entry, so that huge entries do not swallow the 1.
     let largest = simd::largest(simd, point);
-    let (mut threshold, mut above) = (-1.0, f64::INFINITY);
+    let mut threshold = -1.0;
+    let mut above = f64::INFINITY;
     loop {
         let (mut sum, mut count) = (zero, zero);
         for index in 0..=whole.len() {

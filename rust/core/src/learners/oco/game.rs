@@ -43,10 +43,13 @@ impl Game<'_> {
     pub fn play(self, player: &mut Player) -> Result<Outcome> {
         self.check(player)?;
         let rounds = Rounds { data: self.data, loss: self.loss, len: self.data.matrix.len() };
-        let (dim, has_targets) = (player.point().len(), self.data.target_len() > 0);
-        let (mut playing, mut offset) = (player.clone(), vec![0.0; dim]);
+        let dim = player.point().len();
+        let has_targets = self.data.target_len() > 0;
+        let mut playing = player.clone();
+        let mut offset = vec![0.0; dim];
         let (mut average, mut row_sum) = (vec![0.0; dim], vec![0.0; dim]);
-        let (mut losses, mut points) = (Vec::with_capacity(rounds.len), Vec::new());
+        let mut losses = Vec::with_capacity(rounds.len);
+        let mut points = Vec::new();
         dispatch!(simd => rounds.each(#[inline(always)] |round, x, y| {
             simd::axpy(simd, 1.0, playing.point(), &mut average);
             if self.keep_points {
@@ -85,7 +88,8 @@ impl Game<'_> {
             Some(given) => given.clone(),
             None => self.best_point(rounds, &playing, &row_sum)?,
         };
-        let (mut regret, mut total) = (Vec::with_capacity(rounds.len), 0.0);
+        let mut regret = Vec::with_capacity(rounds.len);
+        let mut total = 0.0;
         dispatch!(simd => rounds.each(#[inline(always)] |round, x, y| {
             total += losses[round] - self.suffer(simd, &comparator, x, y, &mut offset).0;
             regret.push(total);

@@ -42,8 +42,11 @@ fn smooth(loss: LossKind, width: f64, score: f64, y: f64) -> [f64; 3] {
 /// Takes one step with a line search, and returns whether another is worth taking.
 fn newton_step(rounds: Rounds, width: f64, domain: &Domain, point: &mut [f64]) -> Result<bool> {
     let dim = point.len();
-    let (mut slope, mut curvature) = (vec![0.0; dim], Table::zeros(&[dim, dim])?);
-    let (mut value, mut block, mut line) = (0.0, Vec::new(), Vec::with_capacity(rounds.len));
+    let mut slope = vec![0.0; dim];
+    let mut curvature = Table::zeros(&[dim, dim])?;
+    let mut value = 0.0;
+    let mut block = Vec::new();
+    let mut line = Vec::with_capacity(rounds.len);
     rounds.each(|round, x, y| {
         let score = dot(x, point);
         let [own, first, second] = smooth(rounds.loss, width, score, y);

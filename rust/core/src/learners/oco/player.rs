@@ -59,7 +59,9 @@ impl Player {
         let method = method.method(&domain)?;
         let played = Table::zeros(&[dim])?;
         let point = Table::from(&*domain.projected(&played));
-        let (mut memory, mut total, mut factors) = (Table::zeros(&[dim])?, 0.0, None);
+        let mut memory = Table::zeros(&[dim])?;
+        let mut total = 0.0;
+        let mut factors = None;
         match method {
             Method::Coin { wealth, .. } => total = wealth,
             Method::Newton { epsilon, .. } => {
@@ -177,7 +179,9 @@ impl Player {
         direction: &[f64],
         curvature: f64,
     ) {
-        let (point, memory, round) = (&mut *self.point, &mut *self.memory, self.rounds as f64);
+        let point = &mut *self.point;
+        let memory = &mut *self.memory;
+        let round = self.rounds as f64;
         // Most methods play a multiple of their memory, mapped into the domain.
         let (multiple, geometry) = match self.method {
             Method::Leader { .. } => {

@@ -17,7 +17,7 @@ pub struct Quadratic<'a> {
 /// `values`, padded with zeros to whole groups.
 pub fn grouped(values: impl ExactSizeIterator<Item = f64>) -> Vec<Lanes> {
     let mut groups = vec![[0.0; LANES]; values.len().div_ceil(LANES)];
-    groups.as_flattened_mut().iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
+    groups.as_flattened_mut().iter_mut().zip(values).for_each(|(out, value)| *out = value);
     groups
 }
 
@@ -46,7 +46,8 @@ impl Quadratic<'_> {
 
     /// Newton's method on the multiplier, which rises to its root (Moré and Sorensen 1983).
     fn in_ball(&self, radius: f64) -> Result<Vec<f64>> {
-        let (mut multiplier, mut point) = (0.0, Vec::new());
+        let mut multiplier = 0.0;
+        let mut point = Vec::new();
         for _ in 0..100 {
             let shifted = |i, j| self.entry(i, j) + if i == j { multiplier } else { 0.0 };
             let factors = Triangle::factor(self.origin.len(), shifted)?;
@@ -69,8 +70,9 @@ impl Quadratic<'_> {
         bounds: impl Fn(usize) -> (f64, f64),
         keeps_sum: bool,
     ) -> Result<Vec<f64>> {
-        let (dim, mut point, mut slope) =
-            (self.origin.len(), self.origin.to_vec(), self.slope.to_vec());
+        let dim = self.origin.len();
+        let mut point = self.origin.to_vec();
+        let mut slope = self.slope.to_vec();
         let inside = |&j: &usize| bounds(j).0 < point[j] && point[j] < bounds(j).1;
         let mut free: Vec<usize> = (0..dim).filter(inside).collect();
         let noise = 1e-13 * slope.iter().fold(0.0, |largest, g| g.abs().max(largest));

@@ -48,11 +48,12 @@ impl Rounds<'_> {
     /// Visits each round's number, row and target, which is 0 if there is none.
     #[inline(always)]
     pub fn each(&self, mut visit: impl FnMut(usize, &[f64], f64) -> Result<()>) -> Result<()> {
-        let (mut room, mut dense) = (DatasetBlock::default(), Vec::new());
+        let mut scratch = DatasetBlock::default();
+        let mut dense = Vec::new();
         let signs = matches!(self.loss, LossKind::Hinge | LossKind::Logistic);
         for rows in self.data.matrix.blocks(0..self.len) {
             (self.data.interrupt)()?;
-            let batch = self.data.block(rows.clone(), &mut room)?;
+            let batch = self.data.block(rows.clone(), &mut scratch)?;
             for (index, round) in rows.enumerate() {
                 let mut y = batch.targets.get(index).copied().unwrap_or(0.0);
                 if signs {

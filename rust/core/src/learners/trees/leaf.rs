@@ -140,7 +140,8 @@ impl Leaf {
     ) -> usize {
         self.weights[class] += weight;
         let Some(observer) = &mut self.observer else { return 0 };
-        let (bytes, vectors) = (observer.statistics.categories.bytes(), schema.numbers_only.len());
+        let bytes = observer.statistics.categories.bytes();
+        let vectors = schema.numbers_only.len();
         observer.weight += weight;
         observer.statistics.learn(simd, schema, row, class, weight);
         for (range, x) in observer.ranges[class * vectors..][..vectors].iter_mut().zip(row) {

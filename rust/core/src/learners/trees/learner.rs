@@ -77,7 +77,8 @@ impl Tree {
 
     #[inline(always)]
     fn leaf_of(&self, row: &[Lanes]) -> usize {
-        let (row, mut node) = (row.as_flattened(), if self.forks.is_empty() { LEAF } else { 0 });
+        let row = row.as_flattened();
+        let mut node = if self.forks.is_empty() { LEAF } else { 0 };
         while let Some(fork) = self.forks.get(node as usize) {
             let value = row[fork.column as usize];
             let outside = (value < fork.low) | (value > fork.high);
@@ -122,8 +123,10 @@ impl Tree {
     }
 
     fn split(&mut self, index: usize, Split { column, test, branches, .. }: Split) {
-        let (fork, depth) = (self.forks.len() as u32, self.leaves[index].depth + 1);
-        let (first, second) = (LEAF + index as u32, LEAF + self.leaves.len() as u32);
+        let fork = self.forks.len() as u32;
+        let depth = self.leaves[index].depth + 1;
+        let first = LEAF + index as u32;
+        let second = LEAF + self.leaves.len() as u32;
         if let Some(parent) = self.forks.get_mut(self.parents[index] as usize) {
             parent
                 .children
@@ -176,9 +179,9 @@ impl Tree {
         self.observer_bytes = 0;
         for (_, leaf) in ranked {
             let left = budget - self.observer_bytes;
-            let kept = leaf.observer.take().filter(|observer| observer.bytes() <= left);
+            let old = leaf.observer.take().filter(|observer| observer.bytes() <= left);
             let fresh = || (least <= left).then(|| Observer::new(&self.schema, self.classes));
-            leaf.observer = kept.or_else(fresh);
+            leaf.observer = old.or_else(fresh);
             self.observer_bytes += leaf.observer.as_ref().map_or(0, |observer| observer.bytes());
         }
     }
@@ -191,7 +194,8 @@ impl PaddedClassifier for Tree {
 
     #[inline(always)]
     fn log_joint<S: Simd>(&self, simd: S, row: &[Lanes], out: &mut [f64]) {
-        let (leaf, mode) = (&self.leaves[self.leaf_of(row)], self.settings.leaf_prediction);
+        let leaf = &self.leaves[self.leaf_of(row)];
+        let mode = self.settings.leaf_prediction;
         leaf.log_joint(simd, &self.schema, mode, self.row_weight(), row, out);
     }
 
@@ -204,8 +208,10 @@ impl PaddedClassifier for Tree {
         weight: f64,
         before: &mut [f64],
     ) -> Result<()> {
-        let (index, row_weight) = (self.leaf_of(row), self.row_weight());
-        let (leaf, mode) = (&mut self.leaves[index], self.settings.leaf_prediction);
+        let index = self.leaf_of(row);
+        let row_weight = self.row_weight();
+        let leaf = &mut self.leaves[index];
+        let mode = self.settings.leaf_prediction;
         leaf.log_joint(simd, &self.schema, mode, row_weight, row, before);
         if weight == 0.0 {
             return Ok(());

@@ -59,7 +59,9 @@ impl Candidates {
     fn gains(&self, weight: f64) -> Lanes {
         dispatch!(simd => {
             let zero = f64x8::splat(simd, 0.0);
-            let (mut first, mut second, mut gain) = (zero, zero, zero);
+            let mut first = zero;
+            let mut second = zero;
+            let mut gain = zero;
             for (&total, firsts) in self.totals.iter().zip(&self.firsts) {
                 if total > 0.0 {
                     let total = f64x8::splat(simd, total / weight);
@@ -136,7 +138,8 @@ fn numeric_split(observer: &Observer, column: usize, candidates: &mut Candidates
     let classes = candidates.totals.len();
     let ranges = (0..classes).map(|class| range(observer, classes, class, column));
     let (low, high) = ranges.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))?;
-    let (step, mut best) = ((high - low) / (THRESHOLDS + 1) as f64, None);
+    let step = (high - low) / (THRESHOLDS + 1) as f64;
+    let mut best = None;
     for first in (1..=THRESHOLDS).step_by(LANES).filter(|_| low < high) {
         let thresholds = std::array::from_fn(|lane| low + step * (first + lane) as f64);
         candidates.at_most(observer, column, &thresholds);
@@ -152,12 +155,13 @@ fn categorical_split(
     column: usize,
     candidates: &mut Candidates,
 ) -> Option<Split> {
-    let (categories, classes) = (&observer.statistics.categories, candidates.totals.len());
+    let categories = &observer.statistics.categories;
+    let classes = candidates.totals.len();
     let weight_of =
         |code| (0..classes).map(|class| categories.counts(class, position).of(code)).sum::<f64>();
     let large_enough = |&code: &u32| weight_of(code) >= LEAST_BRANCH * observer.weight;
-    let (codes, mut best) =
-        (categories.codes(position).filter(large_enough).collect::<Vec<_>>(), None);
+    let codes = categories.codes(position).filter(large_enough).collect::<Vec<_>>();
+    let mut best = None;
     for codes in codes.chunks(LANES) {
         for class in 0..classes {
             let counts = categories.counts(class, position);

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::factory::Recipe;
+use super::factory::MemberFactory;
 use super::{Ensemble, class_of};
 use crate::Result;
 use crate::data::batch::Batch;
@@ -20,7 +20,7 @@ use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::Spec;
 use crate::learn::value::Value;
 use margins::{chance_to_decide, log_factorials, logistic_importance};
-use votes::{Calibration, Poll};
+use votes::{Calibration, Votes};
 
 /// A round holds about this many predictions of a member.
 const ROUND_VALUES: usize = 4096;
@@ -49,7 +49,8 @@ struct Record {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Boosting {
-    recipe: Recipe,
+    #[serde(rename = "recipe")]
+    factory: MemberFactory,
     #[serde(rename = "rule")]
     algorithm: Algorithm,
     members: Vec<Box<dyn Learner>>,
@@ -81,7 +82,7 @@ struct Round<'a> {
     batch: Batch<'a>,
     first_row: u64,
     output: Output,
-    votes: Poll,
+    votes: Votes,
     buffers: &'a mut Buffers,
 }
 
@@ -117,10 +118,10 @@ impl Buffers {
 }
 
 impl Boosting {
-    pub fn new(recipe: Recipe, algorithm: Algorithm, count: usize) -> Result<Self> {
+    pub fn new(factory: MemberFactory, algorithm: Algorithm, count: usize) -> Result<Self> {
         Ok(Self {
-            members: recipe.build_all(count)?,
-            recipe,
+            members: factory.build_all(count)?,
+            factory,
             algorithm,
             records: vec![Record::default(); count],
             calibration: Calibration::default(),
@@ -136,12 +137,12 @@ impl Boosting {
         Stream {
             weight: self.weight,
             row_weight: (self.weight / self.rows.max(1) as f64).max(1e-300),
-            classes: (self.recipe.classes() - handicaps.count()) as f64,
+            classes: (self.factory.classes() - handicaps.count()) as f64,
         }
     }
 
-    fn no_votes(&self, rows: usize) -> Poll {
-        Poll::new(rows, self.recipe.classes(), self.algorithm == Algorithm::AdaBoostOl)
+    fn no_votes(&self, rows: usize) -> Votes {
+        Votes::new(rows, self.factory.classes(), self.algorithm == Algorithm::AdaBoostOl)
     }
 
     fn member_votes(&self) -> impl Iterator<Item = f64> {
@@ -153,7 +154,7 @@ impl Boosting {
     }
 
     fn step_round(&mut self, batch: Batch, out: &mut [f64]) -> Result<()> {
-        let output = self.recipe.output();
+        let output = self.factory.output();
         let first_row = self.rows;
         let mut handicaps = self.handicaps.clone();
         self.buffers.reset(batch.rows.len(), self.members[0].columns(output));
@@ -171,7 +172,7 @@ impl Boosting {
         for (index, (member, record)) in self.members.iter_mut().zip(&mut self.records).enumerate()
         {
             match self.algorithm {
-                Algorithm::Oza => round.oza(index, self.recipe.key(index), &mut **member, record),
+                Algorithm::Oza => round.oza(index, self.factory.key(index), &mut **member, record),
                 Algorithm::AdaBoostOl => {
                     round.by_margin(self.algorithm, logistic_importance, &mut **member, record)
                 }
@@ -184,7 +185,7 @@ impl Boosting {
         }
 
         let mut shares = round.votes.shares();
-        for (row, shares) in shares.chunks_exact_mut(self.recipe.classes()).enumerate() {
+        for (row, shares) in shares.chunks_exact_mut(self.factory.classes()).enumerate() {
             let class = batch.targets[row] as usize;
             let weight = batch.weight(row) / self.buffers.stream[row + 1].row_weight;
             self.calibration.step(shares, &self.handicaps, class, weight);
@@ -198,11 +199,12 @@ impl Boosting {
 #[typetag::serde(name = "boosting")]
 impl Learner for Boosting {
     fn columns(&self, _: Output) -> usize {
-        self.recipe.classes()
+        self.factory.classes()
     }
 
     fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
-        let (len, classes) = (batch.rows.len(), self.recipe.classes());
+        let len = batch.rows.len();
+        let classes = self.factory.classes();
         let at_once = (ROUND_VALUES / classes).max(16);
         let mut befores = before.chunks_mut(at_once * classes);
         for start in (0..len).step_by(at_once) {
@@ -215,7 +217,8 @@ impl Learner for Boosting {
     }
 
     fn predict(&self, _: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
-        let (output, mut poll) = (self.recipe.output(), self.no_votes(rows.len()));
+        let output = self.factory.output();
+        let mut votes = self.no_votes(rows.len());
         let raw = self.members[0].columns(output);
         let mut answers = vec![0.0; rows.len() * raw];
         for ((member, record), vote) in
@@ -224,15 +227,15 @@ impl Learner for Boosting {
             if vote != 0.0 {
                 member.predict(output, rows, &mut answers)?;
                 for (row, answer) in answers.chunks_exact(raw).enumerate() {
-                    poll.cast(row, class_of(answer), vote);
+                    votes.cast(row, class_of(answer), vote);
                 }
             }
             for row in (0..rows.len()).take_while(|_| self.algorithm == Algorithm::AdaBoostOl) {
-                poll.consult(row, record.mistakes);
+                votes.consult(row, record.mistakes);
             }
         }
-        out.copy_from_slice(&poll.shares());
-        for shares in out.chunks_exact_mut(self.recipe.classes()) {
+        out.copy_from_slice(&votes.shares());
+        for shares in out.chunks_exact_mut(self.factory.classes()) {
             self.calibration.apply(shares, &self.handicaps);
         }
         Ok(())
@@ -244,7 +247,7 @@ impl Learner for Boosting {
 
     fn add_class(&mut self, slot: usize, label: &Label) -> Result<()> {
         let members = self.members.iter_mut().map(|member| &mut **member);
-        self.recipe.add_class(members.collect(), slot, label)?;
+        self.factory.add_class(members.collect(), slot, label)?;
         if slot >= 2 {
             self.handicaps.add_class(slot, self.rows as f64);
         }
@@ -258,7 +261,7 @@ impl Learner for Boosting {
     fn freeze(&self) -> Box<dyn Learner> {
         Box::new(Self {
             members: self.members.iter().map(|member| member.freeze()).collect(),
-            recipe: self.recipe.clone(),
+            factory: self.factory.clone(),
             records: self.records.clone(),
             log_factorials: OnceLock::new(),
             handicaps: self.handicaps.clone(),
@@ -287,7 +290,7 @@ impl Attributes for Boosting {
 
 impl Ensemble for Boosting {
     fn members(&self) -> (&Spec, Vec<&dyn Learner>) {
-        (self.recipe.spec(), self.members.iter().map(|member| &**member).collect())
+        (self.factory.spec(), self.members.iter().map(|member| &**member).collect())
     }
 }
 

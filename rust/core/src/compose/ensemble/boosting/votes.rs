@@ -6,7 +6,7 @@ use crate::compose::ensemble::class_of;
 use crate::learn::late_classes::Handicaps;
 
 /// The votes for some rows, cast one member at a time.
-pub struct Poll {
+pub struct Votes {
     classes: usize,
     totals: Vec<f64>,
     /// For AdaBoost.OL: the weight of the experts behind each class, relative to the best expert,
@@ -15,7 +15,7 @@ pub struct Poll {
     fewest_mistakes: Vec<f64>,
 }
 
-impl Poll {
+impl Votes {
     pub fn new(rows: usize, classes: usize, has_experts: bool) -> Self {
         let expert_rows = if has_experts { rows } else { 0 };
         Self {

@@ -70,18 +70,19 @@ impl Absences {
         row: Row,
         threshold: f64,
         row_weight: f64,
-        spare: &mut Vec<f64>,
+        buffer: &mut Vec<f64>,
     ) {
         let Column { counts, pitch, weight, alpha } = column;
         self.log_sum.take();
         if weight + alpha > RESCALE_AFTER * self.scale {
             self.rescale(Column { counts, pitch, weight, alpha });
         }
-        let (limit, per_scale) = (FREQUENT * self.scale, 1.0 / self.scale);
+        let limit = FREQUENT * self.scale;
+        let per_scale = 1.0 / self.scale;
         let padded = row.entries().next_multiple_of(8);
-        spare.clear();
-        spare.resize(2 * padded, 0.0);
-        let (olds, news) = spare.split_at_mut(padded);
+        buffer.clear();
+        buffer.resize(2 * padded, 0.0);
+        let (olds, news) = buffer.split_at_mut(padded);
         let mut changes = olds.iter_mut().zip(&mut *news);
         row.for_each(
             #[inline(always)]
@@ -105,7 +106,8 @@ impl Absences {
             let (old, new) = (f64x8::load_array_ref(simd, old), f64x8::load_array_ref(simd, new));
             let old = old.simd_le(limit).select(old * per_scale, zero);
             let new = new.simd_le(limit).select(new * per_scale, zero);
-            let (mut lost, mut gained) = (old, new);
+            let mut lost = old;
+            let mut gained = new;
             for sum in &mut sums {
                 *sum += gained - lost;
                 (lost, gained) = (lost * old, gained * new);
@@ -118,7 +120,8 @@ impl Absences {
 
     #[cold]
     fn rescale(&mut self, Column { counts, pitch, weight, alpha }: Column<&[f64]>) {
-        let (scale, sums) = (weight + alpha, &mut self.power_sums);
+        let scale = weight + alpha;
+        let sums = &mut self.power_sums;
         sums.iter_mut().zip(powers(self.scale / scale)).for_each(|(sum, ratio)| *sum *= ratio);
         self.scale = scale;
         self.frequent.retain(|&feature| {
@@ -133,7 +136,8 @@ impl Absences {
     /// `Σ ln(1 - F/A)` over all features.
     pub fn log_sum(&self, Column { counts, pitch, weight, alpha }: Column<&[f64]>) -> f64 {
         *self.log_sum.get_or_init(|| {
-            let (mut absent, per_whole) = (LogProduct::ONE, 1.0 / (weight + alpha));
+            let mut absent = LogProduct::ONE;
+            let per_whole = 1.0 / (weight + alpha);
             for &feature in &self.frequent {
                 absent.times(
                     ((weight - counts[feature as usize * pitch]).max(0.0) + alpha) * per_whole,

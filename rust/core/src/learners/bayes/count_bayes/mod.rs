@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::priors::{PriorRule, Priors};
+use super::priors::{PriorSource, Priors};
 use crate::base::table::Table;
 use crate::data::batch::{Batch, Example};
 use crate::data::label::Label;
@@ -34,8 +34,8 @@ pub enum Events {
 }
 
 /// A learner before it has a width.
-pub struct CountPlan {
-    pub priors: PriorRule,
+pub struct CountConfig {
+    pub priors: PriorSource,
     /// Above zero: one number, or for counts, one per feature.
     pub alpha: Vec<f64>,
     pub events: Events,
@@ -63,15 +63,15 @@ pub struct CountBayes {
 }
 
 impl CountBayes {
-    pub fn new(plan: CountPlan, shape: &Shape) -> Result<Self> {
+    pub fn new(config: CountConfig, shape: &Shape) -> Result<Self> {
         let width = shape.width;
         Ok(Self {
-            alpha_sum: alpha_sum(&plan.alpha, width)?,
-            events: plan.events,
-            alpha: plan.alpha,
+            alpha_sum: alpha_sum(&config.alpha, width)?,
+            events: config.events,
+            alpha: config.alpha,
             width,
             vocabulary: (shape.inputs != width).then(|| Vocabulary::new(width)).transpose()?,
-            priors: Priors::new(plan.priors),
+            priors: Priors::new(config.priors),
             counts: Table::zeros(&[width, 2])?,
             totals: vec![0.0; 2],
             absences: vec![Absences::default(); 2],
@@ -110,8 +110,10 @@ impl CountBayes {
 
     /// A table by class and feature of `cell(class, feature, count)`.
     fn table(&self, cell: impl Fn(usize, usize, f64) -> f64) -> Result<Value> {
-        let (classes, pitch, counts, cell) =
-            (self.totals.len(), self.pitch(), &*self.counts, &cell);
+        let classes = self.totals.len();
+        let pitch = self.pitch();
+        let counts = &*self.counts;
+        let cell = &cell;
         let row = |class| (0..self.width).map(move |j| cell(class, j, counts[j * pitch + class]));
         Value::array(vec![classes, self.width], (0..classes).flat_map(row))
     }
@@ -236,14 +238,17 @@ impl Resampling for CountBayes {
         &mut self,
         ResampledBatch { batch, repeats, before, after, .. }: ResampledBatch,
     ) -> Result<()> {
-        let (classes, mut terms, mut spare) = (self.totals.len(), Vec::new(), Vec::new());
+        let classes = self.totals.len();
+        let mut terms = Vec::new();
+        let mut buffer = Vec::new();
         if !before.is_empty() || !after.is_empty() {
             self.prepare_to_score()?;
             terms.extend((0..classes).map(|class| self.class_term(class)));
         }
         for index in 0..batch.rows.len() {
             let Example { row, target, weight } = batch.example(index);
-            let (class, columns) = (target[0] as usize, index * classes..(index + 1) * classes);
+            let class = target[0] as usize;
+            let columns = index * classes..(index + 1) * classes;
             if let Some(&later) = batch.targets.get(index + 2) {
                 batch
                     .rows
@@ -255,8 +260,9 @@ impl Resampling for CountBayes {
             }
             let weight = (weight * repeats.get(index).unwrap_or(&1.0)).min(MAX_MAGNITUDE);
             if weight > 0.0 {
-                let (first, features) = (self.priors.total() == 0.0, self.features());
-                self.learn(row, class, weight, &mut spare);
+                let first = self.priors.total() == 0.0;
+                let features = self.features();
+                self.learn(row, class, weight, &mut buffer);
                 for (other, term) in terms.iter_mut().enumerate() {
                     if first || other == class || features != self.features() {
                         *term = self.class_term(other);
@@ -275,11 +281,11 @@ impl Resampling for CountBayes {
 
 impl Retuning for CountBayes {
     fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
-        let Some(plan) = CountPlan::of(settings) else { return Ok(false) };
-        let Ok(alpha_sum) = alpha_sum(&plan.alpha, self.width) else { return Ok(false) };
-        let fits = plan.events == self.events && self.priors.retune(plan.priors);
+        let Some(config) = CountConfig::of(settings) else { return Ok(false) };
+        let Ok(alpha_sum) = alpha_sum(&config.alpha, self.width) else { return Ok(false) };
+        let fits = config.events == self.events && self.priors.retune(config.priors);
         if fits {
-            (self.alpha, self.alpha_sum) = (plan.alpha, alpha_sum);
+            (self.alpha, self.alpha_sum) = (config.alpha, alpha_sum);
             self.refresh();
         }
         Ok(fits)
@@ -320,7 +326,8 @@ fn refuse(
         Rows::Sparse64(rows) => any_of(rows.values, &is_bad),
     });
     for index in (0..rows.len()).take_while(|_| any) {
-        let (row, mut first) = (first_row + index, None);
+        let row = first_row + index;
+        let mut first = None;
         rows.row(index).for_each(|j, value| first = first.or(is_bad(value).then_some((j, value))));
         if let Some((column, value)) = first {
             return Err(Error::Input(message(format!(

@@ -31,7 +31,8 @@ struct Classes<'a> {
 
 impl CountBayes {
     pub(super) fn column(&self, class: usize) -> Column<&[f64]> {
-        let (counts, weight) = (&self.counts[class..], self.priors.counts()[class]);
+        let counts = &self.counts[class..];
+        let weight = self.priors.counts()[class];
         Column { counts, pitch: self.pitch(), weight, alpha: self.alpha[0] }
     }
 
@@ -63,17 +64,19 @@ impl CountBayes {
         Ok(table)
     }
 
-    pub(super) fn learn(&mut self, row: Row, class: usize, weight: f64, spare: &mut Vec<f64>) {
+    pub(super) fn learn(&mut self, row: Row, class: usize, weight: f64, buffer: &mut Vec<f64>) {
         self.priors.learn(class, weight);
         if let Some(vocabulary) = &mut self.vocabulary {
             vocabulary.learn(row);
         }
-        let (pitch, class_weight) = (self.pitch(), self.priors.counts()[class]);
+        let pitch = self.pitch();
+        let class_weight = self.priors.counts()[class];
         let counts = &mut self.counts[class..];
         if let Events::Bernoulli(threshold) = self.events {
             let column = Column { counts, pitch, weight: class_weight, alpha: self.alpha[0] };
-            let (absences, threshold) = (&mut self.absences[class], threshold.unwrap_or(0.0));
-            return dispatch!(simd => absences.learn(simd, column, row, threshold, weight, spare));
+            let absences = &mut self.absences[class];
+            let threshold = threshold.unwrap_or(0.0);
+            return dispatch!(simd => absences.learn(simd, column, row, threshold, weight, buffer));
         }
         let mut total = 0.0;
         row.for_each(|feature, value| {
@@ -82,12 +85,13 @@ impl CountBayes {
         });
         self.totals[class] += weight * total;
         if let Some(logarithms) = self.logarithms.get_mut() {
-            spare.clear();
+            buffer.clear();
             row.for_each(|j, _| {
-                spare.push(1.0 + counts[j * pitch] * (1.0 / alpha_of(&self.alpha, j)))
+                buffer.push(1.0 + counts[j * pitch] * (1.0 / alpha_of(&self.alpha, j)))
             });
-            take_logarithms(spare);
-            let (logarithms, mut fresh) = (&mut logarithms[class..], spare.iter());
+            take_logarithms(buffer);
+            let logarithms = &mut logarithms[class..];
+            let mut fresh = buffer.iter();
             row.for_each(|j, _| logarithms[j * pitch] = fresh.next().copied().unwrap_or_default());
         }
     }
@@ -139,8 +143,10 @@ impl CountBayes {
             return self.add_present::<S, V, N>(simd, row, first, above.unwrap_or(0.0), out);
         }
         let Some(logarithms) = self.logarithms.get() else { return };
-        let (logarithms, pitch) = (&logarithms[first..], self.pitch());
-        let (mut sums, mut total) = ([V::splat(simd, 0.0); N], 0.0);
+        let logarithms = &logarithms[first..];
+        let pitch = self.pitch();
+        let mut sums = [V::splat(simd, 0.0); N];
+        let mut total = 0.0;
         row.for_each(
             #[inline(always)]
             |feature, value| {
@@ -168,15 +174,20 @@ impl CountBayes {
         threshold: f64,
         out: &mut [f64],
     ) {
-        let (counts, pitch, alpha) = (&self.counts[first..], self.pitch(), self.alpha[0]);
+        let counts = &self.counts[first..];
+        let pitch = self.pitch();
+        let alpha = self.alpha[0];
         let span = (self.priors.total() + alpha).max(1.0) / alpha.min(1.0);
         let factors = (1000 / ((span.to_bits() >> 52) as u32 - 1022)).max(1);
-        let (classes, ones) = (&self.priors.counts()[first..], [V::splat(simd, 1.0); N]);
+        let classes = &self.priors.counts()[first..];
+        let ones = [V::splat(simd, 1.0); N];
         let mut weights = ones;
         for (weights, classes) in weights.iter_mut().zip(classes.chunks(V::LEN)) {
             *weights = V::from_slice(simd, &simd::first_eight(classes, 0.0)[..V::LEN]);
         }
-        let (mut present, mut absent, mut room) = (ones, ones, factors);
+        let mut present = ones;
+        let mut absent = ones;
+        let mut factors_left = factors;
         row.for_each(
             #[inline(always)]
             |feature, value| {
@@ -187,10 +198,10 @@ impl CountBayes {
                         present[k] *= counts + alpha;
                         absent[k] *= (weights[k] - counts).abs() + alpha;
                     }
-                    room -= 1;
-                    if room == 0 {
+                    factors_left -= 1;
+                    if factors_left == 0 {
                         add_log_odds(out, present, absent);
-                        (present, absent, room) = (ones, ones, factors);
+                        (present, absent, factors_left) = (ones, ones, factors);
                     }
                 }
             },

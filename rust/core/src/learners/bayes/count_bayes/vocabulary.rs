@@ -34,7 +34,8 @@ impl Vocabulary {
     pub fn learn(&mut self, row: Row) {
         let seen = &mut *self.seen;
         row.for_each(|column, value| {
-            let (word, bit) = (&mut seen[column / 64], u64::from(value > 0.0) << (column % 64));
+            let word = &mut seen[column / 64];
+            let bit = u64::from(value > 0.0) << (column % 64);
             self.len += usize::from(bit & !*word != 0);
             *word |= bit;
         });

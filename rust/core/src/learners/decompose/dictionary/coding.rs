@@ -22,7 +22,7 @@ pub enum Method {
     Threshold { alpha: f64, positive: bool },
 }
 
-/// Reused room for coding rows against one dictionary.
+/// Reused buffers for coding rows against one dictionary.
 pub struct Coder<'a> {
     gram: &'a [f64],
     size: usize,
@@ -105,7 +105,8 @@ impl<'a> Coder<'a> {
     fn follow_path(&mut self, path: Path, code: &mut [f64]) {
         // The size of every chosen atom's product, which falls to alpha.
         let (first, mut level) = self.leader(path.positive);
-        let (mut entering, end) = (Some(first), path.alpha.max(1e-13 * level));
+        let mut entering = Some(first);
+        let end = path.alpha.max(1e-13 * level);
         for _ in 0..path.max_steps {
             if level <= end {
                 return;
@@ -157,7 +158,8 @@ impl<'a> Coder<'a> {
     /// Adds an atom to the chosen ones, unless it depends on them.
     fn choose(&mut self, atom: usize) -> bool {
         self.open[atom] = 0.0;
-        let (start, gram) = (self.factor.len(), &self.gram[atom * self.size..][..self.size]);
+        let start = self.factor.len();
+        let gram = &self.gram[atom * self.size..][..self.size];
         self.factor.extend(self.active.iter().map(|&other| gram[other]));
         let (factor, row) = self.factor.split_at_mut(start);
         solve_lower(factor, row);

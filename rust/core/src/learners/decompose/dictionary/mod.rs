@@ -56,7 +56,8 @@ impl Dictionary {
 
     fn gram(&self) -> &[f64] {
         self.gram.get_or_init(|| {
-            let (atoms, mut gram) = (view(&self.atoms, self.width), vec![0.0; self.count().pow(2)]);
+            let atoms = view(&self.atoms, self.width);
+            let mut gram = vec![0.0; self.count().pow(2)];
             linalg::multiply(atoms, atoms.transpose(), &mut gram);
             gram
         })
@@ -64,8 +65,10 @@ impl Dictionary {
 
     /// Visits each row's position, values and code.
     fn each_code(&self, method: Method, rows: Rows, visit: &mut VisitCode) {
-        let (count, width) = (self.count(), self.width);
-        let (mut coder, zeros) = (Coder::new(self.gram(), count), vec![0.0; width]);
+        let count = self.count();
+        let width = self.width;
+        let mut coder = Coder::new(self.gram(), count);
+        let zeros = vec![0.0; width];
         let (mut dense, mut codes) = (Vec::new(), Vec::new());
         for first in (0..rows.len()).step_by(RUN_ROWS) {
             let run = rows.slice(first..rows.len().min(first + RUN_ROWS));
@@ -83,8 +86,11 @@ impl Dictionary {
 
     /// Starts from the rows' principal axes, each as long as its singular value.
     fn start(&mut self, feed: Feed, random: &mut Random) -> Result<()> {
-        let (mut rows, mut sample, width) = (feed.weighted_rows(), Sample::default(), self.width);
-        let (len, size) = (rows.len(), SEEDING_ROWS.max(2 * self.count()).min(rows.len()));
+        let mut rows = feed.weighted_rows();
+        let mut sample = Sample::default();
+        let width = self.width;
+        let len = rows.len();
+        let size = SEEDING_ROWS.max(2 * self.count()).min(rows.len());
         random.shuffle_front(&mut rows, size);
         let feed = match feed {
             Feed::Call(data, ..) => Feed::Held(sample.take(data, &rows[..size])),
@@ -115,15 +121,19 @@ impl Dictionary {
         if !self.seeded {
             self.start(feed, &mut random)?;
         }
-        let (size, step) = (rows.len() as f64, (self.steps + 1) as f64);
+        let size = rows.len() as f64;
+        let step = (self.steps + 1) as f64;
         let theta = if step < size { step * size } else { size * size + step - size };
-        let kept = (theta + 1.0 - size) / (theta + 1.0);
-        let fade = |sums: &[f64]| sums.iter().map(|sum| kept * sum).collect::<Vec<_>>();
+        let beta = (theta + 1.0 - size) / (theta + 1.0);
+        let fade = |sums: &[f64]| sums.iter().map(|sum| beta * sum).collect::<Vec<_>>();
         let (mut by_code, mut by_row) = (fade(&self.code_products), fade(&self.row_products));
 
-        let (count, width, mut cost) = (self.count(), self.width, 0.0);
-        let (method, mut used, mut residual) =
-            (self.settings.learning_method(count), vec![], vec![]);
+        let count = self.count();
+        let width = self.width;
+        let mut cost = 0.0;
+        let method = self.settings.learning_method(count);
+        let mut used = vec![];
+        let mut residual = vec![];
         feed.each(&mut |_, batch| {
             self.each_code(method, batch.rows, &mut |index, row, code| {
                 let weight = batch.weight(index) / size;
@@ -151,7 +161,8 @@ impl Dictionary {
 
     /// One sweep of block coordinate descent. Unused atoms start again from one of `rows`.
     fn move_atoms(&mut self, feed: Feed, rows: &[u32], random: &mut Random) -> Result<()> {
-        let (count, width) = (self.count(), self.width);
+        let count = self.count();
+        let width = self.width;
         let mut new = vec![0.0; width];
         self.gram.take();
         for atom in 0..count {
@@ -184,13 +195,16 @@ impl Dictionary {
 
     fn fit(&mut self, data: &Dataset) -> Result<()> {
         let feed = Feed::whole(data)?;
-        let (mut rows, mut random) = (feed.weighted_rows(), Random::new(self.seed, u64::MAX));
+        let mut rows = feed.weighted_rows();
+        let mut random = Random::new(self.seed, u64::MAX);
         if !self.seeded {
             self.start(feed, &mut random)?;
         }
-        let (len, settings) = (rows.len(), self.settings.clone());
+        let len = rows.len();
+        let settings = self.settings.clone();
         random.shuffle_front(&mut rows, if settings.shuffle { len } else { 0 });
-        let (size, mut sample) = (settings.batch_size.min(len), Sample::default());
+        let size = settings.batch_size.min(len);
+        let mut sample = Sample::default();
         let mut patience =
             Patience::new(size as f64 / (len + 1) as f64, settings.max_no_improvement);
         let per_pass = len.div_ceil(size) as u64;
@@ -246,7 +260,8 @@ impl Learner for Dictionary {
     }
 
     fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
-        let (count, columns) = (self.count(), self.columns(output));
+        let count = self.count();
+        let columns = self.columns(output);
         let method = self.settings.transform_method(count, self.width);
         if self.gram.get().is_none() {
             memory::require_values::<f64>(count * count)?;
@@ -295,7 +310,7 @@ impl Retuning for Dictionary {
         let keeps_count =
             |new: &&DictionarySettings| new.n_components.unwrap_or(self.width) == count;
         let new = settings.downcast::<DictionarySettings>().filter(keeps_count);
-        Ok(new.map(|new| self.settings = new.kept()).is_some())
+        Ok(new.map(|new| self.settings = new.without_init()).is_some())
     }
 }
 

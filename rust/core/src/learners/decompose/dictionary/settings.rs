@@ -87,7 +87,7 @@ impl Default for DictionarySettings {
 
 impl DictionarySettings {
     /// These settings for a learner to keep: the first atoms are in its state already.
-    pub fn kept(&self) -> Self {
+    pub fn without_init(&self) -> Self {
         Self { dict_init: None, ..*self }
     }
 
@@ -136,7 +136,8 @@ impl Settings for DictionarySettings {
     }
 
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
-        let (width, count) = (shape.width, self.n_components.unwrap_or(shape.width));
+        let width = shape.width;
+        let count = self.n_components.unwrap_or(shape.width);
         let code_products = Table::zeros(&[count, count])?;
         let mut atoms = Table::zeros(&[count, width])?;
         if let Some(given) = &self.dict_init {
@@ -148,7 +149,7 @@ impl Settings for DictionarySettings {
             pairs.for_each(|(atom, row)| atom.copy_from_slice(row));
         }
         Ok(Box::new(Dictionary {
-            settings: self.kept(),
+            settings: self.without_init(),
             seed: self.random_state.unwrap_or(seed),
             width,
             seeded: self.dict_init.is_some(),

@@ -45,7 +45,8 @@ impl Settings for PcaSettings {
     }
 
     fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
-        let (width, count) = (shape.width, self.n_components.unwrap_or(shape.width));
+        let width = shape.width;
+        let count = self.n_components.unwrap_or(shape.width);
         if count > width {
             return Err(Error::Parameter(format!(
                 "n_components={count} invalid for n_features={width}; it can be at most {width}"
@@ -60,7 +61,7 @@ impl Settings for PcaSettings {
             components: Table::default(),
             singular_values: Vec::new(),
             noise_variance: 0.0,
-            spare: Default::default(),
+            buffer: Default::default(),
         }))
     }
 }
@@ -78,7 +79,7 @@ struct Pca {
     singular_values: Vec<f64>,
     noise_variance: f64,
     #[serde(skip)]
-    spare: (Vec<f64>, RankOne),
+    buffer: (Vec<f64>, RankOne),
 }
 
 impl Pca {
@@ -100,7 +101,8 @@ impl Pca {
 
     /// Learns one batch, or fails unchanged. A `whole` first batch decides the number of components.
     fn absorb(&mut self, feed: Feed, whole: bool) -> Result<()> {
-        let (width, mut done) = (self.mean.len(), false);
+        let width = self.mean.len();
+        let mut done = false;
         if feed.len() == 1 && self.singular_values.len() == self.count {
             feed.each(&mut |_, batch| done = self.absorb_one(batch.rows.row(0), batch.weight(0)))?;
         }
@@ -116,15 +118,17 @@ impl Pca {
         // The stack, its Gram matrix, and the copies that a factorisation makes.
         let height = (self.singular_values.len() + 1 + feed.len()).min(width);
         memory::require_values::<f64>(6 * height * width)?;
-        let (total, mut head) = (self.weight + batch.weight, self.components.to_vec());
+        let total = self.weight + batch.weight;
+        let mut head = self.components.to_vec();
         for (row, value) in head.chunks_exact_mut(width).zip(&self.singular_values) {
             row.iter_mut().for_each(|entry| *entry *= value);
         }
-        let (share, shift) = (batch.weight / total, |j: usize| batch.mean[j] - self.mean[j]);
+        let share = batch.weight / total;
+        let shift = |j: usize| batch.mean[j] - self.mean[j];
         let between = (self.weight * share).sqrt();
         head.extend((0..width).filter(|_| !first).map(|j| between * shift(j)));
 
-        // A lone row equals its batch's mean, so it adds nothing but the shift.
+        // A single row equals its batch's mean, so it adds nothing but the shift.
         let feed = if feed.len() == 1 && !first { feed.slice(0..0) } else { feed };
         let stack = Stack { head: &head, feed, centre: &batch.mean };
         let held = count.min(stack.height());
@@ -142,9 +146,10 @@ impl Pca {
         Ok(())
     }
 
-    /// The quick way to learn a lone row, once all components are held. Returns whether it could.
+    /// The quick way to learn a single row, once all components are held. Returns whether it could.
     fn absorb_one(&mut self, row: Row, weight: f64) -> bool {
-        let ((shift, update), total) = (&mut self.spare, self.weight + weight);
+        let (shift, update) = &mut self.buffer;
+        let total = self.weight + weight;
         let between = (self.weight * (weight / total)).sqrt();
         if between == 0.0 {
             return false;
@@ -175,7 +180,7 @@ impl Pca {
     }
 
     fn variance(&self, singular_value: f64) -> f64 {
-        // Weights that sum to less than 2 have no whole degree of freedom to spare.
+        // Weights that sum to less than 2 leave no whole degree of freedom.
         let freedom = (self.weight - 1.0).max(self.weight.min(1.0));
         singular_value * singular_value / freedom
     }
@@ -215,7 +220,8 @@ fn make_largest_positive(vectors: &mut [f64], width: usize) {
             let values = f64x8::load_array(simd, group);
             (low, high) = (low.min(values), high.max(values));
         }
-        let (low, high) = (low.reduce_min(), high.reduce_max());
+        let low = low.reduce_min();
+        let high = high.reduce_max();
         let tied = || vector.iter().copied().find(|x| x.abs() == high).unwrap_or(0.0);
         simd::scale(simd, 1f64.copysign(if low == -high { tied() } else { low + high }), vector);
     });
@@ -224,9 +230,9 @@ fn make_largest_positive(vectors: &mut [f64], width: usize) {
 impl Pca {
     fn step_example(&mut self, example: Example, before: &mut [f64]) -> Result<()> {
         if !before.is_empty() {
-            let mut centred = std::mem::take(&mut self.spare.0);
+            let mut centred = std::mem::take(&mut self.buffer.0);
             self.transform_one(example.row, &mut centred, before);
-            self.spare.0 = centred;
+            self.buffer.0 = centred;
         }
         unless_diverged(example.as_batch(|batch| self.absorb(Feed::Held(batch), false)))
     }
@@ -253,7 +259,8 @@ impl Learner for Pca {
             }
             return Ok(());
         }
-        let (axes, mut centred) = (view(&self.components, width).transpose(), Vec::new());
+        let axes = view(&self.components, width).transpose();
+        let mut centred = Vec::new();
         let run = ((1 << 17) / width).max(1);
         for (part, out) in out.chunks_mut(run * self.count).enumerate() {
             centred.clear();

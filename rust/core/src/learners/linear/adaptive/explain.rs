@@ -94,7 +94,8 @@ impl Explaining for Adaptive {
 /// for two classes and the logarithm for more. Since `Σ aₖ(pₖ - p) = 0`, it is also the average of
 /// the rates' own `g(pₖ)` under the shares `aₖ(pₖ - p) / (g(pₖ) - g(p))`.
 fn shares_in_score(shares: &[f64], scores: &[f64]) -> Vec<f64> {
-    let (rates, binary) = (shares.len(), scores.len() == shares.len());
+    let rates = shares.len();
+    let binary = scores.len() == shares.len();
     // The logarithm of the sum that turns a rate's scores into probabilities.
     let normaliser = |rate: usize| {
         let own = scores[rate..].iter().step_by(rates);

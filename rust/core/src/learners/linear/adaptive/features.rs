@@ -24,7 +24,9 @@ impl Features {
             self.places.resize(most + GROUP + 1, 0);
             self.values.resize(most + GROUP + 1, 0.0);
         }
-        let (places, values, mut len) = (&mut self.places[..], &mut self.values[..], 0);
+        let places = &mut self.places[..];
+        let values = &mut self.values[..];
+        let mut len = 0;
         if let Row::Sparse32(row) = row {
             len = most;
             places[..len].copy_from_slice(row.indices);

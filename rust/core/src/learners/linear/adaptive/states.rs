@@ -95,7 +95,8 @@ impl States {
     #[inline(always)]
     pub fn locate(&self, features: &mut Features) {
         let Some(directory) = &self.directory else { return };
-        let (rows, table) = (&*directory.rows, &*self.table);
+        let rows = &*directory.rows;
+        let table = &*self.table;
         for at in features.places_mut() {
             *at = rows[*at as usize] * self.stride as u32;
             prefetch(table, *at as usize * self.state_len);
@@ -150,7 +151,8 @@ impl States {
 
     #[cold]
     fn reshape(&mut self, rows: usize, stride: usize) -> Result<()> {
-        let (old_len, new_len) = (self.row_len(), stride * self.state_len);
+        let old_len = self.row_len();
+        let new_len = stride * self.state_len;
         let mut table = Table::zeros(&[rows, stride, self.state_len])?;
         for (old, new) in self.table.chunks_exact(old_len).zip(table.chunks_exact_mut(new_len)) {
             new[..old_len].copy_from_slice(old);
@@ -161,7 +163,8 @@ impl States {
 
     /// Swaps the first `units` states of each feature with the next `units`.
     pub fn swap_leading(&mut self, units: usize) {
-        let (row_len, len) = (self.row_len(), units * self.state_len);
+        let row_len = self.row_len();
+        let len = units * self.state_len;
         self.table.chunks_exact_mut(row_len).for_each(|row| row[..2 * len].rotate_left(len));
     }
 

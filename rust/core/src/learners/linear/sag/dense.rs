@@ -23,14 +23,16 @@ pub struct DenseWeights {
 
 impl DenseWeights {
     pub fn new(mean: &[f64], heads: usize) -> Result<Self> {
-        let (width, runs) = (mean.len(), mean.len().div_ceil(8));
+        let width = mean.len();
+        let runs = mean.len().div_ceil(8);
         let mut cut = vec![Lanes::default(); runs];
         let mut last_mask = Lanes::default();
         for (column, (run, lane)) in (0..width).map(|column| (column, place(column, width))) {
             cut[run][lane] = mean[column];
             last_mask[lane] = f64::from(run + 1 == runs);
         }
-        let (row, state) = (Table::zeros(&[runs])?, Table::zeros(&[heads, runs])?);
+        let row = Table::zeros(&[runs])?;
+        let state = Table::zeros(&[heads, runs])?;
         Ok(Self {
             width,
             mean: cut,
@@ -48,7 +50,8 @@ impl DenseWeights {
         } else {
             simd::first_eight(row, T::default())
         };
-        let (whole, out) = (row.as_chunks::<8>().0, &mut *self.row);
+        let whole = row.as_chunks::<8>().0;
+        let out = &mut *self.row;
         for ((values, mean), out) in whole.iter().zip(&self.mean).zip(&mut *out) {
             (f64x8::load_array(simd, values.map(Into::into)) - f64x8::load_array_ref(simd, mean))
                 .store_array(out);
@@ -75,7 +78,8 @@ impl Weights for DenseWeights {
             Row::Dense64(row) => self.centre(simd, row),
             Row::Sparse32(_) | Row::Sparse64(_) => {}
         }
-        let (row, state) = (&*self.row, &*self.state);
+        let row = &*self.row;
+        let state = &*self.state;
         for (head, score) in scores.iter_mut().enumerate() {
             let mut sums = [f64x8::splat(simd, 0.0); 2];
             for (x, [weights, _]) in row.iter().zip(&state[head * row.len()..]) {
@@ -94,7 +98,8 @@ impl Weights for DenseWeights {
         changes: &[f64],
         [shrink, rate]: [f64; 2],
     ) {
-        let (row, state) = (&*self.row, &mut *self.state);
+        let row = &*self.row;
+        let state = &mut *self.state;
         for (head, &change) in changes.iter().enumerate() {
             for (x, [weights, sums]) in row.iter().zip(&mut state[head * row.len()..]) {
                 let sum = f64x8::load_array_ref(simd, x).mul_add(change, *sums);

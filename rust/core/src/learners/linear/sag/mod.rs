@@ -117,9 +117,11 @@ impl Sag {
 
     /// Writes each row's scores, without the intercepts.
     fn products(&self, rows: Rows, out: &mut [f64]) {
-        let (width, heads) = (self.width(), self.intercepts.len());
+        let width = self.width();
+        let heads = self.intercepts.len();
         if heads > 1 && matches!(rows, Rows::Dense32(_) | Rows::Dense64(_)) {
-            let (mut dense, weights) = (Vec::new(), linalg::view(&self.weights, width));
+            let mut dense = Vec::new();
+            let weights = linalg::view(&self.weights, width);
             push_centred(rows, &vec![0.0; width], &mut dense);
             return linalg::multiply(linalg::view(&dense, width), weights.transpose(), out);
         }
@@ -158,7 +160,8 @@ impl Learner for Sag {
     }
 
     fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
-        let (len, heads) = (rows.len(), self.intercepts.len());
+        let len = rows.len();
+        let heads = self.intercepts.len();
         let scores = &mut out[..len * heads];
         self.products(rows, scores);
         scores.iter_mut().zip(self.intercepts.iter().cycle()).for_each(|(score, b)| *score += b);

@@ -13,7 +13,7 @@ use crate::base::simd::{self, Simd, SimdBase};
 use crate::base::table::Table;
 use crate::data::dataset::{Dataset, DatasetBlock};
 use crate::data::rows::{Block, Matrix, Row};
-use crate::data::shuffle::{Picked, Picker};
+use crate::data::shuffle::{IndexedBatch, Shuffler};
 use crate::learn::loss::{Logistic, Loss, SquaredError};
 use crate::learners::minibatch::{Centroid, Feed};
 use crate::{Error, Result, dispatch};
@@ -38,9 +38,13 @@ struct Solver {
 
 /// Fits `sag` to the rows of `data` that have weight.
 pub fn fit(sag: &mut Sag, data: &Dataset) -> Result<()> {
-    let (feed, width, parameters) = (Feed::whole(data)?, sag.width(), sag.parameters);
-    let (classifies, heads) = (sag.classes.is_some(), sag.classes.filter(|&n| n > 2).unwrap_or(1));
-    let (rows, Centroid { weight, mut mean }) = (feed.weighted_rows(), Centroid::of(feed, width)?);
+    let feed = Feed::whole(data)?;
+    let width = sag.width();
+    let parameters = sag.parameters;
+    let classifies = sag.classes.is_some();
+    let heads = sag.classes.filter(|&n| n > 2).unwrap_or(1);
+    let rows = feed.weighted_rows();
+    let Centroid { weight, mut mean } = Centroid::of(feed, width)?;
     if !parameters.fit_intercept {
         mean.fill(0.0);
     }
@@ -83,7 +87,8 @@ pub fn fit(sag: &mut Sag, data: &Dataset) -> Result<()> {
 /// and the mean target.
 fn survey(feed: Feed, mean: &[f64], constant: f64, total: f64) -> Result<(f64, f64)> {
     let mean_norm: f64 = mean.iter().map(|value| value * value).sum();
-    let (mut stiffest, mut mean_target) = (0f64, 0.0);
+    let mut stiffest = 0f64;
+    let mut mean_target = 0.0;
     feed.each(&mut |rows, batch| {
         for example in (0..rows.len()).map(|index| batch.example(index)) {
             let sparse = matches!(example.row, Row::Sparse32(_) | Row::Sparse64(_));
@@ -107,24 +112,27 @@ impl Solver {
         rows: &[u32],
         mut weights: impl Weights,
     ) -> Result<()> {
-        let (mut whole, mut room) = (Block::default(), DatasetBlock::default());
-        let picker = Picker::new(data, &mut whole)?;
-        let (mut random, mut drawn) = (Random::new(sag.seed, 0), vec![]);
+        let mut whole = Block::default();
+        let mut scratch = DatasetBlock::default();
+        let shuffler = Shuffler::new(data, &mut whole)?;
+        let mut random = Random::new(sag.seed, 0);
+        let mut drawn = vec![];
         let mut old_intercepts = self.intercepts.clone();
         let mut scores = vec![0.0; self.intercepts.len()];
-        let (tol, every_row) = (sag.parameters.tol, rows.len() == data.matrix.len());
+        let tol = sag.parameters.tol;
+        let every_row = rows.len() == data.matrix.len();
         while sag.passes < sag.parameters.max_iter && !sag.converged {
             // With replacement: in a shuffled order the method can diverge.
-            for part in rows.chunks(picker.block_len()) {
+            for part in rows.chunks(shuffler.block_len()) {
                 (data.interrupt)()?;
                 drawn.clear();
                 drawn.extend(part.iter().map(|_| random.below(rows.len()) as u32));
                 drawn.iter_mut().filter(|_| !every_row).for_each(|at| *at = rows[*at as usize]);
-                let picked = picker.pick(&drawn, &mut room);
-                dispatch!(simd => self.steps(simd, &mut weights, picked, &drawn, &mut scores));
+                let examples = shuffler.pick(&drawn, &mut scratch);
+                dispatch!(simd => self.steps(simd, &mut weights, examples, &drawn, &mut scores));
             }
-            let (of_weights, mut of_intercepts) =
-                (dispatch!(_ => weights.end_pass()), Movement::NONE);
+            let of_weights = dispatch!(_ => weights.end_pass());
+            let mut of_intercepts = Movement::NONE;
             if of_weights.overflowed() {
                 return Err(Error::Input("the weights overflowed; rescale X and y".into()));
             }
@@ -143,31 +151,34 @@ impl Solver {
         &mut self,
         simd: S,
         weights: &mut impl Weights,
-        picked: Picked,
+        examples: IndexedBatch,
         drawn: &[u32],
         scores: &mut [f64],
     ) {
-        let (heads, slopes) = (scores.len(), &mut *self.slopes);
-        let (intercepts, sums) = (&mut self.intercepts[..heads], &mut self.intercept_sums[..heads]);
+        let heads = scores.len();
+        let slopes = &mut *self.slopes;
+        let intercepts = &mut self.intercepts[..heads];
+        let sums = &mut self.intercept_sums[..heads];
         for (index, &position) in drawn.iter().enumerate() {
             if let Some(&ahead) = drawn.get(index + LOOKAHEAD) {
-                picked.prefetch(index + LOOKAHEAD);
-                picked.prefetch_start(index + 2 * LOOKAHEAD);
+                examples.prefetch(index + LOOKAHEAD);
+                examples.prefetch_start(index + 2 * LOOKAHEAD);
                 simd::prefetch(slopes, ahead as usize * heads);
                 simd::prefetch(slopes, ahead as usize * heads + heads - 1);
                 weights.prefetch(ahead as usize);
             }
-            let (row, target) = (picked.rows.row(picked.position(index)), picked.targets[index]);
+            let row = examples.rows.row(examples.position(index));
+            let target = examples.targets[index];
             let remembered = &mut slopes[position as usize * heads..][..heads];
             let unseen = remembered[0].is_nan();
             self.rows_seen += f64::from(unseen);
-            let (rate, weight) =
-                (self.step / self.rows_seen, picked.weight(index) * self.weight_scale);
+            let rate = self.step / self.rows_seen;
+            let weight = examples.weight(index) * self.weight_scale;
 
             weights.score(simd, row, position as usize, scores);
             // These loads pass the time while the slopes are worked out.
             if index + 1 < drawn.len() {
-                weights.prefetch_columns(picked.rows.row(picked.position(index + 1)));
+                weights.prefetch_columns(examples.rows.row(examples.position(index + 1)));
             }
             scores.iter_mut().zip(&*intercepts).for_each(|(score, intercept)| *score += intercept);
             match scores {

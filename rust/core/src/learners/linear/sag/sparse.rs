@@ -72,7 +72,9 @@ impl<'a, const N: usize> SparseWeights<'a, N> {
     /// Brings the scale back to 1 and the clock to 0. If that `ends_pass`, it notes the weights.
     #[inline(always)]
     fn settle(&mut self, ends_pass: bool) -> Movement<1> {
-        let (runs, scale, clock) = (self.runs(), self.scale, self.clock);
+        let runs = self.runs();
+        let scale = self.scale;
+        let clock = self.clock;
         let [mut by_mean, mut along] = [(); 2].map(|()| vec![[0.0; N]; runs]);
         along
             .as_flattened_mut()
@@ -127,7 +129,8 @@ impl<const N: usize> Weights for SparseWeights<'_, N> {
 
     #[inline(always)]
     fn score<S: Simd>(&mut self, _: S, row: Row, position: usize, scores: &mut [f64]) {
-        let (runs, columns) = (self.runs(), &*self.columns);
+        let runs = self.runs();
+        let columns = &*self.columns;
         let by_mean = self.rows_by_mean[position] - self.mean_norm;
         for (run, scores) in scores.chunks_mut(N).enumerate() {
             let (mut bases, mut sums) = ([0.0; N], [0.0; N]);
@@ -162,7 +165,9 @@ impl<const N: usize> Weights for SparseWeights<'_, N> {
         changes: &[f64],
         [shrink, rate]: [f64; 2],
     ) {
-        let (runs, clock, columns) = (self.runs(), self.clock, &mut *self.columns);
+        let runs = self.runs();
+        let clock = self.clock;
+        let columns = &mut *self.columns;
         for (run, changes) in changes.chunks(N).enumerate() {
             // The base moves with the sum, so that the weight stays where it is for now.
             let mut steps = [[0.0; N]; 2];
@@ -200,7 +205,8 @@ impl<const N: usize> Weights for SparseWeights<'_, N> {
     }
 
     fn read(&self, out: &mut [f64]) {
-        let (weights, pitch) = (self.previous.as_flattened(), N * self.runs());
+        let weights = self.previous.as_flattened();
+        let pitch = N * self.runs();
         for (head, out) in out.chunks_exact_mut(self.mean.len()).enumerate() {
             out.iter_mut()
                 .zip(weights[head..].iter().step_by(pitch))

@@ -2,9 +2,9 @@
 
 use super::features::{Features, Source};
 use super::linear::{Linear, Weight};
-use super::rule::Rule;
+use super::rule::SgdRule;
 use super::score::safe_squares;
-use super::steps::Stretch;
+use super::steps::StepInput;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{self, Select, Simd, SimdBase};
 use crate::learn::loss::{AnyLoss, Loss, MAX_SLOPE};
@@ -15,11 +15,12 @@ impl<T: Weight> Linear<T> {
         &mut self,
         simd: S,
         rows: impl Source<T>,
-        &Stretch { ref examples, rule, trust, .. }: &Stretch,
+        &StepInput { ref examples, rule, trust, .. }: &StepInput,
         class_weights: &[f64],
         before: &mut [f64],
     ) -> usize {
-        let (columns, adapts) = (self.columns(), rule.adapts());
+        let columns = self.columns();
+        let adapts = rule.adapts();
         // A row's dot products, then its scores, then its steps.
         let mut numbers = vec![0.0; self.groups.len() * T::LANES];
         for index in 0..examples.len() {
@@ -40,14 +41,14 @@ impl<T: Weight> Linear<T> {
             }
             let slot = examples.targets[index] as u32 as usize;
             let weights = [1.0, class_weights[slot]].map(|class| class * examples.weight(index));
-            let rate = rule.schedule.rate(self.clock.t) * self.progress.damping;
+            let rate = rule.schedule.rate(self.clock.t) * self.convergence.damping;
             for (number, intercept) in numbers.iter_mut().zip(&self.intercepts) {
                 *number = *number * self.clock.scale + intercept;
             }
             let target = |column| if column == slot { 1.0 } else { -1.0 };
             if adapts {
                 let losses = (0..columns).map(|k| rule.loss.value(numbers[k], target(k)));
-                self.progress.watch(rule, losses.sum::<f64>() / columns as f64);
+                self.convergence.monitor(rule, losses.sum::<f64>() / columns as f64);
             }
             if rule.schedule.is_passive_aggressive() {
                 for (column, number) in numbers[..columns].iter_mut().enumerate() {
@@ -74,7 +75,7 @@ impl<T: Weight> Linear<T> {
         &mut self,
         simd: S,
         row: &impl Features<S, T>,
-        rule: &Rule,
+        rule: &SgdRule,
         rate: f64,
         squares: f64,
         steps: &mut [f64],
@@ -83,7 +84,8 @@ impl<T: Weight> Linear<T> {
         if self.clock.scale < T::LOWEST_SCALE[usize::from(rule.average > 0)] {
             self.fold();
         }
-        let (scale_sum, inverse) = (self.clock.scale_sum, 1.0 / self.clock.scale);
+        let scale_sum = self.clock.scale_sum;
+        let inverse = 1.0 / self.clock.scale;
         let largest = self.clock.scale * T::MAX_CHANGE / (squares + 1.0).sqrt();
         let averages = self.clock.average(rule);
         self.clock.charge(rule, rate);

@@ -1,7 +1,7 @@
 //! Reading, replacing and combining whole columns. None of this is on the path of a step.
 
 use super::linear::{Group, Linear, Weight};
-use super::rule::Rule;
+use super::rule::SgdRule;
 use crate::Result;
 use crate::base::memory;
 use crate::learn::merge::Merge;
@@ -11,7 +11,8 @@ impl<T: Weight> Linear<T> {
     /// The feature after the last is the intercept.
     #[inline]
     pub fn reported(&self, column: usize, feature: usize) -> f64 {
-        let (clock, (group, at)) = (&self.clock, self.place(column, feature));
+        let clock = &self.clock;
+        let (group, at) = self.place(column, feature);
         let Group { weights, sums, .. } = &self.groups[group];
         match (feature >= self.width, clock.averaged > 0.0) {
             (true, false) => self.intercepts[column],
@@ -54,16 +55,19 @@ impl<T: Weight> Linear<T> {
         &self,
         columns: usize,
         sources: &[(usize, f64)],
-        rule: &Rule,
+        rule: &SgdRule,
     ) -> Result<Linear<N>> {
         let blank = Linear::<N>::new(self.width, columns, rule)?;
         let mut handicaps = self.handicaps.clone();
         handicaps.reorder(&sources.iter().map(|source| source.0).collect::<Vec<_>>());
-        let mut new = Linear { clock: self.clock, progress: self.progress, handicaps, ..blank };
+        let mut new =
+            Linear { clock: self.clock, convergence: self.convergence, handicaps, ..blank };
         for (column, &(from, sign)) in sources.iter().enumerate() {
-            let ((group, lane), pitch) = (new.place(column, 0), new.pitch());
+            let (group, lane) = new.place(column, 0);
+            let pitch = new.pitch();
             let (old_group, old_lane) = self.place(from, 0);
-            let (to, old) = (new.groups[group].tables(), &self.groups[old_group]);
+            let to = new.groups[group].tables();
+            let old = &self.groups[old_group];
             for (to, old) in
                 [(to.weights, &old.weights), (to.sums, &old.sums), (to.paid, &old.paid)]
             {
@@ -81,7 +85,7 @@ impl<T: Weight> Linear<T> {
     }
 
     /// Adds a class without weights. A single score first becomes one for each of its classes.
-    pub fn add_class(&mut self, rule: &Rule) -> Result<()> {
+    pub fn add_class(&mut self, rule: &SgdRule) -> Result<()> {
         if self.columns() == 1 {
             *self = self.rearranged(3, &[(0, -1.0), (0, 1.0)], rule)?;
         } else {
@@ -104,10 +108,11 @@ impl<T: Weight> Linear<T> {
         self.intercept_sums[column] += shift * self.clock.averaged;
     }
 
-    /// Takes the weights and the average of each column from a lone score. The clock here must be
+    /// Takes the weights and the average of each column from a single score. The clock here must be
     /// folded; the sources may have averaged any number of steps.
     pub fn adopt(&mut self, sources: &[&Self]) {
-        let (averaged, pitch) = (self.clock.averaged, self.pitch());
+        let averaged = self.clock.averaged;
+        let pitch = self.pitch();
         for (group, sources) in self.groups.iter_mut().zip(sources.chunks(T::LANES)) {
             let tables = group.tables();
             for (lane, source) in sources.iter().enumerate() {
@@ -131,9 +136,11 @@ impl<T: Weight> Linear<T> {
     /// Averages the weights by the rows behind each, and adds up the steps and their sums.
     pub fn merge(&mut self, merge: &Merge<Self>) {
         self.fold();
-        let (other, start) = (merge.other.clock, merge.start.clock);
+        let other = merge.other.clock;
+        let start = merge.start.clock;
         for (index, group) in self.groups.iter_mut().enumerate() {
-            let (theirs, first) = (&merge.other.groups[index], &merge.start.groups[index]);
+            let theirs = &merge.other.groups[index];
+            let first = &merge.start.groups[index];
             for (mine, &theirs) in group.weights.iter_mut().zip(&*theirs.weights) {
                 *mine = T::of(merge.mean((*mine).into(), other.scale * theirs.into()));
             }

@@ -7,7 +7,7 @@ use super::linear::{Tables, Weight};
 use super::rule::Clock;
 use crate::base::simd::{self, Select, Simd, SimdBase, SimdFloat};
 use crate::data::rows::Dense;
-use crate::data::shuffle::Picked;
+use crate::data::shuffle::IndexedBatch;
 
 /// A dense row as whole lines and a last one filled up with zeros.
 #[derive(Clone, Copy)]
@@ -24,8 +24,9 @@ impl<'a, T: Weight> Source<T> for Dense<'a, T> {
     type Row<S: Simd> = DenseRow<'a, S, T>;
 
     #[inline(always)]
-    fn example<S: Simd>(&self, simd: S, examples: &Picked, index: usize) -> Self::Row<S> {
-        let (width, start) = (self.width, examples.position(index) * self.width);
+    fn example<S: Simd>(&self, simd: S, examples: &IndexedBatch, index: usize) -> Self::Row<S> {
+        let width = self.width;
+        let start = examples.position(index) * self.width;
         let ahead = match examples.positions {
             None => width.max(AHEAD_BYTES / size_of::<T>()),
             Some(positions) => {
@@ -34,24 +35,25 @@ impl<'a, T: Weight> Source<T> for Dense<'a, T> {
                 later.wrapping_sub(start)
             }
         };
-        let (values, spare) = (&self.values[start..start + width], width % T::LANES);
-        simd::prefetch(values, ahead.wrapping_add(width - spare));
+        let values = &self.values[start..start + width];
+        let extra = width % T::LANES;
+        simd::prefetch(values, ahead.wrapping_add(width - extra));
         simd::prefetch(values, ahead.wrapping_add(width - 1));
-        let (rest, mut tail) = (&self.values[start + width - spare..], splat::<S, T>(simd, 0.0));
-        if spare > 0 {
+        let (rest, mut tail) = (&self.values[start + width - extra..], splat::<S, T>(simd, 0.0));
+        if extra > 0 {
             tail = if let Some(line) = rest.get(..T::LANES) {
                 let lane = T::Vector::from_fn(
                     simd,
                     #[inline(always)]
                     |k| T::of(k as f64),
                 );
-                let own = lane.simd_lt(T::from(spare as u8));
+                let own = lane.simd_lt(T::from(extra as u8));
                 own.select(T::Vector::from_slice(simd, line), tail)
             } else {
                 T::Vector::from_fn(
                     simd,
                     #[inline(always)]
-                    |k| *rest[..spare].get(k).unwrap_or(&T::default()),
+                    |k| *rest[..extra].get(k).unwrap_or(&T::default()),
                 )
             };
         }
@@ -76,8 +78,8 @@ impl<S: Simd, T: Weight> Features<S, T> for DenseRow<'_, S, T> {
     fn dot(&self, simd: S, table: &[T], _: usize) -> Option<(T, T)> {
         let (body, zero) = (lines(self.values), splat::<S, T>(simd, 0.0));
         let (weights, last) = lines(table).split_at(body.len());
-        let ((pairs, odd), (weight_pairs, odd_weights)) =
-            (body.as_chunks::<2>(), weights.as_chunks::<2>());
+        let (pairs, odd) = body.as_chunks::<2>();
+        let (weight_pairs, odd_weights) = weights.as_chunks::<2>();
         let (mut sums, mut squares) = ([zero; 2], [zero; 2]);
         for (pair, (xs, ws)) in pairs.iter().zip(weight_pairs).enumerate() {
             for k in 0..2 {
@@ -102,7 +104,8 @@ impl<S: Simd, T: Weight> Features<S, T> for DenseRow<'_, S, T> {
 
     #[inline(always)]
     fn add(&self, simd: S, factor: T, table: &mut [T]) {
-        let (body, factor) = (lines(self.values), SimdBase::splat(simd, factor));
+        let body = lines(self.values);
+        let factor = SimdBase::splat(simd, factor);
         let (weights, last) = lines_mut(table).split_at_mut(body.len());
         let second_half = self.ahead.wrapping_add(self.values.len() / 2);
         for (index, (x, line)) in body.iter().zip(weights).enumerate() {

@@ -3,15 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::linear::{Linear, Weight};
-use super::rule::{Progress, Rule};
+use super::rule::{Convergence, SgdRule};
 use super::score::Trust;
-use super::steps::{Coding, Stretch, Tally, Watch};
+use super::steps::{EpochObjective, Monitor, StepInput, TargetCoding};
 use crate::base::moments::Moments;
 use crate::base::parallel;
 use crate::base::random::Random;
 use crate::data::dataset::{Dataset, DatasetBlock};
 use crate::data::rows::Block;
-use crate::data::shuffle::Picker;
+use crate::data::shuffle::Shuffler;
 use crate::{Error, Result};
 
 /// Classes get threads of their own when the data has this many values.
@@ -31,9 +31,9 @@ pub struct Passes {
 }
 
 /// One score on its way through the epochs.
-pub struct Trainee<'a, T: Weight> {
+pub struct ScoreFit<'a, T: Weight> {
     pub linear: Linear<T>,
-    pub coding: Coding<'a>,
+    pub coding: TargetCoding<'a>,
     /// The seed of its shuffles.
     pub seed: u32,
     /// What the stopping rule saw after each epoch.
@@ -42,10 +42,10 @@ pub struct Trainee<'a, T: Weight> {
 }
 
 /// The rows of a fit, split once for all its scores.
-pub struct Course<'a> {
+pub struct Epochs<'a> {
     data: &'a Dataset<'a>,
-    picker: Picker<'a>,
-    rule: &'a Rule,
+    shuffler: Shuffler<'a>,
+    rule: &'a SgdRule,
     passes: Passes,
     /// Whether each row is held out; empty if none is.
     is_held_out: Vec<bool>,
@@ -54,23 +54,24 @@ pub struct Course<'a> {
     weighted: Option<Vec<u32>>,
 }
 
-impl<'a> Course<'a> {
+impl<'a> Epochs<'a> {
     pub fn new(
         data: &'a Dataset<'a>,
-        room: &'a mut Block,
-        rule: &'a Rule,
+        scratch: &'a mut Block,
+        rule: &'a SgdRule,
         passes: Passes,
     ) -> Result<Self> {
-        let (picker, len) = (Picker::new(data, room)?, data.matrix.len());
+        let shuffler = Shuffler::new(data, scratch)?;
+        let len = data.matrix.len();
         let mut weighted = data.has_weights().then(Vec::new);
         if let Some(weighted) = &mut weighted {
             data.each_target(|row, _, weight| weighted.extend((weight > 0.0).then_some(row)));
         }
         let (is_held_out, held_out) = Default::default();
-        let mut course = Self { data, picker, rule, passes, is_held_out, held_out, weighted };
-        let Some(fraction) = passes.validation_fraction else { return Ok(course) };
+        let mut epochs = Self { data, shuffler, rule, passes, is_held_out, held_out, weighted };
+        let Some(fraction) = passes.validation_fraction else { return Ok(epochs) };
 
-        let mut rows = course.rows();
+        let mut rows = epochs.rows();
         let chosen: Vec<u32> = match data.given("held_out") {
             Some(given) => given.iter().map(|&row| row as u32).collect(),
             None => {
@@ -79,21 +80,21 @@ impl<'a> Course<'a> {
                 rows[..count].to_vec()
             }
         };
-        course.is_held_out = vec![false; len];
+        epochs.is_held_out = vec![false; len];
         chosen.iter().filter(|&&row| (row as usize) < len).for_each(|&row| {
-            course.is_held_out[row as usize] = true;
+            epochs.is_held_out[row as usize] = true;
         });
-        course.held_out = course.rows();
-        course.held_out.retain(|&row| course.is_held_out[row as usize]);
-        if course.held_out.is_empty() || course.held_out.len() == rows.len() {
+        epochs.held_out = epochs.rows();
+        epochs.held_out.retain(|&row| epochs.is_held_out[row as usize]);
+        if epochs.held_out.is_empty() || epochs.held_out.len() == rows.len() {
             return Err(Error::Input(format!(
                 "early_stopping holds out {} of the {} rows whose weight is above zero, and both \
                  parts need some; change validation_fraction or random_state",
-                course.held_out.len(),
+                epochs.held_out.len(),
                 rows.len()
             )));
         }
-        Ok(course)
+        Ok(epochs)
     }
 
     /// The number of rows that have weight, held out or not.
@@ -105,80 +106,87 @@ impl<'a> Course<'a> {
         self.weighted.clone().unwrap_or_else(|| (0..self.len() as u32).collect())
     }
 
-    /// Takes every trainee to its end.
-    pub fn train<T: Weight>(&self, trainees: &mut [Trainee<T>]) -> Result<()> {
+    /// Takes every score_fit to its end.
+    pub fn train<T: Weight>(&self, fits: &mut [ScoreFit<T>]) -> Result<()> {
         let threads = match self.passes.threads {
             _ if self.data.matrix.entries() < THREADED_ENTRIES => 1,
             0 => parallel::threads(),
             limit => limit.min(parallel::threads()),
         };
-        parallel::each(trainees.chunks_mut(trainees.len().div_ceil(threads)), |share| {
+        parallel::each(fits.chunks_mut(fits.len().div_ceil(threads)), |share| {
             // Shuffled, each class has an order of its own; otherwise they share each pass.
             let together = if self.passes.shuffle { 1 } else { share.len() };
-            share.chunks_mut(together).try_for_each(|team| self.train_together(team))
+            share.chunks_mut(together).try_for_each(|fits| self.train_together(fits))
         })
     }
 
-    fn train_together<T: Weight>(&self, team: &mut [Trainee<T>]) -> Result<()> {
-        let (mut order, mut kept, mut room) = (self.rows(), Vec::new(), DatasetBlock::default());
-        let mut watches: Vec<Watch> = team.iter().map(|one| self.watch(&one.linear)).collect();
+    fn train_together<T: Weight>(&self, fits: &mut [ScoreFit<T>]) -> Result<()> {
+        let mut order = self.rows();
+        let mut training = Vec::new();
+        let mut scratch = DatasetBlock::default();
+        let mut monitors: Vec<Monitor> = fits.iter().map(|one| self.monitor(&one.linear)).collect();
         let block_len =
-            if team.len() > 1 { self.data.matrix.block_len() } else { self.picker.block_len() };
+            if fits.len() > 1 { self.data.matrix.block_len() } else { self.shuffler.block_len() };
         for _ in 0..self.passes.max_iter {
             if self.passes.shuffle {
-                shuffle(&mut order, team[0].seed);
+                shuffle(&mut order, fits[0].seed);
             }
             for mut positions in order.chunks(block_len) {
                 (self.data.interrupt)()?;
                 if !self.held_out.is_empty() {
-                    kept.clear();
-                    kept.extend(positions.iter().filter(|&&row| !self.is_held_out[row as usize]));
-                    positions = &kept;
+                    training.clear();
+                    training
+                        .extend(positions.iter().filter(|&&row| !self.is_held_out[row as usize]));
+                    positions = &training;
                 }
-                let (examples, rule) = (self.picker.pick(positions, &mut room), self.rule);
-                for (one, watch) in team.iter_mut().zip(&mut watches).filter(|x| !x.0.converged) {
-                    let stretch =
-                        Stretch { examples, coding: one.coding, rule, trust: Trust::Checked };
-                    one.linear.learn(&stretch, watch, &mut []);
+                let examples = self.shuffler.pick(positions, &mut scratch);
+                let rule = self.rule;
+                for (one, monitor) in fits.iter_mut().zip(&mut monitors).filter(|x| !x.0.converged)
+                {
+                    let input =
+                        StepInput { examples, coding: one.coding, rule, trust: Trust::Checked };
+                    one.linear.learn(&input, monitor, &mut []);
                 }
             }
-            for (one, watch) in team.iter_mut().zip(&mut watches).filter(|x| !x.0.converged) {
-                let objective = match watch {
-                    Watch::Objective(tally) => {
-                        std::mem::take(&mut tally.objective) / self.len() as f64
+            for (one, monitor) in fits.iter_mut().zip(&mut monitors).filter(|x| !x.0.converged) {
+                let objective = match monitor {
+                    Monitor::Objective(running) => {
+                        std::mem::take(&mut running.objective) / self.len() as f64
                     }
                     _ if self.held_out.is_empty() => f64::NAN,
-                    _ => -self.held_out_score(one, &mut room),
+                    _ => -self.held_out_score(one, &mut scratch),
                 };
                 one.objectives.push(objective);
-                one.converged = one.linear.progress.has_converged(self.rule, objective);
+                one.converged = one.linear.convergence.has_converged(self.rule, objective);
             }
-            if team.iter().all(|one| one.converged) {
+            if fits.iter().all(|one| one.converged) {
                 break;
             }
         }
-        team.iter_mut().for_each(|one| one.linear.progress = Progress::new());
+        fits.iter_mut().for_each(|one| one.linear.convergence = Convergence::new());
         Ok(())
     }
 
-    fn watch<T: Weight>(&self, linear: &Linear<T>) -> Watch {
+    fn monitor<T: Weight>(&self, linear: &Linear<T>) -> Monitor {
         if self.rule.tol.is_none() || !self.held_out.is_empty() {
-            return Watch::Nothing;
+            return Monitor::Nothing;
         }
         let weights = linear.groups[0].weights.iter().map(|&weight| weight.into());
-        let mut tally = Tally::default();
+        let mut running = EpochObjective::default();
         for weight in weights.filter(|&weight: &f64| weight != 0.0) {
-            tally.squares += weight * weight;
-            tally.magnitudes += weight.abs();
+            running.squares += weight * weight;
+            running.magnitudes += weight.abs();
         }
-        Watch::Objective(tally)
+        Monitor::Objective(running)
     }
 
     /// The weighted accuracy or R² of the reported model.
-    fn held_out_score<T: Weight>(&self, one: &Trainee<T>, room: &mut DatasetBlock) -> f64 {
-        let (mut targets, mut correct, mut error) = (Moments::default(), 0.0, 0.0);
-        for positions in self.held_out.chunks(self.picker.block_len()) {
-            let examples = self.picker.pick(positions, room);
+    fn held_out_score<T: Weight>(&self, one: &ScoreFit<T>, scratch: &mut DatasetBlock) -> f64 {
+        let mut targets = Moments::default();
+        let mut correct = 0.0;
+        let mut error = 0.0;
+        for positions in self.held_out.chunks(self.shuffler.block_len()) {
+            let examples = self.shuffler.pick(positions, scratch);
             for index in 0..examples.len() {
                 let mut score = [0.0];
                 examples
@@ -186,18 +194,18 @@ impl<'a> Course<'a> {
                     .row
                     .as_rows(|row| one.linear.score(row, Trust::Checked, &mut score));
                 let [score] = score;
-                let (target, weight) =
-                    (one.coding.single(&examples, index).0, examples.weight(index));
+                let target = one.coding.single(&examples, index).0;
+                let weight = examples.weight(index);
                 targets.add(target, weight);
                 correct += weight * f64::from((score > 0.0) == (target > 0.0));
                 error += weight * (score - target).powi(2);
             }
         }
         match one.coding {
-            Coding::Quantity if targets.variance() > 0.0 => {
+            TargetCoding::Quantity if targets.variance() > 0.0 => {
                 1.0 - error / targets.weight() / targets.variance()
             }
-            Coding::Quantity => f64::from(error == 0.0),
+            TargetCoding::Quantity => f64::from(error == 0.0),
             _ => correct / targets.weight(),
         }
     }
@@ -205,7 +213,8 @@ impl<'a> Course<'a> {
 
 /// Fisher-Yates on a 32-bit xorshift, which gives scikit-learn's order for the same seed.
 fn shuffle(order: &mut [u32], seed: u32) {
-    let (mut state, len) = (seed.max(1), order.len());
+    let mut state = seed.max(1);
+    let len = order.len();
     for first in 0..len.saturating_sub(1) {
         state ^= state << 13;
         state ^= state >> 17;

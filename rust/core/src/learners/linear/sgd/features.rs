@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Sub};
 use super::linear::{Tables, Weight};
 use super::rule::Clock;
 use crate::base::simd::{Simd, SimdBase, SimdFloat, SimdMask};
-use crate::data::shuffle::Picked;
+use crate::data::shuffle::IndexedBatch;
 
 /// How far ahead of their use consecutive rows are asked for.
 pub const AHEAD_BYTES: usize = 4096;
@@ -65,7 +65,9 @@ pub struct Truncation<N> {
 impl<N: Copy + Add<Output = N> + Sub<Output = N> + Mul<Output = N>> Truncation<N> {
     #[inline(always)]
     pub fn new(clock: &Clock, of: impl Fn(f64) -> N) -> Self {
-        let (due, scale, scale_sum) = (of(clock.due), of(clock.scale), of(clock.scale_sum));
+        let due = of(clock.due);
+        let scale = of(clock.scale);
+        let scale_sum = of(clock.scale_sum);
         Self { due, scale, inverse: of(1.0 / clock.scale), scale_sum }
     }
 
@@ -103,7 +105,7 @@ pub fn truncate_lines<S: Simd, T: Weight>(
     }
 }
 
-/// A row. Its first methods work on a lone score's table, the rest on a table of lines of classes.
+/// A row. Its first methods work on a single score's table, the rest on a table of lines of classes.
 pub trait Features<S: Simd, T: Weight>: Copy {
     /// Whether it stores every feature.
     const DENSE: bool;
@@ -191,10 +193,11 @@ pub trait Features<S: Simd, T: Weight>: Copy {
     /// `table += factor · x` for each class of a line.
     #[inline(always)]
     fn add_classes(&self, simd: S, factors: T::Vector<S>, table: &mut [T]) {
-        let (table, values) = (lines_mut(table), self.values());
+        let table = lines_mut(table);
+        let values = self.values();
         if Self::DENSE {
-            let ((eights, lines), (value_eights, values)) =
-                (table.as_chunks_mut::<8>(), values.as_chunks::<8>());
+            let (eights, lines) = table.as_chunks_mut::<8>();
+            let (value_eights, values) = values.as_chunks::<8>();
             for (lines, &values) in eights.iter_mut().zip(value_eights) {
                 for (line, value) in lines.iter_mut().zip(values) {
                     add_to::<S, T>(simd, factors, SimdBase::splat(simd, value), line);
@@ -240,8 +243,9 @@ pub trait Source<T: Weight>: Copy {
     type Row<S: Simd>: Features<S, T>;
 
     /// The row of example `index`. Later rows start loading.
-    fn example<S: Simd>(&self, simd: S, examples: &Picked, index: usize) -> Self::Row<S>;
+    fn example<S: Simd>(&self, simd: S, examples: &IndexedBatch, index: usize) -> Self::Row<S>;
 
     /// Starts loading the `pitch` values per feature of `table` that a coming example needs.
-    fn prefetch_table(&self, _examples: &Picked, _index: usize, _table: &[T], _pitch: usize) {}
+    fn prefetch_table(&self, _examples: &IndexedBatch, _index: usize, _table: &[T], _pitch: usize) {
+    }
 }

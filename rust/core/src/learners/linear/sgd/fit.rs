@@ -1,13 +1,13 @@
-//! `fit`: from a data set to one trainee per score, and back to one model.
+//! `fit`: from a data set to one score_fit per score, and back to one model.
 
 use serde::{Deserialize, Serialize};
 
-use super::epochs::{Course, Trainee};
+use super::epochs::{Epochs, ScoreFit};
 use super::learner::Sgd;
 use super::linear::{Linear, Weight, with_linear};
 use super::rule::Clock;
-use super::settings::Plan;
-use super::steps::Coding;
+use super::settings::Config;
+use super::steps::TargetCoding;
 use crate::Result;
 use crate::base::random::Random;
 use crate::data::dataset::Dataset;
@@ -27,14 +27,16 @@ pub struct Fit {
 impl Sgd {
     /// Reads from `data.given`: `seeds`, `held_out`, `coef_init`, `intercept_init`, `offset_init`.
     pub fn fit(&mut self, data: &Dataset) -> Result<()> {
-        if self.plan.class_weight == Some(ClassWeight::Balanced) {
+        if self.config.class_weight == Some(ClassWeight::Balanced) {
             self.balance_classes(data);
         }
         for name in ["coef_init", "intercept_init", "offset_init"] {
             data.given(name).map_or(Ok(()), |values| self.assign(name, values))?;
         }
-        let (plan, weights) = (&self.plan, &self.class_weights);
-        self.fit = Some(with_linear!(&mut self.linear, linear => linear.fit(data, plan, weights))?);
+        let config = &self.config;
+        let weights = &self.class_weights;
+        self.fit =
+            Some(with_linear!(&mut self.linear, linear => linear.fit(data, config, weights))?);
         Ok(())
     }
 
@@ -47,35 +49,41 @@ impl Sgd {
 }
 
 impl<T: Weight> Linear<T> {
-    fn fit(&mut self, data: &Dataset, plan: &Plan, class_weights: &[f64]) -> Result<Fit> {
-        let (rule, columns, mut room) = (&plan.rule, self.columns(), Block::default());
-        let course = Course::new(data, &mut room, rule, plan.passes)?;
-        let trainee = |column: usize| {
-            Ok(Trainee {
+    fn fit(&mut self, data: &Dataset, config: &Config, class_weights: &[f64]) -> Result<Fit> {
+        let rule = &config.rule;
+        let columns = self.columns();
+        let mut scratch = Block::default();
+        let run = Epochs::new(data, &mut scratch, rule, config.passes)?;
+        let score_fit = |column: usize| {
+            Ok(ScoreFit {
                 linear: self.rearranged(1, &[(column, 1.0)], rule)?,
-                coding: match Coding::of(plan.task, class_weights) {
-                    Coding::Each(weights) => Coding::Against(column, [1.0, weights[column]]),
+                coding: match TargetCoding::of(config.task, class_weights) {
+                    TargetCoding::Each(weights) => {
+                        TargetCoding::Against(column, [1.0, weights[column]])
+                    }
                     single => single,
                 },
                 seed: match data.given("seeds").and_then(|seeds| seeds.get(column)) {
                     Some(&seed) => seed as u32,
-                    None => Random::new(plan.passes.seed, 1 + column as u64).below(1 << 31) as u32,
+                    None => {
+                        Random::new(config.passes.seed, 1 + column as u64).below(1 << 31) as u32
+                    }
                 },
                 objectives: Vec::new(),
                 converged: false,
             })
         };
-        let mut trainees: Vec<_> = (0..columns).map(trainee).collect::<Result<_>>()?;
-        course.train(&mut trainees)?;
+        let mut fits: Vec<_> = (0..columns).map(score_fit).collect::<Result<_>>()?;
+        run.train(&mut fits)?;
 
         // A stream that follows starts from the latest score's time, with a fresh L1 account.
-        let epochs = trainees.iter().map(|one| one.objectives.len()).max().unwrap_or(0);
-        let t = 1.0 + epochs as f64 * course.len() as f64;
-        let has_average = trainees.iter().any(|one| one.linear.clock.averaged > 0.0);
+        let epochs = fits.iter().map(|one| one.objectives.len()).max().unwrap_or(0);
+        let t = 1.0 + epochs as f64 * run.len() as f64;
+        let has_average = fits.iter().any(|one| one.linear.clock.averaged > 0.0);
         let averaged = if has_average { t - rule.average as f64 } else { 0.0 };
         self.clock = Clock { t, averaged, ..Clock::START };
-        self.adopt(&trainees.iter().map(|one| &one.linear).collect::<Vec<_>>());
-        let objectives = trainees.into_iter().map(|one| one.objectives).collect();
+        self.adopt(&fits.iter().map(|one| &one.linear).collect::<Vec<_>>());
+        let objectives = fits.into_iter().map(|one| one.objectives).collect();
         Ok(Fit { epochs: epochs as u64, objectives })
     }
 }

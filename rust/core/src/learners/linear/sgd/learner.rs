@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::fit::Fit;
 use super::linear::{AnyLinear, Linear, with_linear};
 use super::score::Trust;
-use super::settings::Plan;
-use super::steps::{Coding, Stretch, Watch};
+use super::settings::Config;
+use super::steps::{Monitor, StepInput, TargetCoding};
 use crate::base::memory;
 use crate::data::batch::Batch;
 use crate::data::dataset::Dataset;
@@ -25,7 +25,8 @@ use crate::{Error, Result};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sgd {
-    pub plan: Plan,
+    #[serde(rename = "plan")]
+    pub config: Config,
     pub linear: AnyLinear,
     /// The classes by slot.
     pub labels: Vec<Label>,
@@ -36,15 +37,15 @@ pub struct Sgd {
 }
 
 impl Sgd {
-    pub fn new(plan: Plan, shape: &Shape) -> Result<Self> {
+    pub fn new(config: Config, shape: &Shape) -> Result<Self> {
         let mut linear = match shape.precision {
-            Precision::Single => AnyLinear::Single(Linear::new(shape.width, 1, &plan.rule)?),
-            Precision::Double => AnyLinear::Double(Linear::new(shape.width, 1, &plan.rule)?),
+            Precision::Single => AnyLinear::Single(Linear::new(shape.width, 1, &config.rule)?),
+            Precision::Double => AnyLinear::Double(Linear::new(shape.width, 1, &config.rule)?),
         };
-        if plan.task == Task::Unsupervised {
+        if config.task == Task::Unsupervised {
             with_linear!(&mut linear, linear => linear.set_intercept(0, 1.0));
         }
-        Ok(Self { plan, linear, labels: Vec::new(), class_weights: vec![1.0; 2], fit: None })
+        Ok(Self { config, linear, labels: Vec::new(), class_weights: vec![1.0; 2], fit: None })
     }
 
     /// The number of scores, and of features.
@@ -56,23 +57,24 @@ impl Sgd {
     /// What the users' intercept of `column` is. A one-class score is offset by its margin of 1.
     fn intercept(&self, column: usize) -> f64 {
         let intercept = with_linear!(&self.linear, linear => linear.reported(column, linear.width));
-        intercept - f64::from(self.plan.task == Task::Unsupervised)
+        intercept - f64::from(self.config.task == Task::Unsupervised)
     }
 
     fn listed_weight(&self, label: &Label) -> f64 {
-        self.plan.class_weight.as_ref().map_or(1.0, |weights| weights.listed(label))
+        self.config.class_weight.as_ref().map_or(1.0, |weights| weights.listed(label))
     }
 
     #[inline]
     fn learn(&mut self, batch: Batch, trust: Trust, before: &mut [f64]) -> usize {
-        let (rule, columns) = (&self.plan.rule, self.dimensions().0);
-        let coding = Coding::of(self.plan.task, &self.class_weights);
-        let stretch = Stretch { examples: batch.into(), coding, rule, trust };
-        let mut watch = if rule.adapts() { Watch::Windows } else { Watch::Nothing };
+        let rule = &self.config.rule;
+        let columns = self.dimensions().0;
+        let coding = TargetCoding::of(self.config.task, &self.class_weights);
+        let input = StepInput { examples: batch.into(), coding, rule, trust };
+        let mut monitor = if rule.adapts() { Monitor::Windows } else { Monitor::Nothing };
         let taken =
-            with_linear!(&mut self.linear, linear => linear.learn(&stretch, &mut watch, before));
+            with_linear!(&mut self.linear, linear => linear.learn(&input, &mut monitor, before));
         if !before.is_empty() {
-            let output = match self.plan.task {
+            let output = match self.config.task {
                 Task::Classification if rule.loss.name.has_probability() => Output::Probability,
                 _ => Output::Score,
             };
@@ -97,8 +99,8 @@ impl Sgd {
     /// Turns the scores at the front of `out`, `columns` per row, into `output`.
     #[inline]
     fn link(&self, output: Output, columns: usize, out: &mut [f64]) {
-        match (output, self.plan.task) {
-            (Output::Probability, _) => self.plan.rule.loss.probabilities(out, columns),
+        match (output, self.config.task) {
+            (Output::Probability, _) => self.config.rule.loss.probabilities(out, columns),
             (Output::Score, Task::Unsupervised) => out.iter_mut().for_each(|score| *score -= 1.0),
             (Output::Value, Task::Unsupervised) => {
                 out.iter_mut().for_each(|score| *score = if *score >= 1.0 { 1.0 } else { -1.0 })
@@ -152,7 +154,7 @@ impl Learner for Sgd {
 
     fn add_class(&mut self, slot: usize, label: &Label) -> Result<()> {
         if slot >= 2 {
-            with_linear!(&mut self.linear, linear => linear.add_class(&self.plan.rule))?;
+            with_linear!(&mut self.linear, linear => linear.add_class(&self.config.rule))?;
             self.class_weights.push(1.0);
         }
         self.class_weights[slot] = self.listed_weight(label);
@@ -161,7 +163,9 @@ impl Learner for Sgd {
     }
 
     fn bytes_with_classes(&self, count: usize) -> Result<usize> {
-        Ok(with_linear!(&self.linear, linear => linear.bytes_with_classes(count, &self.plan.rule)))
+        Ok(
+            with_linear!(&self.linear, linear => linear.bytes_with_classes(count, &self.config.rule)),
+        )
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
@@ -170,7 +174,7 @@ impl Learner for Sgd {
             AnyLinear::Double(linear) => AnyLinear::Double(linear.frozen()),
         };
         let (labels, class_weights) = Default::default();
-        Box::new(Self { plan: self.plan.clone(), linear, labels, class_weights, fit: None })
+        Box::new(Self { config: self.config.clone(), linear, labels, class_weights, fit: None })
     }
 
     abilities!(
@@ -187,7 +191,7 @@ impl Learner for Sgd {
 impl Attributes for Sgd {
     fn attribute(&self, name: &str) -> Result<Value> {
         let (columns, width) = self.dimensions();
-        let classifies = self.plan.task == Task::Classification;
+        let classifies = self.config.task == Task::Classification;
         let shape = if classifies { vec![columns, width] } else { vec![width] };
         Ok(match (name, &self.linear) {
             ("coef_", AnyLinear::Single(linear)) => Value::Singles(linear.coefficients()?, shape),
@@ -247,7 +251,8 @@ impl Explaining for Sgd {
 impl FusedValidation for Sgd {
     fn validates(&self, matrix: &Matrix, learns: bool) -> bool {
         // A repeated column would falsify the row's norm.
-        let needs_sums = learns && matches!(matrix, Matrix::Csr(_)) && self.plan.rule.reads_norm();
+        let needs_sums =
+            learns && matches!(matrix, Matrix::Csr(_)) && self.config.rule.reads_norm();
         let is_single = matches!(self.linear, AnyLinear::Single(_));
         !needs_sums && is_single == (matrix.precision() == Precision::Single)
     }
@@ -264,10 +269,14 @@ impl FusedValidation for Sgd {
 impl Merging for Sgd {
     fn merge(&mut self, merge: &Merge) -> Result<()> {
         let merge = merge.of::<Self>()?;
-        let (other, start) = (&merge.other.linear, &merge.start.linear);
-        let (rule, rows, share) = (&self.plan.rule, merge.rows, merge.share);
+        let other = &merge.other.linear;
+        let start = &merge.start.linear;
+        let rule = &self.config.rule;
+        let rows = merge.rows;
+        let share = merge.share;
         with_linear!(&mut self.linear, linear => {
-            let (other, start) = (&*other.as_type(rule)?, &*start.as_type(rule)?);
+            let other = &*other.as_type(rule)?;
+            let start = &*start.as_type(rule)?;
             linear.merge(&Merge { other, start, rows, share })
         });
         Ok(())
@@ -278,7 +287,7 @@ impl Merging for Sgd {
             [first, _] => vec![(0, if *first == 0 { 1.0 } else { -1.0 })],
             _ => order.iter().map(|&from| (from, 1.0)).collect(),
         };
-        let rule = &self.plan.rule;
+        let rule = &self.config.rule;
         with_linear!(&mut self.linear, linear => *linear = linear.rearranged(sources.len(), &sources, rule)?);
         self.labels = order.iter().map(|&from| self.labels[from].clone()).collect();
         self.class_weights = order.iter().map(|&from| self.class_weights[from]).collect();
@@ -288,14 +297,14 @@ impl Merging for Sgd {
 
 impl Retuning for Sgd {
     fn retune(&mut self, settings: &dyn Settings) -> Result<bool> {
-        let Some(plan) = Plan::of(settings, self.plan.passes.seed) else { return Ok(false) };
-        with_linear!(&mut self.linear, linear => linear.equip(&plan.rule))?;
+        let Some(config) = Config::of(settings, self.config.passes.seed) else { return Ok(false) };
+        with_linear!(&mut self.linear, linear => linear.equip(&config.rule))?;
         let balanced = Some(ClassWeight::Balanced);
-        if plan.class_weight == balanced && self.plan.class_weight != balanced {
+        if config.class_weight == balanced && self.config.class_weight != balanced {
             self.fit = None;
         }
-        self.plan = plan;
-        for slot in (0..self.labels.len()).filter(|_| self.plan.class_weight != balanced) {
+        self.config = config;
+        for slot in (0..self.labels.len()).filter(|_| self.config.class_weight != balanced) {
             self.class_weights[slot] = self.listed_weight(&self.labels[slot]);
         }
         Ok(true)

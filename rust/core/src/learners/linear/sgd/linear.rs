@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::rule::{Clock, Progress, Rule};
+use super::rule::{Clock, Convergence, SgdRule};
 use crate::Result;
 use crate::base::memory;
 use crate::base::simd::vectors::{f32x16, f64x8};
@@ -56,7 +56,7 @@ impl Weight for f64 {
         &[1., 1., 1., 1., 1., 1., 1., 1., 0., 0., 0., 0., 0., 0., 0., 0.];
 }
 
-/// The per-weight state of a lone score, padded to whole lines, or of a line of classes per
+/// The per-weight state of a single score, padded to whole lines, or of a line of classes per
 /// feature. A table that the rule has no use for is empty.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]
@@ -69,7 +69,7 @@ pub struct Group<T: Weight> {
 }
 
 impl<T: Weight> Group<T> {
-    pub fn new(len: usize, rule: &Rule) -> Result<Self> {
+    pub fn new(len: usize, rule: &SgdRule) -> Result<Self> {
         let (sums, paid) = Default::default();
         let mut group = Self { weights: Table::zeros(&[len])?, sums, paid };
         group.equip(rule)?;
@@ -77,7 +77,7 @@ impl<T: Weight> Group<T> {
     }
 
     /// Holds just the tables that `rule` uses.
-    fn equip(&mut self, rule: &Rule) -> Result<()> {
+    fn equip(&mut self, rule: &SgdRule) -> Result<()> {
         let uses = [(&mut self.sums, rule.average > 0), (&mut self.paid, rule.penalty.l1 > 0.0)];
         for (table, used) in uses {
             if table.is_empty() == used {
@@ -121,7 +121,8 @@ pub struct Linear<T: Weight> {
     /// Each intercept, summed over the steps that the average covers.
     pub intercept_sums: Vec<f64>,
     pub clock: Clock,
-    pub progress: Progress,
+    #[serde(rename = "progress")]
+    pub convergence: Convergence,
     /// They are part of the intercepts.
     #[serde(default)]
     pub handicaps: Handicaps,
@@ -129,7 +130,7 @@ pub struct Linear<T: Weight> {
 
 impl<T: Weight> Linear<T> {
     /// `columns` scores of zero.
-    pub fn new(width: usize, columns: usize, rule: &Rule) -> Result<Self> {
+    pub fn new(width: usize, columns: usize, rule: &SgdRule) -> Result<Self> {
         let len = if columns == 1 { width.next_multiple_of(T::LANES) } else { width * T::LANES };
         let groups = (0..columns.div_ceil(T::LANES)).map(|_| Group::new(len, rule));
         Ok(Self {
@@ -138,13 +139,13 @@ impl<T: Weight> Linear<T> {
             intercepts: vec![0.0; columns],
             intercept_sums: vec![0.0; columns],
             clock: Clock::START,
-            progress: Progress::new(),
+            convergence: Convergence::new(),
             handicaps: Handicaps::default(),
         })
     }
 
     /// The memory that the state of so many classes takes.
-    pub fn bytes_with_classes(&self, classes: usize, rule: &Rule) -> usize {
+    pub fn bytes_with_classes(&self, classes: usize, rule: &SgdRule) -> usize {
         let tables = 1 + usize::from(rule.average > 0) + usize::from(rule.penalty.l1 > 0.0);
         let lanes = if classes <= 2 { 1 } else { classes.next_multiple_of(T::LANES) };
         self.width.saturating_mul(tables * lanes * size_of::<T>())
@@ -180,7 +181,7 @@ impl<T: Weight> Linear<T> {
     }
 
     /// Gains or drops state, so as to go on under `rule`.
-    pub fn equip(&mut self, rule: &Rule) -> Result<()> {
+    pub fn equip(&mut self, rule: &SgdRule) -> Result<()> {
         let growth = self.bytes_with_classes(self.columns(), rule).saturating_sub(self.bytes());
         memory::require(growth, || "the state of these parameters".into())?;
         self.groups.iter_mut().try_for_each(|group| group.equip(rule))?;
@@ -192,7 +193,7 @@ impl<T: Weight> Linear<T> {
             self.clock.due = 0.0;
         }
         if !rule.adapts() {
-            self.progress = Progress::new();
+            self.convergence = Convergence::new();
         }
         Ok(())
     }
@@ -235,7 +236,7 @@ pub(super) use with_linear;
 
 impl AnyLinear {
     /// This model in precision `T`.
-    pub fn as_type<T: Weight>(&self, rule: &Rule) -> Result<Cow<'_, Linear<T>>> {
+    pub fn as_type<T: Weight>(&self, rule: &SgdRule) -> Result<Cow<'_, Linear<T>>> {
         with_linear!(self, linear => {
             if let Some(same) = (linear as &dyn Any).downcast_ref() {
                 return Ok(Cow::Borrowed(same));

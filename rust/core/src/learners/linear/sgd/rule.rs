@@ -13,7 +13,7 @@ const LOWEST_ADAPTIVE_RATE: f64 = 1e-6;
 
 /// How to learn from a row.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Rule {
+pub struct SgdRule {
     pub loss: AnyLoss,
     pub penalty: Penalty,
     pub schedule: Schedule,
@@ -27,7 +27,7 @@ pub struct Rule {
     pub n_iter_no_change: u64,
 }
 
-impl Rule {
+impl SgdRule {
     /// The multiple `s` of a row to add to the weights, given its score `p` and squared norm.
     #[inline(always)]
     pub fn step(&self, p: f64, y: f64, weight: f64, squares: f64, eta: f64) -> f64 {
@@ -95,7 +95,7 @@ impl Clock {
 
     /// Counts the present weights into the average, if it has started, and says whether it has.
     #[inline(always)]
-    pub fn average(&mut self, rule: &Rule) -> bool {
+    pub fn average(&mut self, rule: &SgdRule) -> bool {
         let started = rule.average > 0 && rule.average as i64 as f64 <= self.t;
         if started {
             self.averaged += 1.0;
@@ -106,14 +106,14 @@ impl Clock {
 
     /// Raises the L1 penalty that is due by one step's worth.
     #[inline(always)]
-    pub fn charge(&mut self, rule: &Rule, rate: f64) {
+    pub fn charge(&mut self, rule: &SgdRule, rate: f64) {
         self.due = (self.due + rule.penalty.l1 * rate).min(MAX_MAGNITUDE);
     }
 }
 
 /// The stopping rule, and the adaptive schedule that is built on it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Progress {
+pub struct Convergence {
     /// What the schedule's rate is multiplied by.
     pub damping: f64,
     plateau: Plateau,
@@ -121,13 +121,13 @@ pub struct Progress {
     window_rows: u32,
 }
 
-impl Progress {
+impl Convergence {
     pub fn new() -> Self {
         Self { damping: 1.0, plateau: Plateau::default(), window_loss: 0.0, window_rows: 0 }
     }
 
     /// Takes the objective of an epoch or a window, and says whether to stop.
-    pub fn has_converged(&mut self, rule: &Rule, objective: f64) -> bool {
+    pub fn has_converged(&mut self, rule: &SgdRule, objective: f64) -> bool {
         if !rule.tol.is_some_and(|tol| self.plateau.reached(objective, tol, rule.n_iter_no_change))
         {
             return false;
@@ -141,7 +141,7 @@ impl Progress {
 
     /// Takes the loss of a stream's next row.
     #[inline(always)]
-    pub fn watch(&mut self, rule: &Rule, loss: f64) {
+    pub fn monitor(&mut self, rule: &SgdRule, loss: f64) {
         self.window_loss += loss;
         self.window_rows += 1;
         if self.window_rows == WINDOW_ROWS {

@@ -6,7 +6,7 @@ use super::rule::Clock;
 use super::sparse::SparseRows;
 use crate::base::simd::{Simd, SimdBase, SimdFloat, SimdMask};
 use crate::data::rows::{Dense, Rows, Sparse};
-use crate::data::shuffle::Picked;
+use crate::data::shuffle::IndexedBatch;
 use crate::dispatch;
 
 /// Whether the values of some rows, and a sparse row's columns, are known to be valid.
@@ -143,7 +143,7 @@ impl<T: Weight> Linear<T> {
     /// Writes the reported score of each column for each of `rows`. Returns false if it stopped early.
     pub fn score(&self, rows: Rows, trust: Trust, out: &mut [f64]) -> bool {
         let examples =
-            &Picked { rows, positions: None, targets: &[], target_len: 0, weights: None };
+            &IndexedBatch { rows, positions: None, targets: &[], target_len: 0, weights: None };
         let done = match (Native::<T>::of(rows), self.columns()) {
             (Some(Native::Dense(rows)), 1) => self.score_single(rows, examples, trust, out),
             (Some(Native::Sparse(rows)), 1) => self.score_single(rows, examples, trust, out),
@@ -160,14 +160,14 @@ impl<T: Weight> Linear<T> {
     fn score_single(
         &self,
         rows: impl Source<T>,
-        examples: &Picked,
+        examples: &IndexedBatch,
         trust: Trust,
         out: &mut [f64],
     ) -> Option<()> {
         dispatch!(simd => {
             // Copies, which the compiler can keep in registers.
             let Self { width, clock, .. } = *self;
-            let examples = Picked { positions: None, ..*examples };
+            let examples = IndexedBatch { positions: None, ..*examples };
             let intercepts = [self.intercepts[0], self.intercept_sums[0]];
             let weights = &*self.groups[0].weights;
             let sums = &*self.groups[0].sums;
@@ -183,7 +183,7 @@ impl<T: Weight> Linear<T> {
     fn score_classes(
         &self,
         rows: impl Source<T>,
-        examples: &Picked,
+        examples: &IndexedBatch,
         trust: Trust,
         out: &mut [f64],
     ) -> Option<()> {
@@ -196,11 +196,12 @@ impl<T: Weight> Linear<T> {
         &self,
         simd: S,
         rows: R,
-        examples: &Picked,
+        examples: &IndexedBatch,
         trust: Trust,
         out: &mut [f64],
     ) -> Option<()> {
-        let (columns, padded) = (self.columns(), self.groups.len() * T::LANES);
+        let columns = self.columns();
+        let padded = self.groups.len() * T::LANES;
         let tiles = if R::Row::<S>::DENSE && has_line_registers::<S, T>() {
             out.len() / columns / 4
         } else {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::epochs::Passes;
 use super::learner::Sgd;
-use super::rule::Rule;
+use super::rule::SgdRule;
 use crate::data::label::Label;
 use crate::learn::class_weight::ClassWeight;
 use crate::learn::learner::{Learner, Output};
@@ -20,9 +20,9 @@ use crate::{Error, Result};
 
 /// A learner before it has a width.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Plan {
+pub struct Config {
     pub task: Task,
-    pub rule: Rule,
+    pub rule: SgdRule,
     pub passes: Passes,
     pub class_weight: Option<ClassWeight>,
 }
@@ -130,11 +130,11 @@ macro_rules! classes {
                 }
 
                 fn check(&self) -> Result<()> {
-                    self.0.plan(Task::$task, 0).map(drop)
+                    self.0.config(Task::$task, 0).map(drop)
                 }
 
                 fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
-                    Ok(Box::new(Sgd::new(self.0.plan(Task::$task, seed)?, shape)?))
+                    Ok(Box::new(Sgd::new(self.0.config(Task::$task, seed)?, shape)?))
                 }
 
                 fn feeding(&self) -> Feeding {
@@ -155,11 +155,11 @@ macro_rules! classes {
             }
         )*
 
-        impl Plan {
-            /// The plan of `settings`, if they are of one of these classes.
+        impl Config {
+            /// The configuration of `settings`, if they are of one of these classes.
             pub fn of(settings: &dyn Settings, seed: u64) -> Option<Self> {
                 let own = None$(.or_else(|| settings.downcast::<$name>().map(|own| &own.0)))*;
-                own?.plan(settings.task(), seed).ok()
+                own?.config(settings.task(), seed).ok()
             }
         }
     };
@@ -217,7 +217,7 @@ impl Parameters {
         )
     }
 
-    fn plan(&self, task: Task, seed: u64) -> Result<Plan> {
+    fn config(&self, task: Task, seed: u64) -> Result<Config> {
         require("max_iter", self.max_iter, 1..)?;
         require("validation_fraction", self.validation_fraction, (Excluded(0.0), Excluded(1.0)))?;
         self.class_weight.iter().try_for_each(ClassWeight::check)?;
@@ -228,10 +228,10 @@ impl Parameters {
             threads: self.n_jobs.unwrap_or(0).max(0) as usize,
             seed: self.random_state.map_or(seed, u64::from),
         };
-        Ok(Plan { task, rule: self.rule(task)?, passes, class_weight: self.class_weight.clone() })
+        Ok(Config { task, rule: self.rule(task)?, passes, class_weight: self.class_weight.clone() })
     }
 
-    fn rule(&self, task: Task) -> Result<Rule> {
+    fn rule(&self, task: Task) -> Result<SgdRule> {
         require("nu", self.nu, (Excluded(0.0), Included(1.0)))?;
         let loss = AnyLoss::new(self.loss, self.epsilon, task)?;
         require("tol", self.tol.unwrap_or(0.0), 0.0..)?;
@@ -257,7 +257,7 @@ impl Parameters {
         if !refusal.is_empty() {
             return Err(Error::Parameter(refusal.into()));
         }
-        Ok(Rule {
+        Ok(SgdRule {
             loss,
             penalty,
             schedule,

@@ -1,13 +1,13 @@
 //! The learning loop of a single score. Its test has the same steps in their plain form.
 //!
 //! As in Bottou's `sgd`, the weights are a scale times stored values, so that shrinking them is one
-//! product, and their average is kept in the same lazy way (Xu 2011).
+//! product, and their average is training in the same lazy way (Xu 2011).
 
 use super::features::{Features, Source};
 use super::linear::{Linear, Tables, Weight, fold};
-use super::rule::{Clock, Rule};
+use super::rule::{Clock, SgdRule};
 use super::score::{reported_score, safe_dot};
-use super::steps::{Stretch, Tally, Watch};
+use super::steps::{EpochObjective, Monitor, StepInput};
 use crate::base::simd::Simd;
 use crate::learn::loss::Loss;
 
@@ -17,8 +17,8 @@ impl<T: Weight> Linear<T> {
         &mut self,
         simd: S,
         rows: R,
-        &Stretch { ref examples, coding, rule, trust }: &Stretch,
-        watch: &mut Watch,
+        &StepInput { ref examples, coding, rule, trust }: &StepInput,
+        monitor: &mut Monitor,
         before: &mut [f64],
     ) -> usize {
         // Copies, which the compiler can keep in registers.
@@ -44,11 +44,11 @@ impl<T: Weight> Linear<T> {
             let (y, class_weight) = coding.single(examples, index);
             let wx = dot * clock.scale;
             let p = wx + b;
-            let eta = rule.schedule.rate(clock.t) * self.progress.damping;
-            match watch {
-                Watch::Objective(objective) => objective.count(rule, p, y, b),
-                Watch::Windows => self.progress.watch(rule, rule.loss.value(p, y)),
-                Watch::Nothing => {}
+            let eta = rule.schedule.rate(clock.t) * self.convergence.damping;
+            match monitor {
+                Monitor::Objective(objective) => objective.count(rule, p, y, b),
+                Monitor::Windows => self.convergence.monitor(rule, rule.loss.value(p, y)),
+                Monitor::Nothing => {}
             }
             if rule.skips(squares) {
                 clock.skipped += 1.0;
@@ -58,7 +58,8 @@ impl<T: Weight> Linear<T> {
             let shrinkage = rule.penalty.shrinkage(eta);
             tables.shrink(&mut clock, rule, shrinkage);
             let truncates = rule.penalty.l1 > 0.0;
-            let recounts = truncates && !R::Row::<S>::DENSE && matches!(watch, Watch::Objective(_));
+            let recounts =
+                truncates && !R::Row::<S>::DENSE && matches!(monitor, Monitor::Objective(_));
             let old_norms = if recounts { x.norms(simd, tables.weights) } else { (0.0, 0.0) };
             let s = rule.step(p, y, class_weight * examples.weight(index), squares, eta);
             let s = if s != 0.0 { tables.add(simd, &clock, s, &x, squares) } else { 0.0 };
@@ -67,7 +68,7 @@ impl<T: Weight> Linear<T> {
                 b_sum += b;
             }
 
-            if let Watch::Objective(objective) = watch {
+            if let Monitor::Objective(objective) = monitor {
                 objective.shrink(shrinkage);
                 if !truncates {
                     objective.squares += s * (2.0 * shrinkage * wx + s * squares);
@@ -80,7 +81,7 @@ impl<T: Weight> Linear<T> {
             if truncates {
                 clock.charge(rule, eta);
                 x.truncate(simd, &clock, &mut tables);
-                if recounts && let Watch::Objective(objective) = watch {
+                if recounts && let Monitor::Objective(objective) = monitor {
                     let (squares, magnitudes) = x.norms(simd, tables.weights);
                     objective.add(clock.scale, (squares - old_norms.0, magnitudes - old_norms.1));
                 }
@@ -97,7 +98,7 @@ impl<T: Weight> Linear<T> {
 impl<T: Weight> Tables<'_, T> {
     /// `w *= shrinkage`.
     #[inline(always)]
-    fn shrink(&mut self, clock: &mut Clock, rule: &Rule, shrinkage: f64) {
+    fn shrink(&mut self, clock: &mut Clock, rule: &SgdRule, shrinkage: f64) {
         clock.scale *= shrinkage;
         if clock.scale < T::LOWEST_SCALE[usize::from(rule.average > 0)] {
             fold(self.weights, self.sums, *clock);
@@ -131,10 +132,10 @@ impl<T: Weight> Tables<'_, T> {
     }
 }
 
-impl Tally {
+impl EpochObjective {
     /// Adds a row's loss and the penalty of the weights that scored it.
     #[inline(always)]
-    fn count(&mut self, rule: &Rule, score: f64, target: f64, intercept: f64) {
+    fn count(&mut self, rule: &SgdRule, score: f64, target: f64, intercept: f64) {
         self.objective += rule.loss.value(score, target);
         if !rule.schedule.is_passive_aggressive() {
             self.objective +=
@@ -166,7 +167,8 @@ mod tests {
     #[test]
     fn the_loop_takes_the_plain_steps() {
         let (rows, classes) = stream(500);
-        let (l2, l1) = (0.08, 0.02);
+        let l2 = 0.08;
+        let l1 = 0.02;
         let mut w = [0.0; WIDTH];
         let mut b = 0.0;
         let mut mean = ([0.0; WIDTH], 0.0);

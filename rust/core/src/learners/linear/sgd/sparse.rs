@@ -5,10 +5,10 @@ use super::linear::{Tables, Weight};
 use super::rule::Clock;
 use crate::base::simd::{self, Select, Simd, SimdBase, SimdFloat};
 use crate::data::rows::Sparse;
-use crate::data::shuffle::Picked;
+use crate::data::shuffle::IndexedBatch;
 
 /// A sparse row, and the entries from its start to the end of its batch. Reading on into those,
-/// under a mask, spares a loop of unpredictable length over a row's last few entries.
+/// under a mask, saves a loop of unpredictable length over a row's last few entries.
 #[derive(Clone, Copy)]
 pub struct SparseRow<'a, T> {
     indices: &'a [u32],
@@ -40,10 +40,11 @@ impl<'a, T: Weight> Source<T> for SparseRows<'a, T> {
     type Row<S: Simd> = SparseRow<'a, T>;
 
     #[inline(always)]
-    fn example<S: Simd>(&self, _: S, examples: &Picked, index: usize) -> Self::Row<S> {
+    fn example<S: Simd>(&self, _: S, examples: &IndexedBatch, index: usize) -> Self::Row<S> {
         let Sparse { starts, indices, values } = self.rows;
         let position = examples.position(index);
-        let (start, end) = (starts[position] as usize, starts[position + 1] as usize);
+        let start = starts[position] as usize;
+        let end = starts[position + 1] as usize;
         if let Some(positions) = examples.positions {
             let position_at = |ahead| positions.get(index + ahead).map_or(0, |&row| row as usize);
             simd::prefetch(starts, position_at(12));
@@ -59,14 +60,16 @@ impl<'a, T: Weight> Source<T> for SparseRows<'a, T> {
         }
         // With equal lengths, one check serves both slices.
         let values = &values[..indices.len()];
-        let (onward_indices, onward_values) = (&indices[start..], &values[start..]);
-        let (indices, values) = (&indices[start..end], &values[start..end]);
+        let onward_indices = &indices[start..];
+        let onward_values = &values[start..];
+        let indices = &indices[start..end];
+        let values = &values[start..end];
         let ahead = if examples.positions.is_some() { 0 } else { AHEAD_BYTES / 8 };
         SparseRow { indices, values, onward_indices, onward_values, ahead }
     }
 
     #[inline(always)]
-    fn prefetch_table(&self, examples: &Picked, index: usize, table: &[T], pitch: usize) {
+    fn prefetch_table(&self, examples: &IndexedBatch, index: usize, table: &[T], pitch: usize) {
         let len = examples.positions.map_or(self.rows.starts.len() - 1, <[u32]>::len);
         if simd::outgrows_cache(table) && index + 2 < len {
             simd::prefetch_each(table, self.rows.row(examples.position(index + 2)).indices, pitch);
@@ -83,10 +86,11 @@ impl<T: Weight> SparseRow<'_, T> {
         simd: S,
         mut visit: impl FnMut(&[u32; 8], T::Eight<S>) -> Option<()>,
     ) -> Option<()> {
-        let (len, zero) = (self.indices.len(), T::Eight::splat(simd, T::default()));
+        let len = self.indices.len();
+        let zero = T::Eight::splat(simd, T::default());
         let eights = len.div_ceil(8).min(self.onward_indices.len() / 8);
-        let (indices, values) =
-            (self.onward_indices.as_chunks().0, self.onward_values.as_chunks::<8>().0);
+        let indices = self.onward_indices.as_chunks().0;
+        let values = self.onward_values.as_chunks::<8>().0;
         let mut left = len;
         for (indices, values) in indices[..eights].iter().zip(&values[..eights]) {
             simd::prefetch(indices, self.ahead);
@@ -148,7 +152,8 @@ impl<S: Simd, T: Weight> Features<S, T> for SparseRow<'_, T> {
     fn truncate(&self, _: S, clock: &Clock, tables: &mut Tables<T>) {
         let truncation = Truncation::new(clock, T::of);
         for at in self.indices.iter().map(|&feature| feature as usize) {
-            let (weight, (least, most)) = (tables.weights[at], truncation.limits(tables.paid[at]));
+            let weight = tables.weights[at];
+            let (least, most) = truncation.limits(tables.paid[at]);
             let raised = if weight > least { weight } else { least };
             let cut = if raised < most { raised } else { most };
             tables.weights[at] = weight - cut;

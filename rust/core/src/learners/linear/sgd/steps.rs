@@ -1,16 +1,16 @@
 //! What the learning loops take, and the choice among them.
 
 use super::linear::{Linear, Weight};
-use super::rule::Rule;
+use super::rule::SgdRule;
 use super::score::{Native, Trust, converted};
 use crate::data::rows::Rows;
-use crate::data::shuffle::Picked;
+use crate::data::shuffle::IndexedBatch;
 use crate::dispatch;
 use crate::learn::settings::Task;
 
 /// How an example's target becomes a loss's.
 #[derive(Clone, Copy)]
-pub enum Coding<'a> {
+pub enum TargetCoding<'a> {
     /// As it is.
     Quantity,
     /// +1, for a one-class SVM.
@@ -21,7 +21,7 @@ pub enum Coding<'a> {
     Each(&'a [f64]),
 }
 
-impl<'a> Coding<'a> {
+impl<'a> TargetCoding<'a> {
     /// The coding of a whole model, given the weight of each class slot.
     #[inline]
     pub fn of(task: Task, class_weights: &'a [f64]) -> Self {
@@ -33,9 +33,9 @@ impl<'a> Coding<'a> {
         }
     }
 
-    /// The target and the class weight of example `index`, for a lone score.
+    /// The target and the class weight of example `index`, for a single score.
     #[inline(always)]
-    pub fn single(&self, examples: &Picked, index: usize) -> (f64, f64) {
+    pub fn single(&self, examples: &IndexedBatch, index: usize) -> (f64, f64) {
         match self {
             Self::Quantity => (examples.targets[index], 1.0),
             Self::Against(slot, weights) => {
@@ -49,7 +49,7 @@ impl<'a> Coding<'a> {
 
 /// The objective of an epoch so far, and the norms of the true weights that it is charged for.
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct EpochObjective {
     pub objective: f64,
     pub squares: f64,
     pub magnitudes: f64,
@@ -57,46 +57,46 @@ pub struct Tally {
 
 /// What the losses of the steps are used for.
 #[derive(Clone, Copy)]
-pub enum Watch {
+pub enum Monitor {
     Nothing,
     /// The adaptive rate of a stream.
     Windows,
-    /// The stopping rule of a lone score.
-    Objective(Tally),
+    /// The stopping rule of a single score.
+    Objective(EpochObjective),
 }
 
 /// Examples with weights above zero, and how to take them.
 #[derive(Clone, Copy)]
-pub struct Stretch<'a> {
-    pub examples: Picked<'a>,
-    pub coding: Coding<'a>,
-    pub rule: &'a Rule,
+pub struct StepInput<'a> {
+    pub examples: IndexedBatch<'a>,
+    pub coding: TargetCoding<'a>,
+    pub rule: &'a SgdRule,
     pub trust: Trust,
 }
 
 impl<T: Weight> Linear<T> {
     /// Steps through the examples and returns how many it took. Unless `before` is empty, it
     /// receives each one's reported scores.
-    pub fn learn(&mut self, stretch: &Stretch, watch: &mut Watch, before: &mut [f64]) -> usize {
-        let examples = stretch.examples;
-        match (Native::<T>::of(examples.rows), stretch.coding) {
-            (Some(Native::Dense(rows)), Coding::Each(class_weights)) => {
-                dispatch!(simd => self.learn_classes(simd, rows, stretch, class_weights, before))
+    pub fn learn(&mut self, input: &StepInput, monitor: &mut Monitor, before: &mut [f64]) -> usize {
+        let examples = input.examples;
+        match (Native::<T>::of(examples.rows), input.coding) {
+            (Some(Native::Dense(rows)), TargetCoding::Each(class_weights)) => {
+                dispatch!(simd => self.learn_classes(simd, rows, input, class_weights, before))
             }
-            (Some(Native::Sparse(rows)), Coding::Each(class_weights)) => {
-                dispatch!(simd => self.learn_classes(simd, rows, stretch, class_weights, before))
+            (Some(Native::Sparse(rows)), TargetCoding::Each(class_weights)) => {
+                dispatch!(simd => self.learn_classes(simd, rows, input, class_weights, before))
             }
             (Some(Native::Dense(rows)), _) => {
-                dispatch!(simd => self.learn_single(simd, rows, stretch, watch, before))
+                dispatch!(simd => self.learn_single(simd, rows, input, monitor, before))
             }
             (Some(Native::Sparse(rows)), _) => {
-                dispatch!(simd => self.learn_single(simd, rows, stretch, watch, before))
+                dispatch!(simd => self.learn_single(simd, rows, input, monitor, before))
             }
-            (None, _) if stretch.trust == Trust::Unchecked => 0,
+            (None, _) if input.trust == Trust::Unchecked => 0,
             (None, _) => converted::<T, _>(examples.rows, |rows: Rows| {
                 self.learn(
-                    &Stretch { examples: Picked { rows, ..examples }, ..*stretch },
-                    watch,
+                    &StepInput { examples: IndexedBatch { rows, ..examples }, ..*input },
+                    monitor,
                     before,
                 )
             }),

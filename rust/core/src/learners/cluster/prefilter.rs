@@ -1,4 +1,4 @@
-//! The nearest centre of many dense rows at once.
+//! The nearest centre of many dense rows at once, by a distance prefilter.
 
 use super::centres::Centres;
 use super::frame::Frame;
@@ -15,7 +15,7 @@ const MOST_LANES: usize = 16;
 const GROUP_ROWS: usize = 8 * TILE_ROWS;
 
 /// The centres in single precision, to rule out all but the nearest few at twice the speed.
-pub struct Screen {
+pub struct Prefilter {
     origin: Vec<f64>,
     /// Brings the centres to a size near 1.
     zoom: f64,
@@ -28,13 +28,16 @@ pub struct Screen {
     error: f32,
 }
 
-impl Screen {
+impl Prefilter {
     pub fn new(centres: &Centres) -> Self {
-        let (frame, width, count) = (Frame::new(centres), centres.width(), centres.count());
+        let frame = Frame::new(centres);
+        let width = centres.width();
+        let count = centres.count();
         let zoom =
             1.0 / linalg::power_of_two(frame.norms.iter().fold(0.0, |a, &b| b.max(a)).sqrt());
         let lanes = dispatch!(simd => lanes(simd));
-        let (strip, padded) = (2 * lanes, count.next_multiple_of(lanes));
+        let strip = 2 * lanes;
+        let padded = count.next_multiple_of(lanes);
         let mut strips = Table::<f32>::of_len(padded * width);
         for (rows, out) in frame.centres.chunks(strip * width).zip(strips.chunks_mut(strip * width))
         {
@@ -68,22 +71,24 @@ impl Screen {
         labels: &mut [u32],
         distances: &mut [f64],
     ) {
-        let (width, padded) = (rows.width, self.biases.len());
+        let width = rows.width;
+        let padded = self.biases.len();
         let pitch = width.next_multiple_of(MOST_LANES);
         // Long rows would push the centres out of the cache, unless those are larger still.
         let tiles = ((1 << 12) / width).max(padded / 32).clamp(1, GROUP_ROWS / TILE_ROWS);
         let most = labels.len().min(tiles * TILE_ROWS);
-        let mut room = Table::<f32>::of_len(most * (pitch + padded));
-        let (singles, scores) = room.split_at_mut(most * pitch);
+        let mut scratch = Table::<f32>::of_len(most * (pitch + padded));
+        let (singles, scores) = scratch.split_at_mut(most * pitch);
         // A group's tiles fetch the next group between them.
         let strips = dispatch!(simd => padded.div_ceil(2 * lanes(simd)));
-        let (mut first, step) = (0, (TILE_ROWS * size_of::<T>()).div_ceil(strips));
+        let mut first = 0;
+        let step = (TILE_ROWS * size_of::<T>()).div_ceil(strips);
         while first < labels.len() {
             let left = labels.len() - first;
             let len =
                 if left <= most { left } else { most.min(left.div_ceil(2).next_multiple_of(2)) };
-            let (labels, values) =
-                (&mut labels[first..][..len], &rows.values[first * width..][..len * width]);
+            let labels = &mut labels[first..][..len];
+            let values = &rows.values[first * width..][..len * width];
             let pairs = values.chunks_exact(width).zip(singles.chunks_exact_mut(pitch));
             dispatch!(simd => for (row, out) in pairs {
                 self.narrow(simd, row, out);
@@ -155,10 +160,12 @@ impl Screen {
         mut ahead: Ahead,
         scores: &mut [f32],
     ) {
-        let (width, pitch) = (self.origin.len(), self.biases.len());
+        let width = self.origin.len();
+        let pitch = self.biases.len();
         for (index, points) in self.strips.chunks(2 * lanes(simd) * width).enumerate() {
             let first = index * 2 * lanes(simd);
-            let (out, stride) = (&mut scores[first..], lanes(simd));
+            let out = &mut scores[first..];
+            let stride = lanes(simd);
             if pitch - first == stride {
                 let mut strip = Strip { points, stride, skip: 0, width, rows, len, out, pitch };
                 strip.sweep::<_, 1>(
@@ -206,7 +213,8 @@ impl Screen {
             // The leader's squared norm is at most 4 (norm + |least|).
             let bars = least + (norm * 9.0 + least.abs() * 8.0) * self.error + 1e-30;
             for (lane, label) in labels.iter_mut().enumerate() {
-                let (index, bar) = (first + lane, bars[lane]);
+                let index = first + lane;
+                let bar = bars[lane];
                 *label = if next[lane] > bar {
                     leader[lane] as u32
                 } else {
@@ -249,8 +257,10 @@ impl<S: Simd> Race<S> {
     /// One row's race, spread over the lanes.
     #[inline(always)]
     fn new(simd: S, row: &[f32], scores: &[f32], biases: &[f32]) -> Self {
-        let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
-        let (mut norms, mut leader) = ([zero; 2], zero);
+        let lanes = S::f32s::LEN;
+        let zero = S::f32s::splat(simd, 0.0);
+        let mut norms = [zero; 2];
+        let mut leader = zero;
         for values in row.chunks_exact(lanes) {
             let values = S::f32s::from_slice(simd, values);
             norms = [norms[1], values.mul_add(values, norms[0])];
@@ -275,9 +285,12 @@ impl<S: Simd> Race<S> {
     fn finish(races: &mut [Self; MOST_LANES]) -> Self {
         for round in 1..=S::f32s::LEN.ilog2() {
             for pair in 0..S::f32s::LEN >> round {
-                let (a, b) = (races[2 * pair], races[2 * pair + 1]);
-                let (least, next) = (a.least.deinterleave(b.least), a.next.deinterleave(b.next));
-                let (leader, norm) = (a.leader.deinterleave(b.leader), a.norm.deinterleave(b.norm));
+                let a = races[2 * pair];
+                let b = races[2 * pair + 1];
+                let least = a.least.deinterleave(b.least);
+                let next = a.next.deinterleave(b.next);
+                let leader = a.leader.deinterleave(b.leader);
+                let norm = a.norm.deinterleave(b.norm);
                 races[pair] = Self {
                     least: least.0.min(least.1),
                     next: least.0.max(least.1).min(next.0.min(next.1)),
@@ -298,16 +311,20 @@ pub fn assign_short<T: Real>(
     labels: &mut [u32],
     distances: &mut [f64],
 ) {
-    let (all, width) = (centres.to_vec(), rows.width);
+    let all = centres.to_vec();
+    let width = rows.width;
     let groups = rows.values.chunks(8 * width).zip(labels.chunks_mut(8));
     let mut distances = distances.chunks_mut(8);
     dispatch!(simd => for (values, labels) in groups {
-        let (zeros, mut columns) = (f64x8::splat(simd, 0.0), [f64x8::splat(simd, 0.0); 8]);
+        let zeros = f64x8::splat(simd, 0.0);
+        let mut columns = [f64x8::splat(simd, 0.0); 8];
         for (j, column) in columns[..width].iter_mut().enumerate() {
             let value = |lane: usize| values[(lane * width + j).min(values.len() - 1)].into();
             *column = f64x8::load_array(simd, [value(0), value(1), value(2), value(3), value(4), value(5), value(6), value(7)]);
         }
-        let (mut least, mut best, mut number) = (f64x8::splat(simd, f64::INFINITY), zeros, zeros);
+        let mut least = f64x8::splat(simd, f64::INFINITY);
+        let mut best = zeros;
+        let mut number = zeros;
         for centre in all.chunks_exact(width) {
             let mut distance = zeros;
             for (&column, &coordinate) in columns.iter().zip(centre) {
