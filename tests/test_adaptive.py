@@ -204,4 +204,6 @@ def test_the_mixture_finds_the_better_rate_under_the_hinge():
     X, y, _ = stream(2, rows=3000)
     learner = op.AdaGradClassifier([1e-6, 0.3, 1e3], loss="hinge").fit(X, y)
     assert learner.mixture_[1] > 0.5
-    assert_allclose(X @ learner.coef_[0] + learner.intercept_, learner.decision_function(X), atol=1e-4)
+    assert_allclose(
+        X @ learner.coef_[0] + learner.intercept_, learner.decision_function(X), atol=1e-4
+    )

@@ -168,7 +168,7 @@ def test_an_oversized_rate_does_not_diverge():
     [
         (op.KernelSGDRegressor(gamma=0), r"gamma must be in the range \(0, inf\); got 0"),
         (op.KernelSGDRegressor(budget=0), r"budget must be in the range \[1, inf\)"),
-        (op.KernelSGDRegressor("hinge"), "loss must be squared_error"),
+        (op.KernelSGDRegressor("hinge"), "loss must be one of .*squared_error"),
         (op.KernelSGDRegressor(kernel="cosine"), "kernel.*laplacian"),
         (op.KernelSGDRegressor(kernel="linear", merge_radius=1), "needs the rbf"),
         (op.KernelRLSRegressor(budget=10**6), "GiB.*smaller budget"),

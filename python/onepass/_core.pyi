@@ -27,7 +27,6 @@ __all__ = [
     "replay_shard",
     "set_threads",
     "simd_level",
-    "simd_levels",
     "write_parts",
 ]
 

@@ -44,8 +44,8 @@ def test_a_late_class_starts_unlikely(case, classes):
 
 @pytest.mark.parametrize("case", CLASSIFIERS, ids=str)
 def test_a_late_class_that_takes_over_is_learned(case):
-    model, X, _ = trained(case, 2)
-    rows = np.tile(np.full(X.shape[1], 3.0), (600, 1))
+    model = trained(case, 2)[0]
+    rows = np.tile([0, 0, 3, 0, 3, 0], (3000, 1))
     assert model.partial_fit(rows, [LATE] * len(rows)).predict(rows[:1]) == LATE
 
 

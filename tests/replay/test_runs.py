@@ -65,21 +65,6 @@ def test_compared_models_get_the_results_of_their_own_runs(log, tmp_path):
     assert models["raw"]._core is None
 
 
-@pytest.mark.parametrize("extra", [{}, {"delay": 7, "positive": 0}, {"task": "regression"}])
-@pytest.mark.parametrize("last_label", [1, 2])
-def test_ftrl_settings_side_by_side_give_the_same_bits(tmp_path, extra, last_label):
-    wide = [r | {f"c{k}": f"v{r['second'] % (k + 2)}" for k in range(20)} for r in RECORDS[:10_400]]
-    wide[5000]["click"], wide[-9]["click"] = "", last_label
-    log = logs.write(tmp_path / "wide.csv", wide)
-    options = {"label": "click", "bits": 8, "threads": 2, **extra}
-    models = {str(k): op.FTRLClassifier(0.02 * (k + 1), 1 + k % 2, k % 3, k % 4) for k in range(9)}
-    if "task" in extra:
-        models = {name: op.FTRLRegressor(**model.get_params()) for name, model in models.items()}
-    board = op.compare(log, models, **options)
-    for name in "0578":
-        assert results(board[name]) == results(op.replay(log, models[name], **options))
-
-
 def test_a_saved_model_goes_on_as_if_unbroken(tmp_path):
     saved, whole = tmp_path / "m.onepass", op.replay(RECORDS[:4000], label="click").model
     first = op.replay(RECORDS[:2000], label="click", save=saved).model

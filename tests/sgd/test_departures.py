@@ -175,15 +175,20 @@ def test_a_warm_start_averages_only_its_own_steps_and_leaves_its_input_alone():
     assert_allclose(weights_of(model.fit(X, y)), naive.learn(X, y).reported(), 1e-10)
 
 
-def test_a_late_class_starts_from_zero_beside_the_others():
+def test_a_late_class_starts_with_a_handicap_that_its_rows_take_off():
     X, signal = data(1200)
     y = np.digitize(signal, [0, 2])
     early, late = np.flatnonzero(y[:600] != 1), np.arange(600, 1200)[np.argmax(y[600:] == 1) :]
     model = op.SGDClassifier("log_loss", learning_rate="constant")
     model.partial_fit(X[early], y[early]).partial_fit(X[late], y[late])
-    for label in range(3):
-        rows = late if label == 1 else np.r_[early, late]
-        naive = Naive(11, "log_loss", 0.01, 1e-4, 0.0).learn(
-            X[rows], np.where(y[rows] == label, 1, -1)
-        )
+    for label in (0, 2):
+        rows = np.r_[early, late]
+        naive = Naive(11, "log_loss", 0.01, 1e-4, 0.0).learn(X[rows], 2 * (y[rows] == label) - 1)
         assert_allclose(weights_of(model, label), naive.reported(), 1e-10)
+    naive, quarters = Naive(11, "log_loss", 0.01, 1e-4, 0.0), np.ceil(4 * np.log(len(early) / 2))
+    naive.w[-1] = -quarters / 4
+    for row in late:
+        naive.learn(X[[row]], [2 * (y[row] == 1) - 1])
+        if y[row] == 1 and quarters:
+            naive.w[-1], quarters = naive.w[-1] + 0.25, quarters - 1
+    assert_allclose(weights_of(model, 1), naive.w, 1e-10)

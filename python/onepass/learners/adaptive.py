@@ -42,7 +42,14 @@ class AdaGradClassifier(Classifier):
     mixture_ = Fitted()
     loss, epsilon = "log_loss", 0.1  # for pickles that lack them
 
-    def __init__(self, eta0: float | Sequence[float] = _RATES, *, fit_intercept: bool = True, loss: str = "log_loss", epsilon: float = 0.1) -> None:
+    def __init__(
+        self,
+        eta0: float | Sequence[float] = _RATES,
+        *,
+        fit_intercept: bool = True,
+        loss: str = "log_loss",
+        epsilon: float = 0.1,
+    ) -> None:
         self._store(locals())
 
 
@@ -59,7 +66,14 @@ class AdaGradRegressor(Regressor):
     mixture_ = Fitted()
     loss, epsilon = "squared_error", 0.1  # for pickles that lack them
 
-    def __init__(self, eta0: float | Sequence[float] = _RATES, *, fit_intercept: bool = True, loss: str = "squared_error", epsilon: float = 0.1) -> None:
+    def __init__(
+        self,
+        eta0: float | Sequence[float] = _RATES,
+        *,
+        fit_intercept: bool = True,
+        loss: str = "squared_error",
+        epsilon: float = 0.1,
+    ) -> None:
         self._store(locals())
 
 
@@ -89,7 +103,17 @@ class FTRLClassifier(Classifier):
     intercept_ = Fitted("scores")
     loss, epsilon = "log_loss", 0.1  # for pickles that lack them
 
-    def __init__(self, alpha: float = 0.1, beta: float = 1.0, l1: float = 0.0, l2: float = 0.0, *, fit_intercept: bool = True, loss: str = "log_loss", epsilon: float = 0.1) -> None:
+    def __init__(
+        self,
+        alpha: float = 0.1,
+        beta: float = 1.0,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        *,
+        fit_intercept: bool = True,
+        loss: str = "log_loss",
+        epsilon: float = 0.1,
+    ) -> None:
         self._store(locals())
 
 
@@ -104,5 +128,15 @@ class FTRLRegressor(Regressor):
     intercept_ = Fitted()
     loss, epsilon = "squared_error", 0.1  # for pickles that lack them
 
-    def __init__(self, alpha: float = 0.1, beta: float = 1.0, l1: float = 0.0, l2: float = 0.0, *, fit_intercept: bool = True, loss: str = "squared_error", epsilon: float = 0.1) -> None:
+    def __init__(
+        self,
+        alpha: float = 0.1,
+        beta: float = 1.0,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        *,
+        fit_intercept: bool = True,
+        loss: str = "squared_error",
+        epsilon: float = 0.1,
+    ) -> None:
         self._store(locals())

@@ -1,17 +1,9 @@
 //! A feature map in front of another learner, as one learner.
 
-use serde::{Deserialize, Serialize};
-
-use crate::data::batch::Batch;
-use crate::data::label::Label;
-use crate::data::rows::{Dense, Precision, Rows};
-use crate::learn::abilities::{Attributes, Retuning, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::merge::{Merge, Merging};
-use crate::learn::settings::{Checked, Layout, Settings, Shape, Spec, Task};
-use crate::learn::value::Value;
+use crate::data::rows::{Dense, Precision};
+use crate::learn::prelude::*;
+use crate::learn::settings::{Checked, Spec};
 use crate::learners::kernel::centers;
-use crate::{Error, Result};
 
 const FEATURE_MAPS: [&str; 2] = ["RandomFourierFeatures", "Nystroem"];
 

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 /// What one example takes off. Handicaps are multiples of it, so their sums are exact.
 const RELIEF: f64 = 0.25;
 
+/// A class is late once the others have had this many rows each.
+const LATE_AFTER: f64 = 25.0;
+
 /// What is still taken off the score of each class slot.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Handicaps(Vec<f64>);
@@ -17,9 +20,12 @@ pub struct Handicaps(Vec<f64>);
 impl Handicaps {
     /// Enters the third or a later class after so many `rows`, and returns its handicap.
     pub fn add_class(&mut self, slot: usize, rows: f64) -> f64 {
-        self.0.resize(slot + 1, 0.0);
-        self.0[slot] = ((rows / slot as f64).ln_1p() / RELIEF).floor() * RELIEF;
-        self.0[slot]
+        let rows_each = rows / slot as f64;
+        if rows_each >= LATE_AFTER {
+            self.0.resize(slot, 0.0);
+            self.0.push((rows_each.ln() / RELIEF).ceil() * RELIEF);
+        }
+        self.of(slot)
     }
 
     /// The handicap of a class.
@@ -42,9 +48,10 @@ impl Handicaps {
         self.0.iter_mut().skip(slot).take(1).for_each(|handicap| *handicap = 0.0);
     }
 
-    /// How many classes have one.
-    pub fn count(&self) -> usize {
-        self.0.iter().filter(|&&handicap| handicap > 0.0).count()
+    /// Each class that has one, with it.
+    #[inline(always)]
+    pub fn each(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.0.iter().copied().enumerate().filter(|&(_, handicap)| handicap > 0.0)
     }
 
     /// Keeps the smaller of each: what either model knows well is no longer new.

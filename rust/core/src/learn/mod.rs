@@ -8,6 +8,7 @@ pub mod learner;
 pub mod loss;
 pub mod merge;
 pub mod penalty;
+pub(crate) mod prelude;
 pub mod resampling;
 pub mod schedule;
 pub mod settings;

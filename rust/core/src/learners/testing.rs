@@ -3,11 +3,9 @@
 use serde_json::Value as Json;
 
 use crate::base::random::Random;
-use crate::data::batch::Batch;
-use crate::data::label::Label;
-use crate::data::rows::{Dense, Precision, Rows};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Shape, Spec};
+use crate::data::rows::{Dense, Precision};
+use crate::learn::prelude::*;
+use crate::learn::settings::Spec;
 
 pub const WIDTH: usize = 11;
 

@@ -1,7 +1,7 @@
 //! Vector kernels behind plain slice signatures.
 
-use super::vectors::f64x8;
-use super::{LANES, Simd, SimdBase, SimdFloat};
+use super::vectors::{f64x8, u32x8};
+use super::{LANES, Simd, SimdBase, SimdFloat, SimdMask};
 use crate::base::real::Real;
 
 /// `a · b`, over the shorter of the two.
@@ -61,20 +61,19 @@ pub fn sum<S: Simd>(simd: S, values: &[f64]) -> f64 {
 
 /// The values of `table` at `places`, unless one is outside it.
 #[inline(always)]
-pub fn gather<T: Copy, const N: usize>(table: &[T], places: &[u32; N]) -> Option<[T; N]> {
-    // The places may lie in a caller's array, which another thread could write to. So a copy is
-    // checked and used, and `black_box` keeps the compiler from going back to the original.
-    let copy = *places;
-    let places = std::hint::black_box(&copy);
-    let len = table.len().min(1 << 31) as u32;
-    if places.iter().fold(false, |outside, &place| outside | (place >= len)) {
+pub fn gather<S: Simd, T: Copy>(simd: S, table: &[T], places: &[u32; 8]) -> Option<[T; 8]> {
+    // The places may lie in a caller's array, which another thread could write to. So they are
+    // read once, and that copy is both checked and used.
+    let copy = u32x8::load_array_ref(simd, places);
+    if copy.simd_ge(table.len().min(1 << 31) as u32).any_true() {
         return None;
     }
+    let copy = copy.to_array();
     Some(std::array::from_fn(
         #[inline(always)]
-        // SAFETY: the copy was checked above. A check each, or the extraction from a vector that
-        // the volatile read prevents, costs a third of a sparse dot product.
-        |lane| unsafe { *table.get_unchecked(std::ptr::read_volatile(&places[lane]) as usize) },
+        // SAFETY: all eight places of the copy were checked above. A check each, or the extraction
+        // from the vector that the volatile read prevents, costs a third of a sparse dot product.
+        |lane| unsafe { *table.get_unchecked(std::ptr::read_volatile(&copy[lane]) as usize) },
     ))
 }
 
@@ -192,11 +191,11 @@ mod tests {
         let table = whole_numbers::<f64>(20, 5);
         crate::at_each_level!(simd => for lane in 0..8 {
             let mut places = [19, 0, 3, 3, 7, 1, 18, 2];
-            assert_eq!(gather(&table, &places).unwrap()[lane], table[places[lane] as usize]);
+            assert_eq!(gather(simd, &table, &places).unwrap()[lane], table[places[lane] as usize]);
             assert_eq!(sum(simd, &table[lane..]), table[lane..].iter().sum::<f64>());
             for outside in [20, 1 << 31, u32::MAX] {
                 places[lane] = outside;
-                assert!(gather(&table, &places).is_none());
+                assert!(gather(simd, &table, &places).is_none());
             }
         });
     }

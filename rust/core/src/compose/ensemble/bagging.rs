@@ -1,22 +1,12 @@
 //! Online bagging (Oza and Russell 2001), optionally replacing members whose error rises.
 
-use serde::{Deserialize, Serialize};
-
 use super::factory::MemberFactory;
 use super::{Ensemble, class_of, poisson};
-use crate::Result;
 use crate::base::moments::Moments;
 use crate::base::parallel;
-use crate::data::batch::Batch;
-use crate::data::label::Label;
-use crate::data::rows::Rows;
-use crate::learn::abilities::{Attributes, RowCheck, abilities};
 use crate::learn::adwin::Adwin;
-use crate::learn::learner::{Learner, Output};
-use crate::learn::merge::{Merge, Merging};
-use crate::learn::resampling::ResampledBatch;
+use crate::learn::prelude::*;
 use crate::learn::settings::Spec;
-use crate::learn::value::Value;
 
 /// The members' predictions for this many values are held at once.
 const PREDICTION_VALUES: usize = 1 << 19;

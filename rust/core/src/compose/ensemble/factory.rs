@@ -1,13 +1,9 @@
 //! How an ensemble makes a member.
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::Result;
-use crate::base::memory;
-use crate::data::label::Label;
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Checked, Shape, Spec};
+use crate::learn::prelude::*;
+use crate::learn::settings::{Checked, Spec};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct MemberFactory {

@@ -1,23 +1,11 @@
 //! Naive Bayes over numeric and categorical columns.
 
-use serde::{Deserialize, Serialize};
-
 use super::priors::{PriorSource, Priors};
-use crate::base::memory;
 use crate::base::simd::{Lanes, Simd};
-use crate::data::batch::Batch;
-use crate::data::label::Label;
-use crate::data::rows::Rows;
-use crate::learn::abilities::{Attributes, Retuning, RowCheck, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::merge::{Merge, Merging};
-use crate::learn::resampling::{ResampledBatch, Resampling};
-use crate::learn::settings::{Settings, Shape};
-use crate::learn::value::Value;
+use crate::learn::prelude::*;
 use crate::learners::columns::padded::{self, PaddedClassifier};
 use crate::learners::columns::schema::Schema;
 use crate::learners::columns::statistics::{Smoothing, Statistics};
-use crate::{Error, Result};
 
 /// Which columns of plain rows hold categories.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -1,12 +1,6 @@
 //! How likely each class is before a row is seen.
 
-use serde::{Deserialize, Serialize};
-
-use crate::data::label::Label;
-use crate::learn::merge::Merge;
-use crate::learn::settings::Call;
-use crate::learn::value::Value;
-use crate::{Error, Result};
+use crate::learn::prelude::*;
 
 /// Where the priors come from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,16 +1,13 @@
 //! The parameters of the five public classes.
 
-use serde::Deserialize;
-
 use super::column_bayes::{CodedColumns, ColumnBayes, ColumnConfig};
 use super::count_bayes::{CountBayes, CountConfig, Events};
 use super::priors::PriorSource;
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Call, Layout, OneOrMany, Settings, Shape, Task, require};
+use crate::learn::prelude::*;
+use crate::learn::settings::OneOrMany;
 use crate::learners::columns::gaussians::Floor;
 use crate::learners::columns::schema::{CODE_LIMIT, Positions};
 use crate::learners::columns::statistics::Smoothing;
-use crate::{Error, Result};
 
 /// An `alpha` of 0 becomes this, so that a row that no class explains still has probabilities.
 const LEAST_ALPHA: f64 = 1e-30;

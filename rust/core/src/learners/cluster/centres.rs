@@ -2,19 +2,15 @@
 
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use super::frame::Frame;
 use super::prefilter::{Prefilter, assign_short};
 use crate::base::linalg::dot;
-use crate::base::memory;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{self, Simd, SimdBase, SimdFloat};
-use crate::base::table::Table;
-use crate::data::batch::Batch;
-use crate::data::rows::{Real, Row, Rows, SparseRow};
+use crate::data::rows::{Real, SparseRow};
+use crate::dispatch;
+use crate::learn::prelude::*;
 use crate::learners::minibatch::add_row;
-use crate::{Result, dispatch};
 
 /// A scale below this is multiplied into its centre.
 const LEAST_SCALE: f64 = 1e-9;

@@ -7,17 +7,8 @@ mod prefilter;
 mod seeding;
 mod settings;
 
-use serde::{Deserialize, Serialize};
-
-use crate::Result;
-use crate::base::table::Table;
-use crate::data::batch::{Batch, Example};
 use crate::data::dataset::Dataset;
-use crate::data::rows::Rows;
-use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Call, Settings};
-use crate::learn::value::Value;
+use crate::learn::prelude::*;
 use centres::Centres;
 use settings::KMeansSettings;
 

@@ -1,15 +1,11 @@
 //! The parameters of `MiniBatchKMeans`.
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 
 use super::KMeans;
 use super::centres::Centres;
-use crate::data::rows::Row;
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Feeding, Layout, Settings, Shape, Task, require};
+use crate::learn::prelude::*;
 use crate::learners::minibatch::GivenRows;
-use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Seeding {

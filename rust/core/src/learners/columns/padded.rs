@@ -4,11 +4,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use crate::base::simd::{LANES, Lanes, Simd, softmax_rows};
-use crate::data::batch::Batch;
-use crate::data::rows::{MAX_MAGNITUDE, Row, Rows};
-use crate::learn::learner::Output;
-use crate::learn::resampling::ResampledBatch;
-use crate::{Result, dispatch};
+use crate::data::rows::MAX_MAGNITUDE;
+use crate::dispatch;
+use crate::learn::prelude::*;
 
 /// Rows are padded about this many vectors at a time.
 const VECTORS_AT_ONCE: usize = 256;

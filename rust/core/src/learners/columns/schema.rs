@@ -1,11 +1,7 @@
 //! Which columns are numbers and which are categories.
 
-use serde::{Deserialize, Serialize};
-
 use crate::base::simd::{LANES, Lanes};
-use crate::data::rows::Rows;
-use crate::learn::settings::Shape;
-use crate::{Error, Result};
+use crate::learn::prelude::*;
 
 /// Category codes are below this.
 pub const CODE_LIMIT: u32 = 1 << 24;

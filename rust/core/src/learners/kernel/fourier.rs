@@ -3,22 +3,15 @@
 use std::f64::consts::{PI, TAU};
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use super::centers::{self, Centers, Scratch};
 use super::function::{KernelName, KernelSettings};
-use crate::base::memory;
 use crate::base::random::Random;
 use crate::base::simd::{Simd, SimdBase, SimdFloat};
-use crate::base::table::Table;
-use crate::data::batch::Batch;
-use crate::data::rows::{Real, Rows};
-use crate::learn::abilities::{Attributes, Retuning, SinglePrecision, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::merge::{Merge, Merging};
-use crate::learn::settings::{Settings, Shape, require, transformer_methods};
-use crate::learn::value::Value;
-use crate::{Error, Result, dispatch};
+use crate::data::rows::Real;
+use crate::dispatch;
+use crate::learn::abilities::SinglePrecision;
+use crate::learn::prelude::*;
+use crate::learn::settings::transformer_methods;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

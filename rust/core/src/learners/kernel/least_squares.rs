@@ -6,20 +6,13 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use super::basis::Basis;
 use super::centers::check_fits;
 use super::function::{KernelName, kernel_of};
 use super::recent::Recent;
-use crate::Result;
 use crate::base::linalg::QUEUE_ROWS;
-use crate::data::batch::Batch;
-use crate::data::rows::{Dense, Rows};
-use crate::learn::abilities::{Attributes, Retuning, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Layout, Settings, Shape, Task, require};
-use crate::learn::value::Value;
+use crate::data::rows::Dense;
+use crate::learn::prelude::*;
 use crate::learners::least_squares::{Filter, Problem, Solution, intercepts_value, weights_value};
 
 /// Whatever `nu` is, a smaller part of a row is lost in rounding.

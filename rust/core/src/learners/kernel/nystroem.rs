@@ -1,20 +1,14 @@
 //! Nyström features (Williams and Seeger 2001): a row's coordinates in the span of some landmarks.
 
-use serde::{Deserialize, Serialize};
-
 use super::basis::Basis;
 use super::centers::{self, Centers, Scratch};
 use super::function::{KernelName, kernel_of};
 use super::recent::Recent;
 use crate::base::simd;
-use crate::data::batch::Batch;
 use crate::data::dataset::{Dataset, DatasetBlock};
-use crate::data::rows::{Row, Rows};
-use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Call, Feeding, Settings, Shape, require, transformer_methods};
-use crate::learn::value::Value;
-use crate::{Result, dispatch};
+use crate::dispatch;
+use crate::learn::prelude::*;
+use crate::learn::settings::transformer_methods;
 
 /// In a stream, a row becomes a landmark if this share of its squared length is new.
 const STREAM_NOVELTY: f64 = 1e-4;

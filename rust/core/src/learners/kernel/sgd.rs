@@ -1,23 +1,16 @@
 //! Stochastic gradient descent in a kernel's feature space: NORMA (Kivinen, Smola and Williamson
 //! 2004), with the quantisation of Chen, Zhao, Zhu and Príncipe (2012).
 
-use serde::{Deserialize, Serialize};
-
 use super::centers::{Centers, check_fits};
 use super::function::{Kernel, KernelName, kernel_of};
 use super::recent::Recent;
-use crate::base::{memory, simd};
-use crate::data::batch::{Batch, Example};
-use crate::data::label::Label;
-use crate::data::rows::{MAX_MAGNITUDE, Rows};
-use crate::learn::abilities::{Attributes, Retuning, abilities};
+use crate::base::simd;
+use crate::data::rows::MAX_MAGNITUDE;
+use crate::dispatch;
 use crate::learn::late_classes::Handicaps;
-use crate::learn::learner::{Learner, Output};
 use crate::learn::loss::{AnyLoss, Loss, LossName, MAX_SLOPE};
+use crate::learn::prelude::*;
 use crate::learn::schedule::{Schedule, ScheduleName, without_overshoot};
-use crate::learn::settings::{Layout, Settings, Shape, Task, require};
-use crate::learn::value::Value;
-use crate::{Error, Result, dispatch};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]

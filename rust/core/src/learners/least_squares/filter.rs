@@ -1,14 +1,11 @@
 //! Least squares over a stream, with forgetting that cannot wind up.
 
-use serde::{Deserialize, Serialize};
-
 use super::problem::{Problem, Sink};
 use super::window::Window;
 use crate::base::linalg::{QUEUE_ROWS, Ticket};
-use crate::data::batch::Batch;
 use crate::data::rows::Dense;
-use crate::learn::settings::{require, require_moderate};
-use crate::{Error, Result};
+use crate::learn::prelude::*;
+use crate::learn::settings::require_moderate;
 
 /// [`Problem`] with the rules for what it forgets.
 #[derive(Clone, Serialize, Deserialize)]

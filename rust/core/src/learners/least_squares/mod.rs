@@ -6,17 +6,9 @@ mod window;
 
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use crate::base::simd;
-use crate::data::batch::Batch;
-use crate::data::rows::Rows;
-use crate::learn::abilities::{Attributes, Explaining, Retuning, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::merge::{Merge, Merging};
-use crate::learn::settings::{Layout, Settings, Shape, Task, require};
-use crate::learn::value::Value;
-use crate::{Result, dispatch};
+use crate::dispatch;
+use crate::learn::prelude::*;
 pub(crate) use filter::Filter;
 pub(crate) use problem::{Problem, Solution};
 

@@ -1,22 +1,16 @@
 //! Several passes over a fixed set, with scikit-learn's rules for stopping.
 
-use serde::{Deserialize, Serialize};
-
 use super::learner::Mlp;
 use super::network::{Head, Network};
 use super::settings::{RateSchedule, Solver};
-use crate::base::memory;
 use crate::base::moments::Moments;
 use crate::base::random::Random;
 use crate::base::simd::argmax;
-use crate::data::batch::Example;
 use crate::data::dataset::{Dataset, DatasetBlock};
 use crate::data::rows::Block;
 use crate::data::shuffle::Shuffler;
-use crate::learn::learner::{Learner, Output};
+use crate::learn::prelude::*;
 use crate::learn::schedule::Plateau;
-use crate::learn::value::Value;
-use crate::{Error, Result};
 
 /// A figure for each pass of the last `fit`.
 #[derive(Clone, Default, Serialize, Deserialize)]

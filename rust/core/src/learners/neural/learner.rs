@@ -1,24 +1,15 @@
 //! A network with its solver.
 
-use serde::{Deserialize, Serialize};
-
 use super::fit::History;
 use super::network::{Head, Network, Signals};
 use super::settings::{Parameters, RateSchedule, Solver};
 use super::tensor::Step;
-use crate::base::memory;
 use crate::base::random::Random;
 use crate::base::simd::LANES;
-use crate::data::batch::{Batch, Example};
 use crate::data::dataset::Dataset;
-use crate::data::label::Label;
-use crate::data::rows::Rows;
-use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
+use crate::dispatch;
 use crate::learn::late_classes::Handicaps;
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Call, Settings, Shape};
-use crate::learn::value::Value;
-use crate::{Result, dispatch};
+use crate::learn::prelude::*;
 
 /// What the solver carries from step to step, besides the weights' averages.
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,12 +1,9 @@
 //! The parameters of the two public classes, which are scikit-learn's.
 
-use serde::{Deserialize, Serialize};
-
 use super::learner::Mlp;
 use super::network::{Activation, Head};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Feeding, Layout, OneOrMany, Settings, Shape, Task, require};
-use crate::{Error, Result};
+use crate::learn::prelude::*;
+use crate::learn::settings::OneOrMany;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::settings::LeafPrediction;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{LANES, Lanes, Select, Simd, SimdBase, argmax};
+use crate::learn::late_classes::Handicaps;
 use crate::learners::columns::gaussians::Floor;
 use crate::learners::columns::schema::Schema;
 use crate::learners::columns::statistics::{Smoothing, Statistics};
@@ -110,6 +111,21 @@ impl Leaf {
                 observer.statistics.log_joint(simd, schema, SMOOTHING, row, prior, out)
             }
             None => out.iter_mut().enumerate().for_each(|(class, out)| *out = prior(class).ln()),
+        }
+    }
+
+    /// Takes the late classes' handicaps off `joint`, which may be empty. One that the leaf has not
+    /// met takes the distribution of all its rows, which on an unusual row beats those that it has
+    /// met by any margin, so it counts from the best of them.
+    #[inline(always)]
+    pub fn hold_back(&self, handicaps: &Handicaps, joint: &mut [f64]) {
+        if joint.is_empty() || handicaps.each().next().is_none() {
+            return;
+        }
+        let met = joint.iter().zip(&self.weights).filter(|(_, weight)| **weight > 0.0);
+        let best = met.map(|(joint, _)| *joint).reduce(f64::max).unwrap_or(f64::INFINITY);
+        for (class, handicap) in handicaps.each() {
+            joint[class] = joint[class].min(best) - handicap;
         }
     }
 

@@ -1,23 +1,13 @@
 //! Growing the tree within its memory.
 
-use serde::{Deserialize, Serialize};
-
 use super::leaf::{Leaf, Observer};
 use super::settings::{HoeffdingTreeClassifier, LeafPrediction};
 use super::split::{Split, Test, best_split};
-use crate::base::memory;
 use crate::base::simd::{Lanes, Simd};
-use crate::data::batch::Batch;
-use crate::data::label::Label;
-use crate::data::rows::Rows;
-use crate::learn::abilities::{Attributes, Retuning, RowCheck, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::resampling::{ResampledBatch, Resampling};
-use crate::learn::settings::{Settings, Shape};
-use crate::learn::value::Value;
+use crate::learn::late_classes::Handicaps;
+use crate::learn::prelude::*;
 use crate::learners::columns::padded::{self, PaddedClassifier};
 use crate::learners::columns::schema::{Positions, Schema};
-use crate::{Error, Result};
 
 /// A position among the leaves if this bit is set, otherwise among the forks.
 const LEAF: u32 = 1 << 31;
@@ -49,6 +39,8 @@ pub struct Tree {
     weight: f64,
     /// For each column, the gain of its splits times their weight.
     gains: Vec<f64>,
+    #[serde(default)]
+    handicaps: Handicaps,
     #[serde(skip)]
     joint: Vec<f64>,
 }
@@ -66,6 +58,7 @@ impl Tree {
             rows: 0.0,
             weight: 0.0,
             gains: vec![0.0; schema.width],
+            handicaps: Handicaps::default(),
             joint: Vec::new(),
             schema,
         };
@@ -197,6 +190,7 @@ impl PaddedClassifier for Tree {
         let leaf = &self.leaves[self.leaf_of(row)];
         let mode = self.settings.leaf_prediction;
         leaf.log_joint(simd, &self.schema, mode, self.row_weight(), row, out);
+        leaf.hold_back(&self.handicaps, out);
     }
 
     #[inline(always)]
@@ -213,6 +207,7 @@ impl PaddedClassifier for Tree {
         let leaf = &mut self.leaves[index];
         let mode = self.settings.leaf_prediction;
         leaf.log_joint(simd, &self.schema, mode, row_weight, row, before);
+        leaf.hold_back(&self.handicaps, before);
         if weight == 0.0 {
             return Ok(());
         }
@@ -223,11 +218,13 @@ impl PaddedClassifier for Tree {
                 self.joint.resize(self.classes, 0.0);
                 let bayes = LeafPrediction::NaiveBayes;
                 leaf.log_joint(simd, &self.schema, bayes, row_weight, row, &mut self.joint);
+                leaf.hold_back(&self.handicaps, &mut self.joint);
                 leaf.keep_score(&self.joint, class, weight);
             }
         }
         let grown = leaf.learn(simd, &self.schema, row, class, weight);
         self.observer_bytes += grown;
+        self.handicaps.relieve(class);
         self.rows += 1.0;
         self.weight += weight;
         if let Some(observer) = &leaf.observer
@@ -264,6 +261,7 @@ impl Learner for Tree {
         if slot >= 2 {
             // A full table doubles.
             memory::require(2 * self.bytes(), || format!("class number {slot}"))?;
+            self.handicaps.add_class(slot, self.rows);
             self.classes += 1;
             self.leaves.iter_mut().for_each(|leaf| leaf.add_class(&self.schema));
             let observers = self.leaves.iter().filter_map(|leaf| leaf.observer.as_ref());

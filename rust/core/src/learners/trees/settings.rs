@@ -1,11 +1,8 @@
 //! The tree's parameters.
 
-use serde::{Deserialize, Serialize};
-
 use super::learner::Tree;
-use crate::Result;
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Layout, POSITIVE, Settings, Shape, Task, require};
+use crate::learn::prelude::*;
+use crate::learn::settings::POSITIVE;
 use crate::learners::columns::schema::Positions;
 
 /// How a leaf predicts.

@@ -3,12 +3,9 @@
 //! if it is wrong.
 
 use super::{Algorithm, Buffers, Record, Round};
-use crate::Result;
 use crate::compose::ensemble::class_of;
-use crate::data::batch::Batch;
-use crate::learn::learner::Learner;
 use crate::learn::loss::{Logistic, Loss};
-use crate::learn::resampling::ResampledBatch;
+use crate::learn::prelude::*;
 
 /// A row of less importance than this is not learned.
 const LEAST_IMPORTANCE: f64 = 1e-12;

@@ -6,19 +6,11 @@ mod votes;
 
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use super::factory::MemberFactory;
 use super::{Ensemble, class_of};
-use crate::Result;
-use crate::data::batch::Batch;
-use crate::data::label::Label;
-use crate::data::rows::Rows;
-use crate::learn::abilities::{Attributes, RowCheck, abilities};
 use crate::learn::late_classes::Handicaps;
-use crate::learn::learner::{Learner, Output};
+use crate::learn::prelude::*;
 use crate::learn::settings::Spec;
-use crate::learn::value::Value;
 use margins::{chance_to_decide, log_factorials, logistic_importance};
 use votes::{Calibration, Votes};
 
@@ -137,7 +129,7 @@ impl Boosting {
         Stream {
             weight: self.weight,
             row_weight: (self.weight / self.rows.max(1) as f64).max(1e-300),
-            classes: (self.factory.classes() - handicaps.count()) as f64,
+            classes: (self.factory.classes() - handicaps.each().count()) as f64,
         }
     }
 

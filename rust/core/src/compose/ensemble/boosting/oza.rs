@@ -2,11 +2,9 @@
 //! than two classes. The test has the paper's loop, a row at a time.
 
 use super::{Buffers, Record, Round};
-use crate::Result;
 use crate::base::simd::take_logarithms;
 use crate::compose::ensemble::{class_of, poisson};
-use crate::learn::learner::Learner;
-use crate::learn::resampling::ResampledBatch;
+use crate::learn::prelude::*;
 
 /// A row's `λ` stays within this.
 const LAMBDA_RANGE: (f64, f64) = (1e-100, 1e15);

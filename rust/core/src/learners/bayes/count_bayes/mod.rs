@@ -6,21 +6,12 @@ mod vocabulary;
 
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use super::priors::{PriorSource, Priors};
-use crate::base::table::Table;
-use crate::data::batch::{Batch, Example};
-use crate::data::label::Label;
-use crate::data::rows::{MAX_MAGNITUDE, Real, Rows};
-use crate::learn::abilities::{Attributes, Retuning, RowCheck, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::merge::{self, Merge, Merging};
-use crate::learn::resampling::{ResampledBatch, Resampling};
-use crate::learn::settings::{Settings, Shape};
-use crate::learn::value::Value;
+use crate::data::rows::{MAX_MAGNITUDE, Real};
+use crate::dispatch;
+use crate::learn::merge;
+use crate::learn::prelude::*;
 use crate::learners::columns::padded::normalise;
-use crate::{Error, Result, dispatch};
 use absences::Absences;
 use vocabulary::Vocabulary;
 

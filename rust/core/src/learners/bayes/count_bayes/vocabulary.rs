@@ -3,11 +3,7 @@
 //! Nearly all of an encoder's columns stay empty. Smoothing them too would outweigh the data and
 //! favour the largest class, so only those that have occurred count as features.
 
-use serde::{Deserialize, Serialize};
-
-use crate::Result;
-use crate::base::table::Table;
-use crate::data::rows::Row;
+use crate::learn::prelude::*;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Vocabulary {

@@ -5,21 +5,13 @@ mod settings;
 
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use crate::base::linalg::{self, dot, view};
 use crate::base::random::Random;
-use crate::base::table::Table;
-use crate::base::{memory, simd};
-use crate::data::batch::{Batch, Example};
+use crate::base::simd;
 use crate::data::dataset::Dataset;
-use crate::data::rows::{Row, Rows};
-use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Call, Settings};
-use crate::learn::value::Value;
+use crate::dispatch;
+use crate::learn::prelude::*;
 use crate::learners::minibatch::{self, Centroid, Feed, Patience, Sample, Stack};
-use crate::{Result, dispatch};
 use coding::{Coder, Method};
 use settings::DictionarySettings;
 

@@ -1,15 +1,12 @@
 //! The parameters of `MiniBatchDictionaryLearning`.
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 
 use super::Dictionary;
 use super::coding::Method;
-use crate::base::table::Table;
-use crate::learn::learner::Learner;
-use crate::learn::settings::{Feeding, Settings, Shape, require, transformer_methods};
+use crate::learn::prelude::*;
+use crate::learn::settings::transformer_methods;
 use crate::learners::minibatch::GivenRows;
-use crate::{Error, Result};
 
 /// Both name the same minimum, which is found exactly.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -1,23 +1,16 @@
 //! Incremental principal component analysis (Ross et al. 2008).
 
-use serde::{Deserialize, Serialize};
-
 use crate::base::linalg::{self, RankOne, view};
+use crate::base::simd;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{SimdBase, padded};
-use crate::base::table::Table;
-use crate::base::{memory, simd};
-use crate::data::batch::{Batch, Example};
 use crate::data::dataset::Dataset;
-use crate::data::rows::{Row, Rows};
-use crate::learn::abilities::{Attributes, Retuning, WholeSetFitting, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Call, Feeding, Settings, Shape, require, transformer_methods};
-use crate::learn::value::Value;
+use crate::dispatch;
+use crate::learn::prelude::*;
+use crate::learn::settings::transformer_methods;
 use crate::learners::minibatch::{
     Axes, Centroid, Feed, Stack, principal_axes, push_centred, unless_diverged,
 };
-use crate::{Error, Result, dispatch};
 
 /// The parameters of `IncrementalPCA`.
 #[derive(Clone, Default, Serialize, Deserialize)]

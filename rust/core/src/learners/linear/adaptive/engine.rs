@@ -8,11 +8,9 @@ use super::objective::Scores;
 use super::rule::{CacheLine, Scoring, Step, UpdateRule};
 use super::{LANES, Lanes};
 use crate::base::simd::Simd;
-use crate::data::batch::Batch;
-use crate::data::rows::{Row, Rows};
-use crate::learn::learner::Output;
-use crate::learn::resampling::{MAX_REPEATS, ResampledBatch};
-use crate::{Result, dispatch};
+use crate::dispatch;
+use crate::learn::prelude::*;
+use crate::learn::resampling::MAX_REPEATS;
 
 /// How many rows ahead states are fetched.
 const LOOKAHEAD: usize = 3;
@@ -30,24 +28,34 @@ thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
 /// A row on its way through the engine.
 struct Pass<'a, S, R> {
     simd: S,
-    rule: R,
+    rule: &'a R,
     row: &'a mut Features,
     scores: Scores<'a>,
     /// What scoring leaves for the update, unit by unit.
     cache: &'a mut Vec<CacheLine>,
 }
 
-/// Runs an expression on a [`Pass`] for `rule`.
+/// Runs an expression on a [`Pass`] for `rule`. The usual single unit has its own copy of the code,
+/// in which the loops over classes and banks fold away.
 macro_rules! with_pass {
     ($model:expr, $rule:expr, $pass:ident => $body:expr) => {
         SCRATCH.with_borrow_mut(|Scratch { row, lanes, cache }| {
             let banks = $model.objective.mixture.banks();
             let columns = $model.objective.columns();
+            if columns * banks == 1 {
+                return dispatch!(simd => {
+                    let units = &mut [Lanes::default()];
+                    let probabilities = &mut [Lanes::default(); 2];
+                    let scores = Scores { units, probabilities, banks: 1, columns: 1 };
+                    let $pass = &mut Pass { simd, rule: &$rule, row, scores, cache };
+                    $body
+                });
+            }
             lanes.resize((columns + columns.max(2)) * banks, Lanes::default());
             let (units, probabilities) = lanes.split_at_mut(columns * banks);
             dispatch!(simd => {
                 let scores = Scores { units, probabilities, banks, columns };
-                let $pass = &mut Pass { simd, rule: $rule, row, scores, cache };
+                let $pass = &mut Pass { simd, rule: &$rule, row, scores, cache };
                 $body
             })
         })

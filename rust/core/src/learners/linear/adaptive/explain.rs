@@ -3,12 +3,8 @@
 use super::LANES;
 use super::learner::Adaptive;
 use super::objective::Target;
-use crate::Result;
-use crate::base::memory;
-use crate::data::rows::Row;
-use crate::learn::abilities::{Attributes, Explaining};
 use crate::learn::loss::sigmoid;
-use crate::learn::value::Value;
+use crate::learn::prelude::*;
 
 /// Scores past this give probabilities too near 0 or 1 to tell apart.
 const LIMIT: f64 = 300.0;

@@ -1,12 +1,13 @@
 //! One row in the form that the update rules read.
 
 use crate::base::simd::{Simd, all_within};
-use crate::data::rows::Row;
+use crate::data::rows::{Real, Row, SparseRow};
 
 /// The widest group of features that a rule takes at once.
 pub const GROUP: usize = 16;
 
-/// A row's non-zero values and their places in the table, followed by zeros up to a whole group.
+/// A row's values and their places in the table, followed by zeros up to a whole group. A dense
+/// row's own zeros are left out.
 #[derive(Default)]
 pub struct Features {
     places: Vec<u32>,
@@ -19,32 +20,57 @@ impl Features {
     /// Loads `row`, and a 1 at the place `intercept` if there is one.
     #[inline(always)]
     pub fn load(&mut self, row: Row, intercept: Option<u32>) {
-        let most = row.entries();
-        if self.places.len() <= most + GROUP {
-            self.places.resize(most + GROUP + 1, 0);
-            self.values.resize(most + GROUP + 1, 0.0);
+        let most = row.entries() + GROUP + 1;
+        if self.places.len() < most {
+            self.places.resize(most, 0);
+            self.values.resize(most, 0.0);
         }
-        let places = &mut self.places[..];
-        let values = &mut self.values[..];
-        let mut len = 0;
-        if let Row::Sparse32(row) = row {
-            len = most;
-            places[..len].copy_from_slice(row.indices);
-            values[..len].copy_from_slice(row.values);
-        } else {
-            row.for_each(|column, value| {
-                (places[len], values[len]) = (column as u32, value as f32);
-                len += usize::from(value != 0.0);
-            });
-        }
+        let mut len = match row {
+            Row::Dense32(row) => self.copy_dense(row),
+            Row::Dense64(row) => self.copy_dense(row),
+            Row::Sparse32(row) => self.copy_sparse(row),
+            Row::Sparse64(row) => self.copy_sparse(row),
+        };
         if let Some(place) = intercept {
-            (places[len], values[len]) = (place, 1.0);
+            (self.places[len], self.values[len]) = (place, 1.0);
             len += 1;
         }
-        places[len..][..GROUP].fill(0);
-        values[len..][..GROUP].fill(0.0);
+        self.places[len..][..GROUP].fill(0);
+        self.values[len..][..GROUP].fill(0.0);
         self.len = len;
         self.has_intercept = intercept.is_some();
+    }
+
+    #[inline(always)]
+    fn copy_sparse<T: Real>(&mut self, row: SparseRow<T>) -> usize {
+        self.places[..row.indices.len()].copy_from_slice(row.indices);
+        for (out, &value) in self.values.iter_mut().zip(row.values) {
+            *out = value.into() as f32;
+        }
+        row.indices.len()
+    }
+
+    #[inline(always)]
+    fn copy_dense<T: Real>(&mut self, row: &[T]) -> usize {
+        let places = &mut self.places[..row.len()];
+        let values = &mut self.values[..row.len()];
+        let mut has_zero = false;
+        for (column, ((place, out), &value)) in
+            places.iter_mut().zip(&mut *values).zip(row).enumerate()
+        {
+            (*place, *out) = (column as u32, value.into() as f32);
+            has_zero |= *out == 0.0;
+        }
+        if !has_zero {
+            return row.len();
+        }
+        let mut len = 0;
+        for (column, &value) in row.iter().enumerate() {
+            let value = value.into() as f32;
+            (places[len], values[len]) = (column as u32, value);
+            len += usize::from(value != 0.0);
+        }
+        len
     }
 
     /// The number of features, rounded up to whole groups.

@@ -141,12 +141,12 @@ impl Scoring for FrozenFtrl {
 /// The `z` and the `√n` of a group of features.
 #[inline(always)]
 fn gather<S: Simd>(simd: S, states: &[State], places: &[u32; GROUP]) -> (f32x16<S>, f32x16<S>) {
-    let states: &[u64] = bytemuck::cast_slice(states);
-    let pairs = simd::gather(states, places).expect("the rows were checked");
-    let [low, high] = bytemuck::cast(pairs);
-    let low: f32x16<S> = u64x8::load_array(simd, low).bitcast();
-    let high: f32x16<S> = u64x8::load_array(simd, high).bitcast();
-    low.deinterleave(high)
+    let mut halves = [f32x16::splat(simd, 0.0); 2];
+    for (half, places) in halves.iter_mut().zip(places.as_chunks().0) {
+        let pairs = simd::gather(simd, bytemuck::cast_slice(states), places);
+        *half = u64x8::load_array(simd, pairs.expect("the rows were checked")).bitcast();
+    }
+    halves[0].deinterleave(halves[1])
 }
 
 /// FTRL has one rate.

@@ -1,21 +1,11 @@
 //! The learner behind the four public classes.
 
-use serde::{Deserialize, Serialize};
-
 use super::merge::Occurrences;
 use super::objective::{Objective, Target};
 use super::rule::{AnyRule, with_rule, with_scoring};
 use super::settings::Config;
 use super::states::States;
-use crate::Result;
-use crate::data::batch::Batch;
-use crate::data::label::Label;
-use crate::data::rows::Rows;
-use crate::learn::abilities::{Attributes, Explaining, Retuning, abilities};
-use crate::learn::learner::{Learner, Output};
-use crate::learn::merge::Merging;
-use crate::learn::resampling::{ResampledBatch, Resampling};
-use crate::learn::settings::Settings;
+use crate::learn::prelude::*;
 
 /// A linear model with a learning rate per feature.
 #[derive(Clone, Serialize, Deserialize)]

@@ -9,16 +9,13 @@
 //!
 //! which adds well below `rare`, and is a mean weighted by `g` well above it.
 
-use serde::{Deserialize, Serialize};
-
 use super::adagrad::{self, AdaGrad};
 use super::features::Features;
 use super::ftrl::{self, Ftrl};
 use super::learner::Adaptive;
 use super::rule::{AnyRule, UpdateRule, with_rule};
 use super::{LANES, Lanes, MAX_GRADIENT};
-use crate::Result;
-use crate::learn::merge::{Merge, Merging};
+use crate::learn::prelude::*;
 
 /// One row in this many is measured.
 const SAMPLING: u64 = 127;
@@ -42,7 +39,11 @@ impl Occurrences {
         self.rows += 1;
         if self.rows.is_multiple_of(SAMPLING) {
             let square = |lanes: &Lanes| f64::from(lanes[0].abs().min(MAX_GRADIENT)).powi(2);
-            self.measure(row, slopes.iter().map(square).sum::<f64>() / slopes.len() as f64);
+            let mut sum = 0.0;
+            for lanes in slopes {
+                sum += square(lanes);
+            }
+            self.measure(row, sum / slopes.len() as f64);
         }
     }
 

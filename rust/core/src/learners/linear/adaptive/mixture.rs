@@ -57,7 +57,8 @@ impl Mixture {
     /// The average of the `banks` of one class.
     #[inline(always)]
     pub fn mix(&self, banks: &[Lanes]) -> f64 {
-        let mut sum = 0.0;
+        // Adding to -0 costs nothing.
+        let mut sum = -0.0;
         for (&[a, b, c, d], lanes) in self.shares.iter().zip(banks) {
             let [w, x, y, z] = lanes.map(f64::from);
             sum += (a * w + b * x) + (c * y + d * z);
@@ -73,9 +74,7 @@ impl Mixture {
             *out = lanes.map(f64::from);
         }
         if weight != 1.0 {
-            let used = &mut likelihoods.as_flattened_mut()[..self.rates];
-            let best = used.iter().copied().fold(0.0, f64::max);
-            used.iter_mut().for_each(|likelihood| *likelihood = (*likelihood / best).powf(weight));
+            likelihoods = powers(likelihoods, self.rates, weight);
         }
         self.reshare(simd, &likelihoods[..probabilities.len()]);
     }
@@ -110,7 +109,7 @@ impl Mixture {
 
     #[inline(always)]
     fn reshare<S: Simd>(&mut self, simd: S, likelihoods: &[[f64; LANES]]) {
-        let mut total = f64x4::splat(simd, 0.0);
+        let mut total = f64x4::splat(simd, -0.0);
         for (shares, likelihoods) in self.shares.iter().zip(likelihoods) {
             total += f64x4::load_array_ref(simd, shares) * f64x4::load_array_ref(simd, likelihoods);
         }
@@ -130,4 +129,12 @@ impl Mixture {
         self.recent_loss = merge.mean(self.recent_loss, merge.other.recent_loss);
         merge.add(&mut self.weight, |mixture| mixture.weight);
     }
+}
+
+/// The first `rates` likelihoods, relative to the best, to the power `weight`.
+fn powers(mut likelihoods: PerRate, rates: usize, weight: f64) -> PerRate {
+    let used = &mut likelihoods.as_flattened_mut()[..rates];
+    let best = used.iter().copied().fold(0.0, f64::max);
+    used.iter_mut().for_each(|likelihood| *likelihood = (*likelihood / best).powf(weight));
+    likelihoods
 }

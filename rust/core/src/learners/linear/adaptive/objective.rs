@@ -3,8 +3,6 @@
 //! Under the log loss the rates' probabilities are mixed, and many classes share a softmax. Under
 //! any other loss the scores are mixed, and each class is scored against the rest.
 
-use serde::{Deserialize, Serialize};
-
 use super::Lanes;
 use super::mixture::{Mixture, PerRate};
 use super::stored::StoredObjective;
@@ -13,9 +11,8 @@ use crate::base::simd::vectors::{f32x4, f64x4};
 use crate::base::simd::{Select, Simd, SimdBase, exp, within};
 use crate::data::rows::MAX_MAGNITUDE;
 use crate::learn::late_classes::Handicaps;
-use crate::learn::learner::Output;
 use crate::learn::loss::{AnyLoss, Logistic, Loss, LossName};
-use crate::learn::merge::Merge;
+use crate::learn::prelude::*;
 
 /// What is predicted.
 #[derive(Clone, Copy)]
@@ -26,6 +23,33 @@ pub enum Target {
     Quantity,
     /// A quantity, standardised by its moments so far.
     Standardised(Moments),
+}
+
+impl Target {
+    /// What a loss compares a score with: a quantity on the scores' scale, which takes it in, or ±1
+    /// for the score of `class`.
+    #[inline(always)]
+    fn of_score(&mut self, y: f64, weight: f64, class: usize) -> f64 {
+        match self {
+            Self::Classes(_) => {
+                if y as u32 as usize == class {
+                    1.0
+                } else {
+                    -1.0
+                }
+            }
+            Self::Quantity => y,
+            Self::Standardised(moments) => {
+                moments.add(y, weight);
+                let deviation = moments.deviation();
+                if deviation > 0.0 {
+                    ((y - moments.mean()) / deviation).clamp(-1e15, 1e15)
+                } else {
+                    0.0
+                }
+            }
+        }
+    }
 }
 
 /// All of a model that does not depend on its features.
@@ -121,7 +145,10 @@ impl Objective {
                 units.iter_mut().for_each(|lanes| *lanes = lanes.map(|score| score - handicap));
             }
         }
-        for bank in (0..banks).filter(|_| self.is_logistic()) {
+        if !self.is_logistic() {
+            return;
+        }
+        for bank in 0..banks {
             if columns > 1 {
                 softmax(simd, &units[bank..], &mut probabilities[bank..], banks, columns);
                 continue;
@@ -136,41 +163,41 @@ impl Objective {
     /// Writes `output`.
     #[inline(always)]
     pub fn predict(&self, output: Output, scores: &Scores, out: &mut [f64]) {
-        let mix =
-            |all: &[Lanes], class| self.mixture.mix(&all[class * scores.banks..][..scores.banks]);
-        let probability = |class: usize| mix(scores.probabilities, class);
-        match (output, &mut *out) {
-            (Output::Value, [out]) => {
-                let (factor, offset) = self.target_scale();
-                *out = offset + factor * mix(scores.units, 0);
+        let Scores { banks, columns, .. } = *scores;
+        let of_probabilities =
+            self.is_logistic() && (output == Output::Probability || self.mixture.mixes());
+        if !of_probabilities {
+            for (column, out) in out[..columns].iter_mut().enumerate() {
+                *out = self.mixture.mix(&scores.units[column * banks..][..banks]);
             }
-            (Output::Probability, [first, second]) if self.is_logistic() => {
-                let both = (probability(0), probability(1));
+            if output == Output::Value {
+                let (factor, offset) = self.target_scale();
+                out[0] = offset + factor * out[0];
+            } else if output == Output::Probability {
+                self.loss.probabilities(out, columns);
+            }
+        } else if columns == 1 {
+            let first = self.mixture.mix(&scores.probabilities[..banks]);
+            let second = self.mixture.mix(&scores.probabilities[banks..][..banks]);
+            if output == Output::Probability {
                 // The smaller one is the accurate one.
-                let smaller = both.0.min(both.1);
-                (*first, *second) = if both.0 < both.1 {
+                let smaller = first.min(second);
+                (out[0], out[1]) = if first < second {
                     (smaller, 1.0 - smaller)
                 } else {
                     (1.0 - smaller, smaller)
                 };
+            } else {
+                out[0] = (second / first).ln();
             }
-            (Output::Probability, _) if self.is_logistic() => {
-                out.iter_mut().enumerate().for_each(|(class, out)| *out = probability(class));
-                // The lanes are f32, so their sum is 1 only to that precision.
-                let scale = out.iter().sum::<f64>().recip();
-                out.iter_mut().for_each(|out| *out *= scale);
+        } else {
+            for (class, out) in out.iter_mut().enumerate() {
+                *out = self.mixture.mix(&scores.probabilities[class * banks..][..banks]);
             }
-            (_, [out]) if self.is_logistic() && self.mixture.mixes() => {
-                *out = (probability(1) / probability(0)).ln()
-            }
-            _ if self.is_logistic() && self.mixture.mixes() => {
-                out.iter_mut().enumerate().for_each(|(class, out)| *out = probability(class).ln());
-            }
-            _ => {
-                (0..scores.columns).for_each(|class| out[class] = mix(scores.units, class));
-                if output == Output::Probability {
-                    self.loss.probabilities(out, scores.columns);
-                }
+            // The lanes are f32, so their sum is 1 only to that precision.
+            let scale = out.iter().sum::<f64>().recip();
+            for out in out {
+                *out = if output == Output::Probability { *out * scale } else { out.ln() };
             }
         }
     }
@@ -210,18 +237,12 @@ impl Objective {
 
     #[inline(always)]
     fn learn_by_score<S: Simd>(&mut self, simd: S, scores: &mut Scores, target: f64, weight: f64) {
-        let target = self.observe(target, weight);
+        let Scores { banks, columns, .. } = *scores;
         let mut losses = PerRate::default();
-        let mut own_loss = 0.0;
-        for column in 0..scores.columns {
-            let y = match self.target {
-                Target::Classes(_) => {
-                    let positive = if scores.columns == 1 { 1 } else { column };
-                    if target as u32 as usize == positive { 1.0 } else { -1.0 }
-                }
-                _ => target,
-            };
-            let units = &mut scores.units[column * scores.banks..][..scores.banks];
+        let mut own_loss = -0.0;
+        for column in 0..columns {
+            let y = self.target.of_score(target, weight, if columns == 1 { 1 } else { column });
+            let units = &mut scores.units[column * banks..][..banks];
             if self.mixture.mixes() {
                 own_loss += self.loss.value(self.mixture.mix(units), y);
             }
@@ -237,17 +258,8 @@ impl Objective {
             }
         }
         if self.mixture.mixes() {
-            self.mixture.weigh_by_loss(simd, &mut losses[..scores.banks], own_loss, weight);
+            self.mixture.weigh_by_loss(simd, &mut losses[..banks], own_loss, weight);
         }
-    }
-
-    /// Takes a target in, and returns it on the scale of the scores.
-    #[inline(always)]
-    fn observe(&mut self, y: f64, weight: f64) -> f64 {
-        let Target::Standardised(moments) = &mut self.target else { return y };
-        moments.add(y, weight);
-        let deviation = moments.deviation();
-        if deviation > 0.0 { ((y - moments.mean()) / deviation).clamp(-1e15, 1e15) } else { 0.0 }
     }
 }
 

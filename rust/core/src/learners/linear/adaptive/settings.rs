@@ -1,7 +1,5 @@
 //! The parameters of the four public classes.
 
-use serde::Deserialize;
-
 use super::adagrad::AdaGrad;
 use super::ftrl::Ftrl;
 use super::learner::Adaptive;
@@ -9,11 +7,10 @@ use super::mixture::Mixture;
 use super::objective::{Objective, Target};
 use super::rule::AnyRule;
 use super::{LANES, MAX_BANKS};
-use crate::Result;
 use crate::base::moments::Moments;
-use crate::learn::learner::{Learner, Output};
 use crate::learn::loss::{AnyLoss, LossName};
-use crate::learn::settings::{Layout, OneOrMany, Settings, Shape, Task, require};
+use crate::learn::prelude::*;
+use crate::learn::settings::OneOrMany;
 
 /// A learner before it has a width.
 pub struct Config {

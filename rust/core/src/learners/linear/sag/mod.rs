@@ -5,23 +5,13 @@ mod solve;
 mod sparse;
 mod weights;
 
-use serde::{Deserialize, Serialize};
-
-use crate::base::table::Table;
-use crate::base::{linalg, memory, simd};
-use crate::data::batch::Batch;
+use crate::base::{linalg, simd};
 use crate::data::dataset::Dataset;
-use crate::data::label::Label;
-use crate::data::rows::{Row, Rows};
-use crate::learn::abilities::{
-    Attributes, ColumnScoring, LinearScore, Retuning, WholeSetFitting, abilities,
-};
-use crate::learn::learner::{Learner, Output};
+use crate::dispatch;
+use crate::learn::abilities::{ColumnScoring, LinearScore};
 use crate::learn::loss::{AnyLoss, LossName};
-use crate::learn::settings::{Call, Feeding, Layout, Settings, Shape, Task, require};
-use crate::learn::value::Value;
+use crate::learn::prelude::*;
 use crate::learners::minibatch::push_centred;
-use crate::{Error, Result, dispatch};
 
 /// The parameters of `SAGClassifier` and `SAGRegressor`.
 #[derive(Clone, Copy, Serialize, Deserialize)]

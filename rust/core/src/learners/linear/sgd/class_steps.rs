@@ -48,7 +48,7 @@ impl<T: Weight> Linear<T> {
             let target = |column| if column == slot { 1.0 } else { -1.0 };
             if adapts {
                 let losses = (0..columns).map(|k| rule.loss.value(numbers[k], target(k)));
-                self.convergence.monitor(rule, losses.sum::<f64>() / columns as f64);
+                self.convergence.watch(rule, losses.sum::<f64>() / columns as f64);
             }
             if rule.schedule.is_passive_aggressive() {
                 for (column, number) in numbers[..columns].iter_mut().enumerate() {

@@ -2,9 +2,10 @@
 
 use super::linear::{Group, Linear, Weight};
 use super::rule::SgdRule;
-use crate::Result;
-use crate::base::memory;
-use crate::learn::merge::Merge;
+use crate::learn::prelude::*;
+
+/// Picks one table of a group.
+type TableOf<T> = fn(&mut Group<T>) -> &mut [T];
 
 impl<T: Weight> Linear<T> {
     /// The weight of `feature` that predictions use: the average, once there is one.
@@ -97,8 +98,36 @@ impl<T: Weight> Linear<T> {
         }
         let slot = self.columns() - 1;
         let handicap = self.handicaps.add_class(slot, self.clock.t - 1.0);
+        if handicap > 0.0 && slot > 2 {
+            self.start_at_mean(slot);
+        }
         self.shift_intercept(slot, -handicap);
         Ok(())
+    }
+
+    /// Gives `column` the mean score of the first few, which never beats the best of them. Zero could,
+    /// where each scores a row far below it. The two scores that a single one became have a mean of 0.
+    fn start_at_mean(&mut self, column: usize) {
+        let count = column.min(T::LANES);
+        let tables: [TableOf<T>; 2] = [|own| &mut own.weights, |own| &mut own.sums];
+        for feature in 0..self.width {
+            let (group, at) = self.place(column, feature);
+            for table in tables {
+                let first =
+                    table(&mut self.groups[0]).get(feature * T::LANES..).unwrap_or_default();
+                let sum: f64 = first.iter().take(count).map(|&value| value.into()).sum();
+                // Zeros are not written, so that a hashed table's unused pages stay unallocated.
+                if sum != 0.0 {
+                    table(&mut self.groups[group])[at] = T::of(sum / count as f64);
+                }
+            }
+        }
+        for other in 0..count {
+            let handicap = self.handicaps.of(other);
+            self.intercepts[column] += (self.intercepts[other] + handicap) / count as f64;
+            self.intercept_sums[column] +=
+                (self.intercept_sums[other] + handicap * self.clock.averaged) / count as f64;
+        }
     }
 
     /// Adds `shift` to the intercept of `column`, and to its average.

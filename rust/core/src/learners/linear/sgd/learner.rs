@@ -1,27 +1,15 @@
 //! The one learner behind the four public classes.
 
-use serde::{Deserialize, Serialize};
-
 use super::fit::Fit;
 use super::linear::{AnyLinear, Linear, with_linear};
 use super::score::Trust;
 use super::settings::Config;
 use super::steps::{Monitor, StepInput, TargetCoding};
-use crate::base::memory;
-use crate::data::batch::Batch;
 use crate::data::dataset::Dataset;
-use crate::data::label::Label;
-use crate::data::rows::{Matrix, Precision, Rows, check_values};
-use crate::learn::abilities::{
-    Attributes, ColumnScoring, Explaining, FusedValidation, LinearScore, Retuning, WholeSetFitting,
-    abilities,
-};
+use crate::data::rows::{Matrix, Precision, check_values};
+use crate::learn::abilities::{ColumnScoring, FusedValidation, LinearScore};
 use crate::learn::class_weight::ClassWeight;
-use crate::learn::learner::{Learner, Output};
-use crate::learn::merge::{Merge, Merging};
-use crate::learn::settings::{Call, Settings, Shape, Task};
-use crate::learn::value::Value;
-use crate::{Error, Result};
+use crate::learn::prelude::*;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sgd {

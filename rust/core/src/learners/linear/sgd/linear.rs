@@ -3,16 +3,12 @@
 use std::any::Any;
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
-
 use super::rule::{Clock, Convergence, SgdRule};
-use crate::Result;
-use crate::base::memory;
 use crate::base::simd::vectors::{f32x16, f64x8};
 use crate::base::simd::{Simd, SimdFloat};
-use crate::base::table::Table;
 use crate::data::rows::{MAX_MAGNITUDE, Real};
 use crate::learn::late_classes::Handicaps;
+use crate::learn::prelude::*;
 
 /// A type that weights are held in.
 pub trait Weight: Real {

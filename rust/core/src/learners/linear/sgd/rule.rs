@@ -55,6 +55,12 @@ impl SgdRule {
                 .map_or(eta, |curvature| without_overshoot(eta, stiffness(curvature)))
     }
 
+    /// Whether it has none of L1, averaging and passive-aggressive steps.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.penalty.l1 == 0.0 && self.average == 0 && !self.schedule.is_passive_aggressive()
+    }
+
     /// Whether the size of a step depends on the row's norm.
     pub fn reads_norm(&self) -> bool {
         self.schedule.is_passive_aggressive() || self.loss.curvature().is_some()
@@ -141,7 +147,7 @@ impl Convergence {
 
     /// Takes the loss of a stream's next row.
     #[inline(always)]
-    pub fn monitor(&mut self, rule: &SgdRule, loss: f64) {
+    pub fn watch(&mut self, rule: &SgdRule, loss: f64) {
         self.window_loss += loss;
         self.window_rows += 1;
         if self.window_rows == WINDOW_ROWS {

@@ -1,7 +1,7 @@
 //! Scoring rows: the check of their values and the dot product in one pass.
 
 use super::features::{Features, Source};
-use super::linear::{Linear, Weight};
+use super::linear::{Group, Linear, Weight};
 use super::rule::Clock;
 use super::sparse::SparseRows;
 use crate::base::simd::{Simd, SimdBase, SimdFloat, SimdMask};
@@ -164,20 +164,27 @@ impl<T: Weight> Linear<T> {
         trust: Trust,
         out: &mut [f64],
     ) -> Option<()> {
+        let Self { width, clock, .. } = *self;
+        let Group { weights, sums, .. } = &self.groups[0];
+        // An average is the sum of two products, as in `reported_score`.
+        let products: &[(&[T], f64)] = match clock.averaged {
+            0.0 => &[(weights, clock.scale)],
+            steps => &[(weights, clock.scale_sum / steps), (sums, 1.0 / steps)],
+        };
+        let intercept = self.reported(0, width);
         dispatch!(simd => {
-            // Copies, which the compiler can keep in registers.
-            let Self { width, clock, .. } = *self;
-            let examples = IndexedBatch { positions: None, ..*examples };
-            let intercepts = [self.intercepts[0], self.intercept_sums[0]];
-            let weights = &*self.groups[0].weights;
-            let sums = &*self.groups[0].sums;
-            for (index, out) in out.iter_mut().enumerate() {
-                let row = rows.example(simd, &examples, index);
-                let (dot, _) = safe_dot(simd, &row, weights, width, trust)?;
-                *out = reported_score(simd, &row, dot, sums, intercepts, &clock);
-            }
-            Some(())
-        })
+        // Copies, which the compiler can keep in registers.
+        let (rows, width, trust) = (rows, width, trust);
+                    let examples = IndexedBatch { positions: None, ..*examples };
+                    for (pass, &(table, factor)) in products.iter().enumerate() {
+                        for (index, out) in out.iter_mut().enumerate() {
+                            let row = rows.example(simd, &examples, index);
+                            let (dot, _) = safe_dot(simd, &row, table, width, trust)?;
+                            *out = factor * dot + if pass == 0 { intercept } else { *out };
+                        }
+                    }
+                    Some(())
+                })
     }
 
     fn score_classes(

@@ -2,21 +2,15 @@
 
 use std::ops::Bound::{Excluded, Included};
 
-use serde::{Deserialize, Serialize};
-
 use super::epochs::Passes;
 use super::learner::Sgd;
 use super::rule::SgdRule;
-use crate::data::label::Label;
 use crate::learn::class_weight::ClassWeight;
-use crate::learn::learner::{Learner, Output};
 use crate::learn::loss::{AnyLoss, LossName};
 use crate::learn::penalty::{Penalty, PenaltyName};
+use crate::learn::prelude::*;
 use crate::learn::schedule::{Schedule, ScheduleName};
-use crate::learn::settings::{
-    Call, Feeding, Layout, Settings, Shape, Task, require, require_moderate,
-};
-use crate::{Error, Result};
+use crate::learn::settings::require_moderate;
 
 /// A learner before it has a width.
 #[derive(Clone, Serialize, Deserialize)]

@@ -7,26 +7,64 @@ use super::features::{Features, Source};
 use super::linear::{Linear, Tables, Weight, fold};
 use super::rule::{Clock, SgdRule};
 use super::score::{reported_score, safe_dot};
-use super::steps::{EpochObjective, Monitor, StepInput};
+use super::steps::{EpochObjective, Monitor, StepInput, TargetCoding};
 use crate::base::simd::Simd;
-use crate::learn::loss::Loss;
+use crate::dispatch;
+use crate::learn::loss::{Loss, LossName};
 
 impl<T: Weight> Linear<T> {
+    /// The two usual classifiers get copies of the loop, in which the other options fold away.
+    pub fn learn_single(
+        &mut self,
+        rows: impl Source<T>,
+        input: &StepInput,
+        monitor: &mut Monitor,
+        before: &mut [f64],
+    ) -> usize {
+        let is_plain = input.rule.is_plain() && matches!(input.coding, TargetCoding::Against(..));
+        match input.rule.loss.name {
+            LossName::Hinge if is_plain => {
+                dispatch!(simd => self.single_steps(simd, Some(LossName::Hinge), rows, input, monitor, before))
+            }
+            LossName::LogLoss if is_plain => {
+                dispatch!(simd => self.single_steps(simd, Some(LossName::LogLoss), rows, input, monitor, before))
+            }
+            _ => dispatch!(simd => self.single_steps(simd, None, rows, input, monitor, before)),
+        }
+    }
+
     #[inline(always)]
-    pub fn learn_single<S: Simd, R: Source<T>>(
+    fn single_steps<S: Simd, R: Source<T>>(
         &mut self,
         simd: S,
+        plain_loss: Option<LossName>,
         rows: R,
         &StepInput { ref examples, coding, rule, trust }: &StepInput,
         monitor: &mut Monitor,
         before: &mut [f64],
     ) -> usize {
         // Copies, which the compiler can keep in registers.
-        let rule = &{ *rule };
+        let mut rule = *rule;
+        let examples = &{ *examples };
         let mut clock = self.clock;
         let mut b = self.intercepts[0];
         let mut b_sum = self.intercept_sums[0];
         let mut tables = self.groups[0].tables();
+        if let Some(loss) = plain_loss {
+            // All of this is so already. Saying it lets the compiler see it.
+            assert!(matches!(coding, TargetCoding::Against(..)) && rule.is_plain());
+            (rule.loss.name, rule.penalty.l1, rule.average) = (loss, 0.0, 0);
+            (tables.sums, tables.paid) = (&mut [], &mut []);
+            (clock.scale_sum, clock.averaged) = (0.0, 0.0);
+        }
+        let rule = &rule;
+        let has_windows = matches!(monitor, Monitor::Windows);
+        let (counts, mut objective) = match *monitor {
+            Monitor::Objective(objective) => (true, objective),
+            _ => (false, EpochObjective::default()),
+        };
+        let truncates = rule.penalty.l1 > 0.0;
+        let recounts = counts && truncates && !R::Row::<S>::DENSE;
         let mut taken = examples.len();
         for index in 0..taken {
             let x = rows.example(simd, examples, index).for_learning();
@@ -45,10 +83,10 @@ impl<T: Weight> Linear<T> {
             let wx = dot * clock.scale;
             let p = wx + b;
             let eta = rule.schedule.rate(clock.t) * self.convergence.damping;
-            match monitor {
-                Monitor::Objective(objective) => objective.count(rule, p, y, b),
-                Monitor::Windows => self.convergence.monitor(rule, rule.loss.value(p, y)),
-                Monitor::Nothing => {}
+            if counts {
+                objective.count(rule, p, y, b);
+            } else if has_windows {
+                self.convergence.watch(rule, rule.loss.value(p, y));
             }
             if rule.skips(squares) {
                 clock.skipped += 1.0;
@@ -56,19 +94,16 @@ impl<T: Weight> Linear<T> {
             }
 
             let shrinkage = rule.penalty.shrinkage(eta);
-            tables.shrink(&mut clock, rule, shrinkage);
-            let truncates = rule.penalty.l1 > 0.0;
-            let recounts =
-                truncates && !R::Row::<S>::DENSE && matches!(monitor, Monitor::Objective(_));
+            let inverse = tables.shrink(&mut clock, rule, shrinkage);
             let old_norms = if recounts { x.norms(simd, tables.weights) } else { (0.0, 0.0) };
             let s = rule.step(p, y, class_weight * examples.weight(index), squares, eta);
-            let s = if s != 0.0 { tables.add(simd, &clock, s, &x, squares) } else { 0.0 };
+            let s = if s != 0.0 { tables.add(simd, &clock, inverse, s, &x, squares) } else { 0.0 };
             b += rule.intercept_decay * (s - eta * rule.intercept_cost);
             if clock.average(rule) {
                 b_sum += b;
             }
 
-            if let Monitor::Objective(objective) = monitor {
+            if counts {
                 objective.shrink(shrinkage);
                 if !truncates {
                     objective.squares += s * (2.0 * shrinkage * wx + s * squares);
@@ -81,12 +116,15 @@ impl<T: Weight> Linear<T> {
             if truncates {
                 clock.charge(rule, eta);
                 x.truncate(simd, &clock, &mut tables);
-                if recounts && let Monitor::Objective(objective) = monitor {
+                if recounts {
                     let (squares, magnitudes) = x.norms(simd, tables.weights);
                     objective.add(clock.scale, (squares - old_norms.0, magnitudes - old_norms.1));
                 }
             }
             clock.t += 1.0;
+        }
+        if counts {
+            *monitor = Monitor::Objective(objective);
         }
         self.clock = clock;
         self.intercepts[0] = b;
@@ -96,14 +134,16 @@ impl<T: Weight> Linear<T> {
 }
 
 impl<T: Weight> Tables<'_, T> {
-    /// `w *= shrinkage`.
+    /// `w *= shrinkage`. Returns one over the scale.
     #[inline(always)]
-    fn shrink(&mut self, clock: &mut Clock, rule: &SgdRule, shrinkage: f64) {
+    fn shrink(&mut self, clock: &mut Clock, rule: &SgdRule, shrinkage: f64) -> f64 {
         clock.scale *= shrinkage;
         if clock.scale < T::LOWEST_SCALE[usize::from(rule.average > 0)] {
             fold(self.weights, self.sums, *clock);
             (clock.scale, clock.scale_sum) = (1.0, 0.0);
         }
+        // Otherwise the division would be put off until a step is known to need it.
+        std::hint::black_box(1.0 / clock.scale)
     }
 
     /// `w += s·x`, where `x·x` is `squares`. Returns `s`, shortened if the weights could overflow.
@@ -112,12 +152,13 @@ impl<T: Weight> Tables<'_, T> {
         &mut self,
         simd: S,
         clock: &Clock,
+        inverse: f64,
         s: f64,
         x: &impl Features<S, T>,
         squares: f64,
     ) -> f64 {
         let mut s = s;
-        let mut change = s * (1.0 / clock.scale);
+        let mut change = s * inverse;
         if change * change * (squares + 1.0) > T::MAX_CHANGE * T::MAX_CHANGE {
             std::hint::cold_path();
             change = (T::MAX_CHANGE / (squares + 1.0).sqrt()).copysign(s);

@@ -132,8 +132,10 @@ impl<S: Simd, T: Weight> Features<S, T> for SparseRow<'_, T> {
             simd,
             #[inline(always)]
             |features, values| {
-                sum = values
-                    .mul_add(T::Eight::from_slice(simd, &simd::gather(table, features)?), sum);
+                sum = values.mul_add(
+                    T::Eight::from_slice(simd, &simd::gather(simd, table, features)?),
+                    sum,
+                );
                 squares = values.mul_add(values, squares);
                 Some(())
             },

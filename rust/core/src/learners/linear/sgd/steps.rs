@@ -86,12 +86,8 @@ impl<T: Weight> Linear<T> {
             (Some(Native::Sparse(rows)), TargetCoding::Each(class_weights)) => {
                 dispatch!(simd => self.learn_classes(simd, rows, input, class_weights, before))
             }
-            (Some(Native::Dense(rows)), _) => {
-                dispatch!(simd => self.learn_single(simd, rows, input, monitor, before))
-            }
-            (Some(Native::Sparse(rows)), _) => {
-                dispatch!(simd => self.learn_single(simd, rows, input, monitor, before))
-            }
+            (Some(Native::Dense(rows)), _) => self.learn_single(rows, input, monitor, before),
+            (Some(Native::Sparse(rows)), _) => self.learn_single(rows, input, monitor, before),
             (None, _) if input.trust == Trust::Unchecked => 0,
             (None, _) => converted::<T, _>(examples.rows, |rows: Rows| {
                 self.learn(
