@@ -36,6 +36,7 @@ pub fn build(name: &str, params: Json) -> Box<dyn Learner> {
         targets: 1,
         precision: Precision::Double,
         categorical: Vec::new(),
+        views: None,
     };
     let mut learner = spec.settings().unwrap().build(&shape, 0).unwrap();
     (0..2).for_each(|slot| learner.add_class(slot, &Label::Integer(slot as i64)).unwrap());

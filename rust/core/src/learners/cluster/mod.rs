@@ -4,6 +4,7 @@ mod batches;
 mod centres;
 mod frame;
 mod prefilter;
+mod search;
 mod seeding;
 mod settings;
 

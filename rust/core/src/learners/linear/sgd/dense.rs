@@ -16,8 +16,6 @@ pub struct DenseRow<'a, S: Simd, T: Weight> {
     tail: T::Vector<S>,
     /// Where a later row starts, counted from this one. It may lie past the batch.
     ahead: usize,
-    /// How many of its values the dot product asks for per line.
-    pace: usize,
 }
 
 impl<'a, T: Weight> Source<T> for Dense<'a, T> {
@@ -57,7 +55,7 @@ impl<'a, T: Weight> Source<T> for Dense<'a, T> {
                 )
             };
         }
-        DenseRow { values, tail, ahead, pace: T::LANES }
+        DenseRow { values, tail, ahead }
     }
 }
 
@@ -83,14 +81,14 @@ impl<S: Simd, T: Weight> Features<S, T> for DenseRow<'_, S, T> {
         let (mut sums, mut squares) = ([zero; 2], [zero; 2]);
         for (pair, (xs, ws)) in pairs.iter().zip(weight_pairs).enumerate() {
             for k in 0..2 {
-                simd::prefetch(self.values, self.ahead.wrapping_add((2 * pair + k) * self.pace));
+                simd::prefetch(self.values, self.ahead.wrapping_add((2 * pair + k) * T::LANES));
                 let x = load::<S, T>(simd, &xs[k]);
                 sums[k] = x.mul_add(load::<S, T>(simd, &ws[k]), sums[k]);
                 squares[k] = x.mul_add(x, squares[k]);
             }
         }
         if let ([x], [w]) = (odd, odd_weights) {
-            simd::prefetch(self.values, self.ahead.wrapping_add(2 * pairs.len() * self.pace));
+            simd::prefetch(self.values, self.ahead.wrapping_add(2 * pairs.len() * T::LANES));
             let x = load::<S, T>(simd, x);
             sums[0] = x.mul_add(load::<S, T>(simd, w), sums[0]);
             squares[0] = x.mul_add(x, squares[0]);
@@ -107,9 +105,7 @@ impl<S: Simd, T: Weight> Features<S, T> for DenseRow<'_, S, T> {
         let body = lines(self.values);
         let factor = SimdBase::splat(simd, factor);
         let (weights, last) = lines_mut(table).split_at_mut(body.len());
-        let second_half = self.ahead.wrapping_add(self.values.len() / 2);
-        for (index, (x, line)) in body.iter().zip(weights).enumerate() {
-            simd::prefetch(self.values, second_half.wrapping_add(index * (T::LANES / 2)));
+        for (x, line) in body.iter().zip(weights) {
             add_to::<S, T>(simd, factor, load::<S, T>(simd, x), line);
         }
         if let Some(line) = last.first_mut() {
@@ -130,13 +126,6 @@ impl<S: Simd, T: Weight> Features<S, T> for DenseRow<'_, S, T> {
             (squares, magnitudes) = (squares + weight * weight, magnitudes + weight.abs());
         }
         (squares.reduce_sum().into(), magnitudes.reduce_sum().into())
-    }
-
-    #[inline(always)]
-    fn for_learning(self) -> Self {
-        // A short row's requests are all still under way during its update.
-        let is_long = size_of_val(self.values) >= AHEAD_BYTES;
-        Self { pace: if is_long { T::LANES / 2 } else { T::LANES }, ..self }
     }
 
     #[inline(always)]

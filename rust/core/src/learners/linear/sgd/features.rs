@@ -134,12 +134,6 @@ pub trait Features<S: Simd, T: Weight>: Copy {
     /// The sums of the squares and of the magnitudes of the stored features' weights.
     fn norms(&self, simd: S, table: &[T]) -> (f64, f64);
 
-    /// Shares the loading of a later row between [`Self::dot`] and [`Self::add`].
-    #[inline(always)]
-    fn for_learning(self) -> Self {
-        self
-    }
-
     /// `x · x`.
     fn squares(&self, simd: S) -> T;
 

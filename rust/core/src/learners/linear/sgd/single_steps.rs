@@ -67,7 +67,7 @@ impl<T: Weight> Linear<T> {
         let recounts = counts && truncates && !R::Row::<S>::DENSE;
         let mut taken = examples.len();
         for index in 0..taken {
-            let x = rows.example(simd, examples, index).for_learning();
+            let x = rows.example(simd, examples, index);
             let Some((dot, squares)) = safe_dot(simd, &x, tables.weights, self.width, trust) else {
                 taken = index;
                 break;
