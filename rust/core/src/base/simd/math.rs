@@ -123,6 +123,18 @@ pub fn softmax<S: Simd>(simd: S, values: &mut [f64]) {
 /// Turns each row of `columns` logarithms into probabilities. A row must have a finite entry.
 #[inline(always)]
 pub fn softmax_rows<S: Simd>(simd: S, values: &mut [f64], columns: usize) {
+    if columns == 2 {
+        return map_in_place(
+            simd,
+            values,
+            #[inline(always)]
+            |pairs| {
+                let gaps =
+                    pairs - f64x8::load_array(simd, std::array::from_fn(|lane| pairs[lane ^ 1]));
+                gaps.simd_lt(-700.0).select(f64x8::splat(simd, 0.0), sigmoid(simd, gaps))
+            },
+        );
+    }
     if columns >= 2 * super::LANES {
         for row in values.chunks_exact_mut(columns) {
             softmax(simd, row);

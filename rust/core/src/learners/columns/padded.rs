@@ -89,13 +89,19 @@ pub fn normalise(values: &mut [f64], classes: usize) {
     }
 }
 
-/// Visits `rows` a few at a time, with each padded to whole vectors.
+/// Visits `rows` with each padded to whole vectors: where they lie, or else a few at a time.
+#[inline]
 fn each_part(
     rows: Rows,
     width: usize,
     mut visit: impl FnMut(Range<usize>, &[Lanes]) -> Result<()>,
 ) -> Result<()> {
     let len = rows.len();
+    if let Rows::Dense64(dense) = rows
+        && width.is_multiple_of(LANES)
+    {
+        return visit(0..len, dense.values.as_chunks().0);
+    }
     let vectors = width.div_ceil(LANES);
     let at_once = if len > 1 { VECTORS_AT_ONCE.div_ceil(vectors) } else { 1 };
     SCRATCH.with_borrow_mut(|padded| {

@@ -119,9 +119,13 @@ impl Leaf {
     /// met by any margin, so it counts from the best of them.
     #[inline(always)]
     pub fn hold_back(&self, handicaps: &Handicaps, joint: &mut [f64]) {
-        if joint.is_empty() || handicaps.each().next().is_none() {
-            return;
+        if !joint.is_empty() && handicaps.each().next().is_some() {
+            self.take_off(handicaps, joint);
         }
+    }
+
+    #[cold]
+    fn take_off(&self, handicaps: &Handicaps, joint: &mut [f64]) {
         let met = joint.iter().zip(&self.weights).filter(|(_, weight)| **weight > 0.0);
         let best = met.map(|(joint, _)| *joint).reduce(f64::max).unwrap_or(f64::INFINITY);
         for (class, handicap) in handicaps.each() {
