@@ -120,6 +120,8 @@ class Core:
     @property
     def log_options(self) -> str: ...
     @property
+    def waiting(self) -> int: ...
+    @property
     def positive(self) -> Any: ...
     @property
     def frozen(self) -> bool: ...
@@ -168,7 +170,7 @@ class Core:
 
 # Logs
 _Log = tuple[list[Any], str]
-_Choose = Callable[[str], list[tuple[str, Core]]]
+_Models = tuple[list[Core | None], Callable[[str], list[tuple[str, Core]]]]
 _Progress = Callable[[int, float | None], object] | None
 _Replayed = tuple[list[Core], Results, str | None]
 
@@ -210,11 +212,11 @@ class Checkpoint:
     ) -> _Replayed: ...
 
 def replay(
-    log: _Log, options: str, controls: str, choose: _Choose, progress: _Progress, outputs: Outputs
+    log: _Log, options: str, controls: str, models: _Models, progress: _Progress, outputs: Outputs
 ) -> _Replayed: ...
 def prepare_shards(
-    log: _Log, options: str, choose: _Choose, primed: bool
-) -> tuple[list[Core], str]: ...
+    log: _Log, options: str, models: _Models, primed: bool
+) -> tuple[list[Core], str, str]: ...
 def replay_shard(
     log: _Log, setup: str, controls: str, models: list[tuple[str, Core]]
 ) -> _Replayed: ...

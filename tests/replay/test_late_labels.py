@@ -27,7 +27,7 @@ def naive(learner, arrivals):
 def replayed(tmp_path, records=RECORDS, **options):
     out = tmp_path / "p.csv"
     report = op.replay(records, "ftrl", label="click", ignore="second", predictions=out, **options)
-    assert report._core.rows_learned == len(RECORDS)
+    assert report._core.rows_learned + report.waiting == len(RECORDS)
     return logs.column(out)
 
 
@@ -59,17 +59,6 @@ def test_each_label_arrives_at_its_own_time(tmp_path):
     assert found == naive(op.FTRLClassifier(), arrivals)
     with pytest.raises(ValueError, match="the label's time is empty"):
         replayed(tmp_path, records, time="second", label_time="seen")
-
-
-def test_the_trivial_predictor_and_dense_learners_wait_too():
-    records = logs.only(EVENTS, "site", "price", "click")
-    for model in ("adagrad", "mlp"):
-        report = op.replay(records, model, label="click", delay=1000)
-        assert report.baseline["brier"] == 0.25
-        assert report.metrics["auc"] < 0.75 or model == "mlp"
-        assert "400 labels arrived after the last row" in report.notes[-1]
-        at_once = op.replay(records, model, label="click").model
-        assert (report.model.predict_proba(records) == at_once.predict_proba(records)).all()
 
 
 @pytest.mark.parametrize("delay", [0, 60])

@@ -21,7 +21,7 @@ def log(tmp_path_factory):
 def results(report):
     timed = ("seconds", "model_seconds", "name")
     kept = {key: value for key, value in report.to_dict().items() if key not in timed}
-    return kept, report._core.__reduce__()[1]
+    return kept, report._core.with_learner(report._core).__reduce__()[1]
 
 
 def test_threads_and_block_bounds_change_no_bit(log, tmp_path):

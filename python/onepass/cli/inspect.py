@@ -60,6 +60,7 @@ def _describe(core: Core, top: int) -> dict[str, Any]:
         "positive": core.positive,
         "options": log_options(core),
         "rows_learned": core.rows_learned,
+        "waiting": core.waiting,
         "nbytes": core.nbytes,
         "frozen": core.frozen,
         "encoder": json.loads(core.encoder or "null"),
@@ -70,9 +71,10 @@ def _describe(core: Core, top: int) -> dict[str, Any]:
 
 def _description_lines(found: dict[str, Any]) -> list[str]:
     model = f"{summary.call(found['learner'], found['params'])}, {summary.size(found['nbytes'])}"
+    waiting = f"; {summary.counted(found['waiting'], 'label')} to come" if found["waiting"] else ""
     facts = [
         ("Model", model + (", frozen" if found["frozen"] else "")),
-        ("Learned", summary.counted(found["rows_learned"], "row")),
+        ("Learned", summary.counted(found["rows_learned"], "row") + waiting),
         ("Task", summary.task(found["task"], found["label"], found["classes"], found["positive"])),
         *summary.options(found["options"]),
     ]

@@ -116,10 +116,15 @@ class Report:
         """The `weight`, `time`, `label_time` and `delay` in force, which the model keeps."""
         return log_options(self._core)
 
+    @property
+    def waiting(self) -> int:
+        """The labels that had not arrived by the last row. They wait in the model."""
+        return self._core.waiting
+
     def to_dict(self) -> dict[str, Any]:
         """The plain attributes, as `--json` prints them."""
         names = [f.name for f in fields(self) if not f.name.startswith("_")]
-        return {name: getattr(self, name) for name in [*names, "options", "curve"]}
+        return {name: getattr(self, name) for name in [*names, "options", "waiting", "curve"]}
 
     def __repr__(self) -> str:
         return summary.of_report(self)

@@ -65,6 +65,7 @@ class Options(ReadingOptions, total=False):
     checkpoint: Path | None
     checkpoint_every: float | str | timedelta | None
     resume: Path | None
+    relearn: bool | None
 
 
 SOURCE_KEYS = (
@@ -80,7 +81,16 @@ SOURCE_KEYS = (
 _COLUMN_KEYS = ("label", "weight", "segment", "time", "label_time")
 _LIST_KEYS = ("categorical", "numbers", "times", "text", "ignore")
 ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", "day_first", *_LIST_KEYS)
-DRIVER_KEYS = (*_COLUMN_KEYS, "task", "positive", "window", "delay", "delay_seconds", "ids")
+DRIVER_KEYS = (
+    *_COLUMN_KEYS,
+    "task",
+    "positive",
+    "window",
+    "delay",
+    "delay_seconds",
+    "ids",
+    "relearn",
+)
 
 _UNITS = {**SECONDS, "min": 60}
 _CHECKPOINT_SECONDS = 300
@@ -116,6 +126,8 @@ def normalize(options: Mapping[str, Any]) -> dict[str, Any]:
             request[key] = _count(key, given[key])
     request |= {key: str(value) for key, value in pick(given, (*_COLUMN_KEYS, "positive")).items()}
     request |= {key: _names(value) for key, value in pick(given, _LIST_KEYS).items()}
+    if request.pop("relearn", False):
+        request["relearn"] = True
     request["ids"] = _names(given.get("id", ()))
     crossed = request.get("interactions", ())
     request["interactions"] = [

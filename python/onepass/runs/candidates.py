@@ -9,7 +9,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +37,9 @@ _MEMBERS = ("estimator", "features")
 # Parameters of the encoder that can be swept like a learner's.
 _ENCODER_KEYS = ("bits", "numeric", "ngrams", "width", "max_names", "names", "day_first")
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
+
+# Each model if it has learned before, and the function that makes them all once the task is known.
+Models = tuple[list[Core | None], Callable[[str], list[tuple[str, Core]]]]
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def run(model: Any, source: Any, predictions: Path, options: Mapping[str, Any]) 
     inputs = sources.resolve(source)
     saved = [sources.Input("path", model)] if isinstance(model, str | os.PathLike) else []
     files.check_outputs([*inputs, *saved], {"predictions": predictions})
-    core = Core.load(model) if saved else _scorer(model)
+    core = frozen(Core.load(model) if saved else _core_of(model))
     known = json.loads(core.encoder_columns) if core.encoder else []
     log = arguments.log(inputs, request, [column["name"] for column in known])
     controls = arguments.controls({**options, "predictions": predictions})
@@ -93,11 +93,21 @@ def _described(summary: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _scorer(model: Any) -> Core:
+def _core_of(model: Any) -> Core:
     if not hasattr(model, "_fitted"):
         raise TypeError(
             "model must be a onepass Pipeline, its frozen scorer or the path of a saved one; "
             f"got {type(model).__module__}.{type(model).__name__}"
         )
     core: Core = model._fitted()
+    return core
+
+
+def frozen(core: Core) -> Core:
+    """The form of a model that scores a log."""
+    if core.waiting and not core.rows_learned:
+        raise ValueError(
+            "the model has learned nothing yet, because its log was shorter than its delay; "
+            "resume it on a later log, or replay without the delay"
+        )
     return core if core.frozen else core.freeze()

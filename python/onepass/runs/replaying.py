@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Any, Unpack
 
@@ -15,7 +15,7 @@ from ..inputs import sources
 from ..reports.report import Leaderboard, Report, leaderboard
 from . import arguments, files, resuming
 from .arguments import Options
-from .candidates import DEFAULT_MODEL, MAX_MODELS, Candidate, of_model
+from .candidates import DEFAULT_MODEL, MAX_MODELS, Candidate, Models, of_model
 from .progress import showing
 
 # An empty name turns these off, where a model would bring them along.
@@ -142,7 +142,7 @@ def _drive(
     candidates = candidates or {DEFAULT_MODEL: of_model(None)}
     inherited = resuming.inherited(candidates.values(), request)
     request = {**inherited, **request}
-    driver, choose = settle(candidates, request)
+    driver, models = settle(candidates, request)
     driver["inherited"] = list(inherited)
     controls["request"] = json.dumps({"encoding": "utf-8", **request})
     log = arguments.log(inputs, request)
@@ -150,17 +150,17 @@ def _drive(
         from . import distributed
 
         sharded = len(candidates) == 1 and not exact
-        return distributed.replay(executor, log, driver, choose, controls, progress, sharded)
+        return distributed.replay(executor, log, driver, models, controls, progress, sharded)
     cores, results, _ = _core.replay(
-        log, json.dumps(driver), json.dumps(controls), choose, progress, outputs
+        log, json.dumps(driver), json.dumps(controls), models, progress, outputs
     )
     return leaderboard(cores, results, time.perf_counter() - started)
 
 
 def settle(
     candidates: Mapping[str, Candidate], request: Mapping[str, Any]
-) -> tuple[dict[str, Any], Callable[[str], list[tuple[str, Core]]]]:
-    """The driver's options, and the function that makes the models once the task is known."""
+) -> tuple[dict[str, Any], Models]:
+    """The driver's options, and the models as it takes them."""
     driver = arguments.pick(request, arguments.DRIVER_KEYS)
     driver |= {key: None for key in _OPTIONAL_COLUMNS if driver.get(key) == ""}
     tasks = set.intersection(*(set(candidate.tasks) for candidate in candidates.values()))
@@ -175,4 +175,8 @@ def settle(
         driver["ignored"] = sorted(by_all)
     if len(orders := {own.get("day_first") for own in settings} - {None}) == 1:
         driver["day_first"] = orders.pop()
-    return driver, lambda task: [(name, c.core(task, encoder)) for name, c in candidates.items()]
+
+    def choose(task: str) -> list[tuple[str, Core]]:
+        return [(name, candidate.core(task, encoder)) for name, candidate in candidates.items()]
+
+    return driver, ([candidate.started for candidate in candidates.values()], choose)

@@ -60,7 +60,7 @@ impl Core {
     fn with_learner(&self, py: Python, other: Option<&Self>) -> PyResult<Self> {
         let encoder = self.state.read(py)?.encoder.clone().filter(|_| other.is_some());
         let model = other.unwrap_or(self).state.copying(py, |state| state.model.try_clone())?;
-        Ok(Pipeline { model, encoder }.into())
+        Ok(Pipeline::of(model, encoder).into())
     }
 
     /// The columns of the table that learning began with, and those of them that were learned from.

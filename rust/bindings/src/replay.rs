@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use onepass_core::base::store::Stored;
-use onepass_core::model::Model;
 use onepass_core::model::pipeline::Pipeline;
+use onepass_core::model::{LearnedFiles, Model};
 use onepass_core::{Error, Result};
 use onepass_replay::driver::{self, Controls, Monitor, Replay, Replayed};
 use onepass_replay::source::Source;
@@ -23,6 +23,8 @@ use crate::values::{from_json, label_object, to_json};
 /// What `onepass.inputs.sources.resolve` made, and the options for reading it.
 pub type Log<'py> = (Bound<'py, PyAny>, String);
 type Named<'py> = Vec<(String, Bound<'py, Core>)>;
+/// Each model if it has learned before, and the function that names them all once it has the task.
+type Models<'py> = (Vec<Option<Bound<'py, Core>>>, Bound<'py, PyAny>);
 /// The models, how they did, and where to go on if the run stopped early.
 type Returned = (Vec<Core>, Results, Option<String>);
 
@@ -125,6 +127,12 @@ impl Core {
         to_json(&options)
     }
 
+    /// How many labels had not arrived by the end of its last log.
+    #[getter]
+    fn waiting(&self, py: Python) -> PyResult<usize> {
+        Ok(self.state.read(py)?.waiting.queue.waiting())
+    }
+
     /// Of two classes, the one whose probability is written for a log.
     #[getter]
     fn positive<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
@@ -170,12 +178,18 @@ fn begin(
     log: &Log,
     options: &str,
     resumable: bool,
-    choose: &Bound<PyAny>,
+    (started, choose): &Models,
 ) -> PyResult<(Replay, Vec<(String, Pipeline)>)> {
     let py = choose.py();
     let source = open(log)?;
     let options = from_json(options)?;
-    let replay = monitored(py, None, |monitor| Replay::open(source, options, resumable, monitor))?;
+    let files = |core: &Option<Bound<Core>>| match core {
+        Some(core) => Ok(core.get().state.read(py)?.files.clone()),
+        None => Ok(LearnedFiles::default()),
+    };
+    let learned = started.iter().map(files).collect::<PyResult<Vec<_>>>()?;
+    let open = |monitor: &mut Monitor| Replay::open(source, options, &learned, resumable, monitor);
+    let replay = monitored(py, None, open)?;
     let named: Named = choose.call1((format!("{:?}", replay.task()).to_lowercase(),))?.extract()?;
     let take = |(name, core): (String, Bound<Core>)| {
         let mut state = core.get().state.write(py)?;
@@ -190,27 +204,29 @@ fn replay(
     log: Log,
     options: &str,
     controls: &str,
-    choose: &Bound<PyAny>,
+    models: Models,
     progress: Option<Py<PyAny>>,
     outputs: &Outputs,
 ) -> PyResult<Returned> {
     let controls: Controls = from_json(controls)?;
-    let (replay, pipelines) = begin(&log, options, controls.checkpoint.is_some(), choose)?;
+    let (replay, pipelines) = begin(&log, options, controls.checkpoint.is_some(), &models)?;
     let work = |monitor: &mut Monitor| replay.run(pipelines, &controls, monitor);
-    returned(monitored(choose.py(), progress, work)?, Some(outputs))
+    returned(monitored(log.0.py(), progress, work)?, Some(outputs))
 }
 
-/// The started models and the setup that every shard of the log then shares.
+/// The started models, the setup that every shard of the log then shares, and those shards.
 #[pyfunction]
 fn prepare_shards(
     log: Log,
     options: &str,
-    choose: &Bound<PyAny>,
+    models: Models,
     primed: bool,
-) -> PyResult<(Vec<Core>, String)> {
-    let (replay, pipelines) = begin(&log, options, false, choose)?;
-    let (pipelines, setup) = detached(choose.py(), |_| replay.prepare(pipelines, primed))?;
-    Ok((pipelines.into_iter().map(Core::from).collect(), to_json(&setup)?))
+) -> PyResult<(Vec<Core>, String, String)> {
+    let (replay, pipelines) = begin(&log, options, false, &models)?;
+    let shards = to_json(&replay.shards().or_raise()?)?;
+    let prepare = |monitor: &mut Monitor| replay.prepare(pipelines, primed, monitor);
+    let (pipelines, setup) = monitored(log.0.py(), None, prepare)?;
+    Ok((pipelines.into_iter().map(Core::from).collect(), to_json(&setup)?, shards))
 }
 
 /// Goes on with copies of prepared models over one shard.

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ... import _core
 from ..._core import Core
-from ...inputs.sources import Input
+from ...inputs.sources import Input, shard
 from ...reports.report import Leaderboard, leaderboard
+from ..candidates import Models
 from ..progress import Progress
 from . import _rounds
 from ._job import Job, Log, list_shards
@@ -21,7 +22,7 @@ def replay(
     executor: Any,
     log: Log,
     driver: Mapping[str, Any],
-    choose: Callable[[str], list[tuple[str, Core]]],
+    candidates: Models,
     controls: dict[str, Any],
     progress: Progress | None,
     sharded: bool,
@@ -29,17 +30,19 @@ def replay(
     """Replay one model over shards if `sharded`, or else each model over the whole log."""
     started = time.perf_counter()
     _check_options(driver, controls, sharded)
-    shards, names = list_shards(log), list[str]()
+    learned, choose = candidates
+    names = list[str]()
 
     def named(task: str) -> list[tuple[str, Core]]:
         models = choose(task)
         names.extend(name for name, _ in models)
         return models
 
-    cores, setup = _core.prepare_shards(log, json.dumps(driver), named, sharded)
+    cores, setup, listed = _core.prepare_shards(log, json.dumps(driver), (learned, named), sharded)
+    shards = [shard(each) for each in json.loads(listed)]
     job, models, notes = Job(log[1], controls, setup), list(zip(names, cores, strict=True)), []
     with connect(executor) as workers:
-        if sharded:
+        if sharded and shards:
             core, results, note = _rounds.replay(workers, job, *models[0], shards, progress)
             outcomes, notes = [(core, results)], [note]
         else:
@@ -66,8 +69,8 @@ def _check_options(driver: Mapping[str, Any], controls: Mapping[str, Any], shard
         )
 
 
-def _score(job: Job, model: Core, ids: list[str], shard: Input) -> tuple[list[str], bytes, str]:
-    return _core.predict_part(model, ([shard], job.reading), ids, job.control(predictions=None))
+def _score(job: Job, model: Core, ids: list[str], part: Input) -> tuple[list[str], bytes, str]:
+    return _core.predict_part(model, ([part], job.reading), ids, job.control(predictions=None))
 
 
 def predict(
@@ -93,7 +96,7 @@ def predict(
 
     with connect(executor) as workers:
         held = workers.hold(model)
-        scored = workers.results(_score, ((job, held, ids, shard) for shard in shards))
+        scored = workers.results(_score, ((job, held, ids, part) for part in shards))
         notes = _core.write_parts(controls["predictions"], parts(scored))
     summary: dict[str, Any] = json.loads(total)
     return summary | {"notes": summary["notes"] + notes}

@@ -64,6 +64,13 @@ impl<'a> Batch<'a> {
         })
     }
 
+    /// The equal share of `notes` that belongs to example `index`.
+    #[inline]
+    pub fn notes_of<'n>(&self, index: usize, notes: &'n [f64]) -> &'n [f64] {
+        let count = notes.len() / self.rows.len();
+        &notes[index * count..][..count]
+    }
+
     /// A run of the examples.
     #[inline]
     pub fn slice(&self, range: Range<usize>) -> Self {

@@ -1,5 +1,8 @@
 //! The predictor that looks at no feature: what a model must beat to have learned anything.
 
+use std::ops::Range;
+
+use crate::data::late_labels::Steps;
 use crate::stored_as;
 
 /// Predicts the share of each class, or the mean target, among the labels that have arrived.
@@ -19,14 +22,17 @@ stored_as!(Baseline {
 });
 
 impl Baseline {
-    /// Predicts, then learns, each row, like a model. There are no `classes` in regression.
-    pub fn learn(&mut self, targets: &[f64], weights: &[f64], classes: usize, before: &mut [f64]) {
+    /// Takes `some` of the steps, like a model. There are no `classes` in regression.
+    pub fn learn(&mut self, steps: &Steps, some: Range<usize>, classes: usize, before: &mut [f64]) {
         self.class_weights.resize(classes, 0.0);
-        let rows = targets.iter().zip(weights).zip(before.chunks_exact_mut(classes.max(1)));
-        for ((&target, &weight), before) in rows {
+        let mut rows = before.chunks_exact_mut(classes.max(1));
+        for step in some {
+            let (target, weight) = (steps.targets[step], steps.weights[step]);
+            let before = steps.actions[step].scores().then(|| rows.next()).flatten();
+            let before = before.unwrap_or_default();
             let per_weight = if self.weight > 0.0 { 1.0 / self.weight } else { 0.0 };
             if classes == 0 {
-                before[0] = self.weighted_targets * per_weight;
+                before.fill(self.weighted_targets * per_weight);
             }
             // Each class starts with half a row (Krichevsky and Trofimov).
             let per_row = 1.0 / (self.rows + 0.5 * classes as f64);

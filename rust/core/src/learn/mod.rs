@@ -11,5 +11,6 @@ pub mod penalty;
 pub(crate) mod prelude;
 pub mod resampling;
 pub mod schedule;
+pub mod served;
 pub mod settings;
 pub mod value;

@@ -17,3 +17,21 @@ pub struct LogOptions {
     /// The same in seconds, whatever the unit of `time`.
     pub delay_seconds: Option<f64>,
 }
+
+/// What the lateness of labels is measured in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Clock {
+    Rows,
+    Time,
+}
+
+impl LogOptions {
+    /// The clock by which labels arrive, if they are late.
+    pub fn clock(&self) -> Option<Clock> {
+        match self.time {
+            Some(_) => Some(Clock::Time),
+            None => self.delay.filter(|&rows| rows > 0.0).map(|_| Clock::Rows),
+        }
+    }
+}

@@ -2,7 +2,9 @@
 
 mod call;
 mod columns;
+mod late;
 mod learn;
+mod learned_files;
 mod log_options;
 mod merge;
 pub mod pipeline;
@@ -23,7 +25,8 @@ use crate::learn::value::Value;
 use crate::{Error, Result};
 pub use call::{LearnCall, MatrixRows, Predictions, RowBlock, RowStream};
 pub use learn::Target;
-pub use log_options::LogOptions;
+pub use learned_files::{FileMark, LearnedFiles, MAX_LEARNED_FILES};
+pub use log_options::{Clock, LogOptions};
 pub use predict::append_room;
 pub use scorer::{Answer, Scorer};
 
@@ -157,9 +160,14 @@ impl Model {
         Ok(())
     }
 
+    /// The usual number of targets per row.
+    pub fn target_len(&self) -> usize {
+        usize::from(self.task() != Task::Unsupervised)
+    }
+
     /// The shape of plain rows of `width` with the usual number of targets.
     pub fn plain_shape(&self, width: usize, precision: Precision) -> Shape {
-        let targets = usize::from(self.task() != Task::Unsupervised);
+        let targets = self.target_len();
         Shape { width, inputs: width, targets, precision, categorical: Vec::new(), views: None }
     }
 

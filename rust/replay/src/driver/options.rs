@@ -40,6 +40,8 @@ pub struct Options {
     /// The weights of the rows, and the lateness of their labels.
     #[serde(flatten)]
     pub log: LogOptions,
+    /// Whether to read files that the models have learned before.
+    pub relearn: bool,
     /// Metrics are also kept for each value of this column.
     pub segment: Option<String>,
     /// Whether 01/04/2016 is in April in the columns of times, unless the sample is to show it.
@@ -61,6 +63,7 @@ impl Default for Options {
             task: None,
             positive: None,
             log: LogOptions::default(),
+            relearn: false,
             segment: None,
             day_first: None,
             window: 10_000,

@@ -38,10 +38,13 @@ pub enum Input {
 /// A part of a log that can be read alone, in another process.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
-    /// The file, by its absolute path.
+    /// The file.
     pub path: PathBuf,
     /// One row group of a Parquet file, or else the whole file.
     pub row_group: Option<usize>,
+    /// The records that start within so many bytes of text are left out.
+    #[serde(default)]
+    pub learned: u64,
 }
 
 impl Input {
@@ -95,20 +98,25 @@ impl Input {
         let format = context.options.format.or_else(|| Format::named_by(path?));
         let stream = Stream::open(path, context.options.encoding).map_err(Error::at(name))?;
         let file = path.filter(|path| path.is_file());
-        Ok(Reader::Text(TextReader::new(stream, name, file, format, tracked)))
+        let mut reader = TextReader::new(stream, name, file, format, tracked);
+        reader.learned = if let Self::Shard(shard) = &*self { shard.learned } else { 0 };
+        Ok(Reader::Text(reader))
     }
 
     pub(super) fn shards(&self, options: &Options) -> Result<Vec<Shard>> {
         match self {
-            Self::Shard(shard) => Ok(vec![shard.clone()]),
+            Self::Shard(shard) => {
+                let path = std::path::absolute(&shard.path).map_err(Error::at(&shard.path))?;
+                Ok(vec![Shard { path, ..*shard }])
+            }
             Self::Path(path) if self.size()?.is_some() => {
                 let path = std::path::absolute(path).map_err(Error::at(path))?;
                 if self.parquet_path(options).is_none() {
-                    return Ok(vec![Shard { path, row_group: None }]);
+                    return Ok(vec![Shard { path, row_group: None, learned: 0 }]);
                 }
                 let groups = 0..ParquetReader::open(&path, None)?.row_groups();
                 Ok(groups
-                    .map(|group| Shard { path: path.clone(), row_group: Some(group) })
+                    .map(|group| Shard { path: path.clone(), row_group: Some(group), learned: 0 })
                     .collect())
             }
             _ => Err(Error::Unsupported(

@@ -10,6 +10,7 @@ mod encoding;
 mod frames;
 mod input;
 mod layout;
+mod learned;
 mod lines;
 mod options;
 mod origin;
@@ -24,6 +25,7 @@ use std::time::{Duration, Instant};
 
 use onepass_core::data::record_list::RecordList;
 use onepass_core::data::records::Records;
+use onepass_core::model::FileMark;
 use onepass_core::{Error, Result};
 use rustc_hash::FxHashSet;
 
@@ -113,6 +115,9 @@ pub struct Source {
     reader: Option<Reader>,
     /// Blocks that were read for the sample and are yet to be handed out.
     pending: VecDeque<Block>,
+    /// The marks of the files, if they are kept.
+    marks: Option<Vec<FileMark>>,
+    has_passed_over: bool,
     context: Context,
 }
 
@@ -128,6 +133,8 @@ impl Source {
             finished: 0,
             reader: None,
             pending: VecDeque::new(),
+            marks: None,
+            has_passed_over: false,
             context: Context { options, ..Context::default() },
         })
     }
@@ -249,6 +256,7 @@ impl Source {
             if step != Step::End {
                 return Ok(step);
             }
+            self.mark_growth();
             self.finished += self.sizes[self.current].unwrap_or(0);
             self.current += 1;
             self.reader = None;

@@ -71,6 +71,11 @@ impl Stream {
         Ok(Self { raw, size, encoding, bytes, stage: Stage::Stored, signature: Vec::new() })
     }
 
+    /// Ends after so many bytes as they are stored. Call it before anything is read.
+    pub fn limited(self, size: u64) -> Self {
+        Self { bytes: Box::new(self.bytes.take(size)), ..self }
+    }
+
     /// Whether a regular file has become shorter, as when a rotation copies and truncates it.
     pub fn has_shrunk(&mut self) -> bool {
         let Some(largest) = &mut self.size else { return false };

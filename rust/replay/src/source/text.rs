@@ -56,6 +56,8 @@ pub(super) struct TextReader {
     waiting_since: Option<Instant>,
     place: Place,
     pub offset: u64,
+    /// The records that start before this offset are passed over.
+    pub learned: u64,
     pub hash: Option<Box<Xxh3>>,
 }
 
@@ -83,6 +85,7 @@ impl TextReader {
             waiting_since: None,
             place: Place { input: name.to_string_lossy().into(), ..Place::default() },
             offset: 0,
+            learned: 0,
             hash: tracked.then(Box::default),
         }
     }
@@ -122,6 +125,13 @@ impl TextReader {
                 // What may be totals is held back until more input shows that it is data.
                 let totals = layout.totals(&self.buffer[..whole]);
                 let len = totals.unwrap_or(whole).min(limit);
+                if len > 0 && self.offset < self.learned {
+                    let last = (self.learned - self.offset).min(len as u64) as usize - 1;
+                    let rest = memchr(self.newline, &self.buffer[last..len]).unwrap_or(0);
+                    self.hand_out(block, layout, last + rest + 1, context)?;
+                    context.note(super::learned::GROWN.into());
+                    continue;
+                }
                 if len > 0 {
                     self.hand_out(block, layout, len, context)?;
                     return Ok(Step::Chunk);

@@ -1,13 +1,13 @@
-//! The encoded rows whose labels wait.
+//! The encoded rows whose labels wait, and a learner's notes on them.
 
 use bytemuck::{Pod, cast_slice};
 use serde_bytes::ByteBuf;
 
-use super::{Action, Steps, too_many};
+use super::{Action, PendingId, Steps, too_many};
 use crate::data::rows::{Dense, Row, Rows, Sparse};
 use crate::{Error, Result, stored_as};
 
-/// The most memory that one encoder's waiting rows take.
+/// The most memory that one encoder's waiting rows take, and one learner's notes.
 pub const MAX_WAITING_BYTES: usize = 4 << 30;
 
 /// Rows as they were when they were scored.
@@ -40,18 +40,18 @@ impl PendingRows {
                 Action::Score(id) => {
                     let row = bytes_of(logged.next())?;
                     out.push(row);
-                    id.map_or(Ok(()), |id| self.store(id as usize, row))?;
+                    id.map_or(Ok(()), |id| self.store(id, row))?;
                 }
             }
         }
         Ok(())
     }
 
-    fn store(&mut self, id: usize, [indices, values]: [&[u8]; 2]) -> Result<()> {
-        if id == self.rows.len() {
-            self.rows.push(ByteBuf::new());
+    fn store(&mut self, id: PendingId, [indices, values]: [&[u8]; 2]) -> Result<()> {
+        if id as usize >= self.rows.len() {
+            self.rows.resize_with(id as usize + 1, ByteBuf::new);
         }
-        let row = &mut self.rows[id];
+        let row = &mut self.rows[id as usize];
         let len = indices.len() + values.len();
         self.bytes = self.bytes + len - row.len();
         if self.bytes > MAX_WAITING_BYTES {
@@ -62,6 +62,49 @@ impl PendingRows {
         row.extend_from_slice(indices);
         row.extend_from_slice(values);
         Ok(())
+    }
+
+    /// Stores as `id` the row that `other` holds as `theirs`.
+    pub(super) fn copy(&mut self, id: PendingId, other: &Self, theirs: PendingId) -> Result<()> {
+        self.width = other.width;
+        self.store(id, [&[], &other.rows[theirs as usize]])
+    }
+
+    pub(super) fn forget(&mut self, id: PendingId) {
+        self.bytes -= self.rows.get_mut(id as usize).map_or(0, |row| std::mem::take(row).len());
+    }
+}
+
+/// What a learner noted when it served each waiting row. It may be nothing.
+#[derive(Clone, Default)]
+pub struct PendingNotes {
+    by_id: PendingRows,
+}
+
+stored_as!(PendingNotes { "notes" => by_id });
+
+impl PendingNotes {
+    /// Keeps the notes on a row.
+    pub fn store(&mut self, id: PendingId, notes: &[f64]) -> Result<()> {
+        self.by_id.store(id, [&[], cast_slice(notes)])
+    }
+
+    /// The number of notes on a row.
+    pub fn count(&self, id: PendingId) -> usize {
+        self.bytes(id).len() / size_of::<f64>()
+    }
+
+    /// Appends the notes on a row to `out`.
+    pub fn recall(&self, id: PendingId, out: &mut Vec<f64>) {
+        append(out, self.bytes(id));
+    }
+
+    fn bytes(&self, id: PendingId) -> &[u8] {
+        self.by_id.rows.get(id as usize).map_or(&[], |notes| notes)
+    }
+
+    pub(super) fn forget(&mut self, id: PendingId) {
+        self.by_id.forget(id);
     }
 }
 

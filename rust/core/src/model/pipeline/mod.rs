@@ -2,14 +2,15 @@
 
 mod explain;
 mod records;
+mod waiting;
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::store::Stored;
+use crate::data::late_labels::Waiting;
 use crate::data::records::Records;
 use crate::encode::{Encoder, EncoderSettings};
-use crate::learn::settings::Task;
-use crate::model::Model;
+use crate::model::{LearnedFiles, Model};
 use crate::{Error, Result};
 pub use explain::{Explanation, Weighted};
 pub use records::{AnyRecords, RecordStream};
@@ -21,12 +22,23 @@ pub struct Pipeline {
     pub model: Model,
     /// Absent if the model takes numbers as they are.
     pub encoder: Option<Encoder>,
+    /// The labels that had not arrived by the end of its last log.
+    #[serde(default)]
+    pub waiting: Waiting,
+    /// The log files that it has learned.
+    #[serde(default)]
+    pub files: LearnedFiles,
 }
 
 impl Pipeline {
     /// A model that takes numbers as they are.
     pub fn bare(model: Model) -> Self {
-        Self { model, encoder: None }
+        Self::of(model, None)
+    }
+
+    /// The two halves, with no memory of any log.
+    pub fn of(model: Model, encoder: Option<Encoder>) -> Self {
+        Self { model, encoder, waiting: Waiting::default(), files: LearnedFiles::default() }
     }
 
     /// A model that has seen nothing, behind an encoder that makes the rows it wants.
@@ -38,7 +50,8 @@ impl Pipeline {
                 model.spec().name
             )));
         }
-        Ok(Self { encoder: Some(Encoder::new(settings, model.settings().layout())?), model })
+        let encoder = Encoder::new(settings, model.settings().layout())?;
+        Ok(Self::of(model, Some(encoder)))
     }
 
     /// The encoder, or the refusal of a model that has none.
@@ -61,7 +74,7 @@ impl Pipeline {
 
     /// Types the columns by the leading `sample` and builds the learner, or changes nothing.
     pub fn start(&mut self, sample: &impl Records) -> Result<()> {
-        self.start_with_targets(sample, usize::from(self.model.task() != Task::Unsupervised))
+        self.start_with_targets(sample, self.model.target_len())
     }
 
     /// [`Self::start`] for `targets` numbers per target.
@@ -88,17 +101,18 @@ impl Pipeline {
         }
         self.model.merge(&other.model, start.map(|start| &start.model))?;
         self.encoder = encoder;
-        Ok(())
+        self.files.extend(other.files.marks());
+        self.merge_waiting(other, start)
     }
 
-    /// A copy that can only predict.
+    /// A copy that can only predict. It holds no waiting rows.
     pub fn freeze(&self) -> Result<Self> {
-        Ok(Self { model: self.model.freeze()?, encoder: self.encoder.clone() })
+        Ok(Self::of(self.model.freeze()?, self.encoder.clone()))
     }
 
     /// A copy, unless it does not fit in memory.
     pub fn try_clone(&self) -> Result<Self> {
-        Ok(Self { model: self.model.try_clone()?, encoder: self.encoder.clone() })
+        self.model.require_copy().map(|()| self.clone())
     }
 }
 

@@ -8,6 +8,7 @@ use onepass_core::data::record_list::RecordList;
 use onepass_core::data::records::{Cell, Records};
 use onepass_core::encode::cells;
 use onepass_core::learn::settings::Task;
+use onepass_core::model::pipeline::Pipeline;
 use onepass_core::model::{LogOptions, Model};
 use onepass_core::{Error, Result, stored_as};
 
@@ -56,13 +57,16 @@ stored_as!(Setup {
 impl Setup {
     /// Finds the columns and the task. [`Self::find_classes`] then finds the classes.
     pub(crate) fn infer(mut options: Options, roles: Roles, sample: &RecordList) -> Result<Self> {
-        for (option, column) in options.named_columns() {
+        // There is no sample if the models have learned every row before.
+        for (option, column) in options.named_columns().filter(|_| !sample.is_empty()) {
             let is_inherited = option != "label" && options.inherited.iter().any(|o| o == option);
             let origin = ", which the model keeps from its last log unless you give \"\"";
             let who = format!("{option}{}", if is_inherited { origin } else { "" });
             require_column(&who, column, sample.fields())?;
         }
-        options.ids = id_columns(&options.ids, roles, sample)?;
+        if !sample.is_empty() {
+            options.ids = id_columns(&options.ids, roles, sample)?;
+        }
         options.label = options.label.or(roles.label.map(str::to_owned));
         options.log.weight = options.log.weight.or(roles.weight.map(str::to_owned));
 
@@ -95,17 +99,22 @@ impl Setup {
         })
     }
 
-    /// Lists the classes of the sample and of the `models`, which may have learned before.
-    pub(crate) fn find_classes(&mut self, models: &[&Model], sample: &RecordList) -> Result<()> {
+    /// Lists the classes of the sample and of the `pipelines`, which may have learned before.
+    pub(crate) fn find_classes(
+        &mut self,
+        pipelines: &[&Pipeline],
+        sample: &RecordList,
+    ) -> Result<()> {
         if self.task() != Task::Classification {
             return Ok(());
         }
+        let models: Vec<_> = pipelines.iter().map(|pipeline| &pipeline.model).collect();
         let learned: Vec<Label> =
-            models.iter().flat_map(|model| model.classes().labels()).cloned().collect();
+            pipelines.iter().flat_map(|own| own.met_classes()).cloned().collect();
         self.kind.follow(&learned);
         let mut spellings = Spellings::of(&learned);
         let mut rows: BTreeMap<_, u64> = learned.iter().map(|label| (label.clone(), 1)).collect();
-        self.follow_task(models, rows.len())?;
+        self.follow_task(&models, rows.len())?;
         let labels = values(sample, self.options.label.as_deref());
         for label in labels.into_iter().filter_map(|cell| self.kind.class(cell).ok()) {
             *rows.entry(spellings.first(label)).or_default() += 1;
@@ -220,7 +229,7 @@ impl Setup {
     }
 
     pub(crate) fn has_late_labels(&self) -> bool {
-        self.options.log.time.is_some() || self.delay().is_some_and(|delay| delay > 0.0)
+        self.options.log.clock().is_some()
     }
 
     /// What a model takes on to its next log. That may be of a format without weights of its own.

@@ -9,16 +9,19 @@ mod state;
 
 use std::collections::HashSet;
 
+use onepass_core::data::late_labels::Waiting;
 use onepass_core::data::record_list::RecordList;
 use onepass_core::data::records::Records;
 use onepass_core::learn::settings::Task;
+use onepass_core::model::LearnedFiles;
 use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result};
 
+use super::counts::extend_distinct;
 use super::labels::Setup;
 use super::monitor::Monitor;
 use super::options::{Controls, Options, TaskChoice};
-use crate::source::{Block, Source, Step};
+use crate::source::{Block, Shard, Source, Step};
 pub use results::Results;
 pub use run::Replayed;
 use run::Run;
@@ -36,14 +39,17 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// Reads the sample and infers the task. A run with checkpoints must be `resumable`.
+    /// Leaves out the files that the models have `learned`, reads the sample and infers the task.
+    /// A run with checkpoints must be `resumable`.
     pub fn open(
         mut source: Source,
         options: Options,
+        learned: &[LearnedFiles],
         resumable: bool,
         monitor: &Monitor,
     ) -> Result<Self> {
         options.check()?;
+        let notes = source.pass_over(if options.relearn { &[] } else { learned })?;
         if resumable {
             source.track();
         }
@@ -52,9 +58,10 @@ impl Replay {
         source.select(move |name| !unread.contains(name));
         let sample = source.sample(SAMPLE_ROWS, &mut || monitor.is_interrupted())?;
         if sample.is_empty() {
-            return Err(no_rows(&mut source));
+            require_reason_for_no_rows(&mut source)?;
         }
-        let setup = Setup::infer(options, source.roles()?, &sample)?;
+        let mut setup = Setup::infer(options, source.roles()?, &sample)?;
+        setup.notes.extend(notes);
         Ok(Self { source, sample, setup })
     }
 
@@ -64,9 +71,16 @@ impl Replay {
     }
 
     /// Settles the classes, and starts the pipelines that are new.
-    fn start(&mut self, pipelines: Vec<(String, Pipeline)>) -> Result<Vec<Candidate>> {
+    fn start(
+        &mut self,
+        mut pipelines: Vec<(String, Pipeline)>,
+        monitor: &Monitor,
+    ) -> Result<Vec<Candidate>> {
         let asked = self.setup.options.task;
-        let models: Vec<_> = pipelines.iter().map(|(_, pipeline)| &pipeline.model).collect();
+        for (_, pipeline) in &mut pipelines {
+            self.take_up_waiting(pipeline, monitor)?;
+        }
+        let models: Vec<_> = pipelines.iter().map(|(_, pipeline)| pipeline).collect();
         self.setup.find_classes(&models, &self.sample)?;
         let start = |(name, mut pipeline): (String, Pipeline)| {
             if pipeline.model.task() != self.task() {
@@ -93,15 +107,37 @@ impl Replay {
         pipelines.into_iter().map(start).collect()
     }
 
+    /// Labels can only go on waiting by the clock that they waited by. Otherwise they have arrived.
+    fn take_up_waiting(&mut self, pipeline: &mut Pipeline, monitor: &Monitor) -> Result<()> {
+        if pipeline.model.log_options.clock() == self.setup.options.log.clock() {
+            return Ok(());
+        }
+        if pipeline.waiting.queue.waiting() > 0 {
+            let note = "this log has no delay like that of the model's last one, so the labels \
+                        that waited in the model were learned before its first row";
+            extend_distinct(&mut self.setup.notes, &[note.into()]);
+        }
+        pipeline.learn_waiting(f64::INFINITY, monitor.interrupt)?;
+        pipeline.waiting = Waiting::default();
+        Ok(())
+    }
+
+    /// The shards of the log, without what the models have learned.
+    pub fn shards(&self) -> Result<Vec<Shard>> {
+        self.source.shards()
+    }
+
     /// Settles what all shards of the log must share, for [`replay_shard`]. With `primed`, that
     /// includes the sample's columns and dense places, so that the shards' models can be merged.
     pub fn prepare(
         mut self,
         pipelines: Vec<(String, Pipeline)>,
         primed: bool,
+        monitor: &Monitor,
     ) -> Result<(Vec<Pipeline>, Setup)> {
-        let mut pipelines: Vec<_> =
-            self.start(pipelines)?.into_iter().map(|candidate| candidate.pipeline).collect();
+        let candidates = self.start(pipelines, monitor)?;
+        let mut pipelines = Vec::from_iter(candidates.into_iter().map(|own| own.pipeline));
+        pipelines.iter_mut().for_each(|pipeline| pipeline.files.extend(self.source.marks()));
         for encoder in pipelines.iter_mut().filter_map(|p| p.encoder.as_mut()).filter(|_| primed) {
             encoder.prime(&self.sample);
         }
@@ -115,7 +151,7 @@ impl Replay {
         controls: &Controls,
         monitor: &mut Monitor,
     ) -> Result<Replayed> {
-        let candidates = self.start(pipelines)?;
+        let candidates = self.start(pipelines, monitor)?;
         drop(self.sample);
         let state = Checkpoint::new(self.setup, candidates, controls.request.clone())?;
         Run::new(self.source, state, controls)?.complete(monitor)
@@ -146,7 +182,7 @@ pub fn replay_shard(
 /// Goes on from a checkpoint, which [`Controls::checkpoint`] names.
 pub fn resume(
     mut source: Source,
-    state: Checkpoint,
+    mut state: Checkpoint,
     controls: &Controls,
     monitor: &mut Monitor,
 ) -> Result<Replayed> {
@@ -155,17 +191,20 @@ pub fn resume(
             "the run of this checkpoint kept no predictions, so they cannot be written now".into(),
         ));
     }
+    state.ordered.share_out_queue(state.results.rows());
+    let learned = state.models.iter().filter(|_| !state.setup.options.relearn);
+    source.pass_over(&Vec::from_iter(learned.map(|model| model.files.clone())))?;
     source.resume(&state.ordered.position, &mut || monitor.is_interrupted())?;
     Run::new(source, state, controls)?.complete(monitor)
 }
 
-/// Why a source whose sample is empty has no rows.
-fn no_rows(source: &mut Source) -> Error {
+/// Refuses a source whose sample is empty, unless that is because the models have learned its rows.
+fn require_reason_for_no_rows(source: &mut Source) -> Result<()> {
     let mut block = Block::default();
     while let Ok(Step::Chunk) = source.read(&mut block) {
         if let Some(row) = block.bad_rows().first() {
-            return Error::Input(row.to_string());
+            return Err(Error::Input(row.to_string()));
         }
     }
-    Error::Input("the log has no rows".into())
+    if source.has_passed_over() { Ok(()) } else { Err(Error::Input("the log has no rows".into())) }
 }

@@ -1,35 +1,43 @@
 //! The stage between parsing and learning, in log order: classes, encoders and late labels.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use onepass_core::data::label::Label;
-use onepass_core::data::late_labels::{LabelQueue, PendingRows, StepRows};
-use onepass_core::encode::{Encoded, Encoder};
+use onepass_core::data::late_labels::{LabelQueue, PendingRows, Steps};
+use onepass_core::encode::Encoder;
 use onepass_core::learn::settings::Task;
 use onepass_core::{Error, Result, stored_as};
 
-use super::block::{ClassSpan, GoodRow, PreparedBlock};
-use crate::driver::counts::Counts;
+use super::block::{ClassSpan, EncodedSteps, PreparedBlock};
+use crate::driver::counts::{Counts, extend_distinct};
 use crate::driver::labels::classes::ClassList;
-use crate::driver::labels::{Setup, Times};
-use crate::source::Position;
+use crate::driver::labels::{LabelColumns, Setup, Times};
+use crate::source::{Block, Position};
 use crate::with_records;
 
-/// An encoder, which models with equal encoders share.
+const STEPPED_BACK: &str = "the log begins before a label that the model has learned arrived, so \
+    the metrics may flatter it; its waiting labels were moved back in time too";
+
+/// An encoder with the rows that wait for their labels. New models with equal encoders share one.
 pub struct SharedEncoder {
     pub encoder: Encoder,
+    pub queue: LabelQueue,
     pub pending: PendingRows,
 }
 
-stored_as!(SharedEncoder { "encoder" => encoder, "shelf" => pending });
+stored_as!(SharedEncoder {
+    "encoder" => encoder,
+    #[serde(default)] "queue" => queue,
+    "shelf" => pending,
+});
 
 /// What changes as rows come in, before any model sees them.
 #[derive(Default)]
 pub struct OrderedStage {
     pub encoders: Vec<SharedEncoder>,
     pub classes: ClassList,
-    pub queue: LabelQueue,
+    /// Format 1 has one queue for all encoders.
+    pub common_queue: Option<LabelQueue>,
     /// Just after the last row that came in.
     pub position: Position,
     /// The notes of things that happened on the way.
@@ -39,7 +47,7 @@ pub struct OrderedStage {
 stored_as!(OrderedStage {
     "groups" => encoders,
     "classes" => classes,
-    "queue" => queue,
+    "queue" => common_queue,
     "position" => position,
     "notes" => notes,
 });
@@ -47,86 +55,23 @@ stored_as!(OrderedStage {
 /// A list of classes, and the record from which it holds.
 type ClassChange = (usize, Arc<Vec<Label>>);
 
-impl OrderedStage {
-    /// Completes a block whose labels are read and whose encoding is begun.
-    pub fn admit(
-        &mut self,
-        setup: &Setup,
-        skip_bad_rows: bool,
-        counts: &mut Counts,
-        prepared: &mut PreparedBlock,
-    ) -> Result<()> {
-        let changes = self.code_classes(setup, counts.rows, prepared)?;
-        let PreparedBlock { block, labels, encoded, .. } = prepared;
-        for (SharedEncoder { encoder, .. }, out) in self.encoders.iter_mut().zip(&mut *encoded) {
-            with_records!(block, records => encoder.commit(records, out, Some(&labels.weights)));
-        }
-        for refusal in encoded.iter().flat_map(Encoded::refused) {
-            labels.reject(refusal.record, refusal.cause.clone());
-        }
-        counts.add_bad_rows(block, &mut labels.bad, skip_bad_rows)?;
-
-        prepared.spans.clear();
-        prepared.steps.clear();
-        prepared.rows.clear();
-        let ends = changes.iter().skip(1).map(|change| change.0).chain([prepared.block.len()]);
-        for ((start, classes), end) in changes.iter().cloned().zip(ends) {
-            let first_row = prepared.rows.len();
-            let first_step = prepared.steps.targets.len();
-            if setup.has_late_labels() {
-                self.add_late_steps(setup, counts.rows, start..end, prepared)?;
-            } else {
-                prepared.add_steps(start..end);
-            }
-            prepared.spans.push(ClassSpan {
-                classes,
-                rows: first_row..prepared.rows.len(),
-                steps: first_step..prepared.steps.targets.len(),
-            });
-        }
-        if setup.has_late_labels() {
-            self.gather_rows(prepared)?;
-        }
-        prepared.labels.drop_bad_records();
-        counts.rows += prepared.rows.len() as u64;
-        counts.unlabelled += prepared.labels.targets.iter().filter(|y| y.is_nan()).count() as u64;
-        self.position = prepared.block.end();
-        Ok(())
-    }
-
-    /// A block without records, in which up to `most` labels that outlasted the log are learned.
-    pub fn release(&mut self, most: usize) -> Result<PreparedBlock> {
-        let mut prepared = PreparedBlock::default();
-        self.queue.release(f64::INFINITY, most, &mut prepared.steps);
-        self.gather_rows(&mut prepared).map(|()| prepared)
-    }
-
-    fn gather_rows(&mut self, prepared: &mut PreparedBlock) -> Result<()> {
-        prepared.step_rows.resize_with(self.encoders.len(), StepRows::default);
-        for (index, shared) in self.encoders.iter_mut().enumerate() {
-            let logged = prepared.encoded.get(index).map(Encoded::rows);
-            shared.pending.gather(logged, &prepared.steps, &mut prepared.step_rows[index])?;
-        }
-        Ok(())
-    }
-
-    /// Adds the step of each of `records`, after those of the labels that have arrived by then.
+impl SharedEncoder {
+    /// Adds the step of each record, after those of the labels that have arrived by then.
     fn add_late_steps(
         &mut self,
         setup: &Setup,
-        earlier_rows: u64,
-        records: Range<usize>,
-        prepared: &mut PreparedBlock,
+        block: &Block,
+        labels: &LabelColumns,
+        steps: &mut Steps,
     ) -> Result<()> {
-        let PreparedBlock { block, labels, steps, rows, .. } = prepared;
         let delay = setup.delay().unwrap_or(0.0);
-        for record in records {
+        for record in 0..block.len() {
             if labels.is_bad(record) {
                 steps.extend(&[0.0], &[0.0]);
                 continue;
             }
-            let row = earlier_rows + rows.len() as u64;
-            let by_rows = Times { now: row as f64, due: row as f64 + 1.0 + delay };
+            let row = self.queue.rows as f64;
+            let by_rows = Times { now: row, due: row + 1.0 + delay };
             let Times { now, due } = labels.times.get(record).copied().unwrap_or(by_rows);
             if let Some(time) = &setup.options.log.time
                 && self.queue.is_past(now)
@@ -138,10 +83,78 @@ impl OrderedStage {
                 )));
             }
             self.queue.release(now, usize::MAX, steps);
-            self.queue.hold(row, due, labels.targets[record], labels.weights[record], steps)?;
-            rows.push(GoodRow { record: record as u32, step: steps.targets.len() as u32 - 1 });
+            self.queue.hold(due, labels.targets[record], labels.weights[record], steps)?;
         }
         Ok(())
+    }
+}
+
+impl OrderedStage {
+    /// Gives each encoder the queue that a checkpoint of format 1 saved after so many `rows`.
+    pub fn share_out_queue(&mut self, rows: u64) {
+        if let Some(mut queue) = self.common_queue.take() {
+            queue.rows = rows;
+            self.encoders.iter_mut().for_each(|shared| shared.queue = queue.clone());
+        }
+    }
+
+    /// Completes a block whose labels are read and whose encoding is begun.
+    pub fn admit(
+        &mut self,
+        setup: &Setup,
+        skip_bad_rows: bool,
+        counts: &mut Counts,
+        prepared: &mut PreparedBlock,
+    ) -> Result<()> {
+        let changes = self.code_classes(setup, counts.rows, prepared)?;
+        let PreparedBlock { block, labels, by_encoder, spans, rows } = prepared;
+        for (shared, EncodedSteps { encoded, .. }) in self.encoders.iter_mut().zip(&mut *by_encoder)
+        {
+            let weights = Some(&labels.weights[..]);
+            with_records!(block, records => shared.encoder.commit(records, encoded, weights));
+        }
+        for refusal in by_encoder.iter().flat_map(|own| own.encoded.refused()) {
+            labels.reject(refusal.record, refusal.cause.clone());
+        }
+        counts.add_bad_rows(block, &mut labels.bad, skip_bad_rows)?;
+
+        rows.clear();
+        rows.extend((0..block.len() as u32).filter(|&record| !labels.is_bad(record as usize)));
+        spans.clear();
+        let rows_before = |record: usize| rows.partition_point(|&row| (row as usize) < record);
+        let ends = changes.iter().skip(1).map(|change| change.0).chain([block.len()]);
+        for ((start, classes), end) in changes.iter().cloned().zip(ends) {
+            let rows = rows_before(start)..rows_before(end);
+            spans.push(ClassSpan { classes, records: start..end, rows });
+        }
+
+        let first = rows.first().filter(|_| counts.rows == 0);
+        if let Some(first) = first.and_then(|&record| labels.times.get(record as usize)) {
+            self.start_clocks(first.now);
+        }
+        for (shared, own) in self.encoders.iter_mut().zip(by_encoder) {
+            own.steps.clear();
+            if setup.has_late_labels() {
+                shared.add_late_steps(setup, block, labels, &mut own.steps)?;
+                let late_rows = own.late_rows.get_or_insert_default();
+                shared.pending.gather(Some(own.encoded.rows()), &own.steps, late_rows)?;
+            } else {
+                own.steps.extend(&labels.targets, &labels.weights);
+            }
+        }
+        labels.drop_bad_records();
+        counts.rows += rows.len() as u64;
+        counts.unlabelled += labels.targets.iter().filter(|y| y.is_nan()).count() as u64;
+        self.position = block.end();
+        Ok(())
+    }
+
+    /// Lets a log whose first row is `now` follow one that went on for longer.
+    fn start_clocks(&mut self, now: f64) {
+        for shared in self.encoders.iter_mut().filter(|shared| shared.queue.is_past(now)) {
+            shared.queue.rewind(now);
+            extend_distinct(&mut self.notes, &[STEPPED_BACK.into()]);
+        }
     }
 
     /// Replaces the block's own class codes by columns. A class joins the list at its first row,

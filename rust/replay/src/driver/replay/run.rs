@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use onepass_core::base::store::{AtomicFile, Stored};
+use onepass_core::data::late_labels::Waiting;
 use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result};
 
+use super::ordered::SharedEncoder;
 use super::results::Results;
 use super::stages::{self, BlockBuffers, RunContext};
 use super::state::{Checkpoint, RunningModel};
@@ -19,9 +21,6 @@ use crate::driver::options::Controls;
 use crate::driver::scheduler::{self, BlockReader, Ending};
 use crate::output::{Spool, Writer};
 use crate::source::{Position, Source};
-
-/// Labels that outlast the log are learned this many at a time.
-const RELEASED_AT_ONCE: usize = 1024;
 
 /// What a replay gives.
 pub struct Replayed {
@@ -81,15 +80,23 @@ impl<'a> Run<'a> {
         extend_distinct(&mut results.notes, &ordered.notes);
         results.set_classes(&ordered.classes);
         self.finish_predictions()?;
-        self.learn_waiting_labels(monitor)?;
 
-        let Checkpoint { setup, ordered, models, results, finished, .. } = self.state;
-        let pipeline = |RunningModel { mut model, encoder }| {
+        let Checkpoint { setup, ordered, models, mut results, finished, .. } = self.state;
+        let classes = ordered.classes.labels();
+        let unshared = |SharedEncoder { encoder, queue, pending }| {
+            (encoder, Waiting::new(queue, pending, classes))
+        };
+        let encoders: Vec<_> = ordered.encoders.into_iter().map(unshared).collect();
+        let pipeline = |RunningModel { mut model, encoder, notes, mut files }| {
             results.name_positive(&mut model);
             model.log_options = setup.log_options();
-            Pipeline { model, encoder: Some(ordered.encoders[encoder].encoder.clone()) }
+            files.extend(self.source.marks());
+            let (encoder, waiting) = &encoders[encoder];
+            let waiting = waiting.with_notes(notes);
+            Pipeline { model, encoder: Some(encoder.clone()), waiting, files }
         };
-        let pipelines = models.into_iter().map(pipeline).collect();
+        let pipelines: Vec<_> = models.into_iter().map(pipeline).collect();
+        results.notes.extend(pipelines.first().and_then(waiting_note));
         let rest = (!finished).then_some(ordered.position);
         Ok(Replayed { pipelines, results, rest, drafts: self.drafts })
     }
@@ -183,23 +190,22 @@ impl<'a> Run<'a> {
         self.drafts.extend(writer.finish(&mut results.notes)?);
         Ok(())
     }
+}
 
-    fn learn_waiting_labels(&mut self, monitor: &Monitor) -> Result<()> {
-        let Checkpoint { ordered, models, results, .. } = &mut self.state;
-        if let waiting @ 1.. = ordered.queue.waiting() {
-            let (noun, verb) = if waiting == 1 { ("label", "was") } else { ("labels", "were") };
-            results.notes.push(format!(
-                "{waiting} {noun} arrived after the last row, and {verb} learned then"
-            ));
-        }
-        while ordered.queue.waiting() > 0 {
-            let prepared = ordered.release(RELEASED_AT_ONCE)?;
-            for RunningModel { model, encoder } in &mut *models {
-                (monitor.interrupt)()?;
-                let batch = prepared.batch(*encoder, model.task());
-                model.learn_block(batch, ordered.classes.labels(), &mut [])?;
-            }
-        }
-        Ok(())
-    }
+/// What a user should know about the labels that outlast the log, if any do.
+fn waiting_note(pipeline: &Pipeline) -> Option<String> {
+    let waiting = pipeline.waiting.queue.waiting() as u64;
+    let start = match waiting {
+        0 => return None,
+        1 => "1 label had not arrived by the last row, and waits".into(),
+        _ => format!("{waiting} labels had not arrived by the last row, and wait"),
+    };
+    let doubt = match pipeline.model.rows_learned() {
+        0 => "; the log is shorter than its delay, so nothing has been learned yet".into(),
+        learned if learned < waiting => format!(
+            "; the log is short beside its delay, so the {learned} that were learned may not be typical"
+        ),
+        _ => String::new(),
+    };
+    Some(format!("{start} in the model for its next log{doubt}"))
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use onepass_core::base::parallel;
 use onepass_core::data::dataset::Interrupt;
-use onepass_core::encode::{Encoded, Schema};
+use onepass_core::encode::Schema;
 use onepass_core::eval::{Baseline, Evaluator};
 use onepass_core::learn::learner::Output;
 use onepass_core::{Error, Result};
@@ -48,7 +48,7 @@ pub struct BlockBuffers {
 impl BlockBuffers {
     pub fn new(state: &Checkpoint) -> Self {
         let mut prepared = PreparedBlock::default();
-        prepared.encoded.resize_with(state.ordered.encoders.len(), Encoded::default);
+        prepared.by_encoder.resize_with(state.ordered.encoders.len(), Default::default);
         let predictions = state.models.iter().map(|_| RwLock::default()).collect();
         Self { prepared: RwLock::new(prepared), predictions, text: Mutex::default() }
     }
@@ -133,34 +133,45 @@ fn schemas(ordered: &OrderedStage) -> Vec<Arc<Schema>> {
 }
 
 fn parse(setup: &Setup, schemas: &[Arc<Schema>], prepared: &mut PreparedBlock) -> Result<()> {
-    let PreparedBlock { block, labels, encoded, .. } = prepared;
+    let PreparedBlock { block, labels, by_encoder, .. } = prepared;
     block.parse()?;
     require_columns(block, setup.columns())?;
     labels.read(setup, block);
     with_records!(block, records => {
-        schemas.iter().zip(encoded).for_each(|(schema, out)| schema.encode(records, out));
+        for (schema, own) in schemas.iter().zip(by_encoder) {
+            schema.encode(records, &mut own.encoded);
+        }
     });
     Ok(())
 }
 
 fn learn(
-    RunningModel { model, encoder }: &mut RunningModel,
+    RunningModel { model, encoder, notes, .. }: &mut RunningModel,
     prepared: &PreparedBlock,
     out: &mut Predictions,
     interrupt: Interrupt,
 ) -> Result<()> {
     let start = Instant::now();
-    let batch = prepared.batch(*encoder, model.task());
+    let own = &prepared.by_encoder[*encoder];
+    let batch = own.batch(model.target_len());
     out.spans.resize_with(prepared.spans.len(), Default::default);
     for (span, (values, columns)) in prepared.spans.iter().zip(&mut out.spans) {
         *columns = prediction_columns(model, span.classes.len())?;
-        values.resize(span.steps.len() * *columns, 0.0);
-        let batch = batch.slice(span.steps.clone());
-        for first in (0..span.steps.len()).step_by(ROWS_PER_CHECK) {
+        values.resize(span.records.len() * *columns, 0.0);
+        let mut unwritten = &mut values[..];
+        let all = own.steps.of_rows(span.records.clone());
+        for first in all.clone().step_by(ROWS_PER_CHECK) {
             interrupt()?;
-            let steps = first..span.steps.len().min(first + ROWS_PER_CHECK);
-            let before = &mut values[steps.start * *columns..steps.end * *columns];
-            model.learn_block(batch.slice(steps), &span.classes, before)?;
+            let steps = first..all.end.min(first + ROWS_PER_CHECK);
+            let actions = &own.steps.actions[steps.clone()];
+            let scored = actions.iter().filter(|action| action.scores()).count();
+            let out = unwritten.split_off_mut(..scored * *columns).unwrap_or_default();
+            match own.late_rows {
+                None => model.learn_block(batch.slice(steps), &span.classes, out)?,
+                Some(_) => {
+                    model.learn_late(batch.slice(steps), actions, notes, &span.classes, out)?
+                }
+            }
         }
         prepared.keep_good_rows(span, *columns, values);
     }
@@ -198,11 +209,10 @@ fn evaluate_baseline(
     predictions: &mut Vec<f64>,
 ) {
     for span in &prepared.spans {
-        let targets = &prepared.steps.targets[span.steps.clone()];
-        let weights = &prepared.steps.weights[span.steps.clone()];
         let columns = span.classes.len().max(1);
-        predictions.resize(span.steps.len() * columns, 0.0);
-        baseline.learn(targets, weights, span.classes.len(), predictions);
+        predictions.resize(span.records.len() * columns, 0.0);
+        let steps = &prepared.by_encoder[0].steps;
+        baseline.learn(steps, steps.of_rows(span.records.clone()), span.classes.len(), predictions);
         prepared.keep_good_rows(span, columns, predictions);
         evaluator.add(prepared.scored(span, predictions));
     }
@@ -216,7 +226,7 @@ fn format(output: &OutputSchema, style: Style, widens: bool, buffers: &BlockBuff
     for (index, span) in prepared.spans.iter().enumerate() {
         let models = predictions.iter().map(|model| &model.spans[index]);
         let rows = Listing {
-            records: &mut prepared.rows[span.rows.clone()].iter().map(|row| row.record as usize),
+            records: &mut prepared.rows[span.rows.clone()].iter().map(|&record| record as usize),
             offsets: prepared.labels.offsets.get(span.rows.clone()).unwrap_or_default(),
             labels: &span.classes,
             widens,

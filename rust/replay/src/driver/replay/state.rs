@@ -1,12 +1,14 @@
 //! Everything that a run carries from block to block, which is what a checkpoint holds.
 
+use std::sync::Arc;
+
 use onepass_core::base::store::Stored;
 use onepass_core::data::label::Label;
-use onepass_core::data::late_labels::PendingRows;
+use onepass_core::data::late_labels::{PendingNotes, Waiting};
 use onepass_core::eval::Baseline;
 use onepass_core::learn::learner::Output;
-use onepass_core::model::Model;
 use onepass_core::model::pipeline::Pipeline;
+use onepass_core::model::{LearnedFiles, Model};
 use onepass_core::{Result, stored_as};
 
 use super::ordered::{OrderedStage, SharedEncoder};
@@ -26,9 +28,18 @@ pub(super) struct Candidate {
 pub(super) struct RunningModel {
     pub model: Model,
     pub encoder: usize,
+    /// Its notes on the rows that wait with that encoder.
+    pub notes: PendingNotes,
+    /// Those that it had learned before this run.
+    pub files: LearnedFiles,
 }
 
-stored_as!(RunningModel { "model" => model, "group" => encoder });
+stored_as!(RunningModel {
+    "model" => model,
+    "group" => encoder,
+    #[serde(default)] "notes" => notes,
+    #[serde(default)] "files" => files,
+});
 
 impl RunningModel {
     /// What it predicts for each row.
@@ -87,19 +98,21 @@ impl Checkpoint {
         let encoders = &mut state.ordered.encoders;
         let mut shareable = Vec::new();
         for Candidate { name, pipeline, is_new } in candidates {
-            let own = pipeline.encoder()?;
+            let own = pipeline.encoder()?.clone();
+            let queue = pipeline.waiting.queue_for(state.setup.classes.labels());
+            let Pipeline { model, waiting: Waiting { rows, notes, .. }, files, .. } = pipeline;
             let is_equal = |&index: &usize| {
                 let other = &encoders[index].encoder;
                 is_new && other.settings() == own.settings() && other.layout() == own.layout()
             };
             let encoder = shareable.iter().copied().find(is_equal).unwrap_or_else(|| {
                 shareable.extend(is_new.then_some(encoders.len()));
-                let pending = PendingRows::default();
-                encoders.push(SharedEncoder { encoder: own.clone(), pending });
+                let pending = Arc::unwrap_or_clone(rows);
+                encoders.push(SharedEncoder { encoder: own, queue, pending });
                 encoders.len() - 1
             });
-            state.results.add_model(name, &pipeline.model, &state.setup);
-            state.models.push(RunningModel { model: pipeline.model, encoder });
+            state.results.add_model(name, &model, &state.setup);
+            state.models.push(RunningModel { model, encoder, notes, files });
         }
         state.output = state.output_schema(state.setup.classes.labels())?;
         Ok(state)
