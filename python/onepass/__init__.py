@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from .models.loading import load as load
     from .models.merging import merge as merge
     from .models.pipeline import *  # noqa: F403
-    from .reports.report import Leaderboard as Leaderboard
+    from .reports.board import Leaderboard as Leaderboard
     from .reports.report import Report as Report
     from .runs.predicting import predict as predict
     from .runs.replaying import compare as compare

@@ -39,7 +39,7 @@ OTHERS = {
     "Encoder": "models.pipeline",
     "Frozen": "estimator.scoring",
     "Pipeline": "models.pipeline",
-    "Leaderboard": "reports.report",
+    "Leaderboard": "reports.board",
     "Report": "reports.report",
     "compare": "runs.replaying",
     "predict": "runs.predicting",

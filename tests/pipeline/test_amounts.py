@@ -38,7 +38,7 @@ def test_other_cells_with_such_signs_are_categories(values):
 
 @pytest.mark.parametrize("values", [["1.200 €"], ["1,200%"], ["$1.200", "$3,50"]])
 def test_a_doubtful_amount_is_refused_unless_it_is_a_category(values):
-    with pytest.raises(ValueError, match=r'column "c" has amounts such as.*--decimal'):
+    with pytest.raises(ValueError, match=r'column "c" has amounts such as.*decimal='):
         column(values)
     assert column(values, categorical="c").kind == "category"
 
@@ -70,7 +70,7 @@ def test_amounts_follow_the_decimal_mark_of_their_file(tmp_path, text, values):
 
 
 def test_dollars_between_semicolons_need_a_proof_of_the_mark(tmp_path):
-    with pytest.raises(ValueError, match=r"\$1\.200.*--decimal"):
+    with pytest.raises(ValueError, match=r"\$1\.200.*decimal="):
         op.replay(saved(tmp_path, "y;price\n1;$1.200\n0;$999\n"), label="y")
 
 

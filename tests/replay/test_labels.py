@@ -60,12 +60,14 @@ def test_whole_numbers_get_a_note_on_the_other_reading(tmp_path, kind, count, ta
     log.write_text("y,x\n" * bool(options) + text)
     source = pd.read_csv(log) if kind == "frame" else log
     report = op.replay(source, bits=8, **options)
-    assert report.task == task and f"--task {other}" in report.notes[0]
+    assert report.task == task and f'task="{other}"' in report.notes[0]
     assert "were taken as" in repr(report)
     assert op.replay(source, bits=8, task=other, **options).notes == []
 
 
-@pytest.mark.parametrize("spell", [lambda c, row: c, lambda c, row: row / 4, lambda c, row: row])
+@pytest.mark.parametrize(
+    "spell", [lambda c, row: c, lambda c, row: (row ^ 5) / 4, lambda c, row: row ^ 5]
+)
 def test_labels_that_leave_no_doubt_get_no_note(tmp_path, spell):
     assert op.replay(relabelled(tmp_path, spell), label="click").notes == []
 
@@ -99,7 +101,7 @@ def test_a_stray_word_is_a_bad_row_and_leaves_no_trace(tmp_path):
 )
 def test_one_slip_does_not_change_the_task(tmp_path, pair, slip, task):
     log = relabelled(tmp_path, lambda click, row: slip if row == 7 else pair[click])
-    with pytest.raises(ValueError, match=f'log.csv, line 9: the label "{slip}" .*--task {task}'):
+    with pytest.raises(ValueError, match=f'log.csv, line 9: the label "{slip}" .*task="{task}"'):
         op.replay(log, label="click")
     report = op.replay(log, label="click", on_error="skip")
     assert (report.task, report.classes, report.skipped) == ("binary", pair, 1)

@@ -51,7 +51,7 @@ def test_a_classifier_doubts_many_whole_numbers(tmp_path):
         rows = [{"x": i % 7, "count": i % (3 if i < late else most)} for i in range(late + 900)]
         return logs.write(tmp_path / "log.csv", rows)
 
-    with pytest.raises(ValueError, match=r'"count" has 300 different whole .* --task multiclass'):
+    with pytest.raises(ValueError, match=r'"count" has 300 different whole .* task="multiclass"'):
         op.replay(counts(300), "tree", label="count")
     with pytest.raises(ValueError, match="more than 100 classes"):
         op.replay(counts(300, late=10_000), "tree", label="count")

@@ -76,10 +76,10 @@ def test_disorder_that_leaks_no_label_is_accepted():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"delay": "2h"}, "add --time"),
+        ({"delay": "2h"}, "add time="),
         ({"delay": 10**8}, "a delay in rows must be in the range"),
         ({"delay": -1}, "from 0 up"),
-        ({"time": "second"}, "add --delay"),
+        ({"time": "second"}, "add delay="),
         ({"time": "site", "delay": 1}, "row 0: the time .* neither a number"),
     ],
 )
@@ -99,5 +99,5 @@ def test_the_order_of_day_and_month_is_shown_or_given(tmp_path, spelling):
     assert replayed(tmp_path, dated(datetime(2024, 5, 12, 23, 50)), **late) == expected
     unclear = dated(datetime(2024, 5, 1, 23, 50))
     assert replayed(tmp_path, unclear, day_first=spelling[1] == "d", **late) == expected
-    with pytest.raises(ValueError, match="--day-first or --month-first"):
+    with pytest.raises(ValueError, match="day_first=True or day_first=False"):
         replayed(tmp_path, unclear, **late)

@@ -1,4 +1,5 @@
 import sys
+import time
 from types import SimpleNamespace
 
 import logs
@@ -34,3 +35,13 @@ def test_a_notebook_gets_one_display_that_is_updated(monkeypatch):
     op.replay(RECORDS, label="click", progress=True)
     assert shown[0]["text/html"] == "<progress></progress> 0 rows"
     assert shown[-1]["text/html"] == '<progress value="1.000"></progress> 1,200 rows'
+
+    def slowly():
+        yield from RECORDS * 30
+        time.sleep(0.3)
+        yield from RECORDS * 30
+
+    for source, progress, has_bar in (RECORDS, None, 0), (slowly(), None, 1), (slowly(), False, 0):
+        shown.clear()
+        op.replay(source, "ftrl", label="click", progress=progress)
+        assert bool(shown) == has_bar

@@ -207,7 +207,7 @@ def test_every_text_format_is_decoded(tmp_path, kind, codec, mark, option):
 @pytest.mark.parametrize("name", ["café", "cafe"])
 def test_bytes_that_are_not_utf_8_name_the_option(tmp_path, kind, name):
     path = saved(tmp_path, accented_log(kind).replace("café", name).encode("cp1252"), f"a.{kind}")
-    with pytest.raises(ValueError, match=r"not UTF-8.*--encoding"):
+    with pytest.raises(ValueError, match=r'not UTF-8.*encoding="cp1252"'):
         op.replay(path, label=None if kind == "vw" else "y")
 
 

@@ -78,7 +78,7 @@ def test_a_header_is_not_taken_for_data(tmp_path):
 @pytest.mark.parametrize("text", ["ann,rome\nbob,oslo\n", "0,1,2\n0.5,0.25,1\n"])
 def test_an_unclear_first_line_needs_a_word(tmp_path, text):
     path = saved(tmp_path, text)
-    with pytest.raises(ValueError, match=r"cannot tell.*--no-header"):
+    with pytest.raises(ValueError, match=r"cannot tell.*header=False"):
         unaided(path)
     assert (unaided(path, header=True)[0], unaided(path, header=False)[0]) == (1, 2)
 
@@ -102,7 +102,7 @@ def test_thousands_and_decimal_commas(tmp_path):
     path = saved(tmp_path, "y;x\n1;1.234,5\n0;-0,5\n1;2.000\n0;1,5e3\n")
     assert list(map(float, column(path, "x"))) == [1234.5, -0.5, 2000, 1500]
     path = saved(tmp_path, "y;x\n1;1,234\n0;2,500\n")
-    with pytest.raises(ValueError, match=r"1,234.*--decimal"):
+    with pytest.raises(ValueError, match=r"1,234.*decimal="):
         column(path, "x")
     assert column(path, "x", decimal=",")[0] == "1.234"
 
@@ -110,7 +110,7 @@ def test_thousands_and_decimal_commas(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CLEAN.encode("utf-16-le"), "UTF-16 without.*--encoding"),
+        (CLEAN.encode("utf-16-le"), "UTF-16 without.*encoding="),
         (CLEAN.encode("utf-32"), "UTF-32"),
         ("y,x,x\n1,2,3\n", 'two columns are named "x"'),
         ("a," * 100_001 + "\n", "more than 100000 columns"),

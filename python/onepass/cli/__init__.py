@@ -13,6 +13,7 @@ import click
 
 from .._core import __version__
 from ..reports.summary import plain
+from ..runs.spelling import for_command
 from .inspect import inspect
 from .predict import predict
 from .replay import replay
@@ -64,4 +65,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return _fail(str(error))
         return _fail(f"{os.fsdecode(error.filename)}: {error.strerror} (errno {error.errno})")
     except (ValueError, ImportError, MemoryError) as error:
-        return _fail(str(error) or "out of memory")
+        return _fail(for_command(str(error)) or "out of memory")

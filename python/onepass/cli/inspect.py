@@ -9,7 +9,8 @@ import click
 
 from .._core import Core
 from ..reports import summary
-from ..reports.report import STRONGEST, log_options, strongest, toward_positive
+from ..reports.features import STRONGEST, strongest, toward_positive
+from ..reports.report import log_options
 
 
 @click.command(short_help="Describe a saved model.")

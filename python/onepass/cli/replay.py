@@ -33,6 +33,7 @@ from .shared import STANDARD_OUTPUT, columns, reading
     metavar="KEY=VALUE",
     help="A parameter of the learner. Values A,B,C are compared.",
 )
+@click.option("--rank-by", metavar="METRIC", help="Ranks several; log_loss or rmse by default.")
 @click.option(
     "--task",
     type=click.Choice(["binary", "multiclass", "classification", "regression"]),

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import base64
 import html
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
 
 from . import charts, summary
-from .summary import METRICS, counted, number
-
-if TYPE_CHECKING:
-    from .report import Report
+from .board import Leaderboard
+from .report import Report
+from .summary import counted, number
 
 _MOST_ROWS = 200
 # Every rule is under .onepass, because a notebook puts the page inside its own.
@@ -21,6 +19,10 @@ _STYLE = """
 .onepass h1 { font-size: 22px; margin: 8px 0 2px; }
 .onepass h2 { font-size: 15px; margin: 22px 0 6px; }
 .onepass p { color: #59636e; margin: 2px 0 8px; }
+.onepass .verdict { margin: 2px 0; }
+.onepass p:not(.verdict) + .verdict { color: inherit; font-weight: 600; }
+.onepass .note { color: inherit; background: #fff8e5; border-left: 3px solid #d9a22b;
+  padding: 4px 10px; margin: 6px 0; }
 .onepass .grid { display: grid; gap: 0 32px;
   grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr)); }
 .onepass .scroll { max-height: 340px; overflow: auto; }
@@ -64,34 +66,37 @@ def _section(title: str, remark: str, content: str | bytes) -> str:
     return f"<section><h2>{_text(title)}</h2><p>{_text(remark)}</p>{content}</section>"
 
 
-def _panels(reports: Sequence[Report]) -> Iterator[str]:
-    best, drawn = reports[0], reports[: charts.MOST_LINES]
-    shared = (key for key in METRICS if all(r.curve and key in r.curve[-1] for r in drawn))
-    if metric := next(shared, None):
-        for title, remark, recent in [
-            ("Learning curve", "Over all rows so far.", False),
-            ("Along the log", "Each stretch of rows by itself.", True),
-        ]:
-            yield _section(title, remark, charts.learning_curve(drawn, metric, recent=recent))
-    if calibrated := [report for report in drawn if report.calibration]:
-        event = (
-            f"the label is {best.positive}" if best.task == "binary" else "the top class is right"
-        )
-        yield _section("Calibration", f"How often {event}.", charts.calibration(calibrated))
+def _features(report: Report) -> str:
+    several = report.task == "multiclass"
+    rows = [[f["name"], *[f["label"]] * several, number(f["weight"])] for f in report.features]
+    side = f" A positive weight favours {report.positive}." if report.task == "binary" else ""
+    table = _table([["feature", *["class"] * several, "weight"], *rows], 1 + several)
+    return _section("Strongest features", f"The largest weights in {report.name}.{side}", table)
+
+
+def _drift(report: Report) -> str:
+    points = summary.largest_drifts(report.drift)
+    rows = [[f"{p['row']:,}", number(p["before"]), number(p["after"])] for p in points]
+    rows.insert(0, ["row", "error before", "error after"])
+    if clock := report._clock:
+        times = clock.at([point["row"] for point in points])
+        spell = "{:%Y-%m-%d %H:%M}" if clock.has_dates else "{:,.6g}"
+        spelled = [clock.column, *map(spell.format, times.tolist())]
+        rows = [[time, *row] for time, row in zip(spelled, rows, strict=True)]
+    remark = f"Where ADWIN found the error of {report.name} to rise"
+    if len(points) < len(report.drift):
+        remark += f": the largest of {len(report.drift):,} rises"
+    return _section("Drift", f"{remark}.", _table(rows, 0))
+
+
+def _panels(board: Leaderboard) -> Iterator[str]:
+    best = board.best
+    for chart in charts.of_run(list(board.values()), board.ranked_by):
+        yield _section(chart.title, chart.remark, charts.svg(chart))
     if best.features:
-        weights = [[feature["name"], number(feature["weight"])] for feature in best.features]
-        side = f" A positive weight favours {best.positive}." if best.task == "binary" else ""
-        yield _section(
-            "Strongest features",
-            f"In {best.name}.{side}",
-            _table([["feature", "weight"], *weights]),
-        )
+        yield _features(best)
     if best.drift:
-        points = [[f"{p['row']:,}", number(p["before"]), number(p["after"])] for p in best.drift]
-        remark = f"Where ADWIN found the error of {best.name} to rise."
-        yield _section(
-            "Drift", remark, _table([["row", "error before", "error after"], *points], 0)
-        )
+        yield _drift(best)
     if best.segments:
         yield _section("Segments", f"For {best.name}.", _table(summary.segment_rows(best)))
     if best.assignments:
@@ -105,20 +110,29 @@ def _panels(reports: Sequence[Report]) -> Iterator[str]:
     yield _section("Columns", remark, _table([["column", "read as", "strays"], *columns], 2))
 
 
-def render(reports: Mapping[str, Report]) -> str:
-    """The page for the reports of one run, best first."""
-    ranked = list(reports.values())
-    best = ranked[0]
+def _paragraphs(kind: str, texts: Iterable[str]) -> str:
+    return "".join(f'<p class="{kind}">{_text(text)}</p>' for text in texts)
+
+
+def render(shown: Report | Leaderboard) -> str:
+    """The page for one model or for several."""
+    board = Leaderboard([shown]) if isinstance(shown, Report) else shown
+    best = board.best
     title = "Replay" + (f" of {best.label}" if best.label is not None else "")
     facts = [("Model", summary.call(best.learner, best.params)), *summary.about(best)]
+    notes = [text for heading, text in facts if heading == "Notes"]
+    facts = [fact for fact in facts if fact[0] != "Notes"]
+    verdict = [text for _, text in summary.verdict(board)] if len(board) > 1 else []
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{_text(title)}</title><style>{_STYLE}</style></head>
 <body><div class="onepass"><h1>{_text(title)}</h1>
 <p>{counted(best.rows, "row")}, each predicted before it was learned.</p>
-{_table(summary.leaderboard_rows(ranked))}
-<div class="grid">{"".join(_panels(ranked))}</div>
+{_paragraphs("verdict", [f"Best: {verdict[0]}", *verdict[1:]] if verdict else [])}
+{_paragraphs("note", [f"Note: {note}" for note in notes])}
+{_table(summary.leaderboard_rows(list(board.values())))}
+<div class="grid">{"".join(_panels(board))}</div>
 {_section("Inferred and skipped", "", _table([("", ""), *facts], 2))}
 </div></body></html>
 """

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._core import Core, Results
-from . import summary
+from . import clock, frames, summary
+from .features import STRONGEST, strongest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+    from ..models.pipeline import Pipeline
+    from .board import Leaderboard
 
 Metrics = dict[str, float]
-STRONGEST = 20
 
 
 @dataclass(repr=False, eq=False)
@@ -58,7 +64,9 @@ class Report:
         How each column was read: `name`, `kind`, `strays` (values that did not fit the kind and
         were kept as categories), `mean` and `deviation`.
     notes : list of str
-        What else was inferred or noticed.
+        What else was inferred or noticed, such as a column that gives the label away.
+    predictions : pandas.DataFrame or None
+        With ``predictions=True``, what the predictions file would hold.
     """
 
     name: str
@@ -89,6 +97,12 @@ class Report:
     _core: Core = field(kw_only=True)
     # The run's results, and this model's place in them.
     _scored: tuple[Results, int] = field(kw_only=True)
+    predictions: DataFrame | None = field(default=None, kw_only=True)
+
+    @property
+    def scores(self) -> Metrics:
+        """Each figure that a board can be ranked by."""
+        return self.metrics
 
     @cached_property
     def curve(self) -> list[dict[str, float]]:
@@ -97,17 +111,18 @@ class Report:
         return _curve(*json.loads(results.curves(place)))
 
     @cached_property
-    def model(self) -> Any:
+    def model(self) -> Pipeline:
         """The `Pipeline` that has learned the whole log."""
-        from ..models.loading import wrap
+        from ..models.pipeline import Pipeline
 
-        return wrap(self._core)
+        return Pipeline._around(self._core)
 
     @cached_property
     def features(self) -> list[dict[str, Any]]:
         """The strongest features, as `name`, `weight` and `label`; none unless it is linear.
 
-        Of two classes a positive weight favours `positive`; of more, the class `label`.
+        Of two classes a positive weight favours `positive`; of more, the class `label`. Rare
+        values and identifiers, which have no name, are left out.
         """
         return strongest(self._core, STRONGEST)
 
@@ -123,64 +138,45 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The plain attributes, as `--json` prints them."""
-        names = [f.name for f in fields(self) if not f.name.startswith("_")]
+        names = [f.name for f in fields(self) if not f.kw_only]
         return {name: getattr(self, name) for name in [*names, "options", "waiting", "curve"]}
+
+    def to_frame(self, part: str = "metrics") -> DataFrame:
+        """A pandas frame of the metrics, with a row each for the model and its baseline.
+
+        `part` may also be "curve", "drift", "calibration", "segments", "features" or "columns".
+        """
+        return frames.of_report(self, part)
+
+    def plot(self) -> Figure:
+        """The charts of the page, as a matplotlib figure."""
+        from .charts import figure
+
+        return figure([self], None)
+
+    @cached_property
+    def _clock(self) -> clock.Clock | None:
+        return clock.find(self._scored[0])
+
+    @cached_property
+    def _jackknife(self) -> Any:
+        results, place = self._scored
+        return json.loads(results.jackknife(place))
 
     def __repr__(self) -> str:
         return summary.of_report(self)
 
     def _repr_html_(self) -> str | None:
-        return Leaderboard([self])._repr_html_()
+        return as_html(self)
 
 
-class Leaderboard(Mapping[str, Report]):
-    """The reports of several models on one log, by name and best first.
-
-    They are ranked by log loss or RMSE, or by accuracy if some model gives no probabilities.
-    """
-
-    def __init__(self, reports: Sequence[Report]) -> None:
-        shared = (
-            key
-            for key in ("log_loss", "rmse", "accuracy")
-            if all(key in r.metrics for r in reports)
-        )
-        self.ranked_by = key = next(shared, None)
-        sign = -1 if key == "accuracy" else 1
-        ranked = sorted(reports, key=lambda report: sign * report.metrics.get(key or "", math.inf))
-        self._reports = {report.name: report for report in ranked}
-
-    @property
-    def best(self) -> Report:
-        """The report of the best model."""
-        return next(iter(self._reports.values()))
-
-    def to_dict(self) -> dict[str, Any]:
-        """The best model's report, and under `leaderboard` every model's."""
-        return {
-            **self.best.to_dict(),
-            "leaderboard": [report.to_dict() for report in self.values()],
-        }
-
-    def __getitem__(self, name: str) -> Report:
-        return self._reports[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._reports)
-
-    def __len__(self) -> int:
-        return len(self._reports)
-
-    def __repr__(self) -> str:
-        return summary.of_leaderboard(self)
-
-    def _repr_html_(self) -> str | None:
-        try:
-            from .page import render
-
-            return render(self)
-        except ImportError:
-            return None  # without the plotting extra, a notebook shows the text
+def as_html(shown: Report | Leaderboard) -> str | None:
+    """The page for a notebook, which shows the text instead if matplotlib is missing."""
+    try:
+        from .page import render
+    except ImportError:
+        return None
+    return render(shown)
 
 
 def log_options(core: Core) -> dict[str, Any]:
@@ -191,23 +187,6 @@ def log_options(core: Core) -> dict[str, Any]:
     elif "delay" in saved and saved["delay"].is_integer():
         saved["delay"] = int(saved["delay"])
     return saved
-
-
-def toward_positive(core: Core, weight: float) -> float:
-    """A weight for the larger of two classes, as one for the positive class."""
-    return 0.0 - weight if core.classes[:1] == [core.positive] else weight
-
-
-def strongest(core: Core, count: int) -> list[dict[str, Any]]:
-    """The features with the largest weights, if the model is linear."""
-    try:
-        found = json.loads(core.top_features(count))
-    except ValueError:
-        return []
-    return [
-        {"name": f["name"], "weight": toward_positive(core, f["weight"]), "label": f["label"]}
-        for f in found
-    ]
 
 
 def _curve(own: Sequence[Any], trivial: Sequence[Any]) -> list[dict[str, float]]:
@@ -224,9 +203,10 @@ def _curve(own: Sequence[Any], trivial: Sequence[Any]) -> list[dict[str, float]]
     return points
 
 
-def _report(
+def of_run(
     core: Core, run: Mapping[str, Any], results: Results, place: int, seconds: float
 ) -> Report:
+    """The report of the model at `place` in a `run`, which is the summary of its `results`."""
     score = run["models"][place]
     nothing: dict[str, Any] = {"metrics": {}, "recent": {}, "segments": []}
     own, trivial = score["evaluation"] or nothing, run["baseline"] or nothing
@@ -265,9 +245,3 @@ def _report(
         _core=core,
         _scored=(results, place),
     )
-
-
-def leaderboard(cores: Sequence[Core], results: Results, seconds: float) -> Leaderboard:
-    """The reports of a run that took `seconds`."""
-    run = json.loads(results.summary())
-    return Leaderboard([_report(core, run, results, at, seconds) for at, core in enumerate(cores)])

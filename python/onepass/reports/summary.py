@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from ..inputs.sources import natural
 
 if TYPE_CHECKING:
-    from .report import Leaderboard, Report
+    from .board import Leaderboard
+    from .report import Report
 
 METRICS = {
     "log_loss": "log loss",
@@ -169,6 +170,34 @@ def leaderboard_rows(ranked: Sequence[Report]) -> list[list[object]]:
     return [[*row, *cost] for row, cost in parts][: None if baseline else -1]
 
 
+def largest_drifts(points: Sequence[Mapping[str, float]]) -> list[Mapping[str, float]]:
+    """A few of the largest rises, in order, of which no two are close together."""
+    apart = points[-1]["row"] / (4 * _LISTED)
+    chosen: list[Mapping[str, float]] = []
+    for point in sorted(points, key=lambda point: point["before"] - point["after"]):
+        if all(abs(point["row"] - other["row"]) >= apart for other in chosen):
+            chosen.append(point)
+    return sorted(chosen[:_LISTED], key=lambda point: point["row"])
+
+
+def verdict(board: Leaderboard) -> list[tuple[str, str]]:
+    """Which model is best, and whether that could be chance."""
+    key = board.ranked_by
+    if key is None:
+        return []
+    gaps, tied = board.gaps, board.tied
+    lines = [f"{board.best.name}, by {METRICS[key]}"]
+    if tied:
+        lines[0] += f", but tied with {listed(tied)}: the gap could be chance"
+    if gaps:
+        name, gap = next(iter(gaps.items()))
+        interval = f"95% interval {number(gap.low)} to {number(gap.high)}"
+        lines.append(f"{name} minus {board.best.name} is {number(gap.mean)}, {interval}")
+    if unranked := [name for name, report in board.items() if key not in report.scores]:
+        lines.append(f"not ranked, for lack of {METRICS[key]}: {listed(unranked)}")
+    return [("Best", line) for line in lines]
+
+
 def _details(report: Report) -> list[str]:
     """Segments, drift and clusters."""
     lines: list[str] = []
@@ -176,7 +205,9 @@ def _details(report: Report) -> list[str]:
         lines += ["", *table(segment_rows(report)[: _SEGMENTS + 1])]
         lines += [f"and {count - _SEGMENTS:,} more"] if count > _SEGMENTS else []
     if report.drift:
-        points = listed([point["row"] for point in report.drift])
+        points = listed([point["row"] for point in largest_drifts(report.drift)])
+        if more := len(report.drift) - len(largest_drifts(report.drift)):
+            points += f"; by less at {more:,} more"
         lines += ["", *facts([("Drift", f"the error rose by row {points}")])]
     if -1 in report.assignments:
         lines += facts([("Outliers", f"{report.assignments.get(-1, 0):,} of {report.rows:,} rows")])
@@ -202,8 +233,6 @@ def of_report(report: Report) -> str:
 def of_leaderboard(board: Leaderboard) -> str:
     """The ranking of several models."""
     best = board.best
-    found = about(best)
-    if board.ranked_by is not None:
-        found.append(("Best", f"{best.name}, by {METRICS[board.ranked_by]}"))
+    found = about(best) + verdict(board)
     ranking = table(leaderboard_rows(list(board.values())))
     return "\n".join([*facts(found), "", *ranking, *_details(best)])

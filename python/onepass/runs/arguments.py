@@ -10,6 +10,7 @@ from datetime import timedelta
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from ..inputs.sources import Input
+from ..reports import ranking
 from ..reports.summary import SECONDS
 from .progress import Progress
 
@@ -45,6 +46,7 @@ class Options(ReadingOptions, total=False):
     weight: str | int | None
     segment: str | int | None
     window: int | None
+    rank_by: str | None
     delay: float | str | timedelta | None
     time: str | int | None
     label_time: str | int | None
@@ -60,7 +62,7 @@ class Options(ReadingOptions, total=False):
     ngrams: int | None
 
     save: Path | None
-    predictions: Path | None
+    predictions: Path | bool | None
     report: Path | None
     checkpoint: Path | None
     checkpoint_every: float | str | timedelta | None
@@ -120,6 +122,8 @@ def normalize(options: Mapping[str, Any]) -> dict[str, Any]:
             f"there is no option {key!r}; choose from {', '.join(Options.__annotations__)}"
         )
     given = {key: value for key, value in options.items() if value is not None}
+    if "rank_by" in given:
+        ranking.check(given["rank_by"])
     request = pick(given, (*SOURCE_KEYS, *ENCODER_KEYS, *DRIVER_KEYS))
     for key in ("bits", "ngrams", "window", "skip_lines"):
         if key in given:

@@ -9,7 +9,8 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -167,6 +168,33 @@ def of_model(model: Any) -> Candidate:
     core = model._blank()
     encoder = json.loads(core.encoder or "{}")
     return Candidate({core.task: json.loads(core.spec)}, encoder, model._seed())
+
+
+def _name(model: Any, candidate: Candidate) -> str:
+    """What a model is called unless the user names it: as it was given, or by its learner."""
+    if model is None or isinstance(model, str):
+        return model or DEFAULT_MODEL
+    return str(candidate.specs[candidate.tasks[0]]["name"])
+
+
+def of_models(models: Mapping[str, Any] | Sequence[Any]) -> dict[str, Candidate]:
+    """What a user gave to compare. In a list, a name that comes again gets a number."""
+    is_several = isinstance(models, Collection) and not isinstance(models, str)
+    if not is_several or not 0 < len(models) <= MAX_MODELS:
+        raise ValueError(
+            f"models must be a list of 1 to {MAX_MODELS} models, such as ['adagrad', 'ftrl'], "
+            "or a dict of them by name"
+        )
+    if isinstance(models, Mapping):
+        return {str(name): of_model(model) for name, model in models.items()}
+    candidates: dict[str, Candidate] = {}
+    seen: Counter[str] = Counter()
+    for model in models:
+        candidate = of_model(model)
+        name = _name(model, candidate)
+        seen[name] += 1
+        candidates[name if seen[name] == 1 else f"{name} {seen[name]}"] = candidate
+    return candidates
 
 
 def _value(text: str) -> Any:

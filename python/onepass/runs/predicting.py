@@ -12,15 +12,16 @@ from .. import _core
 from .._core import Core
 from ..inputs import sources
 from ..reports.summary import listed
-from . import arguments, files
+from . import arguments, files, in_memory
 from .arguments import Path, ReadingOptions
 from .progress import showing
+from .spelling import for_python, python_errors
 
 _UNUSABLE = {"nothing": "absent or empty", "unreadable": "unreadable"}
 
 
 def predict(
-    model: Any, source: Any, predictions: Path, /, **options: Unpack[ReadingOptions]
+    model: Any, source: Any, predictions: Path | None = None, /, **options: Unpack[ReadingOptions]
 ) -> dict[str, Any]:
     """Write a model's prediction for each row of a log, in order, as ``onepass predict`` does.
 
@@ -31,7 +32,7 @@ def predict(
     source
         The log, as for `replay`.
     predictions
-        A CSV or Parquet file, or ``"-"`` for standard output.
+        A CSV or Parquet file, or ``"-"`` for standard output. Without one, they are returned.
     **options
         How the log is read, `id` columns to copy, `progress`, and an `executor` for its shards.
 
@@ -39,7 +40,8 @@ def predict(
     -------
     dict
         `rows` that were scored, `skipped` bad rows and the first of those as `skipped_rows`; the
-        `positive` class, if the predictions are of one of two; and `notes`.
+        `positive` class, if the predictions are of one of two; `notes`; and, if no file was named,
+        the `predictions` as a pandas frame.
 
     Warns
     -----
@@ -49,7 +51,11 @@ def predict(
     """
     for key in options.keys() - ReadingOptions.__annotations__.keys():
         raise TypeError(f"predict has no option {key!r}")
-    found = run(model, source, predictions, options)
+    in_frame = predictions is None
+    with python_errors(), in_memory.destination(in_frame or predictions, source) as (path, read):
+        found = run(model, source, path, options)
+        found |= {"predictions": read()} if in_frame else {}
+    found |= {key: list(map(for_python, found[key])) for key in ("notes", "skipped_rows")}
     if found["unusable_columns"]:
         warnings.warn("; ".join(found["notes"]), stacklevel=2)
     return found

@@ -15,6 +15,8 @@ Progress: TypeAlias = Callable[[int, float | None], object]
 
 def showing(progress: Progress | bool | None) -> AbstractContextManager[Progress | None]:
     """What the `progress` option stands for, for as long as a run lasts."""
+    if progress is None and _in_notebook():
+        return _if_lasting(_notebook_bar)
     if progress is True:
         return _notebook_bar() if _in_notebook() else _terminal_bar(transient=False)
     if progress and not callable(progress):
@@ -22,21 +24,26 @@ def showing(progress: Progress | bool | None) -> AbstractContextManager[Progress
     return nullcontext(progress or None)
 
 
+def command_bar(rows_on_screen: bool) -> AbstractContextManager[Progress | None]:
+    """A bar for a command that lasts, if a terminal is free for it."""
+    is_free = sys.stderr.isatty() and not (rows_on_screen and sys.stdout.isatty())
+    return _if_lasting(lambda: _terminal_bar(transient=True)) if is_free else nullcontext()
+
+
 @contextmanager
-def command_bar(rows_on_screen: bool) -> Iterator[Progress | None]:
-    """A bar on a terminal. It appears only in a run that lasts, since rich is slow to import."""
+def _if_lasting(start: Callable[[], AbstractContextManager[Progress]]) -> Iterator[Progress]:
+    """A bar that a short run never starts."""
     with ExitStack() as stack:
         bar: Progress | None = None
 
         def show(rows: int, share: float | None) -> None:
             nonlocal bar
             if bar is None and share != 1:
-                bar = stack.enter_context(_terminal_bar(transient=True))
+                bar = stack.enter_context(start())
             if bar is not None:
                 bar(rows, share)
 
-        is_free = sys.stderr.isatty() and not (rows_on_screen and sys.stdout.isatty())
-        yield show if is_free else None
+        yield show
 
 
 @contextmanager

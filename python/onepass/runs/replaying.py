@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Unpack
 
 from .. import _core
 from .._core import Checkpoint, Core, Outputs
 from ..inputs import sources
-from ..reports.report import Leaderboard, Report, leaderboard
-from . import arguments, files, resuming
+from ..reports import ranking
+from ..reports.board import Leaderboard, leaderboard
+from ..reports.report import Report
+from . import arguments, files, in_memory, resuming
 from .arguments import Options
-from .candidates import DEFAULT_MODEL, MAX_MODELS, Candidate, Models, of_model
+from .candidates import DEFAULT_MODEL, Candidate, Models, of_model, of_models
 from .progress import showing
+from .spelling import for_python, python_errors
 
 # An empty name turns these off, where a model would bring them along.
 _OPTIONAL_COLUMNS = ("weight", "time", "label_time")
@@ -32,31 +35,84 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
     model
         A learner, a `Pipeline`, or a name such as ``"ftrl"``; by default AdaGrad. It is not
         changed: what was learned is in the report's `model`.
-    label
+    label : str or int
         The column to predict.
-    **options
-        The options of ``onepass replay``, such as ``ignore=["id"]``, ``delay="2h"`` or
-        ``predictions="out.csv"``. ``progress=True`` shows a bar; a function is called with the
-        rows so far and their share instead. `executor`, a Dask client or any
-        `concurrent.futures.Executor`, shares out the log's files.
+    task : "binary", "multiclass", "classification" or "regression"
+        By default it is inferred from the labels.
+    positive
+        The positive one of two classes; by default the event.
+    weight : str
+        A column of row weights, for both model and metrics.
+    delay : int, str or timedelta
+        How late labels arrive: a number of rows, or with `time` a span such as ``"2h"``.
+    time, label_time : str
+        The columns that say when each row happened, and when its label arrived.
+    segment : str
+        A column for each of whose values there are metrics too.
+    window : int, default 10,000
+        The rows that `recent` covers.
+    rank_by : str
+        The metric by which `compare` ranks; by default ``"log_loss"`` or ``"rmse"``.
+    ignore, categorical, numbers, times, text : list of str
+        Columns to leave out, or to read as categories, numbers, timestamps or words.
+    interactions : list
+        Columns to cross, as ``"site:app"`` or ``("site", "app")``.
+    bits, numeric, ngrams
+        As for `Encoder`.
+    predictions : path or True
+        A CSV or Parquet file for each row's prediction. True keeps them in the report instead.
+    id : list of str
+        Columns to copy beside the predictions.
+    save, report : path
+        Files for the model, and for an HTML page with charts.
+    checkpoint : path
+        Where the run is saved now and then, and on Ctrl-C.
+    checkpoint_every : str or timedelta, default "5m"
+        The time between checkpoints.
+    resume : path
+        A checkpoint or a saved model to go on from.
+    relearn : bool
+        Whether to read files that the model has already learned.
+    format, encoding, header, separator, quotes, decimal, day_first, skip_lines
+        How the log is written, where that is not inferred or is misjudged.
+    on_error : "fail" or "skip", default "fail"
+        Whether a bad row ends the run, or is counted and passed over.
+    threads : int
+        The most threads; by default one per core.
+    progress : bool or function
+        Whether to show a bar; by default a long run in a notebook does. A function is called
+        instead, with the rows so far and their share of the log.
+    executor
+        A Dask client or any `concurrent.futures.Executor`, which shares out the log's files.
     """
-    if model is None:
-        return run(source, {}, options).best
-    candidate = of_model(model)
-    name = model if isinstance(model, str) else candidate.specs[candidate.tasks[0]]["name"]
-    return run(source, {name: candidate}, options).best
+    return _from_python(source, {} if model is None else of_models([model]), options).best
 
 
-def compare(source: Any, models: Mapping[str, Any], **options: Unpack[Options]) -> Leaderboard:
-    """Replay a log to several named models in one pass, and rank them.
+def compare(
+    source: Any, models: Mapping[str, Any] | Sequence[Any], **options: Unpack[Options]
+) -> Leaderboard:
+    """Replay a log to several models in one pass, and rank them.
 
-    Each model gets the results that `replay` would give it. The options are those of `replay`;
-    `save` saves the best model.
+    `models` is a list, such as ``["adagrad", "ftrl"]``, or a dict of models by name. Each gets
+    the results that `replay` would give it. The options are those of `replay`: `rank_by` names
+    the metric, and `save` saves the best model.
     """
-    if not isinstance(models, Mapping) or not 0 < len(models) <= MAX_MODELS:
-        raise ValueError(f"models must be a dict of 1 to {MAX_MODELS} models by name")
-    candidates = {str(name): of_model(model) for name, model in models.items()}
-    return run(source, candidates, options, exact=True)
+    return _from_python(source, of_models(models), options, exact=True)
+
+
+def _from_python(
+    source: Any,
+    candidates: Mapping[str, Candidate],
+    options: Mapping[str, Any],
+    exact: bool = False,
+) -> Leaderboard:
+    """A run that speaks of Python's options, and that can keep its predictions in memory."""
+    with python_errors(), in_memory.destination(options.get("predictions"), source) as (path, read):
+        board = run(source, candidates, {**options, "predictions": path}, exact, for_python)
+        predictions = read()
+    for report in board.values():
+        report.predictions = predictions
+    return board
 
 
 def run(
@@ -64,10 +120,12 @@ def run(
     candidates: Mapping[str, Candidate],
     options: Mapping[str, Any],
     exact: bool = False,
+    respell: Callable[[str], str] = str,
 ) -> Leaderboard:
     """What `replay`, `compare` and the command share. Without candidates, the default one runs.
 
     On an executor, a single model learns from shards at once unless the results must be `exact`.
+    `respell` puts the flags that notes name into the caller's words.
     """
     request = arguments.normalize(options)
     if candidates:
@@ -90,11 +148,23 @@ def run(
             if not isinstance(stopped, Exception) and checkpoint and os.path.exists(checkpoint):
                 stopped.add_note(f"go on with --resume {os.fsdecode(checkpoint)}")
             raise
+        board = _ranked(board, options.get("rank_by"))
+        for report in board.values():
+            report.notes = list(map(respell, report.notes))
+            report.skipped_rows = list(map(respell, report.skipped_rows))
         if options.get("save") is not None:
             outputs.add_model(options["save"], board.best._core)
         if options.get("report") is not None:
             outputs.add_bytes(options["report"], page.render(board).encode())
         outputs.commit()
+    return board
+
+
+def _ranked(board: Leaderboard, rank_by: str | None) -> Leaderboard:
+    """A metric that only the whole log shows to be missing is noted, lest the run be lost."""
+    board = Leaderboard(list(board.values()), rank_by)
+    if rank_by not in (None, board.ranked_by):
+        board.best.notes.append(f"no model has {rank_by} on this log, so it could not rank them")
     return board
 
 
@@ -142,7 +212,7 @@ def _drive(
     candidates = candidates or {DEFAULT_MODEL: of_model(None)}
     inherited = resuming.inherited(candidates.values(), request)
     request = {**inherited, **request}
-    driver, models = settle(candidates, request)
+    driver, models = settle(candidates, request, options.get("rank_by"))
     driver["inherited"] = list(inherited)
     controls["request"] = json.dumps({"encoding": "utf-8", **request})
     log = arguments.log(inputs, request)
@@ -158,11 +228,12 @@ def _drive(
 
 
 def settle(
-    candidates: Mapping[str, Candidate], request: Mapping[str, Any]
+    candidates: Mapping[str, Candidate], request: Mapping[str, Any], rank_by: str | None = None
 ) -> tuple[dict[str, Any], Models]:
     """The driver's options, and the models as it takes them."""
     driver = arguments.pick(request, arguments.DRIVER_KEYS)
     driver |= {key: None for key in _OPTIONAL_COLUMNS if driver.get(key) == ""}
+    driver["compared"] = len(candidates) > 1
     tasks = set.intersection(*(set(candidate.tasks) for candidate in candidates.values()))
     if not tasks:
         kinds = [f"{name} ({' or '.join(model.tasks)})" for name, model in candidates.items()]
@@ -177,6 +248,8 @@ def settle(
         driver["day_first"] = orders.pop()
 
     def choose(task: str) -> list[tuple[str, Core]]:
+        if rank_by is not None:
+            ranking.check(rank_by, task)
         return [(name, candidate.core(task, encoder)) for name, candidate in candidates.items()]
 
     return driver, ([candidate.started for candidate in candidates.values()], choose)

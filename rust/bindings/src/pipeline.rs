@@ -129,6 +129,11 @@ impl Core {
         values::to_json(&found)
     }
 
+    /// The strongest of the features whose names are remembered, as JSON.
+    fn top_named_features(&self, py: Python, count: usize) -> PyResult<String> {
+        values::to_json(&self.state.copying(py, |state| state.top_named_features(count))?)
+    }
+
     /// The scores of one record and its features. With `in_score`, their weights add up to those.
     fn explain(&self, x: &Object, in_score: bool) -> PyResult<(Vec<f64>, Vec<Explained>)> {
         let record = alone(&named(self, x)?)?.list;

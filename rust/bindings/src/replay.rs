@@ -68,6 +68,14 @@ impl Results {
         to_json(&self.0.curves(model))
     }
 
+    fn jackknife(&self, model: usize) -> PyResult<String> {
+        to_json(&self.0.jackknife(model))
+    }
+
+    fn times(&self) -> PyResult<String> {
+        to_json(&self.0.times())
+    }
+
     fn summary(&self) -> PyResult<String> {
         to_json(&self.0.summary())
     }

@@ -10,7 +10,7 @@ from typing import Any
 from ... import _core
 from ..._core import Core
 from ...inputs.sources import Input, shard
-from ...reports.report import Leaderboard, leaderboard
+from ...reports.board import Leaderboard, leaderboard
 from ..candidates import Models
 from ..progress import Progress
 from . import _rounds

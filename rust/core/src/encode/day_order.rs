@@ -63,7 +63,7 @@ pub fn day_first(records: &impl Records, field: usize) -> Option<bool> {
 pub(super) fn doubt(column: &str, example: &str) -> String {
     format!(
         "column {column:?} has dates such as {example:?}, where the day or the month could come \
-         first; set day_first to true or false (--day-first, --month-first), or write them as in \
+         first; say which with day_first=True or day_first=False, or write them as in \
          2016-04-01"
     )
 }

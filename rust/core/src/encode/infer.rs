@@ -231,7 +231,7 @@ impl Evidence {
         if let (Some(Kind::Number), Some(example)) = (column.kind, self.amounts.doubtful()) {
             return Err(format!(
                 "column {:?} has amounts such as {example:?}, which could have decimals or \
-                 thousands; name the decimal mark of a CSV file with --decimal (decimal), give \
+                 thousands; name the decimal mark of a CSV file with decimal=..., give \
                  plain numbers, or list the column as categorical",
                 column.name
             ));

@@ -4,9 +4,13 @@
 //! was cut into blocks.
 
 mod baseline;
+mod batches;
+mod columns;
 mod curve;
 mod drift;
 mod histogram;
+mod label_order;
+mod leaks;
 mod outcome;
 mod segments;
 mod sums;
@@ -17,11 +21,15 @@ use crate::base::simd::take_logarithms;
 use crate::base::table::Table;
 use crate::{Error, Result, stored_as};
 pub use baseline::Baseline;
+use batches::Batches;
+pub use batches::Jackknife;
 use curve::Curve;
 use drift::DriftFinder;
 pub use drift::{DriftPoint, MAX_DRIFT_POINTS};
 pub use histogram::CalibrationGroup;
 use histogram::ScoreHistogram;
+pub use label_order::LabelOrder;
+pub use leaks::leaking_columns;
 use outcome::Outcome;
 pub use outcome::PredictionKind;
 use segments::Segments;
@@ -111,6 +119,7 @@ pub struct Evaluator {
     segments: Segments,
     histogram: Option<ScoreHistogram>,
     drift: Option<DriftFinder>,
+    batches: Option<Batches>,
 }
 
 stored_as!(Evaluator {
@@ -123,6 +132,7 @@ stored_as!(Evaluator {
     "segments" => segments,
     "ranking" => histogram,
     "rises" => drift,
+    #[serde(default)] "batches" => batches,
 });
 
 impl Evaluator {
@@ -147,7 +157,13 @@ impl Evaluator {
             segments: Segments::default(),
             histogram: None,
             drift: None,
+            batches: None,
         }
+    }
+
+    /// From now on, keeps what [`Self::jackknife`] needs.
+    pub fn keep_batches(&mut self) {
+        self.batches = Some(Batches::new(self.histogram.is_some()));
     }
 
     /// Adds the next rows. Their predictions may have more columns than earlier ones had.
@@ -165,6 +181,7 @@ impl Evaluator {
             let outcomes = &mut outcomes[..rows.len()];
             self.score(&scored, start, columns, outcomes);
             self.curve.add(outcomes);
+            self.batches.iter_mut().for_each(|batches| batches.add(outcomes));
             self.histogram.iter_mut().for_each(|histogram| histogram.add(outcomes));
             self.drift.iter_mut().for_each(|drift| drift.add(self.kind, outcomes, self.rows));
             if let Some(codes) = scored.segments.get(rows) {
@@ -258,6 +275,7 @@ impl Evaluator {
         if let Some((mine, theirs)) = self.drift.as_mut().zip(other.drift.as_ref()) {
             mine.merge(theirs, self.rows);
         }
+        self.batches = None;
         self.curve.merge(&other.curve);
         self.segments.merge(&other.segments);
         let latest = other.latest();
@@ -289,6 +307,11 @@ impl Evaluator {
             CurvePoint { rows: total.rows, overall, interval: self.metrics(interval, None) }
         };
         self.curve.intervals().iter().map(point).collect()
+    }
+
+    /// The metrics without each batch of the stream, if batches were kept.
+    pub fn jackknife(&self) -> Option<Jackknife> {
+        Some(self.batches.as_ref()?.jackknife(|sums, histogram| self.metrics(sums, histogram)))
     }
 
     /// The rest of a report.

@@ -28,7 +28,7 @@ pub struct Metrics {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sums {
     pub rows: u64,
-    weight: f64,
+    pub weight: f64,
     loss: f64,
     squared: f64,
     correct: f64,

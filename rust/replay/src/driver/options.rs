@@ -48,6 +48,8 @@ pub struct Options {
     pub day_first: Option<bool>,
     /// The number of rows that recent metrics cover.
     pub window: usize,
+    /// Whether the models will be compared, which needs their metrics batch by batch.
+    pub compared: bool,
     /// Columns to copy beside the predictions.
     pub ids: Vec<String>,
     /// Columns that no model reads, so that the sample may leave them out.
@@ -67,6 +69,7 @@ impl Default for Options {
             segment: None,
             day_first: None,
             window: 10_000,
+            compared: false,
             ids: Vec::new(),
             ignored: Vec::new(),
             inherited: Vec::new(),

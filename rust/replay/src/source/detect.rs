@@ -16,7 +16,7 @@ pub fn refuse_binary(start: &[u8]) -> Result<(), String> {
     let (kind, remedy) = match start {
         [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..] | [1..=127, 0, 0, 0, ..] => (
             "UTF-32, or UTF-16 without a byte-order mark",
-            "save it as UTF-8, or give --encoding (encoding) as utf-16le or utf-16be",
+            "save it as UTF-8, or name utf-16le or utf-16be with --encoding",
         ),
         [b'P', b'K', 3, 4, ..] => ("a zip archive or a workbook", "unpack it, or save it as CSV"),
         [0xd0, 0xcf, 0x11, 0xe0, ..] => ("a workbook", "save it as CSV"),
@@ -60,7 +60,7 @@ pub fn layout(
     };
     if *context.roles.get_or_insert(roles) != roles {
         return Err("its format differs from that of an earlier file; if both are libsvm or VW \
-                    text, say so with --format (format)"
+                    text, say so with --format"
             .into());
     }
     Ok((layout, start))

@@ -7,8 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 
 /// The cause of a bad row or header whose bytes are not UTF-8.
-pub const NOT_UTF8: &str = "the text is not UTF-8; name its encoding, as in --encoding cp1252 \
-                            (encoding=\"cp1252\")";
+pub const NOT_UTF8: &str = "the text is not UTF-8; name its encoding, as in --encoding cp1252";
 
 /// Names from Python and Windows that the Encoding Standard spells in another way.
 const ALIASES: [(&str, &str); 9] = [

@@ -13,7 +13,7 @@ const MAX_WIDTH: usize = 1 << 24;
 #[serde(
     untagged,
     expecting = "expected a list of column positions from 0, such as [0, 3]; to give names, use \
-                 Pipeline(Encoder(categorical=names), learner) or --categorical"
+                 categorical=... on a pipeline's Encoder"
 )]
 pub enum Positions {
     List(Vec<usize>),

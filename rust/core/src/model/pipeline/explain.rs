@@ -75,6 +75,17 @@ impl Pipeline {
 
     /// The `count` features with the largest weights in size, strongest first.
     pub fn top_features(&self, count: usize) -> Result<Vec<Weighted>> {
+        self.strongest(count, 0..self.model.shape().map_or(0, |shape| shape.hashed().width))
+    }
+
+    /// The same among the features whose names an encoder, if there is one, remembers in full.
+    pub fn top_named_features(&self, count: usize) -> Result<Vec<Weighted>> {
+        let Some(encoder) = &self.encoder else { return self.top_features(count) };
+        let named = encoder.names().filter(|(_, name)| !name.contains(HIDDEN));
+        self.strongest(count, named.map(|(index, _)| index))
+    }
+
+    fn strongest(&self, count: usize, among: impl Iterator<Item = usize>) -> Result<Vec<Weighted>> {
         let (linear, labels) = (self.linear()?, self.model.classes().labels());
         let mut raw = vec![0.0; linear.columns];
         let mut strongest = |index: usize| {
@@ -85,7 +96,7 @@ impl Pipeline {
             linear.shown(&raw).enumerate().fold((0, 0.0), larger)
         };
         let (mut best, mut floor) = (BinaryHeap::new(), 0);
-        for index in 0..self.model.shape().map_or(0, |shape| shape.hashed().width) {
+        for index in among {
             let size = strongest(index).1.abs().to_bits();
             if size > floor {
                 best.push((Reverse(size), index));

@@ -6,12 +6,14 @@ mod results;
 mod run;
 mod stages;
 mod state;
+mod timeline;
 
 use std::collections::HashSet;
 
 use onepass_core::data::late_labels::Waiting;
 use onepass_core::data::record_list::RecordList;
 use onepass_core::data::records::Records;
+use onepass_core::eval::leaking_columns;
 use onepass_core::learn::settings::Task;
 use onepass_core::model::LearnedFiles;
 use onepass_core::model::pipeline::Pipeline;
@@ -104,7 +106,26 @@ impl Replay {
             }
             Ok(Candidate { name, pipeline, is_new })
         };
-        pipelines.into_iter().map(start).collect()
+        let candidates = pipelines.into_iter().map(start).collect::<Result<Vec<_>>>()?;
+        self.setup.notes.extend(self.leak_note(&candidates));
+        Ok(candidates)
+    }
+
+    /// Names the features that give the label away in the sample, if any do.
+    fn leak_note(&self, candidates: &[Candidate]) -> Option<String> {
+        let label = self.sample.find_field(self.setup.label()?)?;
+        let encoders = candidates.iter().filter_map(|own| own.pipeline.encoder.as_ref());
+        let is_feature = |name: &str| encoders.clone().any(|encoder| encoder.reads(name));
+        let are_classes = self.task() == Task::Classification;
+        let leaks = leaking_columns(&self.sample, label, are_classes, is_feature);
+        let names = Vec::from_iter(leaks.iter().map(|name| format!("{name:?}"))).join(", ");
+        let subject = if leaks.len() > 1 { "each of the columns" } else { "the column" };
+        (!leaks.is_empty()).then(|| {
+            format!(
+                "{subject} {names} alone gives the label away; unless it is known before the \
+                 label is, leave it out with --ignore"
+            )
+        })
     }
 
     /// Labels can only go on waiting by the clock that they waited by. Otherwise they have arrived.

@@ -5,19 +5,22 @@ use std::collections::BTreeMap;
 use onepass_core::base::store::Stored;
 use onepass_core::data::label::Label;
 use onepass_core::data::positive;
-use onepass_core::eval::{Evaluation, Evaluator, PredictionKind};
+use onepass_core::eval::{Evaluation, Evaluator, Jackknife, LabelOrder, PredictionKind};
 use onepass_core::learn::learner::Output;
 use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
 use onepass_core::{Error, Result, stored_as};
 use serde::Serialize;
 
+use super::timeline::Timeline;
 use crate::driver::counts::{Counts, extend_distinct};
 use crate::driver::labels::Setup;
 use crate::driver::labels::classes::ClassList;
 
 /// The note of a run whose classes include a placeholder.
 const FEW_CLASSES: &str = "the labels show fewer than two classes";
+const SORTED: &str = "the log is sorted by its label, so the metrics flatter any model that repeats \
+    the last label, and the model has mostly learned the last ones; shuffle it, or sort it by time";
 
 /// How one model has done.
 #[derive(Clone)]
@@ -50,6 +53,8 @@ pub struct Results {
     /// The rows of the first two, if it is left to them which is positive.
     pub(super) class_rows: Option<[u64; 2]>,
     pub(super) notes: Vec<String>,
+    pub(super) label_order: LabelOrder,
+    pub(super) timeline: Timeline,
 }
 
 stored_as!(Results {
@@ -60,6 +65,8 @@ stored_as!(Results {
     "classes" => classes,
     #[serde(default)] "class_rows" => class_rows,
     "notes" => notes,
+    #[serde(default)] "label_order" => label_order,
+    #[serde(default)] "timeline" => timeline,
 });
 
 impl Stored for Results {
@@ -81,7 +88,7 @@ struct Summary<'a> {
     label: &'a Option<String>,
     /// Of two, the second is the positive one.
     classes: Vec<Label>,
-    notes: &'a [String],
+    notes: Vec<&'a str>,
     baseline: Option<Evaluation>,
     models: Vec<ModelSummary<'a>>,
 }
@@ -99,7 +106,8 @@ impl Results {
 
     pub(super) fn add_model(&mut self, name: String, model: &Model, setup: &Setup) {
         let kind = prediction_kind(setup.task(), model.settings().offers(Output::Probability));
-        let evaluator = kind.map(|kind| Evaluator::new(kind, setup.options.window));
+        let mut evaluator = kind.map(|kind| Evaluator::new(kind, setup.options.window));
+        evaluator.iter_mut().filter(|_| setup.options.compared).for_each(Evaluator::keep_batches);
         let assignments = BTreeMap::new();
         self.models.push(ModelResults { name, evaluator, assignments, seconds: 0.0 });
     }
@@ -150,6 +158,9 @@ impl Results {
             }
         }
         self.counts.merge(&other.counts);
+        self.label_order.merge(&other.label_order);
+        // Merged rows are not in the order of time.
+        self.timeline = Timeline::default();
         let both = self.class_rows.zip(other.class_rows);
         self.class_rows = both.map(|(mine, theirs)| [mine[0] + theirs[0], mine[1] + theirs[1]]);
         if self.has_placeholder() {
@@ -174,6 +185,16 @@ impl Results {
         [own, self.baseline.as_ref()].map(|own| own.map(Evaluator::curve).unwrap_or_default())
     }
 
+    /// The metrics of the model at `index` without each batch of the log, if it was compared.
+    pub fn jackknife(&self, index: usize) -> Option<Jackknife> {
+        self.models.get(index)?.evaluator.as_ref()?.jackknife()
+    }
+
+    /// For each column of times, counts of rows with the time of the last of them.
+    pub fn times(&self) -> impl Serialize {
+        &self.timeline.columns
+    }
+
     /// Everything else that a report shows.
     pub fn summary(&self) -> impl Serialize {
         let is_reversed = self.is_reversed();
@@ -191,11 +212,12 @@ impl Results {
         if is_reversed {
             classes.reverse();
         }
+        let sorted = self.label_order.is_sorted().then_some(SORTED);
         Summary {
             counts: &self.counts,
             label: &self.label,
             classes,
-            notes: &self.notes,
+            notes: sorted.into_iter().chain(self.notes.iter().map(String::as_str)).collect(),
             baseline: evaluation(&self.baseline),
             models: models.collect(),
         }

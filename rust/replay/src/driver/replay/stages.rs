@@ -115,6 +115,14 @@ pub fn graph<'a>(
             Ok(())
         });
     }
+    let (label_order, timeline) = (&mut results.label_order, &mut results.timeline);
+    graph.ordered(&[admitted], move |buffers| {
+        let prepared = buffers.prepared.read();
+        let classes = prepared.spans.last().map_or(0, |span| span.classes.len());
+        label_order.add(&prepared.labels.targets, classes);
+        timeline.add(setup, &prepared);
+        Ok(())
+    });
     if let Some(writer) = writer {
         let output = &*output;
         let style = writer.style();

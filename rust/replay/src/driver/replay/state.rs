@@ -13,6 +13,7 @@ use onepass_core::{Result, stored_as};
 
 use super::ordered::{OrderedStage, SharedEncoder};
 use super::results::Results;
+use super::timeline::Timeline;
 use crate::driver::labels::Setup;
 use crate::output::{Mark, OutputSchema, prediction_columns};
 
@@ -114,6 +115,8 @@ impl Checkpoint {
             state.results.add_model(name, &model, &state.setup);
             state.models.push(RunningModel { model, encoder, notes, files });
         }
+        let first = encoders.first().map(|shared| &shared.encoder);
+        state.results.timeline = Timeline::new(&state.setup, first);
         state.output = state.output_schema(state.setup.classes.labels())?;
         Ok(state)
     }

@@ -114,7 +114,7 @@ pub fn styles(
     if let (None, None, Some(cell)) = (stated, all.proven_mark(), all.unsure) {
         return Err(format!(
             "cannot tell whether {} has decimals or thousands; name the decimal mark with \
-             --decimal (decimal)",
+             --decimal",
             excerpt(cell)
         ));
     }

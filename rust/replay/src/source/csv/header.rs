@@ -33,8 +33,8 @@ pub fn find(
     if stated == Some(false) {
         return match candidates.clone().next() {
             Some(at) if evidence(at).is_beyond_doubt() => Err(format!(
-                "the line {} looks like a header; leave out --no-header (header=False), or pass \
-                 over it with --skip-lines (skip_lines)",
+                "the line {} looks like a header; leave out --no-header, or pass \
+                 over it with --skip-lines",
                 shown(at)
             )),
             _ => Ok(None),
@@ -56,7 +56,7 @@ pub fn find(
         Verdict::Data => Ok(None),
         _ => Err(format!(
             "cannot tell whether the line {} names the columns; say so with --header or \
-             --no-header (header=True or False), or pass over a title with --skip-lines",
+             --no-header, or pass over a title with --skip-lines",
             shown(first)
         )),
     }

@@ -205,7 +205,7 @@ impl Table {
             self.accept(dialect, *cursor, end, ledger);
         } else {
             let cause = "a quote is opened and not closed; if quotes are plain text here, use \
-                         --no-quotes (quotes=False)";
+                         --no-quotes";
             ledger.reject(cursor.line, cause.into());
         }
         let lines = memchr::memchr_iter(syntax.newline, &chunk[cursor.at..next]).count();
