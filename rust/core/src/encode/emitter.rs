@@ -97,7 +97,7 @@ impl Field {
     }
 
     /// The one cell that this column takes `cell` for, whichever container it came in.
-    #[inline]
+    #[inline(always)]
     pub fn resolve<'a>(&self, cell: Cell<'a>) -> Cell<'a> {
         let cell = self.spelling.resolve(cell, self.day_first);
         match (self.action, cell) {

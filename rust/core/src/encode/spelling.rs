@@ -31,8 +31,15 @@ pub(super) enum Spelling {
 
 impl Spelling {
     /// The one cell for the value of `cell`.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(self, cell: Cell, day_first: Option<bool>) -> Cell {
+        match (self, cell) {
+            (Self::Container | Self::Text, Cell::Text(_)) | (_, Cell::Integer(_)) => cell,
+            _ => self.convert(cell, day_first),
+        }
+    }
+
+    fn convert(self, cell: Cell, day_first: Option<bool>) -> Cell {
         match (self, cell) {
             (Self::Container, Cell::Time(time)) => Cell::Time(time.truncated()),
             (Self::Container, Cell::Typed(kind, bytes)) => kind.in_format_1(bytes),

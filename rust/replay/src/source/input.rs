@@ -141,7 +141,8 @@ pub(super) fn fingerprint(inputs: &[Input]) -> u64 {
 }
 
 fn probe(path: &Path, size: u64) -> io::Result<Vec<u8>> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let mut file = File::open(path)?;
+    let mut bytes = Vec::new();
     let (count, len) = (PROBES.0, PROBES.1.min(size.div_ceil(PROBES.0) + 1).min(size));
     for piece in 0..count {
         file.seek(SeekFrom::Start((size - len) * piece / (count - 1)))?;

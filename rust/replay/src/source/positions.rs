@@ -2,8 +2,8 @@
 
 use std::ops::Deref;
 
-use onepass_core::base::simd::vectors::u8x64;
-use onepass_core::base::simd::{Simd, SimdBase};
+use onepass_core::base::simd::vectors::{mask8x64, u8x64};
+use onepass_core::base::simd::{Simd, SimdBase, SimdMask};
 
 /// The 64 bytes at `at`, filled up with a letter past the end.
 #[inline(always)]
@@ -18,7 +18,7 @@ pub fn load<S: Simd>(simd: S, text: &[u8], at: usize) -> u8x64<S> {
     }
 }
 
-/// Like a `Vec<u32>`, but with slack past its end that [`Self::push_bits`] may overwrite.
+/// Like a `Vec<u32>`, but with slack past its end that vector stores may overwrite.
 #[derive(Default)]
 pub struct Positions {
     items: Vec<u32>,
@@ -41,16 +41,30 @@ impl Positions {
 
     /// Appends `base` plus the index of each set bit.
     #[inline(always)]
-    pub fn push_bits(&mut self, mut bits: u64, base: u32) {
+    pub fn push_bits<S: Simd>(&mut self, simd: S, mut bits: u64, base: u32) {
         let count = bits.count_ones() as usize;
+        let slack = self.slack();
         // Whole groups are written, so that the number of rounds is easy to predict.
-        for group in self.slack().chunks_exact_mut(8) {
-            for position in group {
-                *position = base + bits.trailing_zeros();
-                bits &= bits.wrapping_sub(1);
+        if S::u8s::LEN == 64 {
+            let indices = u8x64::from_fn(simd, |index| index as u8);
+            let indices = indices.compress(mask8x64::from_bitmask(simd, bits)).to_array();
+            for group in 0..4 {
+                for lane in group * 16..group * 16 + 16 {
+                    slack[lane] = base + u32::from(indices[lane]);
+                }
+                if count <= group * 16 + 16 {
+                    break;
+                }
             }
-            if bits == 0 {
-                break;
+        } else {
+            for group in slack.chunks_exact_mut(8) {
+                for position in group {
+                    *position = base + bits.trailing_zeros();
+                    bits &= bits.wrapping_sub(1);
+                }
+                if bits == 0 {
+                    break;
+                }
             }
         }
         self.len += count;

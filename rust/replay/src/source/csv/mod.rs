@@ -148,11 +148,13 @@ impl Table {
         cursor: &mut Cursor,
         ledger: &mut Ledger,
     ) {
-        let (mut scanner, syntax) = (Scanner::default(), dialect.syntax);
+        let mut scanner = Scanner::default();
+        let syntax = dialect.syntax;
         let mut written = self.starts[cursor.cell] as usize;
         for at in (cursor.at..chunk.len()).step_by(64) {
             let window = scanner.scan(simd, syntax, chunk, at);
-            let (mut bytes, mut delimiters) = (window.bytes, window.delimiters);
+            let mut bytes = window.bytes;
+            let mut delimiters = window.delimiters;
             if window.dropped != 0 {
                 let retained = mask8x64::from_bitmask(simd, !window.dropped);
                 let marks = mask8x64::from_bitmask(simd, delimiters)
@@ -162,7 +164,7 @@ impl Table {
             }
             bytes.store_slice(&mut self.text[written..written + 64]);
             let cells = self.starts.len();
-            self.starts.push_bits(delimiters, written as u32 + 1);
+            self.starts.push_bits(simd, delimiters, written as u32 + 1);
             written += window.dropped.count_zeros() as usize;
 
             let mut ends = window.record_ends();

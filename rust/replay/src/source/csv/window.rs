@@ -54,6 +54,12 @@ impl Scanner {
         let spaces = bytes.simd_eq(b' ').to_bitmask();
         let returns = bytes.simd_eq(b'\r').to_bitmask() & !newlines;
         let quotes = if syntax.quotes { bytes.simd_eq(b'"').to_bitmask() } else { 0 };
+        let carried = self.quoted | self.pad | self.close | self.carriage_return | self.space;
+        if spaces | returns | quotes | carried == 0 {
+            let delimiters = separators | newlines;
+            self.within_cell = !delimiters >> 63;
+            return Window { bytes, delimiters, newlines, dropped: 0, irregular: 0 };
+        }
 
         // An opening quote counts as inside, and a closing one does not.
         let inside = running_parity(quotes) ^ self.quoted.wrapping_neg();

@@ -23,7 +23,7 @@ fn push_marks<S: Simd>(simd: S, text: &[u8], marks: &mut Positions) {
     for at in (0..text.len()).step_by(64) {
         let bytes = load(simd, text, at);
         let found = bytes.simd_eq(b'"') | bytes.simd_eq(b'\\') | bytes.simd_lt(b' ');
-        marks.push_bits(found.to_bitmask(), at as u32);
+        marks.push_bits(simd, found.to_bitmask(), at as u32);
     }
 }
 
@@ -33,7 +33,8 @@ fn push_marks<S: Simd>(simd: S, text: &[u8], marks: &mut Positions) {
 pub fn record(text: &[u8], start: usize, marks: &[u32], list: &mut RecordList) -> Option<usize> {
     let mark = |index: usize| marks.get(index).map(|&at| at as usize);
     let quote = |index: usize| mark(index).filter(|&at| text[at] == b'"');
-    let (mut next, mut open) = (1, quote(0)?);
+    let mut next = 1;
+    let mut open = quote(0)?;
     if text[start..open] != *b"{" {
         return None;
     }

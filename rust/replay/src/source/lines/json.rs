@@ -16,9 +16,10 @@ pub const MAX_NAME_BYTES: usize = 1024;
 
 pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: &mut Ledger) {
     flat::find_marks(text, marks);
-    let mut marks = if str::from_utf8(text).is_ok() { &marks[..] } else { &[] };
+    let mut marks = if simdutf8::basic::from_utf8(text).is_ok() { &marks[..] } else { &[] };
     let mut parser = Parser { text, list, path: Vec::new(), keys: 0 };
-    let (mut start, mut line) = (0, 0);
+    let mut start = 0;
+    let mut line = 0;
     while start < text.len() {
         if let Some(used) = flat::record(text, start, marks, parser.list) {
             ledger.close(parser.list, Ok(()), line);

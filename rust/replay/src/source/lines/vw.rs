@@ -64,8 +64,10 @@ impl Parser<'_> {
     /// Nothing for a blank line.
     #[inline(always)]
     fn record(&mut self) -> Option<Result<(), String>> {
-        let (mut head, mut count): ([Range<usize>; 4], usize) = Default::default();
-        let (mut tabbed, mut touching) = (false, false);
+        let mut head: [Range<usize>; 4] = Default::default();
+        let mut count = 0;
+        let mut tabbed = false;
+        let mut touching = false;
         self.stop = b' ';
         while !matches!(self.stop, b'|' | b'\n') {
             let word = self.word();

@@ -85,6 +85,6 @@ fn find_marks<S: Simd>(simd: S, text: &[u8], marks: &mut Positions) {
         for mark in *b" \t\r\n|:" {
             found |= bytes.simd_eq(mark).to_bitmask();
         }
-        marks.push_bits(found, at as u32);
+        marks.push_bits(simd, found, at as u32);
     }
 }
