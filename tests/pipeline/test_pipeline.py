@@ -182,14 +182,7 @@ def test_the_number_of_columns_is_limited():
         model.learn_one(dict.fromkeys(range(270_000), 1), 1)
 
 
-def test_dense_rows_take_a_few_late_columns_and_then_say_so():
-    model = op.Pipeline(op.Encoder(numeric="raw"), op.RLSRegressor(alpha=1e-9))
-    model.learn_one({"a": 1.0}, 1.0)
-    for a, b in np.random.default_rng(0).normal(size=(50, 2)):
-        model.learn_one({"a": a, "b": b}, a - 2 * b)
-    assert model.predict_one({"a": 1, "b": 1}) == pytest.approx(-1)
-    with pytest.raises(ValueError, match=r"column \"city\" came too late.*width"):
-        model.learn_one({"city": "x"}, 1.0)
+def test_categories_share_a_set_width():
     wide = op.Pipeline(op.Encoder(width=16), op.RLSRegressor())
     wide.learn_one({"a": 0.0}, 1.0)
     cities = [{"city": f"c{city}"} for city in range(40)]

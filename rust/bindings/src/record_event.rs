@@ -116,7 +116,7 @@ impl Scratch {
         let mut blank = Pipeline::clone(&state);
         let sample = alone(x)?.list;
         blank.start(&sample).or_raise()?;
-        blank.parts().or_raise()?.0.prime(&sample);
+        blank.prime(&sample).or_raise()?;
         score(&blank, &sample)
     }
 

@@ -85,6 +85,16 @@ impl<T: Pod> Table<T> {
         Self::allocate(len).unwrap_or_else(|| handle_alloc_error(Layout::new::<T>()))
     }
 
+    /// Pads each row of `from` values with zeros to `to`.
+    pub fn widen(&mut self, from: usize, to: usize) -> Result<()> {
+        let mut wider = Self::zeros(&[self.len / from, to])?;
+        for (new, old) in wider.chunks_exact_mut(to).zip(self.chunks_exact(from)) {
+            new[..from].copy_from_slice(old);
+        }
+        *self = wider;
+        Ok(())
+    }
+
     /// The memory that the values take.
     pub fn bytes(&self) -> usize {
         self.len * size_of::<T>()
@@ -99,6 +109,16 @@ impl<T: Pod> Table<T> {
         let len = self.words().len();
         // SAFETY: as in `words`, under an exclusive borrow.
         unsafe { std::slice::from_raw_parts_mut(self.start.cast().as_ptr(), len) }
+    }
+}
+
+/// Pads each of so many `rows` with `blank` to `width` values.
+pub fn widen_rows<T: Clone>(values: &mut Vec<T>, rows: usize, width: usize, blank: T) {
+    let old_width = values.len() / rows;
+    let mut old = std::mem::take(values).into_iter();
+    for row in 1..=rows {
+        values.extend(old.by_ref().take(old_width));
+        values.resize(row * width, blank.clone());
     }
 }
 

@@ -145,7 +145,13 @@ impl Learner for Approximation {
         Box::new(Self { features, estimator, mapped: Vec::new() })
     }
 
-    abilities!(Attributes, Merging, Retuning);
+    abilities!(Attributes, Merging, Retuning, Widening);
+}
+
+impl Widening for Approximation {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.features.widen(shape)
+    }
 }
 
 impl Attributes for Approximation {

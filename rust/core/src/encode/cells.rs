@@ -76,41 +76,16 @@ pub fn is_missing(cell: Cell) -> bool {
 
 /// Whether the cell is one of the other ways in which people and programs write "no number".
 pub(super) fn is_placeholder(cell: Cell) -> bool {
-    const WORDS: [&str; 23] = [
-        "",
-        "na",
-        "nan",
-        "nat",
-        "nd",
-        "ka",
-        "null",
-        "none",
-        "nil",
-        "unk",
-        "unknown",
-        "missing",
-        "undefined",
-        "tbd",
-        "blank",
-        "empty",
-        "notset",
-        "nodata",
-        "novalue",
-        "notavailable",
-        "notapplicable",
-        "notknown",
-        "notreported",
-    ];
+    const WORDS: &str = "na nan nat nd ka null none nil unk unknown missing undefined tbd blank \
+        empty notset nodata novalue notavailable notapplicable notknown notreported";
     match cell {
         // A spreadsheet's errors, such as `#DIV/0!` and `#NAME?`.
         Cell::Text([b'#', b'A'..=b'Z', .., b'!' | b'?']) => true,
-        Cell::Text(text) if text.len() <= 20 => {
+        Cell::Text(text) if text.len() <= 20 && !text.iter().any(u8::is_ascii_digit) => {
             let Ok(text) = str::from_utf8(text) else { return false };
-            let marks = |sign: &char| " .-_/#?*<>()[]–—\u{a0}".contains(*sign);
-            let letters =
-                || text.chars().filter(|sign| !marks(sign)).map(|l| l.to_ascii_lowercase());
-            !text.contains(|sign: char| sign.is_ascii_digit())
-                && WORDS.iter().any(|word| word.chars().eq(letters()))
+            let is_mark = |sign: char| " .-_/#?*<>()[]–—\u{a0}".contains(sign);
+            let letters = text.replace(is_mark, "");
+            letters.is_empty() || WORDS.split(' ').any(|word| word.eq_ignore_ascii_case(&letters))
         }
         _ => false,
     }

@@ -17,6 +17,7 @@ mod describe;
 mod emitter;
 mod encoded;
 mod field;
+mod geometry;
 mod infer;
 mod keys;
 mod merge;

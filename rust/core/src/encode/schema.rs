@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::column::{Column, Kind};
 use super::cross::Crosses;
-use super::dense::Geometry;
 use super::emitter::Value;
 use super::field::{Action, Field};
+use super::geometry::Geometry;
 use super::infer::{self, Evidence};
 use super::{EncoderSettings, Numeric, SAMPLE_ROWS, cells, keys};
 use crate::data::records::{Cell, Records, new_version};
@@ -126,7 +126,7 @@ impl Schema {
     /// Whether dense rows have a place for a value that does not fit its column.
     #[inline]
     pub(super) fn keeps_strays(&self) -> bool {
-        self.declared.geometry.has_pool() && self.declared.layout != Layout::Coded
+        !self.declared.geometry.pool().is_empty() && self.declared.layout != Layout::Coded
     }
 
     /// Whether a z-score is clipped only to what the count allows.
@@ -226,7 +226,7 @@ impl Schema {
         let mut geometry = Geometry::default();
         for mut column in drafts {
             if self.views().is_some() && column.kind != Some(Kind::Ignored) {
-                column.place = geometry.admit(&column, Layout::Views).map_err(Error::TooLarge)?;
+                column.place = geometry.admit(&column, self).map_err(Error::TooLarge)?;
             }
             self.store(column);
         }
@@ -286,7 +286,7 @@ impl Schema {
             drafts.extend(items);
         }
         for column in drafts.iter_mut().filter(|_| self.has_places()) {
-            column.place = geometry.admit(column, self.declared.layout)?;
+            column.place = geometry.admit(column, self)?;
         }
         self.check_count(&drafts)?;
         let known = drafts.iter().filter(|column| self.id(&column.name).is_some());

@@ -119,7 +119,7 @@ impl EncoderSettings {
     pub(super) fn check(&self) -> Result<()> {
         require("bits", self.bits, 1..=30)?;
         require("ngrams", self.ngrams, 1..=super::words::MAX_NGRAMS)?;
-        require("width", self.width.unwrap_or(1), 1..=super::dense::MAX_WIDTH)?;
+        require("width", self.width.unwrap_or(1), 1..=super::geometry::MAX_WIDTH)?;
         require("max_names", self.max_names, 0..=1 << 24)?;
         require("the number of interactions", self.interactions.len(), 0..=MAX_INTERACTIONS)?;
         let odd = self.interactions.iter().find(|names| !(2..=MAX_ORDER).contains(&names.len()));

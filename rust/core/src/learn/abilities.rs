@@ -11,7 +11,7 @@ use crate::data::batch::Batch;
 use crate::data::dataset::Dataset;
 use crate::data::rows::{Matrix, Row, Rows};
 use crate::learn::learner::{Learner, Output};
-use crate::learn::settings::{Call, Settings};
+use crate::learn::settings::{Call, Settings, Shape};
 use crate::learn::value::Value;
 use crate::{Error, Result};
 
@@ -65,6 +65,12 @@ impl dyn Learner {
         self.ability_mut::<dyn Retuning>().map_or(Ok(false), |own| own.retune(settings))
     }
 
+    /// [`Widening::widen`], for any learner.
+    pub fn widen(&mut self, shape: &Shape) -> Result<()> {
+        let cause = || Error::Unsupported("this learner cannot take late columns".into());
+        self.ability_mut::<dyn Widening>().ok_or_else(cause)?.widen(shape)
+    }
+
     /// [`RowCheck::check_rows`], for any learner.
     #[inline]
     pub fn check_rows(&self, rows: Rows, first_row: usize) -> Result<()> {
@@ -87,6 +93,12 @@ pub trait Attributes {
 pub trait Retuning {
     /// Adopts `settings` and keeps what was learned. Returns false, unchanged, if it can't.
     fn retune(&mut self, settings: &dyn Settings) -> Result<bool>;
+}
+
+/// Takes the columns that an encoder adds for late keys. Every learner of dense rows has it.
+pub trait Widening {
+    /// Grows to `shape`. Its new columns come last, and were missing from all rows so far.
+    fn widen(&mut self, shape: &Shape) -> Result<()>;
 }
 
 /// Takes only some finite rows, such as counts.

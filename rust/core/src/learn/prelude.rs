@@ -6,7 +6,7 @@ pub(crate) use crate::data::batch::{Batch, Example};
 pub(crate) use crate::data::label::Label;
 pub(crate) use crate::data::rows::{Row, Rows};
 pub(crate) use crate::learn::abilities::{
-    Attributes, Explaining, Retuning, RowCheck, WholeSetFitting, abilities,
+    Attributes, Explaining, Retuning, RowCheck, WholeSetFitting, Widening, abilities,
 };
 pub(crate) use crate::learn::learner::{Learner, Output};
 pub(crate) use crate::learn::merge::{Merge, Merging};

@@ -44,6 +44,14 @@ pub enum Layout {
     Views,
 }
 
+impl Layout {
+    /// What a dense row holds in a place that has no value.
+    #[inline]
+    pub fn blank(self) -> f64 {
+        if self == Self::Coded { f64::NAN } else { 0.0 }
+    }
+}
+
 /// Which call is feeding a learner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
@@ -93,7 +101,19 @@ pub struct Shape {
     pub views: Option<Views>,
 }
 
+/// [`Layout::Coded`] rows grow by groups of this many numbers and then as many codes.
+pub const LATE_GROUP: usize = 2;
+
 impl Shape {
+    /// This shape of dense rows, once an encoder has added columns up to `width`.
+    pub fn widened(&self, width: usize) -> Self {
+        let mut categorical = self.categorical.clone();
+        if !categorical.is_empty() {
+            categorical.extend((0..width - self.width).map(|late| late / LATE_GROUP % 2 == 1));
+        }
+        Self { width, categorical, ..self.clone() }
+    }
+
     /// The shape of the hashed view alone, or this one if rows have no views.
     pub fn hashed(&self) -> Self {
         let Some(views) = self.views else { return self.clone() };

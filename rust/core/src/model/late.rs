@@ -31,6 +31,7 @@ impl Model {
         mut served: &mut [f64],
     ) -> Result<()> {
         self.check_stream()?;
+        self.widen(batch.rows.dense_width())?;
         let output = Output::of_step(self.settings());
         let columns = self.columns(output, labels.len())?;
         let mut scratch = Scratch::default();
@@ -203,7 +204,7 @@ mod tests {
         queue.release(9.0, usize::MAX, &mut steps);
         let mut rows = StepRows::default();
         let block = Rows::Dense64(Dense { values: &[0.0; 5], width: 1 });
-        PendingRows::default().gather(Some(block), &steps, &mut rows)?;
+        PendingRows::default().gather(Some(block), &steps, 0.0, &mut rows)?;
         let labels = [0, 1, 2].map(Label::Integer);
         let batch = steps.batch(rows.rows(), 1);
         model.learn_late(batch, &steps.actions, &mut <_>::default(), &labels, &mut [0.0; 15])?;

@@ -45,6 +45,18 @@ impl Model {
         }
     }
 
+    /// Follows an encoder whose dense rows have grown to `width`. The model must be started.
+    #[inline]
+    pub(super) fn widen(&mut self, width: usize) -> Result<()> {
+        let shape = &self.started()?.shape;
+        if width > shape.width {
+            let shape = shape.widened(width);
+            self.learner_mut()?.widen(&shape)?;
+            self.started.iter_mut().for_each(|started| started.shape = shape.clone());
+        }
+        Ok(())
+    }
+
     /// Announces a class, if it is new, and returns its slot.
     pub fn add_class(&mut self, label: &Label) -> Result<usize> {
         if let Some(slot) = self.classes.slot(label) {
@@ -87,7 +99,7 @@ impl Model {
         mut unchecked: Option<&dyn Fn() -> Result<()>>,
     ) -> Result<()> {
         self.check_stream()?;
-        self.started()?;
+        self.widen(batch.rows.dense_width())?;
         let (len, classifies) = (batch.rows.len(), self.task() == Task::Classification);
         let output = Output::of_step(self.settings());
         let columns = before.len() / len.max(1);

@@ -67,6 +67,16 @@ impl MemberFactory {
         [Ok(first)].into_iter().chain((1..count).map(|index| self.build(index, 0))).collect()
     }
 
+    /// Widens `members`, and those that it builds from now on.
+    pub fn widen<'a>(
+        &mut self,
+        mut members: impl Iterator<Item = &'a mut Box<dyn Learner>>,
+        shape: &Shape,
+    ) -> Result<()> {
+        self.shape = shape.clone();
+        members.try_for_each(|member| member.widen(shape))
+    }
+
     /// Announces a class to each of `members`, or to none.
     pub fn add_class(
         &mut self,

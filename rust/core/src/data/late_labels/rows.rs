@@ -23,8 +23,9 @@ pub struct PendingRows {
 stored_as!(PendingRows { "rows" => rows, "bytes" => bytes, "width" => width });
 
 impl PendingRows {
-    /// Gathers the row of each step, from an encoder's `block` or from those that wait.
-    pub fn gather(&mut self, block: Option<Rows>, steps: &Steps, out: &mut StepRows) -> Result<()> {
+    /// Gathers the row of each step, from an encoder's `block` or from those that wait. A dense
+    /// row that is narrower than the latest ones is padded with `blank`.
+    pub fn gather(&mut self, block: Option<Rows>, steps: &Steps, blank: f64, out: &mut StepRows) -> Result<()> {
         if let Some(Rows::Dense64(dense)) = block {
             self.width = Some(dense.width);
         }
@@ -36,6 +37,8 @@ impl PendingRows {
                     let row = &self.rows[id as usize];
                     let index_bytes = if self.width.is_some() { 0 } else { row.len() / 2 };
                     out.push(row.split_at(index_bytes).into());
+                    let padded = out.dense_values.len().next_multiple_of(self.width.unwrap_or(1));
+                    out.dense_values.resize(padded, blank);
                 }
                 Action::Score(id) => {
                     let row = bytes_of(logged.next())?;

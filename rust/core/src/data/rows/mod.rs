@@ -126,6 +126,12 @@ impl<'a> Rows<'a> {
         self.len() == 0
     }
 
+    /// The width of an encoder's dense rows, which can grow. It is 0 for any others.
+    #[inline]
+    pub fn dense_width(&self) -> usize {
+        if let Self::Dense64(rows) = self { rows.width } else { 0 }
+    }
+
     /// Row `index`.
     #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'a> {

@@ -141,7 +141,16 @@ impl Learner for ColumnBayes {
         Ok(self.bytes() + added * Statistics::bytes_per_class(&self.schema))
     }
 
-    abilities!(Attributes, Merging, Resampling, Retuning, RowCheck);
+    abilities!(Attributes, Merging, Resampling, Retuning, RowCheck, Widening);
+}
+
+impl Widening for ColumnBayes {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        let classes = self.sizes().1;
+        self.schema = Schema::new(shape, [])?;
+        self.statistics.widen(&self.schema, classes);
+        Ok(())
+    }
 }
 
 impl Attributes for ColumnBayes {

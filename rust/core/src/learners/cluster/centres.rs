@@ -64,6 +64,16 @@ impl Centres {
         }
     }
 
+    /// Gives every centre zeros up to `width` features.
+    pub fn widen(&mut self, width: usize) -> Result<()> {
+        self.unscaled.widen(self.width, width)?;
+        self.width = width;
+        self.by_feature.take();
+        self.prefilter.take();
+        self.frame.take();
+        Ok(())
+    }
+
     pub fn count(&self) -> usize {
         self.scales.len()
     }

@@ -111,7 +111,13 @@ impl Learner for KMeans {
         Box::new(Self::new(self.settings.clone(), self.centres.clone(), self.seed))
     }
 
-    abilities!(Attributes, Retuning, WholeSetFitting);
+    abilities!(Attributes, Retuning, WholeSetFitting, Widening);
+}
+
+impl Widening for KMeans {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.centres.widen(shape.width)
+    }
 }
 
 impl Attributes for KMeans {

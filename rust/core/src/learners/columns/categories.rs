@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LogProduct;
 use super::schema::code;
+use crate::base::table::widen_rows;
 use crate::learn::merge::Merge;
 
 /// Codes below this index an array. Larger ones take memory only when they occur.
@@ -89,6 +90,11 @@ impl Categories {
 
     pub fn add_class(&mut self) {
         self.counts.resize(self.counts.len() + self.sizes.len(), Counts::default());
+    }
+
+    pub fn widen(&mut self, columns: usize, classes: usize) {
+        widen_rows(&mut self.counts, classes, columns, Counts::default());
+        self.sizes.resize(columns, 0);
     }
 
     pub fn counts(&self, class: usize, column: usize) -> &Counts {

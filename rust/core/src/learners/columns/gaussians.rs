@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::moments::LaneMoments;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{LANES, Lanes, Select, Simd, SimdBase, SimdFloat, ln};
+use crate::base::table::widen_rows;
 use crate::learn::merge::Merge;
 
 /// The smallest variance and prior. Three variances and a squared prior multiply to a normal number.
@@ -55,6 +56,11 @@ impl Gaussians {
 
     pub fn add_class(&mut self) {
         self.moments.resize(self.moments.len() + self.vectors, LaneMoments::default());
+    }
+
+    pub fn widen(&mut self, vectors: usize, classes: usize) {
+        widen_rows(&mut self.moments, classes + 1, vectors, LaneMoments::default());
+        self.vectors = vectors;
     }
 
     pub fn normal(&self, class: usize, column: usize) -> Normal {

@@ -45,6 +45,12 @@ impl Statistics {
         self.categories.add_class();
     }
 
+    /// Takes the columns that `schema` has gained at its end.
+    pub fn widen(&mut self, schema: &Schema, classes: usize) {
+        self.gaussians.widen(schema.numbers_only.len(), classes);
+        self.categories.widen(schema.categorical.len(), classes);
+    }
+
     #[inline(always)]
     pub fn learn<S: Simd>(
         &mut self,

@@ -125,6 +125,13 @@ impl<T: Real> Centers<T> {
         Ok(())
     }
 
+    /// Gives every point zeros up to `width` features.
+    pub fn widen(&mut self, width: usize) -> Result<()> {
+        self.values.widen(Self::GROUP * self.width, Self::GROUP * width)?;
+        self.width = width;
+        Ok(())
+    }
+
     /// The features of point `index`.
     pub fn point(&self, index: usize) -> impl Iterator<Item = f64> {
         self.values[self.start(index)..]

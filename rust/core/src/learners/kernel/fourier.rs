@@ -33,6 +33,14 @@ impl FourierSettings {
         let kernel = KernelSettings { gamma: self.gamma, ..Default::default() };
         Ok(kernel.build(inputs)?.gamma)
     }
+
+    /// The kernels' spectra are a normal and a Cauchy distribution.
+    fn draw_frequency(&self, gamma: f64, random: &mut Random) -> f64 {
+        match self.kernel {
+            KernelName::Rbf => (2.0 * gamma).sqrt() * random.normal(),
+            _ => gamma * (PI * (random.uniform() - 0.5)).tan(),
+        }
+    }
 }
 
 #[typetag::deserialize(name = "RandomFourierFeatures")]
@@ -57,11 +65,7 @@ impl Settings for FourierSettings {
         let mut phases = Vec::new();
         let mut frequency = vec![0.0; shape.width];
         for index in 0..count {
-            // The kernels' spectra are a normal and a Cauchy distribution.
-            frequency.fill_with(|| match self.kernel {
-                KernelName::Rbf => (2.0 * gamma).sqrt() * random.normal(),
-                _ => gamma * (PI * (random.uniform() - 0.5)).tan(),
-            });
+            frequency.fill_with(|| self.draw_frequency(gamma, &mut random));
             frequencies.set(index, &frequency)?;
             phases.push(random.uniform());
         }
@@ -135,7 +139,25 @@ impl Learner for Fourier {
         self.waves.frequencies.bytes() + self.waves.phases.bytes()
     }
 
-    abilities!(Attributes, Merging, Retuning, SinglePrecision);
+    abilities!(Attributes, Merging, Retuning, SinglePrecision, Widening);
+}
+
+impl Widening for Fourier {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        let gamma = self.settings.gamma(shape.inputs)?;
+        let Waves { frequencies, phases } = &mut self.waves;
+        let mut wider = Centers::new(shape.width)?;
+        for index in 0..frequencies.len() {
+            // A draw depends on its wave and column alone, however many columns come at once.
+            let random = |column: usize| Random::new(phases[index].to_bits(), column as u64);
+            let late = (frequencies.width()..shape.width)
+                .map(|column| self.settings.draw_frequency(gamma, &mut random(column)));
+            wider.set(index, &frequencies.point(index).chain(late).collect::<Vec<_>>())?;
+        }
+        *frequencies = wider;
+        self.singles.take();
+        Ok(())
+    }
 }
 
 impl Attributes for Fourier {

@@ -175,7 +175,13 @@ impl Learner for KernelRls {
         self.basis.bytes() + self.filter.bytes()
     }
 
-    abilities!(Attributes, Retuning);
+    abilities!(Attributes, Retuning, Widening);
+}
+
+impl Widening for KernelRls {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.basis.centers.widen(shape.width)
+    }
 }
 
 impl Attributes for KernelRls {

@@ -148,7 +148,13 @@ impl Learner for Nystroem {
         self.basis.bytes()
     }
 
-    abilities!(Attributes, Retuning, WholeSetFitting);
+    abilities!(Attributes, Retuning, WholeSetFitting, Widening);
+}
+
+impl Widening for Nystroem {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.basis.centers.widen(shape.width)
+    }
 }
 
 impl Attributes for Nystroem {

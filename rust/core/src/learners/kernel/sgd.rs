@@ -298,7 +298,13 @@ impl Learner for KernelSgd {
         Ok(())
     }
 
-    abilities!(Attributes, Retuning);
+    abilities!(Attributes, Retuning, Widening);
+}
+
+impl Widening for KernelSgd {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.centers.widen(shape.width)
+    }
 }
 
 impl Attributes for KernelSgd {

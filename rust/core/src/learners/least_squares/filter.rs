@@ -60,6 +60,15 @@ impl Filter {
         self.problem.widen(self.ridge);
     }
 
+    /// Adds such features up to `width`, in the window too.
+    pub fn widen_to(&mut self, width: usize) -> Result<()> {
+        let old = self.problem.width();
+        memory::require(8 * width * width, || format!("least squares on {width} columns"))?;
+        self.window.as_mut().map_or(Ok(()), |window| window.widen(old, width))?;
+        (old..width).for_each(|_| self.widen());
+        Ok(())
+    }
+
     /// Changes the forgetting from here on. There must be no window.
     pub fn set_forgetting(&mut self, forgetting: f64) {
         self.forgetting = forgetting;

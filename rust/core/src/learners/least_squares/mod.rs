@@ -123,7 +123,14 @@ impl Learner for Rls {
         Box::new(Self::around(self.settings, self.filter.without_window()))
     }
 
-    abilities!(Attributes, Explaining, Merging, Retuning);
+    abilities!(Attributes, Explaining, Merging, Retuning, Widening);
+}
+
+impl Widening for Rls {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.solutions.take();
+        self.filter.widen_to(shape.width)
+    }
 }
 
 impl Attributes for Rls {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, Sink};
+use crate::base::simd::LANES;
 use crate::base::table::Table;
 use crate::{Error, Result};
 
@@ -31,6 +32,21 @@ impl Window {
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
         self.rows.bytes()
+    }
+
+    /// Puts zeros between the `from` features of each row and its targets, up to `to` features.
+    pub fn widen(&mut self, from: usize, to: usize) -> Result<()> {
+        let pitch = self.rows.len() / self.len;
+        let added = to - from;
+        self.rows.widen(pitch, pitch + added)?;
+        for row in self.rows.chunks_exact_mut(pitch + added) {
+            row[1 + from..].rotate_right(added);
+        }
+        // Peaks are laid out like the energies, whose features fill whole vectors.
+        let end = 1 + from.next_multiple_of(LANES);
+        let new_end = 1 + to.next_multiple_of(LANES);
+        self.peaks.splice(end..end, vec![0.0; new_end - end]);
+        Ok(())
     }
 
     fn place(&self, number: u64) -> std::ops::Range<usize> {

@@ -190,7 +190,15 @@ impl Learner for Mlp {
         })
     }
 
-    abilities!(Attributes, Retuning, WholeSetFitting);
+    abilities!(Attributes, Retuning, WholeSetFitting, Widening);
+}
+
+impl Widening for Mlp {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.network.widen(shape.width);
+        self.signals = None;
+        Ok(())
+    }
 }
 
 impl Attributes for Mlp {

@@ -139,6 +139,18 @@ impl Network {
         }
     }
 
+    /// Adds inputs up to `inputs`, with weights of zero.
+    pub fn widen(&mut self, inputs: usize) {
+        let has_hidden_layer = self.layers.len() > 1;
+        let weights = &mut self.layers[0].weights;
+        if has_hidden_layer {
+            (self.sizes[0]..inputs).for_each(|row| weights.insert_row(row));
+        } else {
+            weights.widen(self.sizes[1], inputs);
+        }
+        self.sizes[0] = inputs;
+    }
+
     /// Adds a third or later class.
     pub fn add_class(&mut self) {
         if self.head == Head::Logistic {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{LANES, Simd, SimdBase, SimdFloat, within};
+use crate::base::table::widen_rows;
 use crate::data::rows::MAX_MAGNITUDE;
 
 /// Added to every gradient, so that the averages of an idle unit never turn subnormal and slow.
@@ -127,6 +128,13 @@ impl Tensor {
             values.copy_within(column..columns, column + 1);
             values[column] = 0.0;
         }
+    }
+
+    /// Pads each of its `rows` with zeros to `columns`.
+    pub fn widen(&mut self, rows: usize, columns: usize) {
+        let pitch = columns.div_ceil(LANES);
+        self.tables().for_each(|table| widen_rows(table, rows, pitch, Vector::default()));
+        self.pitch = pitch;
     }
 
     pub fn frozen(&self) -> Self {

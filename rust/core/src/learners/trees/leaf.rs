@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::settings::LeafPrediction;
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{LANES, Lanes, Select, Simd, SimdBase, argmax};
+use crate::base::table::widen_rows;
 use crate::learn::late_classes::Handicaps;
 use crate::learners::columns::gaussians::Floor;
 use crate::learners::columns::schema::Schema;
@@ -74,6 +75,14 @@ impl Leaf {
         if let Some(observer) = &mut self.observer {
             observer.statistics.add_class();
             observer.ranges.resize(self.weights.len() * schema.numbers_only.len(), EMPTY);
+        }
+    }
+
+    pub fn widen(&mut self, schema: &Schema) {
+        let classes = self.weights.len();
+        if let Some(observer) = &mut self.observer {
+            observer.statistics.widen(schema, classes);
+            widen_rows(&mut observer.ranges, classes, schema.numbers_only.len(), EMPTY);
         }
     }
 

@@ -287,7 +287,17 @@ impl Learner for Tree {
         )))
     }
 
-    abilities!(Attributes, Resampling, Retuning, RowCheck);
+    abilities!(Attributes, Resampling, Retuning, RowCheck, Widening);
+}
+
+impl Widening for Tree {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.schema = Schema::new(shape, [])?;
+        self.gains.resize(shape.width, 0.0);
+        self.leaves.iter_mut().for_each(|leaf| leaf.widen(&self.schema));
+        self.share_memory();
+        Ok(())
+    }
 }
 
 impl Attributes for Tree {

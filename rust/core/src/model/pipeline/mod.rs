@@ -86,6 +86,13 @@ impl Pipeline {
         Ok(())
     }
 
+    /// [`Encoder::prime`], for a started pipeline.
+    pub fn prime(&mut self, sample: &impl Records) -> Result<()> {
+        let (encoder, model) = self.parts()?;
+        encoder.prime(sample);
+        model.widen(encoder.shape(0).width)
+    }
+
     /// Takes in what `other` has learned since `start`, as [`Model::merge`] does.
     pub fn merge(&mut self, other: &Self, start: Option<&Self>) -> Result<()> {
         let mut encoder = self.encoder.clone();

@@ -212,6 +212,7 @@ impl Pipeline {
         let slot = model.check_event(target, weight)?;
         encoder.commit(event, block, (weight == 0.0).then_some(&[0.0]));
         block.check(None)?;
+        model.widen(block.rows().dense_width())?;
         model.learn_event(block.rows().row(0), target, slot, weight)
     }
 

@@ -21,6 +21,7 @@ impl Pipeline {
     /// Learns the waiting labels that have arrived by `now`.
     pub fn learn_waiting(&mut self, now: f64, interrupt: Interrupt) -> Result<()> {
         let Waiting { queue, rows, notes, classes } = &mut self.waiting;
+        let blank = self.model.settings().layout().blank();
         let mut steps = Steps::default();
         let mut gathered = StepRows::default();
         loop {
@@ -30,7 +31,7 @@ impl Pipeline {
             if steps.actions.is_empty() {
                 break;
             }
-            Arc::make_mut(rows).gather(None, &steps, &mut gathered)?;
+            Arc::make_mut(rows).gather(None, &steps, blank, &mut gathered)?;
             let batch = steps.batch(gathered.rows(), self.model.target_len());
             self.model.learn_late(batch, &steps.actions, notes, classes, &mut [])?;
         }

@@ -159,8 +159,8 @@ impl Replay {
         let candidates = self.start(pipelines, monitor)?;
         let mut pipelines = Vec::from_iter(candidates.into_iter().map(|own| own.pipeline));
         pipelines.iter_mut().for_each(|pipeline| pipeline.files.extend(self.source.marks()));
-        for encoder in pipelines.iter_mut().filter_map(|p| p.encoder.as_mut()).filter(|_| primed) {
-            encoder.prime(&self.sample);
+        for pipeline in pipelines.iter_mut().filter(|own| primed && own.encoder.is_some()) {
+            pipeline.prime(&self.sample)?;
         }
         Ok((pipelines, self.setup))
     }

@@ -137,7 +137,8 @@ impl OrderedStage {
             if setup.has_late_labels() {
                 shared.add_late_steps(setup, block, labels, &mut own.steps)?;
                 let late_rows = own.late_rows.get_or_insert_default();
-                shared.pending.gather(Some(own.encoded.rows()), &own.steps, late_rows)?;
+                let blank = shared.encoder.layout().blank();
+                shared.pending.gather(Some(own.encoded.rows()), &own.steps, blank, late_rows)?;
             } else {
                 own.steps.extend(&labels.targets, &labels.weights);
             }

@@ -211,7 +211,13 @@ impl Learner for Bagging {
         Box::new(Self { members, factory: self.factory.clone(), ..*self })
     }
 
-    abilities!(Attributes, Ensemble, Merging, RowCheck);
+    abilities!(Attributes, Ensemble, Merging, RowCheck, Widening);
+}
+
+impl Widening for Bagging {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.factory.widen(self.members.iter_mut().map(|member| &mut member.learner), shape)
+    }
 }
 
 impl Attributes for Bagging {

@@ -262,7 +262,13 @@ impl Learner for Boosting {
         })
     }
 
-    abilities!(Attributes, Ensemble, RowCheck);
+    abilities!(Attributes, Ensemble, RowCheck, Widening);
+}
+
+impl Widening for Boosting {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.factory.widen(self.members.iter_mut(), shape)
+    }
 }
 
 impl Attributes for Boosting {

@@ -280,7 +280,16 @@ impl Learner for Dictionary {
         })
     }
 
-    abilities!(Attributes, Retuning, WholeSetFitting);
+    abilities!(Attributes, Retuning, WholeSetFitting, Widening);
+}
+
+impl Widening for Dictionary {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        self.atoms.widen(self.width, shape.width)?;
+        self.row_products.widen(self.width, shape.width)?;
+        self.width = shape.width;
+        Ok(())
+    }
 }
 
 impl Attributes for Dictionary {

@@ -269,7 +269,15 @@ impl Learner for Pca {
         self.components.bytes() + 2 * self.mean.bytes()
     }
 
-    abilities!(Attributes, Retuning, WholeSetFitting);
+    abilities!(Attributes, Retuning, WholeSetFitting, Widening);
+}
+
+impl Widening for Pca {
+    fn widen(&mut self, shape: &Shape) -> Result<()> {
+        let width = self.mean.len();
+        let tables = [&mut self.components, &mut self.mean, &mut self.squares];
+        tables.into_iter().try_for_each(|table| table.widen(width, shape.width))
+    }
 }
 
 impl Attributes for Pca {
