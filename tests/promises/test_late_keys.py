@@ -75,7 +75,10 @@ def test_a_late_key_decides_the_class(learner, how):
     elif how == "batch":
         model.partial_fit(late, y)
     else:
-        log = [record | {"y": label} for record, label in zip(first * 900 + late, [*y[:10]] * 900 + [*y], strict=True)]
+        log = [
+            record | {"y": label}
+            for record, label in zip(first * 900 + late, [*y[:10]] * 900 + [*y], strict=True)
+        ]
         log += log[-1500:] * 5
         model = op.replay(log, model, label="y", delay=50 if how == "delayed" else None).model
     _, fresh, signal = readings(300, seed=1)

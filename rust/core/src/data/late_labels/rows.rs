@@ -25,7 +25,13 @@ stored_as!(PendingRows { "rows" => rows, "bytes" => bytes, "width" => width });
 impl PendingRows {
     /// Gathers the row of each step, from an encoder's `block` or from those that wait. A dense
     /// row that is narrower than the latest ones is padded with `blank`.
-    pub fn gather(&mut self, block: Option<Rows>, steps: &Steps, blank: f64, out: &mut StepRows) -> Result<()> {
+    pub fn gather(
+        &mut self,
+        block: Option<Rows>,
+        steps: &Steps,
+        blank: f64,
+        out: &mut StepRows,
+    ) -> Result<()> {
         if let Some(Rows::Dense64(dense)) = block {
             self.width = Some(dense.width);
         }
