@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from .models.pipeline import *  # noqa: F403
     from .reports.board import Leaderboard as Leaderboard
     from .reports.report import Report as Report
+    from .runs.evaluating import evaluate as evaluate
     from .runs.predicting import predict as predict
     from .runs.replaying import compare as compare
     from .runs.replaying import replay as replay

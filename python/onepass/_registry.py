@@ -42,6 +42,7 @@ OTHERS = {
     "Leaderboard": "reports.board",
     "Report": "reports.report",
     "compare": "runs.replaying",
+    "evaluate": "runs.evaluating",
     "predict": "runs.predicting",
     "replay": "runs.replaying",
     "load": "models.loading",

@@ -14,6 +14,7 @@ import click
 from .._core import __version__
 from ..reports.summary import plain
 from ..runs.spelling import for_command
+from .evaluate import evaluate
 from .inspect import inspect
 from .predict import predict
 from .replay import replay
@@ -28,7 +29,7 @@ def _stop(number: int, _: FrameType | None) -> None:
 
 
 @click.group(
-    commands=[replay, predict, inspect],
+    commands=[replay, evaluate, predict, inspect],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="onepass")

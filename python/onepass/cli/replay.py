@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
 from .._core import Core
 from ..runs import replaying, resuming
-from ..runs.candidates import DEFAULT_MODEL, model_names, sweep
+from ..runs.candidates import DEFAULT_MODEL, Candidate, model_names, sweep
 from ..runs.progress import command_bar
-from .shared import STANDARD_OUTPUT, columns, reading
+from .shared import STANDARD_OUTPUT, columns, judging, reading
 
 
 @click.command(
@@ -40,8 +41,6 @@ from .shared import STANDARD_OUTPUT, columns, reading
     metavar="TASK",
     help="binary, multiclass, classification or regression; inferred by default.",
 )
-@click.option("--positive", metavar="LABEL", help="The positive class; by default the event.")
-@click.option("--weight", metavar="COLUMN", help="Each row's weight, for model and metrics.")
 @columns("--ignore", help="Columns to leave out.")
 @columns("--categorical", help="Columns to read as categories.")
 @columns("--numbers", help="Columns to read as numbers.")
@@ -62,22 +61,14 @@ from .shared import STANDARD_OUTPUT, columns, reading
 )
 @click.option("--time", metavar="COLUMN", help="When each row happened.")
 @click.option("--label-time", metavar="COLUMN", help="When each label arrived.")
-@click.option("--segment", metavar="COLUMN", help="Give metrics for each value of this column.")
 @click.option(
-    "--window",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Rows in recent metrics; 10,000 by default.",
+    "--update-every",
+    metavar="AMOUNT",
+    help="Predict with a frozen copy, renewed after so many rows, or with --time a span.",
 )
+@click.option("--warmup", metavar="AMOUNT", help="Rows or a span that the metrics leave out.")
+@judging
 @click.option("--save", metavar="FILE", help="Save the model, or the best of several.")
-@click.option(
-    "--predictions",
-    metavar="FILE",
-    help="Write predictions as CSV or Parquet; - is standard output.",
-)
-@columns("--id", help="Columns to copy beside the predictions.")
-@click.option("--report", metavar="FILE.html", help="Write a page with charts.")
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--checkpoint", metavar="FILE", help="Save the run now and then, and on Ctrl-C.")
 @click.option(
     "--checkpoint-every", metavar="SPAN", help="The time between checkpoints; 5m by default."
@@ -98,7 +89,16 @@ def replay(
     """
     if assignments and not models:
         models = [_default_model(options["resume"])]
-    candidates = sweep(models, assignments)
+    run_and_show(logs, sweep(models, assignments), options, as_json)
+
+
+def run_and_show(
+    logs: Sequence[str],
+    candidates: Mapping[str, Candidate],
+    options: Mapping[str, Any],
+    as_json: bool,
+) -> None:
+    """Run the models over the logs, and print their report."""
     piped = options["predictions"] in STANDARD_OUTPUT
     with command_bar(piped) as progress:
         board = replaying.run(list(logs), candidates, {**options, "progress": progress})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -27,6 +27,46 @@ def _separator(_context: click.Context, _option: click.Parameter, text: str | No
     if text is not None and len(text) != 1:
         raise click.BadParameter("give one character, 'tab' or 'space'")
     return text
+
+
+def _with(command: Command, options: Sequence[Callable[[Any], Any]]) -> Command:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def judging(command: Command) -> Command:
+    """Add the options that say how predictions are judged, and where the results go."""
+    options = [
+        click.option(
+            "--positive", metavar="LABEL", help="The positive class; by default the event."
+        ),
+        click.option("--weight", metavar="COLUMN", help="Each row's weight."),
+        click.option(
+            "--negative-rate",
+            type=float,
+            metavar="SHARE",
+            help="The share of the negative rows that the log kept.",
+        ),
+        click.option(
+            "--segment", metavar="COLUMN", help="Give metrics for each value of this column."
+        ),
+        click.option(
+            "--window",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Rows in recent metrics; 10,000 by default.",
+        ),
+        click.option(
+            "--predictions",
+            metavar="FILE",
+            help="Write predictions as CSV or Parquet; - is standard output.",
+        ),
+        columns("--id", help="Columns to copy beside the predictions."),
+        click.option("--report", metavar="FILE.html", help="Write a page with charts."),
+        click.option("--json", "as_json", is_flag=True, help="Print the report as JSON."),
+    ]
+    return _with(command, options)
 
 
 def reading(command: Command) -> Command:
@@ -80,6 +120,4 @@ def reading(command: Command) -> Command:
             help="Run on the workers of this Dask scheduler.",
         ),
     ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return _with(command, options)

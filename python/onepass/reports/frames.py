@@ -33,7 +33,12 @@ def _listed(rows: list[dict[str, Any]]) -> DataFrame:
 
 
 def _metrics(report: Report) -> DataFrame:
-    rows = {"model": report.metrics, "recent": report.recent, "baseline": report.baseline}
+    rows = {
+        "model": report.metrics,
+        "frozen": report.frozen,
+        "recent": report.recent,
+        "baseline": report.baseline,
+    }
     return _indexed("predictor", {name: metrics for name, metrics in rows.items() if metrics})
 
 

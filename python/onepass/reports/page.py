@@ -118,7 +118,12 @@ def render(shown: Report | Leaderboard) -> str:
     """The page for one model or for several."""
     board = Leaderboard([shown]) if isinstance(shown, Report) else shown
     best = board.best
-    title = "Replay" + (f" of {best.label}" if best.label is not None else "")
+    kind, how = (
+        ("Evaluation", "by a fixed model")
+        if best._core.frozen
+        else ("Replay", "before it was learned")
+    )
+    title = kind + (f" of {best.label}" if best.label is not None else "")
     facts = [("Model", summary.call(best.learner, best.params)), *summary.about(best)]
     notes = [text for heading, text in facts if heading == "Notes"]
     facts = [fact for fact in facts if fact[0] != "Notes"]
@@ -128,7 +133,7 @@ def render(shown: Report | Leaderboard) -> str:
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{_text(title)}</title><style>{_STYLE}</style></head>
 <body><div class="onepass"><h1>{_text(title)}</h1>
-<p>{counted(best.rows, "row")}, each predicted before it was learned.</p>
+<p>{counted(best.rows, "row")}, each predicted {how}.</p>
 {_paragraphs("verdict", [f"Best: {verdict[0]}", *verdict[1:]] if verdict else [])}
 {_paragraphs("note", [f"Note: {note}" for note in notes])}
 {_table(summary.leaderboard_rows(list(board.values())))}

@@ -13,6 +13,7 @@ from .summary import METRICS
 DEFAULTS = ("log_loss", "rmse", "auc", "accuracy")
 LOSSES = ("log_loss", "brier", "rmse", "mae")
 _OF_QUANTITIES = ("rmse", "mae", "r2")
+_RANKING = [key for key in METRICS if key != "predicted_over_observed"]
 
 
 class Difference(NamedTuple):
@@ -26,8 +27,8 @@ class Difference(NamedTuple):
 def check(metric: str, task: str | None = None) -> None:
     """Refuse a `metric` that cannot rank models, or not those for `task`."""
     of_task = {
-        None: list(METRICS),
-        "classification": [key for key in METRICS if key not in _OF_QUANTITIES],
+        None: list(_RANKING),
+        "classification": [key for key in _RANKING if key not in _OF_QUANTITIES],
         "regression": list(_OF_QUANTITIES),
     }
     if task not in of_task:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .._core import Core, Results
-from . import clock, frames, summary
+from . import clock, frames, summary, thresholds
 from .features import STRONGEST, strongest
 
 if TYPE_CHECKING:
@@ -21,13 +21,17 @@ if TYPE_CHECKING:
 
 Metrics = dict[str, float]
 
+_SPANS = ("update_every", "warmup")
+_OPTIONS = ("weight", "time", "label_time", "delay", "delay_seconds", "negative_rate", *_SPANS)
+
 
 @dataclass(repr=False, eq=False)
 class Report:
     """How one model did on a log, each row being predicted before it was learned.
 
-    A dict of metrics has `log_loss`, `auc`, `accuracy` and `brier`, or `rmse`, `mae` and `r2`.
-    One that does not apply is left out.
+    A dict of metrics has `log_loss`, `auc`, `pr_auc`, `accuracy`, `brier`,
+    `predicted_over_observed`, `macro_f1` and `kappa`, or `rmse`, `mae` and `r2`. One that does not
+    apply is left out, and so are predictions that were made before any label had arrived.
 
     Attributes
     ----------
@@ -44,11 +48,13 @@ class Report:
         The time of the whole run, the time spent in this model, and the size of its state.
     metrics, baseline
         Over all rows, for the model and for the trivial predictor: the class shares or the mean
-        of the labels so far.
+        of the labels so far, or the last known label where that is stronger.
+    frozen
+        The model's metrics on later rows, once it has stopped learning.
     recent, recent_baseline, window
         The same over the last `window` rows.
     curve : list of dict
-        Up to 200 points: `rows`; each metric but AUC so far; the same since the point before,
+        Up to 200 points: `rows`; the losses, accuracy and R2 so far; the same since the last point,
         as `recent_log_loss` and so on; and the trivial predictor's, as `baseline_log_loss` and
         `recent_baseline_log_loss`.
     calibration : list of dict
@@ -105,6 +111,21 @@ class Report:
         return self.metrics
 
     @cached_property
+    def frozen(self) -> Metrics:
+        """How frozen copies of the model did on later rows: what to expect once it is shipped."""
+        results, place = self._scored
+        metrics: Metrics = json.loads(results.frozen(place))
+        return metrics
+
+    def threshold(self, *, precision: float | None = None, recall: float | None = None) -> float:
+        """The prediction from which to call a row positive, to get this `precision` or `recall`.
+
+        Of the thresholds that gave it on this log, it is the one with the most of the other.
+        """
+        results, place = self._scored
+        return thresholds.choose(json.loads(results.operating_points(place)), precision, recall)
+
+    @cached_property
     def curve(self) -> list[dict[str, float]]:
         """The learning curve."""
         results, place = self._scored
@@ -112,10 +133,11 @@ class Report:
 
     @cached_property
     def model(self) -> Pipeline:
-        """The `Pipeline` that has learned the whole log."""
-        from ..models.pipeline import Pipeline
+        """The `Pipeline` that has learned the whole log; after `evaluate`, the frozen scorer."""
+        from ..models.loading import wrap
 
-        return Pipeline._around(self._core)
+        model: Pipeline = wrap(self._core)
+        return model
 
     @cached_property
     def features(self) -> list[dict[str, Any]]:
@@ -128,8 +150,8 @@ class Report:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The `weight`, `time`, `label_time` and `delay` in force, which the model keeps."""
-        return log_options(self._core)
+        """The options in force that weight the rows, make labels late or set a schedule."""
+        return _as_given(json.loads(self._scored[0].options()) or {})
 
     @property
     def waiting(self) -> int:
@@ -139,7 +161,9 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """The plain attributes, as `--json` prints them."""
         names = [f.name for f in fields(self) if not f.kw_only]
-        return {name: getattr(self, name) for name in [*names, "options", "waiting", "curve"]}
+        return {
+            name: getattr(self, name) for name in [*names, "frozen", "options", "waiting", "curve"]
+        }
 
     def to_frame(self, part: str = "metrics") -> DataFrame:
         """A pandas frame of the metrics, with a row each for the model and its baseline.
@@ -181,7 +205,14 @@ def as_html(shown: Report | Leaderboard) -> str | None:
 
 def log_options(core: Core) -> dict[str, Any]:
     """The options that a model keeps from its last replay, as `replay` takes them."""
-    saved = {key: value for key, value in json.loads(core.log_options).items() if value is not None}
+    return _as_given(json.loads(core.log_options))
+
+
+def _as_given(options: Mapping[str, Any]) -> dict[str, Any]:
+    saved = {key: options[key] for key in _OPTIONS if options.get(key) is not None}
+    for key in saved.keys() & _SPANS:
+        span = saved[key]
+        saved[key] = span["rows"] if "rows" in span else summary.duration(span["seconds"])
     if "delay_seconds" in saved:
         saved["delay"] = summary.duration(saved.pop("delay_seconds"))
     elif "delay" in saved and saved["delay"].is_integer():

@@ -15,8 +15,12 @@ if TYPE_CHECKING:
 METRICS = {
     "log_loss": "log loss",
     "auc": "AUC",
+    "pr_auc": "PR-AUC",
     "accuracy": "accuracy",
     "brier": "Brier",
+    "predicted_over_observed": "pred/obs",
+    "macro_f1": "macro F1",
+    "kappa": "kappa",
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R2",
@@ -104,10 +108,11 @@ def task(name: str, label: str | None, classes: Sequence[Any], positive: Any) ->
 
 
 def options(given: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """A fact about the weights and late labels, if there are any."""
+    """A fact about the weights, late labels and schedule, if there are any."""
     parts = {key: f"{key.replace('_', ' ')} {value}" for key, value in given.items()}
-    if "delay" in given and "time" not in given:
-        parts["delay"] = f"delay {counted(given['delay'], 'row')}"
+    in_rows = ["update_every", "warmup", *["delay"] * ("time" not in given)]
+    for key in (key for key in in_rows if isinstance(given.get(key), int)):
+        parts[key] = f"{key.replace('_', ' ')} {counted(given[key], 'row')}"
     return [("Options", ", ".join(parts.values()))] if parts else []
 
 
@@ -134,6 +139,8 @@ def about(report: Report) -> list[tuple[str, str]]:
     rows = f"{report.rows:,} in {report.seconds:.2f} s"
     if report.unlabelled:
         rows += f"; {report.unlabelled:,} without a label, scored and not learned"
+    if not report.metrics and report.rows > report.unlabelled and report.task != "unsupervised":
+        rows += "; none counts, as each was in the warm-up or came before the model had a label"
     columns = [column for column in report.columns if column["name"] != report.label]
     return [
         ("Rows", rows),
@@ -149,6 +156,8 @@ def _scores(
     heading: Sequence[str], rows: Sequence[tuple[Sequence[object], Mapping[str, float]]]
 ) -> list[list[object]]:
     keys = [key for key in METRICS if any(key in metrics for _, metrics in rows)]
+    if "auc" in keys:  # two classes have figures enough for a line
+        keys = [key for key in keys if key not in ("macro_f1", "kappa")]
     body = [[*start, *(number(metrics.get(key)) for key in keys)] for start, metrics in rows]
     return [[*heading, *(METRICS[key] for key in keys)], *body]
 
@@ -160,12 +169,29 @@ def segment_rows(report: Report) -> list[list[object]]:
     return _scores(["segment", "rows"], rows)
 
 
+def _baseline_name(report: Report) -> str:
+    return "last label" if report._scored[0].last_label_is_stronger else "trivial predictor"
+
+
+def _has_frozen_row(report: Report) -> bool:
+    """Not if every prediction was a frozen model's."""
+    return bool(report.frozen) and not (report._core.frozen or "update_every" in report.options)
+
+
 def leaderboard_rows(ranked: Sequence[Report]) -> list[list[object]]:
     """A heading, then each model's metrics and costs, then the trivial predictor's metrics."""
     baseline = ranked[0].baseline
-    scored: list[tuple[Sequence[object], Mapping[str, float]]]
-    scored = [*(([r.name], r.metrics) for r in ranked), (["trivial predictor"], baseline)]
-    costs = [[f"{r.model_seconds / max(r.rows, 1) * 1e9:,.0f}", size(r.nbytes)] for r in ranked]
+    scored: list[tuple[Sequence[object], Mapping[str, float]]] = []
+    costs = []
+    for report in ranked:
+        scored.append(([report.name], report.metrics))
+        costs.append(
+            [f"{report.model_seconds / max(report.rows, 1) * 1e9:,.0f}", size(report.nbytes)]
+        )
+        if _has_frozen_row(report):
+            scored.append((["  frozen"], report.frozen))
+            costs.append(["", ""])
+    scored.append(([_baseline_name(ranked[0])], baseline))
     parts = zip(_scores([""], scored), [["ns/row", "size"], *costs, ["", ""]], strict=True)
     return [[*row, *cost] for row, cost in parts][: None if baseline else -1]
 
@@ -223,9 +249,12 @@ def of_report(report: Report) -> str:
     lines = facts([model, *about(report)])
     if report.metrics:
         trivial = {key: value for key, value in report.baseline.items() if key in report.metrics}
-        rows = [(["model"], report.metrics), (["trivial predictor"], trivial)]
+        rows = [(["model"], report.metrics)]
+        if _has_frozen_row(report):
+            rows.append((["frozen"], report.frozen))
         if report.rows > report.window:
-            rows.insert(1, ([f"model, last {counted(report.window, 'row')}"], report.recent))
+            rows.append(([f"model, last {counted(report.window, 'row')}"], report.recent))
+        rows.append(([_baseline_name(report)], trivial))
         lines += ["", *table(_scores([""], rows))]
     return "\n".join(lines + _details(report))
 

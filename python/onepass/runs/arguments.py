@@ -37,19 +37,29 @@ class ReadingOptions(TypedDict, total=False):
     executor: Any
 
 
-class Options(ReadingOptions, total=False):
-    """The keywords of `replay` and `compare`. They mirror the command's options."""
+class EvaluationOptions(ReadingOptions, total=False):
+    """The keywords of `evaluate`."""
 
     label: str | int | None
-    task: Literal["binary", "multiclass", "classification", "regression"] | None
     positive: object
     weight: str | int | None
+    negative_rate: float | None
     segment: str | int | None
     window: int | None
+    predictions: Path | bool | None
+    report: Path | None
+
+
+class Options(EvaluationOptions, total=False):
+    """The keywords of `replay` and `compare`. They mirror the command's options."""
+
+    task: Literal["binary", "multiclass", "classification", "regression"] | None
     rank_by: str | None
     delay: float | str | timedelta | None
     time: str | int | None
     label_time: str | int | None
+    update_every: int | str | timedelta | None
+    warmup: int | str | timedelta | None
 
     bits: int | None
     numeric: Literal["auto", "standardize", "raw"] | None
@@ -62,8 +72,6 @@ class Options(ReadingOptions, total=False):
     ngrams: int | None
 
     save: Path | None
-    predictions: Path | bool | None
-    report: Path | None
     checkpoint: Path | None
     checkpoint_every: float | str | timedelta | None
     resume: Path | None
@@ -90,6 +98,9 @@ DRIVER_KEYS = (
     "window",
     "delay",
     "delay_seconds",
+    "update_every",
+    "warmup",
+    "negative_rate",
     "ids",
     "relearn",
 )
@@ -109,6 +120,13 @@ def _amount(name: str, value: float | str | timedelta) -> tuple[float, bool]:
             f"got {value!r}"
         )
     return float(found[1]) * _UNITS.get(found[2], 1), bool(found[2])
+
+
+def _span(name: str, value: int | str | timedelta) -> dict[str, float]:
+    amount, in_seconds = _amount(name, value)
+    if not in_seconds and not (amount.is_integer() and amount < 2**63):
+        raise ValueError(f"{name} must be a number of rows, or a span such as 1d; got {value!r}")
+    return {"seconds": amount} if in_seconds else {"rows": int(amount)}
 
 
 def _names(columns: Any) -> list[str]:
@@ -138,6 +156,11 @@ def normalize(options: Mapping[str, Any]) -> dict[str, Any]:
         group.split(":") if isinstance(group, str) else _names(group)
         for group in ([crossed] if isinstance(crossed, str) else crossed)
     ]
+    request |= {
+        key: _span(key, span) for key, span in pick(given, ("update_every", "warmup")).items()
+    }
+    if "negative_rate" in request:
+        request["negative_rate"] = _share("negative_rate", request["negative_rate"])
     if "delay" in request:
         amount, in_seconds = _amount("delay", request.pop("delay"))
         request["delay_seconds" if in_seconds else "delay"] = amount
@@ -148,6 +171,12 @@ def _count(name: str, value: Any) -> int:
     if not hasattr(value, "__index__") or not 0 <= value < 2**32:
         raise ValueError(f"{name} must be a whole number from 0 up; got {value!r}")
     return int(value)
+
+
+def _share(name: str, value: Any) -> float:
+    if not hasattr(value, "__float__") or not 0 < value <= 1:
+        raise ValueError(f"{name} must be a share above 0 and at most 1; got {value!r}")
+    return float(value)
 
 
 def pick(request: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:

@@ -61,6 +61,11 @@ class Candidate:
         """The tasks that it can learn."""
         return [task for task, spec in self.specs.items() if not isinstance(spec, str)]
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is only evaluated."""
+        return self.started is not None and self.started.frozen
+
     def settings(self, shared: Mapping[str, Any]) -> dict[str, Any]:
         """Its encoder's settings under the run's `shared` ones, whose lists add to its own."""
         settings = dict(self.encoder)

@@ -65,9 +65,8 @@ def run(model: Any, source: Any, predictions: Path, options: Mapping[str, Any]) 
     """What `predict` and the command share."""
     request = arguments.normalize(options)
     inputs = sources.resolve(source)
-    saved = [sources.Input("path", model)] if isinstance(model, str | os.PathLike) else []
-    files.check_outputs([*inputs, *saved], {"predictions": predictions})
-    core = frozen(Core.load(model) if saved else _core_of(model))
+    files.check_outputs(inputs, {"predictions": predictions})
+    core = scorer(model, {"predictions": predictions})
     known = json.loads(core.encoder_columns) if core.encoder else []
     log = arguments.log(inputs, request, [column["name"] for column in known])
     controls = arguments.controls({**options, "predictions": predictions})
@@ -109,8 +108,14 @@ def _core_of(model: Any) -> Core:
     return core
 
 
-def frozen(core: Core) -> Core:
-    """The form of a model that scores a log."""
+def scorer(model: Any, outputs: Mapping[str, Any]) -> Core:
+    """The frozen form of a model, or of a saved one that none of the `outputs` may replace."""
+    if isinstance(model, str | os.PathLike):
+        paths = {key: path for key, path in outputs.items() if not isinstance(path, bool)}
+        files.check_outputs([sources.Input("path", model)], paths)
+        core = Core.load(model)
+    else:
+        core = _core_of(model)
     if core.waiting and not core.rows_learned:
         raise ValueError(
             "the model has learned nothing yet, because its log was shorter than its delay; "

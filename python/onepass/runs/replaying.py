@@ -47,6 +47,13 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
         How late labels arrive: a number of rows, or with `time` a span such as ``"2h"``.
     time, label_time : str
         The columns that say when each row happened, and when its label arrived.
+    update_every : int, str or timedelta
+        Predict with a frozen copy that is renewed after so many rows, or with `time` after each
+        span such as ``"1d"``.
+    warmup : int, str or timedelta
+        The rows or the span at the start of the log that the metrics leave out.
+    negative_rate : float
+        The share of the negative rows that the log kept. Model and metrics correct for it.
     segment : str
         A column for each of whose values there are metrics too.
     window : int, default 10,000
@@ -85,7 +92,7 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
     executor
         A Dask client or any `concurrent.futures.Executor`, which shares out the log's files.
     """
-    return _from_python(source, {} if model is None else of_models([model]), options).best
+    return from_python(source, {} if model is None else of_models([model]), options).best
 
 
 def compare(
@@ -97,10 +104,10 @@ def compare(
     the results that `replay` would give it. The options are those of `replay`: `rank_by` names
     the metric, and `save` saves the best model.
     """
-    return _from_python(source, of_models(models), options, exact=True)
+    return from_python(source, of_models(models), options, exact=True)
 
 
-def _from_python(
+def from_python(
     source: Any,
     candidates: Mapping[str, Candidate],
     options: Mapping[str, Any],
@@ -234,6 +241,8 @@ def settle(
     driver = arguments.pick(request, arguments.DRIVER_KEYS)
     driver |= {key: None for key in _OPTIONAL_COLUMNS if driver.get(key) == ""}
     driver["compared"] = len(candidates) > 1
+    if any(candidate.is_fixed for candidate in candidates.values()):
+        driver["fixed"] = driver["relearn"] = True
     tasks = set.intersection(*(set(candidate.tasks) for candidate in candidates.values()))
     if not tasks:
         kinds = [f"{name} ({' or '.join(model.tasks)})" for name, model in candidates.items()]

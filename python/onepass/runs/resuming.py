@@ -65,7 +65,9 @@ def saved_candidate(saved: Core, given: Mapping[str, Candidate]) -> dict[str, Ca
 def inherited(candidates: Iterable[Candidate], request: Mapping[str, Any]) -> dict[str, Any]:
     """The options that models bring from their last log, where the `request` leaves them out."""
     cores = [candidate.started for candidate in candidates if candidate.started is not None]
-    brought = [own for core in cores if (own := _left_open(json.loads(core.log_options), request))]
+    # A fixed model is judged on another kind of log than it learned from.
+    saved = [json.loads(core.log_options) for core in cores if not core.frozen]
+    brought = [own for options in saved if (own := _left_open(options, request))]
     for other in brought:
         if other != brought[0]:
             raise ValueError(

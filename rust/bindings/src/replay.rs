@@ -68,6 +68,23 @@ impl Results {
         to_json(&self.0.curves(model))
     }
 
+    #[getter]
+    fn last_label_is_stronger(&self) -> bool {
+        self.0.last_label_is_stronger()
+    }
+
+    fn options(&self) -> PyResult<String> {
+        to_json(&self.0.options())
+    }
+
+    fn frozen(&self, model: usize) -> PyResult<String> {
+        to_json(&self.0.frozen(model))
+    }
+
+    fn operating_points(&self, model: usize) -> PyResult<String> {
+        to_json(&self.0.operating_points(model))
+    }
+
     fn jackknife(&self, model: usize) -> PyResult<String> {
         to_json(&self.0.jackknife(model))
     }

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ... import _core
-from ..._core import Core
+from ..._core import Core, Results
 from ...inputs.sources import Input, shard
 from ...reports.board import Leaderboard, leaderboard
 from ..candidates import Models
 from ..progress import Progress
 from . import _rounds
 from ._job import Job, Log, list_shards
-from ._workers import connect
+from ._workers import Workers, connect
+
+_IN_ONE_ORDER = {
+    **dict.fromkeys(("delay", "delay_seconds", "label_time"), "late labels need"),
+    "update_every": "a schedule of updates needs",
+    "warmup": "a warm-up needs",
+}
 
 
 def replay(
@@ -31,6 +37,7 @@ def replay(
     started = time.perf_counter()
     _check_options(driver, controls, sharded)
     learned, choose = candidates
+    primed = sharded and not driver.get("fixed")
     names = list[str]()
 
     def named(task: str) -> list[tuple[str, Core]]:
@@ -38,11 +45,13 @@ def replay(
         names.extend(name for name, _ in models)
         return models
 
-    cores, setup, listed = _core.prepare_shards(log, json.dumps(driver), (learned, named), sharded)
+    cores, setup, listed = _core.prepare_shards(log, json.dumps(driver), (learned, named), primed)
     shards = [shard(each) for each in json.loads(listed)]
     job, models, notes = Job(log[1], controls, setup), list(zip(names, cores, strict=True)), []
     with connect(executor) as workers:
-        if sharded and shards:
+        if driver.get("fixed"):
+            outcomes = [(cores[0], _evaluate(workers, job, *models[0], shards, progress))]
+        elif sharded and shards:
             core, results, note = _rounds.replay(workers, job, *models[0], shards, progress)
             outcomes, notes = [(core, results)], [note]
         else:
@@ -62,11 +71,35 @@ def _check_options(driver: Mapping[str, Any], controls: Mapping[str, Any], shard
         raise ValueError("a run on workers keeps no checkpoint; save the model and resume from it")
     if "predictions" in controls:
         raise ValueError("a replay on workers writes no predictions; score the log with predict")
-    if sharded and any(driver.get(key) for key in ("delay", "delay_seconds", "label_time")):
-        raise ValueError(
-            "late labels need the log in one order, which a sharded run does not keep; "
-            "replay it on one machine"
-        )
+    for key, subject in _IN_ONE_ORDER.items():
+        if sharded and driver.get(key):
+            raise ValueError(
+                f"{subject} the log in one order, which a sharded run does not keep; "
+                "replay it on one machine"
+            )
+
+
+def _evaluate_shard(job: Job, name: str, model: Core, part: Input) -> Results:
+    return job.replay(name, model, [part])[1]
+
+
+def _evaluate(
+    workers: Workers,
+    job: Job,
+    name: str,
+    model: Core,
+    shards: Sequence[Input],
+    progress: Progress | None,
+) -> Results:
+    """How a fixed model does on all the shards."""
+    held, total = workers.hold(model), None
+    calls = ((job, name, held, part) for part in shards)
+    for done, results in enumerate(workers.results(_evaluate_shard, calls), 1):
+        total = total.merged(results) if total else results
+        if progress:
+            progress(total.rows, done / len(shards))
+    assert total
+    return total
 
 
 def _score(job: Job, model: Core, ids: list[str], part: Input) -> tuple[list[str], bytes, str]:

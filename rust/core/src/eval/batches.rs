@@ -3,6 +3,7 @@
 
 use serde::Serialize;
 
+use super::confusion::{Confusion, Decision};
 use super::histogram::ScoreHistogram;
 use super::outcome::Outcome;
 use super::sums::{Metrics, Sums};
@@ -25,13 +26,15 @@ pub struct Jackknife {
 struct Batch {
     sums: Sums,
     histogram: Option<ScoreHistogram>,
+    confusion: Confusion,
 }
 
-stored_as!(Batch { "sums" => sums, "histogram" => histogram });
+stored_as!(Batch { "sums" => sums, "histogram" => histogram, "confusion" => confusion });
 
 impl Batch {
     fn merge(&mut self, other: &Self) {
         self.sums.merge(&other.sums);
+        self.confusion.merge(&other.confusion, |class| class);
         if let Some((mine, theirs)) = self.histogram.as_mut().zip(other.histogram.as_ref()) {
             mine.merge(theirs);
         }
@@ -55,10 +58,11 @@ impl Batches {
 
     fn empty_batch(&self) -> Batch {
         let histogram = self.has_ranks.then(|| ScoreHistogram::new(RESOLUTION));
-        Batch { sums: Sums::default(), histogram }
+        Batch { sums: Sums::default(), histogram, confusion: Confusion::default() }
     }
 
-    pub fn add(&mut self, mut outcomes: &[Outcome]) {
+    /// There are no `decisions` in regression.
+    pub fn add(&mut self, mut outcomes: &[Outcome], mut decisions: &[Decision]) {
         while !outcomes.is_empty() {
             let unfilled = self.batches.pop_if(|last| last.sums.rows < self.width);
             let mut last = unfilled.unwrap_or_else(|| self.empty_batch());
@@ -69,6 +73,7 @@ impl Batches {
             let (now, later) = outcomes.split_at(taken as usize);
             now.iter().for_each(|outcome| last.sums.add(outcome));
             last.histogram.iter_mut().for_each(|histogram| histogram.add(now));
+            last.confusion.add(now, decisions.split_off(..now.len()).unwrap_or_default());
             self.batches.push(last);
             outcomes = later;
         }
@@ -85,13 +90,13 @@ impl Batches {
 
     pub fn jackknife(
         &self,
-        metrics: impl Fn(&Sums, Option<&ScoreHistogram>) -> Metrics,
+        metrics: impl Fn(&Sums, Option<&ScoreHistogram>, &Confusion) -> Metrics,
     ) -> Jackknife {
         let metrics_without = |left_out: Option<usize>| {
             let mut rest = self.empty_batch();
             let others = self.batches.iter().enumerate().filter(|&(at, _)| Some(at) != left_out);
             others.for_each(|(_, batch)| rest.merge(batch));
-            metrics(&rest.sums, rest.histogram.as_ref())
+            metrics(&rest.sums, rest.histogram.as_ref(), &rest.confusion)
         };
         let weights = self.batches.iter().map(|batch| batch.sums.weight);
         Jackknife {

@@ -1,4 +1,4 @@
-//! Rows counted in bins of their rank, for AUC and calibration in fixed memory.
+//! Rows counted in bins of their rank, for AUC, precision and calibration in fixed memory.
 
 use serde::Serialize;
 
@@ -20,6 +20,15 @@ pub struct CalibrationGroup {
     pub observed: f64,
     /// Their total weight.
     pub weight: f64,
+}
+
+/// What comes of taking the rows from a threshold up as positive.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct OperatingPoint {
+    pub threshold: f64,
+    pub precision: f64,
+    pub recall: f64,
 }
 
 #[derive(Clone)]
@@ -60,6 +69,64 @@ impl ScoreHistogram {
     pub fn merge(&mut self, other: &Self) {
         let pairs = self.bins.as_flattened_mut().iter_mut().zip(other.bins.as_flattened());
         pairs.for_each(|(mine, theirs)| *mine += theirs);
+    }
+
+    /// The same rows, with the other class as the positive one.
+    pub fn reversed(&self) -> Self {
+        let mut reversed = self.clone();
+        reversed.bins.reverse();
+        for bin in reversed.bins.iter_mut() {
+            let [negative, positive, probability] = *bin;
+            *bin = [positive, negative, negative + positive - probability];
+        }
+        reversed
+    }
+
+    /// The least rank of a bin.
+    fn lower_edge(&self, bin: usize) -> f64 {
+        let half = self.bins.len() / 2;
+        let step = (bin.abs_diff(half) as u64) << (52 - self.resolution);
+        let size = f64::from_bits(SMALLEST_RANK.to_bits() + step);
+        match bin {
+            0 => f64::NEG_INFINITY,
+            _ if bin == half => 0.0,
+            _ => size.copysign(bin as f64 - half as f64),
+        }
+    }
+
+    /// One for each bin that has positive rows, from the highest rank down.
+    pub fn operating_points(&self) -> impl Iterator<Item = OperatingPoint> {
+        let all_positives = self.total(1);
+        let mut taken = 0.0;
+        let mut positives = 0.0;
+        self.bins.iter().enumerate().rev().filter_map(move |(bin, &[negative, positive, _])| {
+            taken += negative + positive;
+            positives += positive;
+            (positive > 0.0).then(|| OperatingPoint {
+                threshold: self.lower_edge(bin),
+                precision: positives / taken,
+                recall: positives / all_positives,
+            })
+        })
+    }
+
+    fn total(&self, part: usize) -> f64 {
+        self.bins.iter().rev().map(|bin| bin[part]).sum()
+    }
+
+    /// The area under precision by recall, as the average precision of the positive rows.
+    pub fn pr_auc(&self) -> Option<f64> {
+        let mut recall = 0.0;
+        let area = self.operating_points().map(|point| {
+            point.precision * (point.recall - std::mem::replace(&mut recall, point.recall))
+        });
+        area.reduce(|sum, part| sum + part)
+    }
+
+    /// The positive rows that the probabilities expect, over those that there were.
+    pub fn predicted_over_observed(&self) -> Option<f64> {
+        let observed = self.total(1);
+        (observed > 0.0).then(|| self.total(2) / observed)
     }
 
     /// Rows in one bin count as tied. There is no AUC until both classes have been seen.

@@ -6,36 +6,37 @@
 mod baseline;
 mod batches;
 mod columns;
+mod confusion;
 mod curve;
 mod drift;
 mod histogram;
 mod label_order;
 mod leaks;
 mod outcome;
+mod readings;
 mod segments;
 mod sums;
-
-use serde::Serialize;
 
 use crate::base::simd::take_logarithms;
 use crate::base::table::Table;
 use crate::{Error, Result, stored_as};
-pub use baseline::Baseline;
+pub use baseline::{Baseline, BaselinePredictions};
 use batches::Batches;
 pub use batches::Jackknife;
+use confusion::{Confusion, Decision};
 use curve::Curve;
 use drift::DriftFinder;
 pub use drift::{DriftPoint, MAX_DRIFT_POINTS};
-pub use histogram::CalibrationGroup;
 use histogram::ScoreHistogram;
+pub use histogram::{CalibrationGroup, OperatingPoint};
 pub use label_order::LabelOrder;
 pub use leaks::leaking_columns;
 use outcome::Outcome;
 pub use outcome::PredictionKind;
+pub use readings::{CurvePoint, Evaluation, SegmentMetrics};
 use segments::Segments;
 pub use segments::{MAX_SEGMENTS, OTHER_SEGMENTS, SegmentCodes};
 pub use sums::Metrics;
-use sums::Sums;
 
 /// The longest window of recent rows.
 pub const MAX_WINDOW: usize = 1_000_000;
@@ -46,7 +47,7 @@ const SMALLEST_PROBABILITY: f64 = 1e-15;
 const CHUNK_ROWS: usize = 256;
 
 /// Consecutive predictions with their targets.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Scored<'a> {
     /// The same number of columns for each row.
     pub predictions: &'a [f64],
@@ -54,53 +55,24 @@ pub struct Scored<'a> {
     pub targets: &'a [f64],
     /// A row of weight 0 is counted, and its target is not read.
     pub weights: &'a [f64],
+    /// So many leading rows are taken to have no weight.
+    pub uncounted: usize,
     /// The names that `segments` refers to.
     pub segment_names: &'a [String],
     /// Each row's segment, or nothing.
     pub segments: &'a [u32],
 }
 
-/// One point of a learning curve.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct CurvePoint {
-    /// The number of rows so far.
-    pub rows: u64,
-    /// Over all of them.
-    pub overall: Metrics,
-    /// Over those since the point before.
-    pub interval: Metrics,
-}
-
-/// The metrics of one segment.
-#[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
-pub struct SegmentMetrics {
-    pub name: String,
-    pub rows: u64,
-    pub metrics: Metrics,
-}
-
-/// Everything that an [`Evaluator`] knows, but its curve.
-#[derive(Clone, Debug, Serialize)]
-#[allow(missing_docs)]
-pub struct Evaluation {
-    pub metrics: Metrics,
-    pub recent: Metrics,
-    pub window: usize,
-    pub calibration: Vec<CalibrationGroup>,
-    pub drift: Vec<DriftPoint>,
-    pub segments: Vec<SegmentMetrics>,
-}
-
-impl Evaluation {
-    /// The same with the other of two classes as the positive one. Only calibration has a side.
-    pub fn reversed(mut self) -> Self {
-        self.calibration.reverse();
-        for group in &mut self.calibration {
-            group.predicted = 1.0 - group.predicted;
-            group.observed = 1.0 - group.observed;
-        }
-        self
+impl Scored<'_> {
+    /// The decisions behind the `outcomes` of the rows from `start` on.
+    fn decide(&self, start: usize, columns: usize, outcomes: &[Outcome], out: &mut Vec<Decision>) {
+        let predictions = self.predictions[start * columns..].chunks_exact(columns);
+        let rows = outcomes.iter().zip(predictions).zip(&self.targets[start..]);
+        out.clear();
+        out.extend(rows.map(|((outcome, predicted), &target)| {
+            let class = if outcome.weight > 0.0 { target as u32 } else { 0 };
+            [class, outcome.choice(predicted, class)]
+        }));
     }
 }
 
@@ -120,6 +92,7 @@ pub struct Evaluator {
     histogram: Option<ScoreHistogram>,
     drift: Option<DriftFinder>,
     batches: Option<Batches>,
+    confusion: Option<Confusion>,
 }
 
 stored_as!(Evaluator {
@@ -133,19 +106,26 @@ stored_as!(Evaluator {
     "ranking" => histogram,
     "rises" => drift,
     #[serde(default)] "batches" => batches,
+    #[serde(default)] "confusion" => confusion,
 });
 
 impl Evaluator {
     /// An evaluator whose recent metrics cover the last `window` rows.
     pub fn new(kind: PredictionKind, window: usize) -> Self {
+        Self { drift: Some(DriftFinder::default()), ..Self::without_drift(kind, window) }
+    }
+
+    /// Like [`Self::new`], without drift.
+    pub fn without_drift(kind: PredictionKind, window: usize) -> Self {
+        let has_classes = kind != PredictionKind::Values;
         Self {
-            histogram: (kind != PredictionKind::Values).then(|| ScoreHistogram::new(RESOLUTION)),
-            drift: Some(DriftFinder::default()),
+            histogram: has_classes.then(|| ScoreHistogram::new(RESOLUTION)),
+            confusion: has_classes.then(Confusion::default),
             ..Self::plain(kind, window)
         }
     }
 
-    /// Like [`Self::new`], without AUC, calibration and drift.
+    /// Like [`Self::new`], with only the metrics that follow from sums over the rows.
     pub fn plain(kind: PredictionKind, window: usize) -> Self {
         Self {
             kind,
@@ -158,6 +138,7 @@ impl Evaluator {
             histogram: None,
             drift: None,
             batches: None,
+            confusion: None,
         }
     }
 
@@ -176,12 +157,17 @@ impl Evaluator {
         }
         self.expected.resize(self.expected.len().max(columns), false);
         let mut outcomes = [Outcome::default(); CHUNK_ROWS];
+        let mut decisions = Vec::new();
         for start in (0..len).step_by(CHUNK_ROWS) {
             let rows = start..len.min(start + CHUNK_ROWS);
             let outcomes = &mut outcomes[..rows.len()];
             self.score(&scored, start, columns, outcomes);
             self.curve.add(outcomes);
-            self.batches.iter_mut().for_each(|batches| batches.add(outcomes));
+            if let Some(confusion) = &mut self.confusion {
+                scored.decide(start, columns, outcomes, &mut decisions);
+                confusion.add(outcomes, &decisions);
+            }
+            self.batches.iter_mut().for_each(|batches| batches.add(outcomes, &decisions));
             self.histogram.iter_mut().for_each(|histogram| histogram.add(outcomes));
             self.drift.iter_mut().for_each(|drift| drift.add(self.kind, outcomes, self.rows));
             if let Some(codes) = scored.segments.get(rows) {
@@ -201,7 +187,7 @@ impl Evaluator {
             let predicted = &scored.predictions[(start + index) * columns..][..columns];
             let class = target as u32 as usize;
             *outcome = match self.kind {
-                _ if weight == 0.0 => Outcome::default(),
+                _ if weight == 0.0 || start + index < scored.uncounted => Outcome::default(),
                 PredictionKind::Values => Outcome::of_value(predicted[0], target, weight),
                 PredictionKind::Scores => Outcome::of_scores(predicted, class, weight),
                 PredictionKind::Probabilities => {
@@ -258,8 +244,9 @@ impl Evaluator {
         rows.map(|row| self.window[(row % len) as usize]).collect()
     }
 
-    /// Adds the rows that `other` has scored, as if they came after these.
-    pub fn merge(&mut self, other: &Self) -> Result<()> {
+    /// Adds the rows that `other` has scored, as if they came after these. `column` says where
+    /// each of its classes is here.
+    pub fn merge(&mut self, other: &Self, column: impl Fn(usize) -> usize) -> Result<()> {
         if (self.kind, self.window.len()) != (other.kind, other.window.len()) {
             return Err(Error::Unsupported("metrics of different kinds cannot be merged".into()));
         }
@@ -275,6 +262,9 @@ impl Evaluator {
         if let Some((mine, theirs)) = self.drift.as_mut().zip(other.drift.as_ref()) {
             mine.merge(theirs, self.rows);
         }
+        if let Some((mine, theirs)) = self.confusion.as_mut().zip(other.confusion.as_ref()) {
+            mine.merge(theirs, column);
+        }
         self.batches = None;
         self.curve.merge(&other.curve);
         self.segments.merge(&other.segments);
@@ -282,55 +272,5 @@ impl Evaluator {
         self.rows += other.rows - latest.len() as u64;
         self.remember(&latest);
         Ok(())
-    }
-
-    fn metrics(&self, sums: &Sums, histogram: Option<&ScoreHistogram>) -> Metrics {
-        let auc = histogram.filter(|_| self.binary).and_then(ScoreHistogram::auc);
-        Metrics { auc, ..sums.metrics(self.kind, self.binary) }
-    }
-
-    fn recent(&self) -> Metrics {
-        let latest = self.latest();
-        let mut sums = Sums::default();
-        latest.iter().for_each(|outcome| sums.add(outcome));
-        let mut histogram = self.histogram.as_ref().map(|_| ScoreHistogram::new(RESOLUTION));
-        histogram.iter_mut().for_each(|histogram| histogram.add(&latest));
-        self.metrics(&sums, histogram.as_ref())
-    }
-
-    /// The learning curve.
-    pub fn curve(&self) -> Vec<CurvePoint> {
-        let mut total = Sums::default();
-        let point = |interval: &Sums| {
-            total.merge(interval);
-            let overall = self.metrics(&total, None);
-            CurvePoint { rows: total.rows, overall, interval: self.metrics(interval, None) }
-        };
-        self.curve.intervals().iter().map(point).collect()
-    }
-
-    /// The metrics without each batch of the stream, if batches were kept.
-    pub fn jackknife(&self) -> Option<Jackknife> {
-        Some(self.batches.as_ref()?.jackknife(|sums, histogram| self.metrics(sums, histogram)))
-    }
-
-    /// The rest of a report.
-    pub fn evaluation(&self) -> Evaluation {
-        let total = curve::total(self.curve.intervals());
-        let segments = self.segments.iter().map(|(name, segment)| SegmentMetrics {
-            name: name.to_owned(),
-            rows: segment.sums.rows,
-            metrics: self.metrics(&segment.sums, segment.histogram.as_ref()),
-        });
-        let calibrated =
-            self.histogram.as_ref().filter(|_| self.kind == PredictionKind::Probabilities);
-        Evaluation {
-            metrics: self.metrics(&total, self.histogram.as_ref()),
-            recent: self.recent(),
-            window: self.window.len(),
-            calibration: calibrated.map(ScoreHistogram::calibration).unwrap_or_default(),
-            drift: self.drift.as_ref().map(|drift| drift.points.clone()).unwrap_or_default(),
-            segments: segments.collect(),
-        }
     }
 }

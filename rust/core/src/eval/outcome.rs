@@ -43,6 +43,16 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
+    /// The class that was chosen among the `predicted` columns, for a row of `class`.
+    #[inline(always)]
+    pub fn choice(&self, predicted: &[f64], class: u32) -> u32 {
+        match predicted.len() {
+            ..=2 => class ^ u32::from(self.correct == 0.0),
+            _ if self.correct == 0.0 => argmax(predicted) as u32,
+            _ => class,
+        }
+    }
+
     #[inline(always)]
     pub fn of_value(value: f64, truth: f64, weight: f64) -> Self {
         let loss = (value - truth).abs().min(LARGEST_VALUE);
@@ -75,9 +85,28 @@ impl Outcome {
             let squares: f64 = probabilities.iter().map(|p| p * p).sum();
             squared = (squares - 2.0 * probabilities[class] + 1.0).max(0.0);
         }
-        // The bits of a float are close to its logarithm, so this ranks like the log odds.
-        let bits = |value: f64| value.abs().to_bits() as i64;
-        let rank = (bits(probability) - bits(rest)) as f64 * f64::EPSILON;
+        let rank = rank_of(probability, rest);
         Self { weight, truth, probability, rank, loss: 0.0, squared, correct }
     }
+}
+
+/// The bits of a float are close to its logarithm, so this ranks like the log odds.
+#[inline(always)]
+fn rank_of(probability: f64, rest: f64) -> f64 {
+    let bits = |value: f64| value.abs().to_bits() as i64;
+    (bits(probability) - bits(rest)) as f64 * f64::EPSILON
+}
+
+/// The least probability that has at least this `rank`, by bisection over its bits.
+pub(super) fn probability_of(rank: f64) -> f64 {
+    let mut bits = 0..1f64.to_bits();
+    while !bits.is_empty() {
+        let middle = bits.start.midpoint(bits.end);
+        let probability = f64::from_bits(middle);
+        match rank_of(probability, 1.0 - probability) < rank {
+            true => bits.start = middle + 1,
+            false => bits.end = middle,
+        }
+    }
+    f64::from_bits(bits.start)
 }

@@ -14,9 +14,17 @@ pub struct Metrics {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auc: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub pr_auc: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub brier: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub predicted_over_observed: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub macro_f1: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kappa: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rmse: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,7 +89,7 @@ impl Sums {
             other.squared_distance + shift * (2.0 * other.distance + other.weight * shift);
     }
 
-    /// Every metric but AUC.
+    /// The metrics that are means over the rows, or follow from those.
     pub fn metrics(&self, kind: PredictionKind, binary: bool) -> Metrics {
         let none = Metrics::default();
         if self.weight == 0.0 {

@@ -91,9 +91,11 @@ impl Model {
         notes.clear();
         let learner = &self.started()?.learner;
         match learner.ability::<dyn Serving>() {
-            Some(learner) => learner.serve(rows, out, notes),
-            None => learner.predict(output, rows, out),
+            Some(learner) => learner.serve(rows, out, notes)?,
+            None => learner.predict(output, rows, out)?,
         }
+        self.correct_odds(output, out);
+        Ok(())
     }
 
     fn learn_arrived(

@@ -162,6 +162,7 @@ impl Model {
                     }
                 }
             }
+            self.correct_odds(output, own);
             if let Some(reordering) = reordering {
                 Columns::apply(&reordering, &raw, width, out);
             }

@@ -16,6 +16,8 @@ pub struct LogOptions {
     pub delay: Option<f64>,
     /// The same in seconds, whatever the unit of `time`.
     pub delay_seconds: Option<f64>,
+    /// The share of the negative rows that the log kept. A model corrects its odds for it.
+    pub negative_rate: Option<f64>,
 }
 
 /// What the lateness of labels is measured in.
@@ -30,7 +32,10 @@ impl LogOptions {
     /// The clock by which labels arrive, if they are late.
     pub fn clock(&self) -> Option<Clock> {
         match self.time {
-            Some(_) => Some(Clock::Time),
+            Some(_) => {
+                let delay = self.delay.or(self.delay_seconds);
+                (delay.is_some() || self.label_time.is_some()).then_some(Clock::Time)
+            }
             None => self.delay.filter(|&rows| rows > 0.0).map(|_| Clock::Rows),
         }
     }

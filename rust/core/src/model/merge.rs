@@ -84,6 +84,9 @@ impl Model {
             if let Some((what, mine, theirs)) = sizes.iter().find(|(_, a, b)| a != b) {
                 return differ(format!("one model has {mine} {what} and another {theirs}"));
             }
+            if self.log_options.negative_rate != other.log_options.negative_rate {
+                return differ("the models have learned with different negative_rate".into());
+            }
             if mine.categorical != theirs.categorical {
                 return differ("the models take different columns as categories".into());
             }

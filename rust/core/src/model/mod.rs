@@ -2,6 +2,7 @@
 
 mod call;
 mod columns;
+mod down_sampling;
 mod late;
 mod learn;
 mod learned_files;

@@ -59,6 +59,7 @@ impl Model {
             &mut many
         });
         row.as_rows(|row| learner.predict(output, row, out))?;
+        self.correct_odds(output, out);
         Ok(read(out))
     }
 
@@ -95,7 +96,12 @@ impl Model {
 
     #[inline]
     pub(super) fn deciding_output(&self) -> Output {
-        if self.settings().offers(Output::Score) { Output::Score } else { Output::Probability }
+        // Not every score is the log odds, which are what gets corrected.
+        let is_corrected = self.log_options.negative_rate.is_some();
+        match self.settings().offers(Output::Score) && !is_corrected {
+            true => Output::Score,
+            false => Output::Probability,
+        }
     }
 
     /// The position of the best label, the lowest on a tie.

@@ -117,8 +117,13 @@ impl<T: Answer> Scorer<'_, T> {
         })
     }
 
-    /// Writes the learner's own columns, checking the rows in the same pass if it can.
+    /// Writes the learner's own columns.
     fn write_raw(&self, input: Input, out: &mut [f64]) -> Result<()> {
+        self.ask_learner(input, out).map(|()| self.model.correct_odds(self.output, out))
+    }
+
+    /// Checks the rows in the same pass if it can.
+    fn ask_learner(&self, input: Input, out: &mut [f64]) -> Result<()> {
         match input {
             Input::ByColumn(matrix, rows, scoring, LinearScore { weights, intercept }) => {
                 let scores = &mut out[..rows.len()];

@@ -13,6 +13,19 @@ pub struct BadRecord {
     pub cause: String,
 }
 
+/// Of the `values` of a block's records, removes those of the `bad` ones, which must be in order.
+pub fn drop_bad<T>(values: &mut Vec<T>, bad: &[BadRecord]) {
+    if bad.is_empty() {
+        return;
+    }
+    let mut bad = bad.iter().peekable();
+    let mut records = 0..;
+    values.retain(|_| {
+        let record = records.next();
+        bad.next_if(|bad| Some(bad.record) == record).is_none()
+    });
+}
+
 /// How many rows met each fate.
 #[derive(Clone, Debug, Default)]
 pub struct Counts {

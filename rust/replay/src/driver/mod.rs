@@ -5,6 +5,7 @@
 
 mod columns;
 mod counts;
+mod coverage;
 mod labels;
 mod monitor;
 mod options;

@@ -27,6 +27,15 @@ pub enum TaskChoice {
     Unsupervised,
 }
 
+/// A length of the log.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Span {
+    Rows(u64),
+    Seconds(f64),
+}
+
 /// What decides the results. The names are those of the options, which checkpoints rely on too.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
@@ -40,6 +49,12 @@ pub struct Options {
     /// The weights of the rows, and the lateness of their labels.
     #[serde(flatten)]
     pub log: LogOptions,
+    /// How often the frozen copy that predicts is replaced. Without it, the live model predicts.
+    pub update_every: Option<Span>,
+    /// The start of the log that the metrics leave out.
+    pub warmup: Option<Span>,
+    /// Whether the models are frozen, and only evaluated.
+    pub fixed: bool,
     /// Whether to read files that the models have learned before.
     pub relearn: bool,
     /// Metrics are also kept for each value of this column.
@@ -65,6 +80,9 @@ impl Default for Options {
             task: None,
             positive: None,
             log: LogOptions::default(),
+            update_every: None,
+            warmup: None,
+            fixed: false,
             relearn: false,
             segment: None,
             day_first: None,
@@ -95,16 +113,38 @@ impl Options {
         self.named_columns().map(|(_, column)| column).chain(&self.ids)
     }
 
+    /// Whether every prediction is that of a frozen model.
+    pub(super) fn serves_frozen(&self) -> bool {
+        self.fixed || self.update_every.is_some()
+    }
+
+    /// Whether a schedule or a warm-up follows the time column.
+    pub(super) fn has_span_of_time(&self) -> bool {
+        [self.update_every, self.warmup].iter().any(|span| matches!(span, Some(Span::Seconds(_))))
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let refuse = |cause: &str| Err(Error::Parameter(cause.into()));
         require("window", self.window, 1..=MAX_WINDOW)?;
         let delay = self.log.delay.or(self.log.delay_seconds);
         require("delay", delay.unwrap_or(0.0), 0.0..)?;
+        if self.log.negative_rate.is_some_and(|rate| !(rate > 0.0 && rate <= 1.0)) {
+            return refuse("negative_rate is the share of negatives kept: above 0, and at most 1");
+        }
+        if matches!(self.update_every, Some(Span::Rows(0) | Span::Seconds(..=0.0))) {
+            return refuse("update_every must be above 0");
+        }
         if self.log.time.is_some() {
-            return match (delay, &self.log.label_time) {
-                (None, None) => refuse("--time is for late labels; add --delay or --label-time"),
-                _ => Ok(()),
+            return match self.log.clock().is_some() || self.has_span_of_time() {
+                true => Ok(()),
+                false => refuse(
+                    "--time is for late labels or a schedule; add --delay or --label-time, or \
+                     give a span such as 1d to --update-every",
+                ),
             };
+        }
+        if self.has_span_of_time() {
+            return refuse("a span of time needs each row's own time; add --time, or give rows");
         }
         if self.log.delay_seconds.is_some() || self.log.label_time.is_some() {
             return refuse("labels that are late in time need each row's own time; add --time");

@@ -76,6 +76,11 @@ impl Steps {
         }
     }
 
+    /// The step that scores a row of the block.
+    pub fn scoring(&self, row: usize) -> usize {
+        self.ends[row] as usize - 1
+    }
+
     /// The steps of some rows of the block, and of the labels that arrive before each.
     pub fn of_rows(&self, rows: Range<usize>) -> Range<usize> {
         let before = |row: usize| row.checked_sub(1).map_or(0, |last| self.ends[last] as usize);

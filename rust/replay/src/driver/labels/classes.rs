@@ -81,6 +81,11 @@ impl ClassList {
         self.labels.get(1).filter(|_| self.rows.is_none())
     }
 
+    /// Keeps the positive class as it is, whatever later rows show.
+    pub fn settle_positive(&mut self) {
+        self.rows = None;
+    }
+
     pub fn rows(&self) -> Option<[u64; 2]> {
         self.rows
     }

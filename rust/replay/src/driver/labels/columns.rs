@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use onepass_core::data::label::Label;
-use onepass_core::data::records::Cell;
+use onepass_core::data::records::{Cell, Records};
 use onepass_core::encode::cells::{self, word};
 use onepass_core::encode::day_order;
 use onepass_core::eval::SegmentCodes;
@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::kind::{quantity, quoted};
 use super::setup::Setup;
-use crate::driver::counts::BadRecord;
+use crate::driver::counts::{BadRecord, drop_bad};
 use crate::source::Block;
 use crate::with_records;
 
@@ -137,20 +137,16 @@ impl LabelColumns {
 
     /// Removes the entries of the bad records, which must be in order.
     pub fn drop_bad_records(&mut self) {
-        fn drop_from<T>(values: &mut Vec<T>, bad: &[BadRecord]) {
-            let mut bad = bad.iter().peekable();
-            let mut records = 0..;
-            values.retain(|_| {
-                let record = records.next();
-                bad.next_if(|bad| Some(bad.record) == record).is_none()
-            });
-        }
-        if !self.bad.is_empty() {
-            drop_from(&mut self.targets, &self.bad);
-            drop_from(&mut self.weights, &self.bad);
-            drop_from(&mut self.offsets, &self.bad);
-            drop_from(&mut self.segments.codes, &self.bad);
-        }
+        drop_bad(&mut self.targets, &self.bad);
+        drop_bad(&mut self.weights, &self.bad);
+        drop_bad(&mut self.offsets, &self.bad);
+        drop_bad(&mut self.segments.codes, &self.bad);
+    }
+
+    /// Lets each row of the first class stand for those that a log with this `rate` left out.
+    pub fn restore_negatives(&mut self, rate: f64) {
+        let rows = self.weights.iter_mut().zip(&self.targets);
+        rows.filter(|(_, target)| **target == 0.0).for_each(|(weight, _)| *weight /= rate);
     }
 
     #[inline(always)]
@@ -162,22 +158,22 @@ impl LabelColumns {
     }
 
     fn read_classes(&mut self, setup: &Setup, block: &Block) {
+        let field = setup.label().and_then(|name| block.field(name));
         let mut found = Distinct::new();
-        for (record, cell) in column(block, &setup.options.label).enumerate() {
-            if cell == Cell::Missing {
-                self.targets.push(f64::NAN);
-                self.weights[record] = 0.0;
-                continue;
-            }
-            let code = found.code(cell, || setup.kind.class(cell));
+        with_records!(block, records => for record in 0..block.len() {
+            let cell = field.map_or(Cell::Missing, |field| records.cell(record, field).untyped());
+            let class = || (!cells::is_missing(cell)).then(|| setup.kind.class(cell));
+            let code = found.code(cell, class);
             self.targets.push(code.into());
-            if let Err(cause) = &found.values[code as usize] {
-                self.reject(record, cause.clone());
+            match &found.values[code as usize] {
+                Some(Ok(_)) => {}
+                Some(Err(cause)) => self.reject(record, cause.clone()),
+                None => (self.targets[record], self.weights[record]) = (f64::NAN, 0.0),
             }
-        }
-        // The rows of an unreadable label weigh nothing, so its stand-in is never looked at.
-        let classes = found.values.into_iter().map(|class| class.unwrap_or(Label::Integer(0)));
-        self.classes = classes.collect();
+        });
+        // The rows of an empty or unreadable label weigh nothing, so its stand-in is never looked at.
+        let classes = found.values.into_iter().map(|class| class.and_then(Result::ok));
+        self.classes = classes.map(|class| class.unwrap_or(Label::Integer(0))).collect();
     }
 
     fn read_quantities(&mut self, setup: &Setup, block: &Block) {
@@ -241,7 +237,7 @@ impl LabelColumns {
             let now = self.accept(record, instant("time", time, time_order));
             let due = match (arrival, setup.delay()) {
                 (Cell::Missing, Some(delay)) => Ok(now + delay),
-                _ if self.weights[record] == 0.0 => Ok(now),
+                _ if self.weights[record] == 0.0 || !setup.has_late_labels() => Ok(now),
                 (Cell::Missing, None) => {
                     Err("the label's time is empty; add --delay to say when such labels arrive"
                         .into())

@@ -37,6 +37,10 @@ pub struct Setup {
     tag: Option<String>,
     /// The delay in the unit of the time column, if it was given in seconds.
     converted_delay: Option<f64>,
+    /// How many of that unit make a second, if any span is in seconds.
+    units_per_second: Option<f64>,
+    /// The leading rows that were looked at, which are all the rows of a short log.
+    pub(crate) sample_rows: u64,
     /// Whether the times of a frame are instants. In format 1 they were on the wall clock.
     pub(super) times_keep_zones: bool,
     pub(crate) notes: Vec<String>,
@@ -50,6 +54,8 @@ stored_as!(Setup {
     "offset" => offset,
     "tag" => tag,
     #[serde(default)] "converted_delay" => converted_delay,
+    #[serde(default)] "units_per_second" => units_per_second,
+    #[serde(default)] "sample_rows" => sample_rows,
     #[serde(default)] "times_keep_zones" => times_keep_zones,
     "notes" => notes,
 });
@@ -81,11 +87,14 @@ impl Setup {
 
         let times = values(sample, options.log.time.as_deref());
         options.day_first = options.day_first.or(shown_day_first(&times));
-        let converted_delay = options.log.delay_seconds.map(|seconds| {
+        let has_seconds = options.log.delay_seconds.is_some() || options.has_span_of_time();
+        let units_per_second = has_seconds.then(|| {
             let (per_second, unit) = time_unit(&times);
             notes.extend(unit.map(|unit| format!("the times were read as {unit}")));
-            seconds * per_second
+            per_second
         });
+        let converted_delay = options.log.delay_seconds.zip(units_per_second).map(|(s, n)| s * n);
+        options.log.negative_rate.take_if(|rate| *rate == 1.0);
         Ok(Self {
             optional_weight: options.log.weight.as_deref() == roles.weight,
             options,
@@ -94,6 +103,8 @@ impl Setup {
             offset,
             tag: roles.tag.map(str::to_owned),
             converted_delay,
+            units_per_second,
+            sample_rows: sample.len() as u64,
             times_keep_zones: true,
             notes,
         })
@@ -106,7 +117,7 @@ impl Setup {
         sample: &RecordList,
     ) -> Result<()> {
         if self.task() != Task::Classification {
-            return Ok(());
+            return self.settle_negatives();
         }
         let models: Vec<_> = pipelines.iter().map(|pipeline| &pipeline.model).collect();
         let learned: Vec<Label> =
@@ -143,6 +154,24 @@ impl Setup {
         let fits = |saved: &&Label| rows.len() < 2 || rows.len() == 2 && rows.contains_key(saved);
         let positive = asked.transpose()?.or(saved.filter(fits).cloned());
         self.classes = ClassList::new(&rows, &self.kind, positive.as_ref())?;
+        self.settle_negatives()
+    }
+
+    /// With down-sampled negatives, there must be two classes, known apart from the first row on.
+    fn settle_negatives(&mut self) -> Result<()> {
+        if self.options.log.negative_rate.is_none() {
+            return Ok(());
+        }
+        if self.classes.labels().len() != 2 || self.options.task == Some(TaskChoice::Multiclass) {
+            return Err(Error::Parameter("negative_rate needs a task with two classes".into()));
+        }
+        if self.classes.has_placeholder() && self.classes.given_positive().is_none() {
+            let cause = "negative_rate needs to know the negative class, and the first rows do \
+                         not show two; add --positive";
+            return Err(Error::Parameter(cause.into()));
+        }
+        self.options.task = Some(TaskChoice::Binary);
+        self.classes.settle_positive();
         Ok(())
     }
 
@@ -232,10 +261,26 @@ impl Setup {
         self.options.log.clock().is_some()
     }
 
-    /// What a model takes on to its next log. That may be of a format without weights of its own.
+    pub(crate) fn in_time_unit(&self, seconds: f64) -> f64 {
+        seconds * self.units_per_second.unwrap_or(1.0)
+    }
+
+    /// Whether the models predict live, so that their frozen metrics come from a sample of rows.
+    pub(crate) fn samples_frozen(&self) -> bool {
+        self.task() != Task::Unsupervised && !self.options.serves_frozen()
+    }
+
+    /// The options without the weights that a format has of its own.
+    pub(crate) fn given_options(&self) -> Options {
+        let mut options = self.options.clone();
+        options.log.weight.take_if(|_| self.optional_weight);
+        options
+    }
+
+    /// What a model takes on to its next log.
     pub(crate) fn log_options(&self) -> LogOptions {
-        let options = self.options.log.clone();
-        LogOptions { weight: options.weight.filter(|_| !self.optional_weight), ..options }
+        let options = self.given_options().log;
+        LogOptions { time: options.time.filter(|_| self.has_late_labels()), ..options }
     }
 
     /// The columns that must not become features.

@@ -9,6 +9,7 @@ use onepass_core::data::late_labels::{StepRows, Steps};
 use onepass_core::encode::Encoded;
 use onepass_core::eval::Scored;
 
+use super::snapshots::FrozenRows;
 use crate::driver::labels::LabelColumns;
 use crate::source::Block;
 
@@ -28,6 +29,9 @@ pub struct EncodedSteps {
     pub steps: Steps,
     /// The row of each step, if labels are late.
     pub late_rows: Option<StepRows>,
+    /// So many leading good rows are in the warm-up, or are predicted before any label.
+    pub uncounted: usize,
+    pub frozen: FrozenRows,
 }
 
 impl EncodedSteps {
@@ -63,13 +67,19 @@ impl PreparedBlock {
         predictions.truncate(span.rows.len() * columns);
     }
 
-    /// The good rows of `span` beside their `predictions`.
-    pub fn scored<'a>(&'a self, span: &ClassSpan, predictions: &'a [f64]) -> Scored<'a> {
+    /// The good rows of `span` beside their `predictions`. The block's first are `uncounted`.
+    pub fn scored<'a>(
+        &'a self,
+        span: &ClassSpan,
+        predictions: &'a [f64],
+        uncounted: usize,
+    ) -> Scored<'a> {
         let LabelColumns { targets, weights, segments, .. } = &self.labels;
         Scored {
             predictions,
             targets: &targets[span.rows.clone()],
             weights: &weights[span.rows.clone()],
+            uncounted: uncounted.saturating_sub(span.rows.start),
             segment_names: &segments.names,
             segments: segments.codes.get(span.rows.clone()).unwrap_or_default(),
         }

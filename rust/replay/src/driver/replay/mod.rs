@@ -1,10 +1,15 @@
 //! The ways to begin a replay: on a new log, on one shard of it, or from a checkpoint.
 
 mod block;
+mod learning;
 mod ordered;
 mod results;
 mod run;
+mod schedule;
+mod scoring;
+mod snapshots;
 mod stages;
+mod starting;
 mod state;
 mod timeline;
 
@@ -22,7 +27,7 @@ use onepass_core::{Error, Result};
 use super::counts::extend_distinct;
 use super::labels::Setup;
 use super::monitor::Monitor;
-use super::options::{Controls, Options, TaskChoice};
+use super::options::{Controls, Options};
 use crate::source::{Block, Shard, Source, Step};
 pub use results::Results;
 pub use run::Replayed;
@@ -78,34 +83,13 @@ impl Replay {
         mut pipelines: Vec<(String, Pipeline)>,
         monitor: &Monitor,
     ) -> Result<Vec<Candidate>> {
-        let asked = self.setup.options.task;
         for (_, pipeline) in &mut pipelines {
             self.take_up_waiting(pipeline, monitor)?;
         }
+        let asked = self.setup.options.task;
         let models: Vec<_> = pipelines.iter().map(|(_, pipeline)| pipeline).collect();
         self.setup.find_classes(&models, &self.sample)?;
-        let start = |(name, mut pipeline): (String, Pipeline)| {
-            if pipeline.model.task() != self.task() {
-                let model = &pipeline.model.spec().name;
-                let task = format!("{:?}", self.task()).to_lowercase();
-                return Err(Error::Parameter(format!("{model} is not a model for {task}")));
-            }
-            let (encoder, model) = pipeline.parts()?;
-            if let Some(task @ (TaskChoice::Binary | TaskChoice::Multiclass)) = asked {
-                model.set_binary(task == TaskChoice::Binary);
-            }
-            model.positive = self.setup.classes.given_positive().cloned();
-            let is_new = !encoder.is_started();
-            if is_new {
-                encoder.check_header(self.sample.fields())?;
-            }
-            self.setup.withheld().for_each(|column| encoder.exclude(column));
-            self.setup.options.label.iter().for_each(|label| encoder.set_label(label));
-            if !pipeline.is_started() {
-                pipeline.start(&self.sample)?;
-            }
-            Ok(Candidate { name, pipeline, is_new })
-        };
+        let start = |(name, pipeline)| self.candidate(name, pipeline, asked);
         let candidates = pipelines.into_iter().map(start).collect::<Result<Vec<_>>>()?;
         self.setup.notes.extend(self.leak_note(&candidates));
         Ok(candidates)
@@ -130,7 +114,8 @@ impl Replay {
 
     /// Labels can only go on waiting by the clock that they waited by. Otherwise they have arrived.
     fn take_up_waiting(&mut self, pipeline: &mut Pipeline, monitor: &Monitor) -> Result<()> {
-        if pipeline.model.log_options.clock() == self.setup.options.log.clock() {
+        let clock = pipeline.model.log_options.clock();
+        if pipeline.model.is_frozen() || clock == self.setup.options.log.clock() {
             return Ok(());
         }
         if pipeline.waiting.queue.waiting() > 0 {

@@ -1,4 +1,4 @@
-//! The stage between parsing and learning, in log order: classes, encoders and late labels.
+//! The stage between parsing and learning, in log order: classes, encoders and steps.
 
 use std::sync::Arc;
 
@@ -9,7 +9,9 @@ use onepass_core::learn::settings::Task;
 use onepass_core::{Error, Result, stored_as};
 
 use super::block::{ClassSpan, EncodedSteps, PreparedBlock};
-use crate::driver::counts::{Counts, extend_distinct};
+use super::schedule::{BlockRows, Refresh, Warmup};
+use super::snapshots::{Snapshots, positions};
+use crate::driver::counts::{Counts, drop_bad, extend_distinct};
 use crate::driver::labels::classes::ClassList;
 use crate::driver::labels::{LabelColumns, Setup, Times};
 use crate::source::{Block, Position};
@@ -23,12 +25,17 @@ pub struct SharedEncoder {
     pub encoder: Encoder,
     pub queue: LabelQueue,
     pub pending: PendingRows,
+    /// Whether its models have yet to learn their first label.
+    pub lacks_labels: bool,
+    pub snapshots: Option<Snapshots>,
 }
 
 stored_as!(SharedEncoder {
     "encoder" => encoder,
     #[serde(default)] "queue" => queue,
     "shelf" => pending,
+    #[serde(default)] "lacks_labels" => lacks_labels,
+    #[serde(default)] "snapshots" => snapshots,
 });
 
 /// What changes as rows come in, before any model sees them.
@@ -38,6 +45,7 @@ pub struct OrderedStage {
     pub classes: ClassList,
     /// Format 1 has one queue for all encoders.
     pub common_queue: Option<LabelQueue>,
+    pub warmup: Warmup,
     /// Just after the last row that came in.
     pub position: Position,
     /// The notes of things that happened on the way.
@@ -48,6 +56,7 @@ stored_as!(OrderedStage {
     "groups" => encoders,
     "classes" => classes,
     "queue" => common_queue,
+    #[serde(default)] "warmup" => warmup,
     "position" => position,
     "notes" => notes,
 });
@@ -56,14 +65,64 @@ stored_as!(OrderedStage {
 type ClassChange = (usize, Arc<Vec<Label>>);
 
 impl SharedEncoder {
+    /// Completes the encoding of a block that follows so many `rows`.
+    fn commit(&mut self, rows: u64, block: &Block, labels: &LabelColumns, own: &mut EncodedSteps) {
+        let is_due = self.snapshots.as_ref().is_some_and(|s| s.schedule.may_refresh(rows, labels));
+        own.frozen.earlier_encoder = is_due.then(|| self.encoder.clone());
+        let weights = Some(&labels.weights[..]);
+        with_records!(block, records => self.encoder.commit(records, &mut own.encoded, weights));
+    }
+
+    /// Lists the steps of a block, and the refreshes between them.
+    fn plan(
+        &mut self,
+        setup: &Setup,
+        block: &Block,
+        labels: &LabelColumns,
+        rows: BlockRows,
+        own: &mut EncodedSteps,
+    ) -> Result<()> {
+        let EncodedSteps { encoded, steps, late_rows, uncounted, frozen } = own;
+        let refreshes = &mut frozen.refreshes;
+        refreshes.clear();
+        if let Some(snapshots) = &mut self.snapshots {
+            snapshots.schedule.advance(block, rows, refreshes)?;
+        }
+        steps.clear();
+        if setup.has_late_labels() {
+            self.add_late_steps(setup, block, labels, refreshes, steps)?;
+            let blank = self.encoder.layout().blank();
+            self.pending.gather(
+                Some(encoded.rows()),
+                steps,
+                blank,
+                late_rows.get_or_insert_default(),
+            )?;
+        } else {
+            steps.extend(&labels.targets, &labels.weights);
+        }
+
+        *uncounted = 0;
+        if self.lacks_labels {
+            let first_label = steps.weights.iter().position(|&weight| weight > 0.0);
+            let is_blind = |step: usize| first_label.is_none_or(|first| step <= first);
+            *uncounted = rows.records.partition_point(|&row| is_blind(steps.scoring(row as usize)));
+            refreshes.iter_mut().for_each(|refresh| refresh.has_learned = !is_blind(refresh.step));
+            self.lacks_labels = first_label.is_none();
+        }
+        Ok(())
+    }
+
     /// Adds the step of each record, after those of the labels that have arrived by then.
     fn add_late_steps(
         &mut self,
         setup: &Setup,
         block: &Block,
         labels: &LabelColumns,
+        refreshes: &mut [Refresh],
         steps: &mut Steps,
     ) -> Result<()> {
+        let mut refreshes = refreshes.iter_mut().peekable();
         let delay = setup.delay().unwrap_or(0.0);
         for record in 0..block.len() {
             if labels.is_bad(record) {
@@ -81,6 +140,10 @@ impl SharedEncoder {
                      label that arrived after it; sort the log by {time:?}",
                     block.place(record)
                 )));
+            }
+            if let Some(refresh) = refreshes.next_if(|refresh| refresh.record == record) {
+                self.queue.release(refresh.time.min(now), usize::MAX, steps);
+                refresh.step = steps.actions.len();
             }
             self.queue.release(now, usize::MAX, steps);
             self.queue.hold(due, labels.targets[record], labels.weights[record], steps)?;
@@ -108,10 +171,11 @@ impl OrderedStage {
     ) -> Result<()> {
         let changes = self.code_classes(setup, counts.rows, prepared)?;
         let PreparedBlock { block, labels, by_encoder, spans, rows } = prepared;
-        for (shared, EncodedSteps { encoded, .. }) in self.encoders.iter_mut().zip(&mut *by_encoder)
-        {
-            let weights = Some(&labels.weights[..]);
-            with_records!(block, records => shared.encoder.commit(records, encoded, weights));
+        for (shared, own) in self.encoders.iter_mut().zip(&mut *by_encoder) {
+            match setup.options.fixed {
+                true => shared.encoder.fill(&mut own.encoded),
+                false => shared.commit(counts.rows, block, labels, own),
+            }
         }
         for refusal in by_encoder.iter().flat_map(|own| own.encoded.refused()) {
             labels.reject(refusal.record, refusal.cause.clone());
@@ -119,12 +183,12 @@ impl OrderedStage {
         counts.add_bad_rows(block, &mut labels.bad, skip_bad_rows)?;
 
         rows.clear();
-        rows.extend((0..block.len() as u32).filter(|&record| !labels.is_bad(record as usize)));
+        rows.extend(0..block.len() as u32);
+        drop_bad(rows, &labels.bad);
         spans.clear();
-        let rows_before = |record: usize| rows.partition_point(|&row| (row as usize) < record);
         let ends = changes.iter().skip(1).map(|change| change.0).chain([block.len()]);
         for ((start, classes), end) in changes.iter().cloned().zip(ends) {
-            let rows = rows_before(start)..rows_before(end);
+            let rows = positions(rows, &(start..end));
             spans.push(ClassSpan { classes, records: start..end, rows });
         }
 
@@ -132,15 +196,18 @@ impl OrderedStage {
         if let Some(first) = first.and_then(|&record| labels.times.get(record as usize)) {
             self.start_clocks(first.now);
         }
+        let good = BlockRows { first: counts.rows, records: rows, times: &labels.times };
+        let warming = self.warmup.advance(good);
+        for (shared, own) in self.encoders.iter_mut().zip(&mut *by_encoder) {
+            shared.plan(setup, block, labels, good, own)?;
+        }
+
+        // From here on, the weights are those of the metrics.
+        setup.options.log.negative_rate.into_iter().for_each(|rate| labels.restore_negatives(rate));
         for (shared, own) in self.encoders.iter_mut().zip(by_encoder) {
-            own.steps.clear();
-            if setup.has_late_labels() {
-                shared.add_late_steps(setup, block, labels, &mut own.steps)?;
-                let late_rows = own.late_rows.get_or_insert_default();
-                let blank = shared.encoder.layout().blank();
-                shared.pending.gather(Some(own.encoded.rows()), &own.steps, blank, late_rows)?;
-            } else {
-                own.steps.extend(&labels.targets, &labels.weights);
+            own.uncounted = own.uncounted.max(warming);
+            if let Some(snapshots) = &mut shared.snapshots {
+                snapshots.cover(setup, block, labels, rows, &mut own.uncounted, &mut own.frozen);
             }
         }
         labels.drop_bad_records();

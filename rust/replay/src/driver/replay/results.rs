@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use onepass_core::base::store::Stored;
 use onepass_core::data::label::Label;
 use onepass_core::data::positive;
-use onepass_core::eval::{Evaluation, Evaluator, Jackknife, LabelOrder, PredictionKind};
+use onepass_core::eval::{
+    Evaluation, Evaluator, Jackknife, LabelOrder, Metrics, OperatingPoint, PredictionKind,
+};
 use onepass_core::learn::learner::Output;
 use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
@@ -16,6 +18,7 @@ use super::timeline::Timeline;
 use crate::driver::counts::{Counts, extend_distinct};
 use crate::driver::labels::Setup;
 use crate::driver::labels::classes::ClassList;
+use crate::driver::options::Options;
 
 /// The note of a run whose classes include a placeholder.
 const FEW_CLASSES: &str = "the labels show fewer than two classes";
@@ -28,6 +31,8 @@ pub(super) struct ModelResults {
     pub name: String,
     /// Absent without labels.
     pub evaluator: Option<Evaluator>,
+    /// That of its frozen copies, on a sample of the rows.
+    pub frozen: Option<Evaluator>,
     /// Without labels, the rows of each cluster, or of inliers (1) and outliers (-1).
     pub assignments: BTreeMap<i64, u64>,
     /// Spent in the model, without reading and encoding.
@@ -37,6 +42,7 @@ pub(super) struct ModelResults {
 stored_as!(ModelResults {
     "name" => name,
     "evaluator" => evaluator,
+    #[serde(default)] "frozen" => frozen,
     "verdicts" => assignments,
     "seconds" => seconds,
 });
@@ -45,7 +51,11 @@ stored_as!(ModelResults {
 #[derive(Clone, Default)]
 pub struct Results {
     pub(super) counts: Counts,
+    /// Format 1 lacks them.
+    options: Option<Options>,
     pub(super) baseline: Option<Evaluator>,
+    /// In regression, the baseline that repeats the last label.
+    pub(super) last_label: Option<Evaluator>,
     pub(super) models: Vec<ModelResults>,
     label: Option<String>,
     /// In the order of the evaluators' columns.
@@ -59,7 +69,9 @@ pub struct Results {
 
 stored_as!(Results {
     "counts" => counts,
+    #[serde(default)] "options" => options,
     "baseline" => baseline,
+    #[serde(default)] "last_label" => last_label,
     "scores" => models,
     "label" => label,
     "classes" => classes,
@@ -96,8 +108,12 @@ struct Summary<'a> {
 impl Results {
     pub(super) fn new(setup: &Setup) -> Self {
         let kind = prediction_kind(setup.task(), true);
+        let baseline = kind.map(|kind| Evaluator::plain(kind, setup.options.window));
+        let has_last_label = setup.task() == Task::Regression && !setup.options.fixed;
         Self {
-            baseline: kind.map(|kind| Evaluator::plain(kind, setup.options.window)),
+            options: Some(setup.given_options()),
+            last_label: baseline.clone().filter(|_| has_last_label),
+            baseline,
             label: setup.label().cloned(),
             notes: setup.notes.clone(),
             ..Self::default()
@@ -108,8 +124,10 @@ impl Results {
         let kind = prediction_kind(setup.task(), model.settings().offers(Output::Probability));
         let mut evaluator = kind.map(|kind| Evaluator::new(kind, setup.options.window));
         evaluator.iter_mut().filter(|_| setup.options.compared).for_each(Evaluator::keep_batches);
+        let sampled = kind.filter(|_| setup.samples_frozen());
+        let frozen = sampled.map(|kind| Evaluator::without_drift(kind, 1));
         let assignments = BTreeMap::new();
-        self.models.push(ModelResults { name, evaluator, assignments, seconds: 0.0 });
+        self.models.push(ModelResults { name, evaluator, frozen, assignments, seconds: 0.0 });
     }
 
     /// Takes the classes as they are at the end of the run.
@@ -146,12 +164,24 @@ impl Results {
         if self.models.len() != other.models.len() {
             return Err(Error::Unsupported("results of different models cannot be merged".into()));
         }
+        if self.has_placeholder() {
+            self.classes.clone_from(&other.classes);
+        } else if !other.has_placeholder() {
+            extend_distinct(&mut self.classes, &other.classes);
+        }
+        let column = |class: usize| {
+            let label = other.classes.get(class);
+            self.classes.iter().position(|own| Some(own) == label).unwrap_or(class)
+        };
         let merge = |mine: &mut Option<Evaluator>, theirs: &Option<Evaluator>| {
-            mine.as_mut().zip(theirs.as_ref()).map_or(Ok(()), |(mine, theirs)| mine.merge(theirs))
+            let both = mine.as_mut().zip(theirs.as_ref());
+            both.map_or(Ok(()), |(mine, theirs)| mine.merge(theirs, column))
         };
         merge(&mut self.baseline, &other.baseline)?;
+        merge(&mut self.last_label, &other.last_label)?;
         for (mine, theirs) in self.models.iter_mut().zip(&other.models) {
             merge(&mut mine.evaluator, &theirs.evaluator)?;
+            merge(&mut mine.frozen, &theirs.frozen)?;
             mine.seconds += theirs.seconds;
             for (assignment, rows) in &theirs.assignments {
                 *mine.assignments.entry(*assignment).or_default() += rows;
@@ -163,11 +193,6 @@ impl Results {
         self.timeline = Timeline::default();
         let both = self.class_rows.zip(other.class_rows);
         self.class_rows = both.map(|(mine, theirs)| [mine[0] + theirs[0], mine[1] + theirs[1]]);
-        if self.has_placeholder() {
-            self.classes.clone_from(&other.classes);
-        } else if !other.has_placeholder() {
-            extend_distinct(&mut self.classes, &other.classes);
-        }
         let still_few = self.has_placeholder() && other.has_placeholder();
         extend_distinct(&mut self.notes, &other.notes);
         self.notes.retain(|note| note != FEW_CLASSES || still_few);
@@ -179,15 +204,48 @@ impl Results {
         self.counts.rows
     }
 
+    /// The options of the run.
+    pub fn options(&self) -> Option<&Options> {
+        self.options.as_ref()
+    }
+
+    /// Whether repeating the last target has done better than the mean.
+    pub fn last_label_is_stronger(&self) -> bool {
+        let error = |evaluator: &Option<Evaluator>| evaluator.as_ref()?.metrics(false).rmse;
+        error(&self.last_label).zip(error(&self.baseline)).is_some_and(|(last, mean)| last < mean)
+    }
+
+    fn stronger_baseline(&self) -> &Option<Evaluator> {
+        if self.last_label_is_stronger() { &self.last_label } else { &self.baseline }
+    }
+
+    fn evaluator(&self, index: usize) -> Option<&Evaluator> {
+        self.models.get(index)?.evaluator.as_ref()
+    }
+
+    /// How the model at `index` did on rows after it had stopped learning.
+    pub fn frozen(&self, index: usize) -> Metrics {
+        let evaluator = match self.options().is_some_and(Options::serves_frozen) {
+            true => self.evaluator(index),
+            false => self.models.get(index).and_then(|model| model.frozen.as_ref()),
+        };
+        evaluator.map(|own| own.metrics(self.is_reversed())).unwrap_or_default()
+    }
+
+    /// The thresholds on the predictions of the model at `index`, from the highest down.
+    pub fn operating_points(&self, index: usize) -> Vec<OperatingPoint> {
+        self.evaluator(index).map_or(Vec::new(), |own| own.operating_points(self.is_reversed()))
+    }
+
     /// The learning curves of the model at `index` and of the baseline.
     pub fn curves(&self, index: usize) -> impl Serialize {
-        let own = self.models.get(index).and_then(|model| model.evaluator.as_ref());
-        [own, self.baseline.as_ref()].map(|own| own.map(Evaluator::curve).unwrap_or_default())
+        let both = [self.evaluator(index), self.stronger_baseline().as_ref()];
+        both.map(|own| own.map(Evaluator::curve).unwrap_or_default())
     }
 
     /// The metrics of the model at `index` without each batch of the log, if it was compared.
     pub fn jackknife(&self, index: usize) -> Option<Jackknife> {
-        self.models.get(index)?.evaluator.as_ref()?.jackknife()
+        self.evaluator(index)?.jackknife(self.is_reversed())
     }
 
     /// For each column of times, counts of rows with the time of the last of them.
@@ -198,10 +256,8 @@ impl Results {
     /// Everything else that a report shows.
     pub fn summary(&self) -> impl Serialize {
         let is_reversed = self.is_reversed();
-        let evaluation = |evaluator: &Option<Evaluator>| {
-            let evaluation = evaluator.as_ref()?.evaluation();
-            Some(if is_reversed { evaluation.reversed() } else { evaluation })
-        };
+        let evaluation =
+            |evaluator: &Option<Evaluator>| Some(evaluator.as_ref()?.evaluation(is_reversed));
         let models = self.models.iter().map(|model| ModelSummary {
             name: &model.name,
             evaluation: evaluation(&model.evaluator),
@@ -218,7 +274,7 @@ impl Results {
             label: &self.label,
             classes,
             notes: sorted.into_iter().chain(self.notes.iter().map(String::as_str)).collect(),
-            baseline: evaluation(&self.baseline),
+            baseline: evaluation(self.stronger_baseline()),
             models: models.collect(),
         }
     }

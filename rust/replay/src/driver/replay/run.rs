@@ -15,6 +15,7 @@ use super::results::Results;
 use super::stages::{self, BlockBuffers, RunContext};
 use super::state::{Checkpoint, RunningModel};
 use crate::driver::counts::extend_distinct;
+use crate::driver::coverage::Coverage;
 use crate::driver::labels::classes::list;
 use crate::driver::monitor::{Monitor, Progress};
 use crate::driver::options::Controls;
@@ -83,13 +84,15 @@ impl<'a> Run<'a> {
 
         let Checkpoint { setup, ordered, models, mut results, finished, .. } = self.state;
         let classes = ordered.classes.labels();
-        let unshared = |SharedEncoder { encoder, queue, pending }| {
+        let unshared = |SharedEncoder { encoder, queue, pending, .. }| {
             (encoder, Waiting::new(queue, pending, classes))
         };
         let encoders: Vec<_> = ordered.encoders.into_iter().map(unshared).collect();
-        let pipeline = |RunningModel { mut model, encoder, notes, mut files }| {
+        let pipeline = |RunningModel { mut model, encoder, notes, mut files, .. }| {
             results.name_positive(&mut model);
-            model.log_options = setup.log_options();
+            if !model.is_frozen() {
+                model.log_options = setup.log_options();
+            }
             files.extend(self.source.marks());
             let (encoder, waiting) = &encoders[encoder];
             let waiting = waiting.with_notes(notes);
@@ -105,7 +108,9 @@ impl<'a> Run<'a> {
         let controls = self.controls;
         // With a checkpoint to save, an interrupt waits for the blocks that are under way.
         let saves = controls.checkpoint.is_some();
+        let fixed = self.state.ordered.encoders.first().filter(|_| self.state.setup.options.fixed);
         let context = RunContext {
+            coverage: fixed.map(|shared| Coverage::new(&shared.encoder)),
             controls,
             threads: scheduler::threads(controls.threads),
             progress: Progress::new(self.source.total()),
@@ -140,6 +145,7 @@ impl<'a> Run<'a> {
                 return Err(Error::Interrupted);
             }
         }
+        self.state.results.notes.extend(context.coverage.and_then(Coverage::into_note));
         Ok(())
     }
 

@@ -4,38 +4,26 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
 
 use onepass_core::base::parallel;
 use onepass_core::data::dataset::Interrupt;
 use onepass_core::encode::Schema;
-use onepass_core::eval::{Baseline, Evaluator};
-use onepass_core::learn::learner::Output;
 use onepass_core::{Error, Result};
 use parking_lot::{Mutex, RwLock};
 
 use super::block::PreparedBlock;
+use super::learning::Predictions;
 use super::ordered::OrderedStage;
-use super::results::ModelResults;
-use super::state::{Checkpoint, RunningModel};
+use super::scoring::BaselineStage;
+use super::state::Checkpoint;
 use crate::driver::columns::require_columns;
+use crate::driver::coverage::Coverage;
 use crate::driver::labels::Setup;
 use crate::driver::monitor::Progress;
 use crate::driver::options::Controls;
 use crate::driver::scheduler::StageGraph;
-use crate::output::{Listing, OutputSchema, RowBuffer, Style, Writer, prediction_columns};
+use crate::output::{Listing, OutputSchema, RowBuffer, Style, Writer};
 use crate::with_records;
-
-/// A slow learner is asked to stop after at most this many rows.
-const ROWS_PER_CHECK: usize = 1024;
-
-/// One model's predictions for the good rows of a block.
-#[derive(Default)]
-struct Predictions {
-    /// By span: the predictions, and their number per row.
-    spans: Vec<(Vec<f64>, usize)>,
-    seconds: f64,
-}
 
 /// The reused buffers of one block. The stages order all access, so no lock is ever waited for.
 pub struct BlockBuffers {
@@ -57,6 +45,8 @@ impl BlockBuffers {
 /// What the stages share besides the state.
 pub struct RunContext<'a> {
     pub controls: &'a Controls,
+    /// The columns that a fixed model needs.
+    pub coverage: Option<Coverage>,
     pub threads: usize,
     pub progress: Progress,
     pub interrupt: Interrupt<'a>,
@@ -78,7 +68,9 @@ pub fn graph<'a>(
     let latest = published.clone();
     let parsed = graph.parallel(&[], move |buffers| {
         let schemas = latest.lock().clone();
-        parse(setup, &schemas, &mut buffers.prepared.write())
+        let prepared = &mut buffers.prepared.write();
+        parse(setup, &schemas, prepared)?;
+        context.coverage.iter().try_for_each(|coverage| coverage.add(&prepared.block))
     });
     let counts = &mut results.counts;
     let admitted = graph.ordered(&[parsed], move |buffers| {
@@ -97,21 +89,25 @@ pub fn graph<'a>(
     let mut learned = Vec::new();
     for (index, (model, results)) in models.iter_mut().zip(&mut results.models).enumerate() {
         let output = model.output();
+        let encoder = model.encoder;
         learned.push(graph.ordered(&[admitted], move |buffers| {
             let out = &mut buffers.predictions[index].write();
             parallel::at_most(context.threads, || {
-                learn(model, &buffers.prepared.read(), out, context.interrupt)
+                model.take_block(setup, &buffers.prepared.read(), out, context.interrupt)
             })
         }));
         graph.ordered(&[learned[index]], move |buffers| {
-            evaluate(results, output, &buffers.prepared.read(), &buffers.predictions[index].read());
+            let prepared = buffers.prepared.read();
+            let predictions = buffers.predictions[index].read();
+            results.add(output, &prepared, &prepared.by_encoder[encoder], &predictions);
             Ok(())
         });
     }
-    if let Some(evaluator) = &mut results.baseline {
-        let mut scratch = Vec::new();
+    if let Some(usual) = &mut results.baseline {
+        let last_label = &mut results.last_label;
+        let mut stage = BaselineStage { baseline, usual, last_label, predictions: <_>::default() };
         graph.ordered(&[admitted], move |buffers| {
-            evaluate_baseline(baseline, evaluator, &buffers.prepared.read(), &mut scratch);
+            stage.add(setup, &buffers.prepared.read());
             Ok(())
         });
     }
@@ -153,79 +149,6 @@ fn parse(setup: &Setup, schemas: &[Arc<Schema>], prepared: &mut PreparedBlock) -
     Ok(())
 }
 
-fn learn(
-    RunningModel { model, encoder, notes, .. }: &mut RunningModel,
-    prepared: &PreparedBlock,
-    out: &mut Predictions,
-    interrupt: Interrupt,
-) -> Result<()> {
-    let start = Instant::now();
-    let own = &prepared.by_encoder[*encoder];
-    let batch = own.batch(model.target_len());
-    out.spans.resize_with(prepared.spans.len(), Default::default);
-    for (span, (values, columns)) in prepared.spans.iter().zip(&mut out.spans) {
-        *columns = prediction_columns(model, span.classes.len())?;
-        values.resize(span.records.len() * *columns, 0.0);
-        let mut unwritten = &mut values[..];
-        let all = own.steps.of_rows(span.records.clone());
-        for first in all.clone().step_by(ROWS_PER_CHECK) {
-            interrupt()?;
-            let steps = first..all.end.min(first + ROWS_PER_CHECK);
-            let actions = &own.steps.actions[steps.clone()];
-            let scored = actions.iter().filter(|action| action.scores()).count();
-            let out = unwritten.split_off_mut(..scored * *columns).unwrap_or_default();
-            match own.late_rows {
-                None => model.learn_block(batch.slice(steps), &span.classes, out)?,
-                Some(_) => {
-                    model.learn_late(batch.slice(steps), actions, notes, &span.classes, out)?
-                }
-            }
-        }
-        prepared.keep_good_rows(span, *columns, values);
-    }
-    out.seconds = start.elapsed().as_secs_f64();
-    Ok(())
-}
-
-fn evaluate(
-    results: &mut ModelResults,
-    output: Output,
-    prepared: &PreparedBlock,
-    predictions: &Predictions,
-) {
-    results.seconds += predictions.seconds;
-    for (span, (values, _)) in prepared.spans.iter().zip(&predictions.spans) {
-        match &mut results.evaluator {
-            Some(evaluator) => evaluator.add(prepared.scored(span, values)),
-            None if output == Output::Transform => {}
-            None => values.iter().for_each(|&value| {
-                let assignment = match output {
-                    Output::Score if value < 0.0 => -1,
-                    Output::Score => 1,
-                    _ => value as i64,
-                };
-                *results.assignments.entry(assignment).or_default() += 1;
-            }),
-        }
-    }
-}
-
-fn evaluate_baseline(
-    baseline: &mut Baseline,
-    evaluator: &mut Evaluator,
-    prepared: &PreparedBlock,
-    predictions: &mut Vec<f64>,
-) {
-    for span in &prepared.spans {
-        let columns = span.classes.len().max(1);
-        predictions.resize(span.records.len() * columns, 0.0);
-        let steps = &prepared.by_encoder[0].steps;
-        baseline.learn(steps, steps.of_rows(span.records.clone()), span.classes.len(), predictions);
-        prepared.keep_good_rows(span, columns, predictions);
-        evaluator.add(prepared.scored(span, predictions));
-    }
-}
-
 fn format(output: &OutputSchema, style: Style, widens: bool, buffers: &BlockBuffers) {
     let prepared = buffers.prepared.read();
     let predictions: Vec<_> = buffers.predictions.iter().map(RwLock::read).collect();
@@ -238,7 +161,7 @@ fn format(output: &OutputSchema, style: Style, widens: bool, buffers: &BlockBuff
             offsets: prepared.labels.offsets.get(span.rows.clone()).unwrap_or_default(),
             labels: &span.classes,
             widens,
-            models: &Vec::from_iter(models.map(|(values, columns)| (&values[..], *columns))),
+            models: &Vec::from_iter(models.map(|own| (&own.values[..], own.columns))),
         };
         output.write(&prepared.block, rows, style, &mut text);
     }

@@ -13,6 +13,8 @@ use onepass_core::{Result, stored_as};
 
 use super::ordered::{OrderedStage, SharedEncoder};
 use super::results::Results;
+use super::schedule::Warmup;
+use super::snapshots::Snapshots;
 use super::timeline::Timeline;
 use crate::driver::labels::Setup;
 use crate::output::{Mark, OutputSchema, prediction_columns};
@@ -33,6 +35,8 @@ pub(super) struct RunningModel {
     pub notes: PendingNotes,
     /// Those that it had learned before this run.
     pub files: LearnedFiles,
+    /// Its frozen copy from the last refresh.
+    pub snapshot: Option<Model>,
 }
 
 stored_as!(RunningModel {
@@ -40,6 +44,7 @@ stored_as!(RunningModel {
     "group" => encoder,
     #[serde(default)] "notes" => notes,
     #[serde(default)] "files" => files,
+    #[serde(default)] "snapshot" => snapshot,
 });
 
 impl RunningModel {
@@ -88,9 +93,13 @@ impl Checkpoint {
         let mut state = Self {
             request,
             finished: false,
-            ordered: OrderedStage { classes: setup.classes.clone(), ..OrderedStage::default() },
+            ordered: OrderedStage {
+                classes: setup.classes.clone(),
+                warmup: Warmup::new(&setup),
+                ..OrderedStage::default()
+            },
             models: Vec::new(),
-            baseline: Baseline::default(),
+            baseline: Baseline::new(setup.options.log.negative_rate, setup.options.fixed),
             results: Results::new(&setup),
             output: OutputSchema::new(&[]),
             spooled: None,
@@ -108,12 +117,17 @@ impl Checkpoint {
             };
             let encoder = shareable.iter().copied().find(is_equal).unwrap_or_else(|| {
                 shareable.extend(is_new.then_some(encoders.len()));
-                let pending = Arc::unwrap_or_clone(rows);
-                encoders.push(SharedEncoder { encoder: own, queue, pending });
+                encoders.push(SharedEncoder {
+                    encoder: own,
+                    queue,
+                    pending: Arc::unwrap_or_clone(rows),
+                    lacks_labels: model.rows_learned() == 0,
+                    snapshots: Snapshots::new(&state.setup, model.rows_learned()),
+                });
                 encoders.len() - 1
             });
             state.results.add_model(name, &model, &state.setup);
-            state.models.push(RunningModel { model, encoder, notes, files });
+            state.models.push(RunningModel { model, encoder, notes, files, snapshot: None });
         }
         let first = encoders.first().map(|shared| &shared.encoder);
         state.results.timeline = Timeline::new(&state.setup, first);

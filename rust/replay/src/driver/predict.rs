@@ -1,14 +1,12 @@
 //! Scoring a log with a model that learns nothing. Only reading and writing are sequential.
 
-mod coverage;
-
 use std::collections::BTreeMap;
 
 use onepass_core::base::store::AtomicFile;
 use onepass_core::data::label::Label;
 use onepass_core::data::record_list::RecordList;
 use onepass_core::data::records::Records;
-use onepass_core::encode::{Encoded, Encoder, Kind, SAMPLE_ROWS};
+use onepass_core::encode::{Encoded, Encoder, SAMPLE_ROWS};
 use onepass_core::learn::learner::Output;
 use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
@@ -19,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::{id_columns, require_columns};
 use super::counts::{Counts, extend_distinct};
+use super::coverage::{Coverage, Held};
 use super::labels::LabelColumns;
 use super::labels::classes::ClassList;
 use super::monitor::{Monitor, Progress};
@@ -27,7 +26,6 @@ use super::scheduler::{self, BlockReader, StageGraph};
 use crate::output::{Listing, OutputSchema, Part, RowBuffer, Style, Writer, prediction_columns};
 use crate::source::{Block, Source};
 use crate::with_records;
-use coverage::{Coverage, Held};
 
 /// What there is to say about a scored log. Those of shards can be merged.
 #[derive(Serialize, Deserialize)]
@@ -67,8 +65,7 @@ struct Scorer<'a> {
     /// In the order of the prediction columns.
     classes: Vec<Label>,
     columns: usize,
-    /// The columns that a table must have.
-    needed: Vec<String>,
+    ids: Vec<String>,
     offset: Option<String>,
     output: OutputSchema,
     coverage: Coverage,
@@ -87,16 +84,13 @@ impl<'a> Scorer<'a> {
         if !pipeline.is_started() {
             return Err(Error::Unsupported("the model has not seen any rows yet".into()));
         }
-        let mut features = encoder.columns();
-        features.retain(|column| column.kind != Kind::Ignored);
-        let names: Vec<_> = features.iter().map(|column| column.name.clone()).collect();
-
+        let coverage = Coverage::new(encoder);
         let sample = take_sample(source, encoder, ids, monitor)?;
         let roles = source.roles()?;
         let mut ids = ids.to_vec();
         if !sample.is_empty() {
             ids = id_columns(&ids, roles, &sample)?;
-            require_some_feature(&names, sample.fields())?;
+            coverage.require_some(sample.fields())?;
         }
 
         let classes = ClassList::of_model(model)?.labels().to_vec();
@@ -108,18 +102,18 @@ impl<'a> Scorer<'a> {
             encoder,
             classes,
             columns,
-            needed: [names, ids].concat(),
+            ids,
             offset: roles.initial.filter(|_| model.task() == Task::Regression).map(str::to_owned),
             output,
-            coverage: Coverage::new(features.into_iter().map(|column| (column.name, column.kind))),
+            coverage,
         })
     }
 
     fn score(&self, buffers: &mut BlockBuffers, style: Style) -> Result<()> {
         let BlockBuffers { block, encoded, labels, predictions, text } = buffers;
         block.parse()?;
-        require_columns(block, self.needed.iter())?;
-        self.coverage.add(block);
+        self.coverage.add(block)?;
+        require_columns(block, self.ids.iter())?;
         with_records!(block, records => self.encoder.transform(records, encoded));
         labels.bad.clear();
         labels.read_offsets(&self.offset, block);
@@ -185,18 +179,6 @@ fn require_label_place(gap: Option<(usize, usize)>, fields: &[String]) -> Result
         ))),
         _ => Ok(()),
     }
-}
-
-/// Refuses `fields` that include none of a model's `features`, which are sorted.
-fn require_some_feature(features: &[String], fields: &[String]) -> Result<()> {
-    if features.is_empty() || fields.iter().any(|field| features.binary_search(field).is_ok()) {
-        return Ok(());
-    }
-    Err(Error::Input(format!(
-        "the log has none of the model's columns, such as {:?}; its first is {:?}",
-        features[0],
-        fields.first().map_or("", String::as_str)
-    )))
 }
 
 /// Writes a prediction for each row of `source`, beside its `ids`, to [`Controls::predictions`].
