@@ -72,6 +72,7 @@ def test_the_command_and_workers_give_the_same_report(tmp_path):
         rows.iloc[-5:, -1] = extra if part else "low"
         rows.to_csv(folder / f"{part}.csv", index=False)
     report = op.evaluate(saved, folder, segment="site")
+    assert "the model has never learned these classes: odd, strange" in report.notes
     done = logs.onepass("evaluate", saved, folder, "--json", "--report", tmp_path / "r.html")
     assert json.loads(done.stdout)["metrics"] == report.metrics
     assert "by a fixed model" in (tmp_path / "r.html").read_text()

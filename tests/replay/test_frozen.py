@@ -124,6 +124,12 @@ def test_the_frozen_row_of_a_short_log_is_its_second_half_held_out():
     assert report.to_dict()["frozen"] == report.frozen
 
 
+def test_the_frozen_row_of_a_resumed_model_is_that_model_as_it_came():
+    yesterday = op.replay(CLICKS[:2500], label="click").model
+    today = op.replay(CLICKS[2500:3400], yesterday)
+    assert today.frozen == pytest.approx(op.evaluate(yesterday, CLICKS[2500:3400]).metrics)
+
+
 def test_the_frozen_row_shows_a_model_that_lives_on_its_last_labels():
     report = op.replay(
         wandering(30_000), op.SGDRegressor(learning_rate="constant", eta0=0.1), label="y"

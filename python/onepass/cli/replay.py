@@ -35,12 +35,6 @@ from .shared import STANDARD_OUTPUT, columns, judging, reading
     help="A parameter of the learner. Values A,B,C are compared.",
 )
 @click.option("--rank-by", metavar="METRIC", help="Ranks several; log_loss or rmse by default.")
-@click.option(
-    "--task",
-    type=click.Choice(["binary", "multiclass", "classification", "regression"]),
-    metavar="TASK",
-    help="binary, multiclass, classification or regression; inferred by default.",
-)
 @columns("--ignore", help="Columns to leave out.")
 @columns("--categorical", help="Columns to read as categories.")
 @columns("--numbers", help="Columns to read as numbers.")

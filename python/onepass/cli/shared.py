@@ -39,6 +39,12 @@ def judging(command: Command) -> Command:
     """Add the options that say how predictions are judged, and where the results go."""
     options = [
         click.option(
+            "--task",
+            type=click.Choice(["binary", "multiclass", "classification", "regression"]),
+            metavar="TASK",
+            help="binary, multiclass, classification or regression; inferred by default.",
+        ),
+        click.option(
             "--positive", metavar="LABEL", help="The positive class; by default the event."
         ),
         click.option("--weight", metavar="COLUMN", help="Each row's weight."),

@@ -234,6 +234,13 @@ def _curve(own: Sequence[Any], trivial: Sequence[Any]) -> list[dict[str, float]]
     return points
 
 
+def _unlearned(core: Core, classes: Sequence[Any]) -> list[str]:
+    """A note on the classes that a fixed model cannot predict."""
+    unknown = set(classes).difference(core.classes) if core.frozen else set()
+    note = f"the model has never learned these classes: {summary.listed(sorted(unknown))}"
+    return [note] if unknown else []
+
+
 def of_run(
     core: Core, run: Mapping[str, Any], results: Results, place: int, seconds: float
 ) -> Report:
@@ -272,7 +279,7 @@ def of_run(
         },
         assignments={int(key): rows for key, rows in score["assignments"].items()},
         columns=json.loads(core.encoder_columns),
-        notes=list(run["notes"]),
+        notes=run["notes"] + _unlearned(core, classes),
         _core=core,
         _scored=(results, place),
     )

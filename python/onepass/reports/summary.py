@@ -174,8 +174,8 @@ def _baseline_name(report: Report) -> str:
 
 
 def _has_frozen_row(report: Report) -> bool:
-    """Not if every prediction was a frozen model's."""
-    return bool(report.frozen) and not (report._core.frozen or "update_every" in report.options)
+    """Not for a fixed model, which has no other."""
+    return bool(report.frozen) and not report._core.frozen
 
 
 def leaderboard_rows(ranked: Sequence[Report]) -> list[list[object]]:

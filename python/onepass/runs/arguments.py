@@ -41,6 +41,7 @@ class EvaluationOptions(ReadingOptions, total=False):
     """The keywords of `evaluate`."""
 
     label: str | int | None
+    task: Literal["binary", "multiclass", "classification", "regression"] | None
     positive: object
     weight: str | int | None
     negative_rate: float | None
@@ -53,7 +54,6 @@ class EvaluationOptions(ReadingOptions, total=False):
 class Options(EvaluationOptions, total=False):
     """The keywords of `replay` and `compare`. They mirror the command's options."""
 
-    task: Literal["binary", "multiclass", "classification", "regression"] | None
     rank_by: str | None
     delay: float | str | timedelta | None
     time: str | int | None
