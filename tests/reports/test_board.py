@@ -112,3 +112,24 @@ def test_the_command_ranks_and_says_when_the_leaders_are_tied(tmp_path):
     assert "by AUC, but tied with ftrl bits=19" in onepass(*words, cwd=tmp_path).stdout
     found = json.loads(onepass(*words, "--json", cwd=tmp_path).stdout)
     assert (found["ranked_by"], found["tied"]) == ("auc", ["ftrl bits=19"])
+
+
+def test_the_frozen_metrics_can_rank():
+    """A fast learner follows a wandering rate while it is live, and is left behind once frozen."""
+    rng = np.random.default_rng(0)
+    level = lfilter([0.2], [1, -0.995], rng.normal(size=60_000))
+    log = pd.DataFrame({"x": 1, "y": level + rng.logistic(size=len(level)) > 0})
+    rates = {"fast": 0.05, "slow": 1e-4}
+    models = {
+        name: op.SGDClassifier(loss="log_loss", learning_rate="constant", eta0=rate)
+        for name, rate in rates.items()
+    }
+    assert op.compare(log, models, label="y").best.name == "fast"
+    board = op.compare(log, models, label="y", rank_by="frozen_log_loss")
+    assert "slow, by frozen log loss" in repr(board)
+    gap = board.difference("fast", "slow")
+    assert gap.low < gap.mean == board["fast"].frozen["log_loss"] - board["slow"].frozen["log_loss"]
+    assert board.to_frame().frozen_log_loss["slow"] == board.best.frozen["log_loss"]
+    for metric in ("pr_auc", "macro_f1", "kappa", "frozen_auc"):
+        low, high = board.difference("fast", "slow", metric)[1:]
+        assert -1 < low < high < 1

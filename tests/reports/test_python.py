@@ -28,7 +28,7 @@ def test_frames_hold_the_reports_figures(board):
     assert best.to_frame("segments").rows.to_dict() == LOG.site.value_counts().to_dict()
     curve = board.to_frame("curve").loc["ftrl"]
     assert list(curve.time) == list(LOG["at"][curve.rows - 1])
-    with pytest.raises(ValueError, match="no part 'curves'; choose from metrics, curve"):
+    with pytest.raises(ValueError, match=r"no part 'curves'; choose from metrics, .*curve"):
         best.to_frame("curves")
 
 

@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 from .._core import Core
+from ..reports import summary
+from ..reports.board import Leaderboard
 from ..runs import replaying, resuming
 from ..runs.candidates import DEFAULT_MODEL, Candidate, model_names, sweep
 from ..runs.progress import command_bar
@@ -93,11 +95,24 @@ def run_and_show(
     as_json: bool,
 ) -> None:
     """Run the models over the logs, and print their report."""
+    options = dict(options)
+    importance = options.pop("importance")
     piped = options["predictions"] in STANDARD_OUTPUT
     with command_bar(piped) as progress:
         board = replaying.run(list(logs), candidates, {**options, "progress": progress})
-    shown = board if len(board) > 1 else board.best
-    click.echo(json.dumps(shown.to_dict()) if as_json else repr(shown), err=piped)
+    click.echo(_as_json(board, importance) if as_json else _as_text(board, importance), err=piped)
+
+
+def _as_json(board: Leaderboard, importance: bool) -> str:
+    found = (board if len(board) > 1 else board.best).to_dict()
+    if importance:
+        found |= {key: getattr(board.best, key) for key in ("importance", "strongest_values")}
+    return json.dumps(found)
+
+
+def _as_text(board: Leaderboard, importance: bool) -> str:
+    text = summary.of_leaderboard(board) if len(board) > 1 else summary.of_report(board.best)
+    return text + (summary.of_importance(board.best) if importance else "")
 
 
 def _default_model(resume: str | None) -> str:

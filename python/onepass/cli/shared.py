@@ -70,6 +70,7 @@ def judging(command: Command) -> Command:
         ),
         columns("--id", help="Columns to copy beside the predictions."),
         click.option("--report", metavar="FILE.html", help="Write a page with charts."),
+        click.option("--importance", is_flag=True, help="Also print the columns that matter."),
         click.option("--json", "as_json", is_flag=True, help="Print the report as JSON."),
     ]
     return _with(command, options)

@@ -10,6 +10,7 @@ from .._core import Core, Results
 from . import frames, ranking, summary
 from .ranking import Difference
 from .report import Report, as_html, of_run
+from .summary import FROZEN
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +21,8 @@ class Leaderboard(Mapping[str, Report]):
     """The reports of several models on one log, by name and best first.
 
     They are ranked by the metric `rank_by`: by default log loss or RMSE, and AUC or accuracy only
-    if no model gives probabilities. Models that lack the metric come last.
+    if no model gives probabilities. ``"frozen_log_loss"`` and the like rank by `Report.frozen`.
+    Models that lack the metric come last.
 
     Attributes
     ----------
@@ -60,17 +62,19 @@ class Leaderboard(Mapping[str, Report]):
             if metric not in self[name].scores:
                 has = ", ".join(self[name].scores) or "none"
                 raise ValueError(f"{name!r} has no {metric}; the metrics that it has are {has}")
-            jackknives.append(self[name]._jackknife)
+            jackknives.append(self[name]._jackknives[metric.startswith(FROZEN)])
         if not all(jackknives):
             raise ValueError("only models that were compared in one run have a difference")
         mean = self[first].scores[metric] - self[second].scores[metric]
-        margin = ranking.margin(jackknives[0], jackknives[1], metric)
+        margin = ranking.margin(jackknives[0], jackknives[1], metric.removeprefix(FROZEN))
         return Difference(mean, mean - margin, mean + margin)
 
     @property
     def gaps(self) -> dict[str, Difference]:
         """The `difference` of each other model that is ranked from the best."""
-        ranked = [name for name, r in self.items() if self.ranked_by in r.scores and r._jackknife]
+        ranked = [
+            name for name, r in self.items() if self.ranked_by in r.scores and r._jackknives[0]
+        ]
         return {name: self.difference(name, ranked[0]) for name in ranked[1:]}
 
     @property
@@ -110,7 +114,7 @@ class Leaderboard(Mapping[str, Report]):
         return len(self._reports)
 
     def __repr__(self) -> str:
-        return summary.of_leaderboard(self)
+        return summary.of_leaderboard(self) + summary.of_importance(self.best)
 
     def _repr_html_(self) -> str | None:
         return as_html(self)

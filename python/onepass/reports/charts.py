@@ -10,8 +10,7 @@ from functools import partial
 from statistics import median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .ranking import LOSSES
-from .summary import METRICS, largest_drifts, plain
+from .summary import METRICS, baseline_name, importance_measure, largest_drifts, plain
 
 try:
     from matplotlib import dates, rc_context, ticker
@@ -26,8 +25,9 @@ if TYPE_CHECKING:
     from .report import Report
 
 _MOST_LINES = 8
+_MOST_BARS = 12
 _RECENT_POINTS = 40
-_SIZE = (5.2, 3.5)
+_SIZE = (5.2, 3.7)
 _GUIDE: dict[str, Any] = {"color": "#8a8f98", "linestyle": "--", "linewidth": 1.1}
 # An axis whose ends differ by this factor is logarithmic.
 _WIDE_RANGE = 6
@@ -76,6 +76,8 @@ def figure(reports: Sequence[Report], ranked_by: str | None) -> Figure:
     from matplotlib import pyplot
 
     charts = list(of_run(reports, ranked_by))
+    if reports[0].importance:
+        charts.insert(0, Chart("Columns that matter", "", partial(_importance, reports[0])))
     if not charts:
         raise ValueError("there is nothing to plot, because no row had a label")
     columns = min(len(charts), 2)
@@ -102,7 +104,10 @@ def _short(name: str) -> str:
 def _legend(axes: Axes, names: Sequence[str]) -> None:
     """`names` label the first lines, and are never read as formulas."""
     # Set afterwards, because matplotlib 3.9 leaves out a label that starts with an underscore.
-    legend = axes.legend(axes.lines[: len(names)], ["-"] * len(names), fontsize=8)
+    columns = max(1, 80 // (max(map(len, names)) + 8))
+    below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2), "ncols": columns}
+    lines = axes.lines[: len(names)]
+    legend = axes.legend(lines, ["-"] * len(names), fontsize=8, frameon=False, **below)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, parse_math=False)
 
@@ -112,6 +117,13 @@ def _log_ticks(axis: Any, ratio: float, spell: Callable[[float], str]) -> None:
     axis.set_major_locator(ticker.LogLocator(subs=steps))
     axis.set_major_formatter(lambda value, _: spell(value))
     axis.set_minor_locator(ticker.NullLocator())
+
+
+def _importance(report: Report, axes: Axes) -> None:
+    leading = list(report.importance.items())[:_MOST_BARS][::-1]
+    axes.barh(range(len(leading)), [rise for _, rise in leading], height=0.6)
+    axes.set_yticks(range(len(leading)), [_short(name) for name, _ in leading], parse_math=False)
+    axes.set_xlabel(f"{importance_measure(report)} if shuffled")
 
 
 def _series(report: Report, key: str) -> tuple[list[float], list[float]]:
@@ -137,7 +149,7 @@ def _fit_values(axes: Axes, models: Sequence[list[float]], trivial: list[float])
     reach = max(max(anchors) - min(anchors), 0.05 * abs(median(anchors)))
     near = [min(anchors) - reach <= median(own) <= max(anchors) + reach for own in models]
     shown = anchors + [v for own, is_near in zip(models, near, strict=True) if is_near for v in own]
-    low = max(min(shown), min(anchors) - 2 * reach)
+    low = max(min(shown), min(anchors) - reach / 4)
     high = min(max(shown), max(anchors) + 2 * reach)
     if low > 0 and high > _WIDE_RANGE * low:
         axes.set(yscale="log", ylim=(low / 1.2, high * 1.2))
@@ -149,7 +161,8 @@ def _fit_values(axes: Axes, models: Sequence[list[float]], trivial: list[float])
 
 def _follows_trivial(report: Report, metric: str) -> bool:
     """Whether a loss mostly shows how many events there were, as it does with rare clicks."""
-    return metric in LOSSES and report.metrics[metric] > 0.8 * report.baseline.get(metric, math.inf)
+    is_close = report.metrics[metric] > 0.8 * report.baseline.get(metric, math.inf)
+    return metric in ("log_loss", "brier") and is_close
 
 
 def _curves(reports: Sequence[Report], metric: str, prefix: str, axes: Axes) -> None:
@@ -163,7 +176,7 @@ def _curves(reports: Sequence[Report], metric: str, prefix: str, axes: Axes) -> 
     if _follows_trivial(best, metric) and all(own == rows for own, _ in series) and all(trivial):
         series = [(rows, [v / t for v, t in zip(own, trivial, strict=True)]) for _, own in series]
         trivial = [1.0] * len(rows)
-        axes.set_ylabel(f"{METRICS[metric]} ÷ the trivial predictor's")
+        axes.set_ylabel(f"{METRICS[metric]} ÷ the {baseline_name(best)}'s")
     for rank, (own_rows, values) in enumerate(series):
         axes.plot(place(own_rows), values, linewidth=1.2 if rank else 1.8, zorder=3 - rank / 10)
     axes.plot(place(rows), trivial, **_GUIDE)
@@ -172,7 +185,7 @@ def _curves(reports: Sequence[Report], metric: str, prefix: str, axes: Axes) -> 
         _short(report.name) + ("" if is_shown else " (off the chart)")
         for report, is_shown in zip(reports, in_view, strict=True)
     ]
-    names.append("trivial predictor")
+    names.append(baseline_name(best))
     if prefix and best.drift:
         marks = place([point["row"] for point in largest_drifts(best.drift)])
         along_foot = axes.get_xaxis_transform()

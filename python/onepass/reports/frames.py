@@ -42,6 +42,10 @@ def _metrics(report: Report) -> DataFrame:
     return _indexed("predictor", {name: metrics for name, metrics in rows.items() if metrics})
 
 
+def _importance(report: Report) -> DataFrame:
+    return _indexed("column", {name: {"importance": v} for name, v in report.importance.items()})
+
+
 def _timed(report: Report, points: list[dict[str, float]], rows: str) -> DataFrame:
     frame = _listed(points)
     if report._clock and points:
@@ -56,11 +60,13 @@ def _segments(report: Report) -> DataFrame:
 
 _PARTS: dict[str, Callable[[Report], DataFrame]] = {
     "metrics": _metrics,
+    "importance": _importance,
+    "strongest_values": lambda report: _listed(report.strongest_values),
+    "features": lambda report: _listed(report.features),
     "curve": lambda report: _timed(report, report.curve, "rows"),
     "drift": lambda report: _timed(report, report.drift, "row"),
     "calibration": lambda report: _listed(report.calibration),
     "segments": _segments,
-    "features": lambda report: _listed(report.features),
     "columns": lambda report: _listed(report.columns),
 }
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import base64
 import html
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from . import charts, summary
 from .board import Leaderboard
 from .report import Report
-from .summary import counted, number
+from .summary import alike, counted, number
 
 _MOST_ROWS = 200
+_LEADING_COLUMNS = 15
 # Every rule is under .onepass, because a notebook puts the page inside its own.
 _STYLE = """
 .onepass { font: 14px/1.45 system-ui, sans-serif; color: #1c2128; background: #fff;
@@ -25,32 +27,39 @@ _STYLE = """
   padding: 4px 10px; margin: 6px 0; }
 .onepass .grid { display: grid; gap: 0 32px;
   grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr)); }
-.onepass .scroll { max-height: 340px; overflow: auto; }
+.onepass .scroll { max-height: 440px; overflow: auto; }
 .onepass img { width: 100%; max-width: 560px; }
 .onepass table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 .onepass th, .onepass td { padding: 3px 10px; text-align: right; white-space: nowrap;
   border-bottom: 1px solid #e6e9ed; }
 .onepass th { color: #59636e; font-weight: 600; position: sticky; top: 0; background: #fff; }
+.onepass .bar { display: block; height: 10px; background: #1f77b4; }
+.onepass td:has(.bar) { width: 40%; }
+.onepass .detail td { color: #59636e; white-space: pre; }
 .onepass .words { text-align: left; white-space: normal; overflow-wrap: anywhere; }
 """
 
 
+class _Bar(NamedTuple):
+    """A cell with a bar over this `share` of its width."""
+
+    share: float
+
+
 def _text(value: object) -> str:
+    if isinstance(value, _Bar):
+        return f'<span class="bar" style="width: {max(value.share, 0):.1%}"></span>'
     return html.escape(summary.plain(value))
 
 
 def _table(rows: Sequence[Sequence[object]], words: int = 1) -> str:
     """The first row is the heading, and the first `words` columns are aligned as prose."""
 
-    def line(tag: str, cells: Iterable[object]) -> str:
-        starts = (
-            f'<{tag} class="words">' if i < words else f"<{tag}>" for i in range(len(rows[0]))
-        )
-        return (
-            "<tr>"
-            + "".join(f"{s}{_text(c)}</{tag}>" for s, c in zip(starts, cells, strict=True))
-            + "</tr>"
-        )
+    def line(tag: str, cells: Sequence[object]) -> str:
+        starts = [f'<{tag} class="words">'] * words + [f"<{tag}>"] * len(cells)
+        inner = "".join(f"{s}{_text(c)}</{tag}>" for s, c in zip(starts, cells, strict=False))
+        is_indented = str(cells[0]).startswith("  ")
+        return f'<tr class="detail">{inner}</tr>' if is_indented else f"<tr>{inner}</tr>"
 
     heading = line("th", rows[0]) if any(rows[0]) else ""
     body = "\n".join(line("td", row) for row in rows[1 : _MOST_ROWS + 1])
@@ -64,6 +73,34 @@ def _section(title: str, remark: str, content: str | bytes) -> str:
         source = "data:image/svg+xml;base64," + base64.b64encode(content).decode()
         content = f'<img alt="{_text(title)}" src="{source}">'
     return f"<section><h2>{_text(title)}</h2><p>{_text(remark)}</p>{content}</section>"
+
+
+def _importance(report: Report) -> str:
+    names = list(report.importance)[:_LEADING_COLUMNS]
+    rises = list(report.importance.values())[:_LEADING_COLUMNS]
+    bars = [_Bar(rise / rises[0] if rises[0] > 0 else 0) for rise in rises]
+    rows = zip(names, bars, alike(rises), strict=True)
+    table = _table([("column", "", summary.importance_measure(report)), *rows])
+    remark = f"Each was shuffled for {report.name}"
+    if first_row := report._importance["first_row"]:
+        remark += f", as frozen at row {first_row:,}"
+    return _section("Columns that matter", f"{remark}.", table)
+
+
+def _strongest_values(report: Report) -> str:
+    several = report.task == "multiclass"
+    values = report.strongest_values
+    rows = [
+        [own["column"], own["value"], *[own["label"]] * several, f"{own['share']:.1%}", effect]
+        for own, effect in zip(values, alike([own["effect"] for own in values], "+"), strict=True)
+    ]
+    output = "probability" if "log_loss" in report.metrics else "score"
+    moved = {"binary": f"{output} of {report.positive}", "multiclass": f"{output} of a class"}
+    remark = f"How far the {moved.get(report.task, 'prediction')} would move if every row had one."
+    table = _table(
+        [["column", "value", *["class"] * several, "rows", "effect"], *rows], 2 + several
+    )
+    return _section("Their strongest values", remark, table)
 
 
 def _features(report: Report) -> str:
@@ -91,6 +128,10 @@ def _drift(report: Report) -> str:
 
 def _panels(board: Leaderboard) -> Iterator[str]:
     best = board.best
+    if best.importance:
+        yield _importance(best)
+    if best.strongest_values:
+        yield _strongest_values(best)
     for chart in charts.of_run(list(board.values()), board.ranked_by):
         yield _section(chart.title, chart.remark, charts.svg(chart))
     if best.features:

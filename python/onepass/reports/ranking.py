@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
-from .summary import METRICS
+from .summary import FROZEN, METRICS
 
 # The first of these that any model has is the default.
 DEFAULTS = ("log_loss", "rmse", "auc", "accuracy")
-LOSSES = ("log_loss", "brier", "rmse", "mae")
+_LOSSES = ("log_loss", "brier", "rmse", "mae")
 _OF_QUANTITIES = ("rmse", "mae", "r2")
 _RANKING = [key for key in METRICS if key != "predicted_over_observed"]
 
@@ -33,17 +33,20 @@ def check(metric: str, task: str | None = None) -> None:
     }
     if task not in of_task:
         raise ValueError("models that learn without a label have no metric to be ranked by")
-    if metric not in of_task[task]:
+    if str(metric).removeprefix(FROZEN) not in of_task[task]:
         where = f" for {task}" if task else ""
         choices = ", ".join(of_task[task])
-        raise ValueError(f"{metric!r} is no metric to rank by{where}; choose from {choices}")
+        raise ValueError(
+            f"{metric!r} is no metric to rank by{where}; choose from {choices}, "
+            f"or one of those after {FROZEN}"
+        )
 
 
 def as_loss(scores: Mapping[str, float], metric: str) -> float:
     """A key that sorts the best first, and last those that lack the metric."""
     if metric not in scores:
         return math.inf
-    return scores[metric] if metric in LOSSES else -scores[metric]
+    return scores[metric] if metric.removeprefix(FROZEN) in _LOSSES else -scores[metric]
 
 
 def margin(first: Mapping[str, Any], second: Mapping[str, Any], metric: str) -> float:
@@ -51,6 +54,8 @@ def margin(first: Mapping[str, Any], second: Mapping[str, Any], metric: str) -> 
 
     Each batch of rows is left out of both models at once, so what they share cancels.
     """
+    if len(first["without"]) != len(second["without"]):
+        return math.inf  # models of different ages were frozen at different rows
     weights, shifts = [], []
     whole = first["whole"][metric] - second["whole"][metric]
     for (weight, mine), (_, theirs) in zip(first["without"], second["without"], strict=True):

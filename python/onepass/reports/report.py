@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from .._core import Core, Results
 from . import clock, frames, summary, thresholds
 from .features import STRONGEST, strongest
+from .summary import FROZEN
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,8 +108,8 @@ class Report:
 
     @property
     def scores(self) -> Metrics:
-        """Each figure that a board can be ranked by."""
-        return self.metrics
+        """What a board can be ranked by: `metrics`, and `frozen` as `frozen_log_loss` and so on."""
+        return self.metrics | {FROZEN + key: value for key, value in self.frozen.items()}
 
     @cached_property
     def frozen(self) -> Metrics:
@@ -139,6 +140,25 @@ class Report:
         model: Pipeline = wrap(self._core)
         return model
 
+    @property
+    def importance(self) -> dict[str, float]:
+        """Each column, the most important first, with how much worse the model does without it.
+
+        That is the rise in log loss or RMSE, or else the fall in AUC or accuracy, when the column
+        is shuffled among rows that the model had not learned. It is worked out on first use.
+        """
+        return dict(self._importance["columns"])
+
+    @property
+    def strongest_values(self) -> list[dict[str, Any]]:
+        """What the common values of the most important columns do, for any model.
+
+        Each has its `column`, the `value`, its `share` of the rows, and its `effect`: how far the
+        mean prediction would move if every row had it. That is the prediction for `positive` or,
+        of more than two classes, for `label`.
+        """
+        return list(self._importance["values"])
+
     @cached_property
     def features(self) -> list[dict[str, Any]]:
         """The strongest features, as `name`, `weight` and `label`; none unless it is linear.
@@ -168,7 +188,8 @@ class Report:
     def to_frame(self, part: str = "metrics") -> DataFrame:
         """A pandas frame of the metrics, with a row each for the model and its baseline.
 
-        `part` may also be "curve", "drift", "calibration", "segments", "features" or "columns".
+        `part` may also be "importance", "strongest_values", "features", "curve", "drift",
+        "calibration", "segments" or "columns".
         """
         return frames.of_report(self, part)
 
@@ -179,16 +200,27 @@ class Report:
         return figure([self], None)
 
     @cached_property
+    def _importance(self) -> Any:
+        results, place = self._scored
+        found, first_row = json.loads(results.importance(place, self._core))
+        return found | {"first_row": first_row}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The rows that importance is worked out from are never saved.
+        return {"_importance": self._importance, **vars(self)}
+
+    @cached_property
     def _clock(self) -> clock.Clock | None:
         return clock.find(self._scored[0])
 
     @cached_property
-    def _jackknife(self) -> Any:
+    def _jackknives(self) -> Any:
+        """That of `metrics` and that of `frozen`, if the model was compared."""
         results, place = self._scored
         return json.loads(results.jackknife(place))
 
     def __repr__(self) -> str:
-        return summary.of_report(self)
+        return summary.of_report(self) + summary.of_importance(self)
 
     def _repr_html_(self) -> str | None:
         return as_html(self)

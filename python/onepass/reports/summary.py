@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -25,10 +26,12 @@ METRICS = {
     "mae": "MAE",
     "r2": "R2",
 }
+FROZEN = "frozen_"
 SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3}
 _WIDTH = 100
 _LISTED = 8
 _SEGMENTS = 20
+_LEADING = 5
 
 
 def plain(text: object) -> str:
@@ -169,7 +172,7 @@ def segment_rows(report: Report) -> list[list[object]]:
     return _scores(["segment", "rows"], rows)
 
 
-def _baseline_name(report: Report) -> str:
+def baseline_name(report: Report) -> str:
     return "last label" if report._scored[0].last_label_is_stronger else "trivial predictor"
 
 
@@ -191,7 +194,7 @@ def leaderboard_rows(ranked: Sequence[Report]) -> list[list[object]]:
         if _has_frozen_row(report):
             scored.append((["  frozen"], report.frozen))
             costs.append(["", ""])
-    scored.append(([_baseline_name(ranked[0])], baseline))
+    scored.append(([baseline_name(ranked[0])], baseline))
     parts = zip(_scores([""], scored), [["ns/row", "size"], *costs, ["", ""]], strict=True)
     return [[*row, *cost] for row, cost in parts][: None if baseline else -1]
 
@@ -206,13 +209,18 @@ def largest_drifts(points: Sequence[Mapping[str, float]]) -> list[Mapping[str, f
     return sorted(chosen[:_LISTED], key=lambda point: point["row"])
 
 
+def score_name(key: str) -> str:
+    """One of a report's `scores`, in words."""
+    return "frozen " * key.startswith(FROZEN) + METRICS[key.removeprefix(FROZEN)]
+
+
 def verdict(board: Leaderboard) -> list[tuple[str, str]]:
     """Which model is best, and whether that could be chance."""
     key = board.ranked_by
     if key is None:
         return []
     gaps, tied = board.gaps, board.tied
-    lines = [f"{board.best.name}, by {METRICS[key]}"]
+    lines = [f"{board.best.name}, by {score_name(key)}"]
     if tied:
         lines[0] += f", but tied with {listed(tied)}: the gap could be chance"
     if gaps:
@@ -220,8 +228,39 @@ def verdict(board: Leaderboard) -> list[tuple[str, str]]:
         interval = f"95% interval {number(gap.low)} to {number(gap.high)}"
         lines.append(f"{name} minus {board.best.name} is {number(gap.mean)}, {interval}")
     if unranked := [name for name, report in board.items() if key not in report.scores]:
-        lines.append(f"not ranked, for lack of {METRICS[key]}: {listed(unranked)}")
+        lines.append(f"not ranked, for lack of {score_name(key)}: {listed(unranked)}")
     return [("Best", line) for line in lines]
+
+
+def importance_measure(report: Report) -> str:
+    """What the figures of `importance` are."""
+    metric = report._importance["metric"]
+    if metric is None:
+        return "change in the output"
+    return f"{'fall' if metric in ('auc', 'accuracy') else 'rise'} in {METRICS[metric]}"
+
+
+def alike(values: Sequence[float], sign: str = "-") -> list[str]:
+    """Estimates with the same decimals: enough for three digits of the largest."""
+    largest = max(map(abs, values), default=0) or 1
+    decimals = min(max(2 - math.floor(math.log10(largest)), 0), 9)
+    return [f"{value:{sign}z,.{decimals}f}" for value in values]
+
+
+def of_importance(report: Report) -> str:
+    """Lines to add to a summary: the columns that matter, each with its strongest value."""
+    leading = dict([item for item in report.importance.items() if item[1] > 0][:_LEADING])
+    if not leading:
+        return ""
+    strongest: dict[str, str] = {}
+    values = report.strongest_values
+    for own, effect in zip(values, alike([own["effect"] for own in values], "+"), strict=True):
+        whose = "" if own["label"] is None else f" for {own['label']}"
+        strongest.setdefault(own["column"], f"{own['value']}: {effect}{whose}")
+    rises = zip(leading, alike(list(leading.values())), strict=True)
+    rows = [[name, strongest.get(name, ""), rise] for name, rise in rises]
+    heading = ["column", "strongest value", f"{importance_measure(report)} if shuffled"]
+    return "\n\n" + "\n".join(table([heading, *rows], 2))
 
 
 def _details(report: Report) -> list[str]:
@@ -254,7 +293,7 @@ def of_report(report: Report) -> str:
             rows.append((["frozen"], report.frozen))
         if report.rows > report.window:
             rows.append(([f"model, last {counted(report.window, 'row')}"], report.recent))
-        rows.append(([_baseline_name(report)], trivial))
+        rows.append(([baseline_name(report)], trivial))
         lines += ["", *table(_scores([""], rows))]
     return "\n".join(lines + _details(report))
 

@@ -85,6 +85,11 @@ impl Results {
         to_json(&self.0.operating_points(model))
     }
 
+    fn importance(&self, py: Python, model: usize, core: &Core) -> PyResult<String> {
+        let pipeline = core.state.read(py)?;
+        to_json(&detached(py, |interrupt| self.0.importance(model, &pipeline, interrupt))?)
+    }
+
     fn jackknife(&self, model: usize) -> PyResult<String> {
         to_json(&self.0.jackknife(model))
     }

@@ -85,7 +85,7 @@ pub(super) struct Names {
     chunks: Vec<Arc<Chunk>>,
     debt: u64,
     #[serde(default)]
-    counts: ValueCounts,
+    pub counts: ValueCounts,
     /// A bit for each index that has a name; empty until it is needed. Above 20 bits, indices
     /// share them.
     #[serde(skip)]

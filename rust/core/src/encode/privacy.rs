@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Encoder;
 use super::clues::{count_words, name_words};
 use super::column::{Column, Kind};
+use super::settings::NamedValues;
 
 /// A value is rare until it has been counted this often.
 const COMMON: u8 = 10;
@@ -127,6 +129,18 @@ impl ValueCounts {
             Ok(_) => Disclosure::Shown,
             Err(_) => Disclosure::Rare,
         }
+    }
+}
+
+impl Encoder {
+    /// Whether a report may show a `value` that it has found to be common in the column `name`.
+    pub fn may_show(&self, name: &str, value: &[u8]) -> bool {
+        let settings = self.settings();
+        let counts = self.schema.id(name).and_then(|id| self.names.counts.columns.get(id as usize));
+        let is_guarded = counts.is_some_and(|counts| counts.as_ref().is_some_and(|c| c.is_private))
+            || is_private(&self.schema.draft(name))
+            || is_sensitive(value);
+        settings.max_names > 0 && (settings.names == NamedValues::All || !is_guarded)
     }
 }
 

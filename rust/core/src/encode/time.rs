@@ -55,6 +55,12 @@ pub(super) fn wall_clock(cell: Cell) -> Option<i64> {
     in_units.find(|seconds| seconds.abs() < 1e11).map(|seconds| seconds.floor() as i64)
 }
 
+/// The hour of the day in a cell of a column of times.
+pub fn hour(cell: Cell) -> Option<u64> {
+    let spelled = if let Cell::Text(text) = cell { read(text, Some(true)) } else { None };
+    wall_clock(spelled.map_or(cell, Cell::Time)).map(|wall| hour_and_weekday(wall)[0])
+}
+
 /// The first two numbers of a date such as `01/04/2016`, of which either may be the day.
 pub(super) fn day_and_month(text: &[u8]) -> Option<[i64; 2]> {
     let text = text.trim_ascii_start();

@@ -7,6 +7,8 @@ use crate::stored_as;
 const SORTED_CHANGES: f64 = 0.005;
 /// Fewer changes than this could all go one way by chance.
 const FEWEST_CHANGES: f64 = 20.0;
+/// After more changes each way than this, a log is not sorted and need not be watched.
+const MOST_TURNS: u64 = 10_000;
 
 /// How each label compares with the one before it.
 #[derive(Clone, Default)]
@@ -28,6 +30,9 @@ stored_as!(LabelOrder {
 impl LabelOrder {
     /// Adds the next targets, which are quantities unless there are `classes`. NaN is no label.
     pub fn add(&mut self, targets: &[f64], classes: usize) {
+        if self.turns() > MOST_TURNS {
+            return;
+        }
         self.class_rows.resize(self.class_rows.len().max(classes), 0);
         for &target in targets.iter().filter(|target| !target.is_nan()) {
             let last = self.last.replace(target).unwrap_or(target);
@@ -47,11 +52,18 @@ impl LabelOrder {
         self.class_rows.iter_mut().zip(&other.class_rows).for_each(|(mine, more)| *mine += more);
     }
 
+    fn turns(&self) -> u64 {
+        self.rises.min(self.falls)
+    }
+
     /// Whether a quantity almost only rises or falls, or the classes come one after another.
     pub fn is_sorted(&self) -> bool {
         let changes = (self.rises + self.falls) as f64;
+        if self.turns() > MOST_TURNS {
+            return false;
+        }
         if self.class_rows.is_empty() {
-            let turns = self.rises.min(self.falls) as f64;
+            let turns = self.turns() as f64;
             return changes >= FEWEST_CHANGES && turns <= 1.0 + SORTED_CHANGES * changes;
         }
         let shuffled = shuffled_changes(self.class_rows.iter().copied());

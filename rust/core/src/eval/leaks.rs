@@ -20,7 +20,7 @@ const CLASS_LEAK: f64 = 0.1;
 const QUANTITY_LEAK: f64 = 0.02;
 /// All columns are screened on this many rows of the commonest label, and as many of the others.
 const SCREENED_ROWS: usize = 64;
-const SUSPECT: f64 = 0.3;
+const SUSPECT: f64 = 0.4;
 const MOST_SUSPECTS: usize = 8;
 /// Fewer rows outside the commonest label could be set apart by chance.
 const FEWEST_ROWS: usize = 10;
@@ -84,7 +84,9 @@ impl Labels {
             false => (a - b).abs(),
         };
         let total: f64 = ranks.clone().zip(ranks.skip(1)).map(distance).sum();
-        (total - self.least).max(0.0) / (self.shuffled - self.least).max(0.0)
+        let excess = (total - self.least).max(0.0);
+        // A few changes could be luck, so two standard errors are added.
+        (excess + 2.0 * excess.sqrt()) / (self.shuffled - self.least).max(0.0)
     }
 
     /// The roughness of those `wanted` columns that enough rows have, smoothest first.

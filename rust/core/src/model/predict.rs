@@ -1,10 +1,12 @@
 //! The columns of a model's predictions, and its answers about one event.
 
+use std::iter::repeat_n;
+
 use super::Model;
 use super::columns::Columns;
 use crate::Result;
 use crate::data::label::Label;
-use crate::data::rows::Row;
+use crate::data::rows::{Dense, Row, Rows};
 use crate::learn::learner::Output;
 use crate::learn::settings::Task;
 
@@ -25,6 +27,22 @@ impl Model {
         } else {
             learner.columns(output)
         })
+    }
+
+    /// Dense rows grow a block at a time, so a copy of a model may have places that the copy of its
+    /// encoder lacks.
+    pub fn padded<'a>(&self, rows: Rows<'a>, buffer: &'a mut Vec<f64>) -> Rows<'a> {
+        let width = self.shape().map_or(0, |shape| shape.width);
+        match rows {
+            Rows::Dense64(narrow) if narrow.width < width => {
+                for row in narrow.values.chunks(narrow.width) {
+                    buffer.extend(row);
+                    buffer.extend(repeat_n(self.settings().layout().blank(), width - row.len()));
+                }
+                Rows::Dense64(Dense { values: buffer, width })
+            }
+            _ => rows,
+        }
     }
 
     fn has_class_columns(&self, output: Output) -> bool {

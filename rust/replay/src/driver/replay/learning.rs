@@ -1,13 +1,13 @@
 //! One model's turn at a block: it predicts and learns, and its frozen copy predicts beside it.
 
-use std::iter::repeat_n;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
 use onepass_core::Result;
 use onepass_core::data::dataset::Interrupt;
-use onepass_core::data::rows::{Dense, Rows};
 use onepass_core::model::Model;
+use parking_lot::Mutex;
 
 use super::block::{ClassSpan, EncodedSteps, PreparedBlock};
 use super::snapshots::FrozenPart;
@@ -33,6 +33,8 @@ pub struct SpanPredictions {
 pub struct Predictions {
     pub spans: Vec<SpanPredictions>,
     pub seconds: f64,
+    /// The frozen copies that are held, until a later stage takes them.
+    pub held: Mutex<Vec<Option<Arc<Model>>>>,
 }
 
 impl RunningModel {
@@ -69,9 +71,10 @@ impl RunningModel {
                     self.take_steps(own, first..steps.end.min(first + ROWS_PER_CHECK), span, out)?;
                 }
             }
-            if refresh.is_some() {
+            if let Some(refresh) = refresh {
                 interrupt()?;
                 self.refresh(is_scheduled)?;
+                out.held.get_mut().extend(refresh.is_held.then(|| self.snapshot.clone()));
             }
         }
 
@@ -112,7 +115,7 @@ impl RunningModel {
         self.snapshot = None;
         match self.model.freeze() {
             Err(error) if is_needed => return Err(error),
-            copy => self.snapshot = copy.ok(),
+            copy => self.snapshot = copy.ok().map(Arc::new),
         }
         Ok(())
     }
@@ -128,23 +131,7 @@ impl RunningModel {
         let rows =
             part.encoded.rows().slice(rows.start - part.rows.start..rows.end - part.rows.start);
         let mut buffer = Vec::new();
-        copy.scorer(Some(self.output()), &span.classes)?
-            .append(padded(rows, copy, &mut buffer), out)
-    }
-}
-
-/// Dense rows grow a block at a time, so a `model` may have places that its encoder lacked yet.
-fn padded<'a>(rows: Rows<'a>, model: &Model, buffer: &'a mut Vec<f64>) -> Rows<'a> {
-    let width = model.shape().map_or(0, |shape| shape.width);
-    match rows {
-        Rows::Dense64(narrow) if narrow.width < width => {
-            for row in narrow.values.chunks(narrow.width) {
-                buffer.extend(row);
-                buffer.extend(repeat_n(model.settings().layout().blank(), width - row.len()));
-            }
-            Rows::Dense64(Dense { values: buffer, width })
-        }
-        _ => rows,
+        copy.scorer(Some(self.output()), &span.classes)?.append(copy.padded(rows, &mut buffer), out)
     }
 }
 

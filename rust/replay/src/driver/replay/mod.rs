@@ -1,6 +1,7 @@
 //! The ways to begin a replay: on a new log, on one shard of it, or from a checkpoint.
 
 mod block;
+mod holdouts;
 mod learning;
 mod ordered;
 mod results;

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 
 use onepass_core::base::store::Stored;
+use onepass_core::data::dataset::Interrupt;
 use onepass_core::data::label::Label;
 use onepass_core::data::positive;
 use onepass_core::eval::{
-    Evaluation, Evaluator, Jackknife, LabelOrder, Metrics, OperatingPoint, PredictionKind,
+    Evaluation, Evaluator, Holdout, Importance, Jackknife, LabelOrder, Metrics, OperatingPoint,
+    PredictionKind,
 };
 use onepass_core::learn::learner::Output;
 use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
+use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result, stored_as};
 use serde::Serialize;
 
+use super::holdouts::HeldOut;
 use super::timeline::Timeline;
 use crate::driver::counts::{Counts, extend_distinct};
 use crate::driver::labels::Setup;
@@ -22,8 +26,8 @@ use crate::driver::options::Options;
 
 /// The note of a run whose classes include a placeholder.
 const FEW_CLASSES: &str = "the labels show fewer than two classes";
-const SORTED: &str = "the log is sorted by its label, so the metrics flatter any model that repeats \
-    the last label, and the model has mostly learned the last ones; shuffle it, or sort it by time";
+const SORTED: &str = "the log is sorted by its label, or nearly, so the metrics flatter any model \
+    that repeats the last label; unless this is the order in which the rows happened, shuffle them";
 
 /// How one model has done.
 #[derive(Clone)]
@@ -37,6 +41,7 @@ pub(super) struct ModelResults {
     pub assignments: BTreeMap<i64, u64>,
     /// Spent in the model, without reading and encoding.
     pub seconds: f64,
+    pub held_out: Option<HeldOut>,
 }
 
 stored_as!(ModelResults {
@@ -45,6 +50,7 @@ stored_as!(ModelResults {
     #[serde(default)] "frozen" => frozen,
     "verdicts" => assignments,
     "seconds" => seconds,
+    #[serde(skip)] "held_out" => held_out,
 });
 
 /// The results of a run. Those of shards can be merged.
@@ -123,11 +129,20 @@ impl Results {
     pub(super) fn add_model(&mut self, name: String, model: &Model, setup: &Setup) {
         let kind = prediction_kind(setup.task(), model.settings().offers(Output::Probability));
         let mut evaluator = kind.map(|kind| Evaluator::new(kind, setup.options.window));
-        evaluator.iter_mut().filter(|_| setup.options.compared).for_each(Evaluator::keep_batches);
         let sampled = kind.filter(|_| setup.samples_frozen());
-        let frozen = sampled.map(|kind| Evaluator::without_drift(kind, 1));
+        let mut frozen = sampled.map(|kind| Evaluator::without_drift(kind, 1));
+        if setup.options.compared {
+            evaluator.iter_mut().chain(&mut frozen).for_each(Evaluator::keep_batches);
+        }
         let assignments = BTreeMap::new();
-        self.models.push(ModelResults { name, evaluator, frozen, assignments, seconds: 0.0 });
+        self.models.push(ModelResults {
+            name,
+            evaluator,
+            frozen,
+            assignments,
+            seconds: 0.0,
+            held_out: None,
+        });
     }
 
     /// Takes the classes as they are at the end of the run.
@@ -183,6 +198,7 @@ impl Results {
             merge(&mut mine.evaluator, &theirs.evaluator)?;
             merge(&mut mine.frozen, &theirs.frozen)?;
             mine.seconds += theirs.seconds;
+            mine.held_out = None;
             for (assignment, rows) in &theirs.assignments {
                 *mine.assignments.entry(*assignment).or_default() += rows;
             }
@@ -223,13 +239,37 @@ impl Results {
         self.models.get(index)?.evaluator.as_ref()
     }
 
+    fn frozen_evaluator(&self, index: usize) -> Option<&Evaluator> {
+        match self.options().is_some_and(Options::serves_frozen) {
+            true => self.evaluator(index),
+            false => self.models.get(index)?.frozen.as_ref(),
+        }
+    }
+
     /// How the model at `index` did on rows after it had stopped learning.
     pub fn frozen(&self, index: usize) -> Metrics {
-        let evaluator = match self.options().is_some_and(Options::serves_frozen) {
-            true => self.evaluator(index),
-            false => self.models.get(index).and_then(|model| model.frozen.as_ref()),
+        self.frozen_evaluator(index).map(|own| own.metrics(self.is_reversed())).unwrap_or_default()
+    }
+
+    /// The columns that matter to the model at `index`, which ended as `pipeline`, and the rows that
+    /// came before those that they were judged on.
+    pub fn importance(
+        &self,
+        index: usize,
+        pipeline: &Pipeline,
+        interrupt: Interrupt,
+    ) -> Result<(Importance, u64)> {
+        let held_out = self.models.get(index).and_then(|model| model.held_out.as_ref());
+        let Some(HeldOut { copy, first_row, sample }) = held_out else {
+            return Ok(Default::default());
         };
-        evaluator.map(|own| own.metrics(self.is_reversed())).unwrap_or_default()
+        let (encoder, model) = match copy {
+            Some((encoder, model)) => (encoder, &**model),
+            None => (pipeline.encoder()?, &pipeline.model),
+        };
+        let kind = prediction_kind(model.task(), model.settings().offers(Output::Probability));
+        let holdout = Holdout { encoder, model, classes: &self.classes, kind, sample };
+        Ok((holdout.importance(usize::from(!self.is_reversed()), interrupt)?, *first_row))
     }
 
     /// The thresholds on the predictions of the model at `index`, from the highest down.
@@ -243,9 +283,11 @@ impl Results {
         both.map(|own| own.map(Evaluator::curve).unwrap_or_default())
     }
 
-    /// The metrics of the model at `index` without each batch of the log, if it was compared.
-    pub fn jackknife(&self, index: usize) -> Option<Jackknife> {
-        self.evaluator(index)?.jackknife(self.is_reversed())
+    /// The metrics of the model at `index` without each batch of the log, if it was compared; then
+    /// those of its frozen copies.
+    pub fn jackknife(&self, index: usize) -> [Option<Jackknife>; 2] {
+        let both = [self.evaluator(index), self.frozen_evaluator(index)];
+        both.map(|evaluator| evaluator?.jackknife(self.is_reversed()))
     }
 
     /// For each column of times, counts of rows with the time of the last of them.

@@ -10,6 +10,7 @@ use onepass_core::data::late_labels::Waiting;
 use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result};
 
+use super::holdouts::Holdouts;
 use super::ordered::SharedEncoder;
 use super::results::Results;
 use super::stages::{self, BlockBuffers, RunContext};
@@ -40,6 +41,8 @@ pub struct Run<'a> {
     state: Checkpoint,
     controls: &'a Controls,
     writer: Option<Writer>,
+    /// By encoder.
+    holdouts: Vec<Holdouts>,
     /// Files that are written and not in place yet.
     drafts: Vec<AtomicFile>,
 }
@@ -63,7 +66,8 @@ impl<'a> Run<'a> {
         };
         let names = state.output.names.clone();
         let writer = (path.is_some() || spool.is_some()).then(|| Writer::open(path, names, spool));
-        Ok(Self { source, state, controls, writer: writer.transpose()?, drafts })
+        let holdouts = Holdouts::of_run(&state);
+        Ok(Self { source, state, controls, holdouts, writer: writer.transpose()?, drafts })
     }
 
     /// Reads the rest of the log, or as much as the controls allow.
@@ -83,6 +87,9 @@ impl<'a> Run<'a> {
         self.finish_predictions()?;
 
         let Checkpoint { setup, ordered, models, mut results, finished, .. } = self.state;
+        for (model, held_out) in self.holdouts.into_iter().flat_map(Holdouts::finish) {
+            results.models[model].held_out = Some(held_out);
+        }
         let classes = ordered.classes.labels();
         let unshared = |SharedEncoder { encoder, queue, pending, .. }| {
             (encoder, Waiting::new(queue, pending, classes))
@@ -133,7 +140,8 @@ impl<'a> Run<'a> {
                 caller_only: self.source.needs_caller(),
                 read: &mut |to: &BlockBuffers| self.source.read(&mut to.prepared.write().block),
             };
-            let graph = stages::graph(&mut self.state, self.writer.as_mut(), &context);
+            let graph =
+                stages::graph(&mut self.state, &mut self.holdouts, self.writer.as_mut(), &context);
             match graph.run(&buffers, context.threads, reader, &mut supervise) {
                 Err(Error::Interrupted) if context.at_row_limit.load(Relaxed) => break,
                 ending => self.state.finished = ending? == Ending::Finished,

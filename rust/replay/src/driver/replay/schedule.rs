@@ -21,6 +21,8 @@ pub struct Refresh {
     pub step: usize,
     /// Whether any of them, or any earlier one, had a label.
     pub has_learned: bool,
+    /// Whether the copy is held on to, for the columns that matter.
+    pub is_held: bool,
 }
 
 /// A length of the log: in rows, or in the unit of its time column.
@@ -67,9 +69,11 @@ pub struct Schedule {
     next: f64,
     /// The rows that the model had learned before this run.
     earlier_rows: f64,
+    /// The first row at which another copy is held.
+    next_held: u64,
 }
 
-stored_as!(Schedule { "period" => period, "next" => next, "earlier_rows" => earlier_rows });
+stored_as!(Schedule { "period" => period, "next" => next, "earlier_rows" => earlier_rows, "next_held" => next_held });
 
 impl Schedule {
     pub fn new(setup: &Setup, earlier_rows: u64) -> Self {
@@ -79,7 +83,7 @@ impl Schedule {
             // Even a short log has rows left to score.
             None => (setup.sample_rows / 2).saturating_sub(earlier_rows) as f64,
         };
-        Self { period, next, earlier_rows: earlier_rows as f64 }
+        Self { period, next, earlier_rows: earlier_rows as f64, next_held: 0 }
     }
 
     fn period_in_time(&self) -> Option<f64> {
@@ -102,12 +106,18 @@ impl Schedule {
         out: &mut Vec<Refresh>,
     ) -> Result<()> {
         let in_time = self.period_in_time();
-        for (now, &record) in rows.positions(in_time.is_some()).zip(rows.records) {
+        for ((now, &record), row) in
+            rows.positions(in_time.is_some()).zip(rows.records).zip(rows.first..)
+        {
             let record = record as usize;
             if now >= self.next {
                 self.next = self.after(now);
                 let time = in_time.map_or(f64::INFINITY, |period| self.next - period);
-                out.push(Refresh { record, time, step: record, has_learned: true });
+                let is_held = row >= self.next_held;
+                if is_held {
+                    self.next_held = row + row / 2;
+                }
+                out.push(Refresh { record, time, step: record, has_learned: true, is_held });
             } else if in_time.is_some_and(|period| now < self.next - 2.0 * period) {
                 return Err(Error::Input(format!(
                     "{}: the log is not in order of time, so this row would be predicted by a \

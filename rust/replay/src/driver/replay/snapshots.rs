@@ -34,6 +34,8 @@ pub struct FrozenRows {
     /// The encoder as it was before the block, if the block may have a refresh.
     pub earlier_encoder: Option<Encoder>,
     pub refreshes: Vec<Refresh>,
+    /// The record and the encoder of each refresh whose copy is held.
+    pub held: Vec<(usize, Encoder)>,
     /// One before the first refresh, and one after each.
     pub parts: Vec<FrozenPart>,
     pub records: Vec<u32>,
@@ -85,7 +87,7 @@ impl Stratum {
 pub struct Snapshots {
     pub schedule: Schedule,
     /// As it was at the last refresh.
-    encoder: Option<Encoder>,
+    pub encoder: Option<Encoder>,
     /// Whether the models had learned a label by then.
     has_learned: bool,
     strata: Vec<Stratum>,
@@ -120,6 +122,7 @@ impl Snapshots {
         uncounted: &mut usize,
         out: &mut FrozenRows,
     ) {
+        out.held.clear();
         out.records.clear();
         out.targets.clear();
         out.weights.clear();
@@ -148,6 +151,7 @@ impl Snapshots {
                 encoder.learn(&listed(block, records), &mut Encoded::default(), weights);
                 self.encoder = Some(encoder.clone());
                 self.has_learned = refresh.has_learned;
+                out.held.extend(refresh.is_held.then(|| (refresh.record, encoder.clone())));
             }
         }
     }

@@ -12,6 +12,7 @@ use onepass_core::{Error, Result};
 use parking_lot::{Mutex, RwLock};
 
 use super::block::PreparedBlock;
+use super::holdouts::Holdouts;
 use super::learning::Predictions;
 use super::ordered::OrderedStage;
 use super::scoring::BaselineStage;
@@ -56,6 +57,7 @@ pub struct RunContext<'a> {
 
 pub fn graph<'a>(
     state: &'a mut Checkpoint,
+    holdouts: &'a mut [Holdouts],
     writer: Option<&'a mut Writer>,
     context: &'a RunContext,
 ) -> StageGraph<'a, BlockBuffers> {
@@ -100,6 +102,15 @@ pub fn graph<'a>(
             let prepared = buffers.prepared.read();
             let predictions = buffers.predictions[index].read();
             results.add(output, &prepared, &prepared.by_encoder[encoder], &predictions);
+            Ok(())
+        });
+    }
+    for holdouts in holdouts {
+        let after = Vec::from_iter(holdouts.models.iter().map(|&model| learned[model]));
+        graph.ordered(&after, move |buffers| {
+            let held =
+                |model: usize| std::mem::take(&mut *buffers.predictions[model].read().held.lock());
+            holdouts.add(&buffers.prepared.read(), held);
             Ok(())
         });
     }

@@ -36,7 +36,7 @@ pub(super) struct RunningModel {
     /// Those that it had learned before this run.
     pub files: LearnedFiles,
     /// Its frozen copy from the last refresh.
-    pub snapshot: Option<Model>,
+    pub snapshot: Option<Arc<Model>>,
 }
 
 stored_as!(RunningModel {
