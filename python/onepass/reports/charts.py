@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _MOST_LINES = 8
 _MOST_BARS = 12
+# In characters.
+_LEGEND_WIDTH = 80
 _RECENT_POINTS = 40
 _SIZE = (5.2, 3.7)
 _GUIDE: dict[str, Any] = {"color": "#8a8f98", "linestyle": "--", "linewidth": 1.1}
@@ -104,7 +106,8 @@ def _short(name: str) -> str:
 def _legend(axes: Axes, names: Sequence[str]) -> None:
     """`names` label the first lines, and are never read as formulas."""
     # Set afterwards, because matplotlib 3.9 leaves out a label that starts with an underscore.
-    columns = max(1, 80 // (max(map(len, names)) + 8))
+    widths = [len(name) + 8 for name in names]
+    columns = len(names) if sum(widths) <= _LEGEND_WIDTH else max(1, _LEGEND_WIDTH // max(widths))
     below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2), "ncols": columns}
     lines = axes.lines[: len(names)]
     legend = axes.legend(lines, ["-"] * len(names), fontsize=8, frameon=False, **below)

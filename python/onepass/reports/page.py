@@ -34,7 +34,7 @@ _STYLE = """
   border-bottom: 1px solid #e6e9ed; }
 .onepass th { color: #59636e; font-weight: 600; position: sticky; top: 0; background: #fff; }
 .onepass .bar { display: block; height: 10px; background: #1f77b4; }
-.onepass td:has(.bar) { width: 40%; }
+.onepass td:has(.bar) { width: 26%; }
 .onepass .detail td { color: #59636e; white-space: pre; }
 .onepass .words { text-align: left; white-space: normal; overflow-wrap: anywhere; }
 """
