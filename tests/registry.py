@@ -63,13 +63,16 @@ ORDER_MATTERS = dict.fromkeys(
 DRAWS_ROWS = dict.fromkeys(
     ORDER_MATTERS, "rows are drawn at random, so repeating one changes the draws"
 )
+ONE_SHORT_PASS = ORDER_MATTERS | {
+    "check_class_weight_classifiers": "one pass over 50 unscaled rows hardly moves the intercept"
+}
 SMALL_NETWORK = {"hidden_layer_sizes": 12, "max_iter": 20}
 
 CASES = [
     # Adaptive linear learners keep f32 state.
     Case("AdaGradClassifier", tolerance=1e-5, expected_failures=ORDER_MATTERS),
     Case("AdaGradRegressor", tolerance=1e-5, expected_failures=ORDER_MATTERS),
-    Case("FTRLClassifier", tolerance=1e-5, expected_failures=ORDER_MATTERS),
+    Case("FTRLClassifier", tolerance=1e-5, expected_failures=ONE_SHORT_PASS),
     Case(
         "FTRLRegressor",
         tolerance=1e-5,
@@ -82,7 +85,7 @@ CASES = [
         tolerance=1e-5,
         expected_failures=ORDER_MATTERS,
     ),
-    Case("FTRLClassifier", {"loss": "hinge"}, tolerance=1e-5, expected_failures=ORDER_MATTERS),
+    Case("FTRLClassifier", {"loss": "hinge"}, tolerance=1e-5, expected_failures=ONE_SHORT_PASS),
     Case("GaussianNB"),
     Case(
         "CategoricalNB",

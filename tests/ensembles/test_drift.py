@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import onepass as op
@@ -48,3 +49,24 @@ def test_a_bad_value_is_refused_and_changes_nothing():
 def test_a_refused_delta_is_told_its_range_in_few_digits():
     with pytest.raises(ValueError, match=r"range \[1e-300, 1\); got 1e200$"):
         op.ADWIN(1e200)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("rates", [(0.1, 0.5), (0.9, 0.6, 0.3), (0.05, 0.3, 0.05, 0.3)])
+def test_each_change_raises_one_alarm(rates, seed):
+    means, rng = np.repeat(rates, 3000), np.random.default_rng(seed)
+    for values in (rng.random(len(means)) < means, rng.normal(means, 0.05)):
+        found = op.ADWIN().update_many(values)
+        assert (found // 3000).tolist() == list(range(1, len(rates)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_log_that_starts_to_thin_and_weight_its_negatives_has_no_drift(seed):
+    rng = np.random.default_rng(seed)
+    site = rng.integers(0, 4, 200_000)
+    y = rng.random(len(site)) < 0.02 * (1 + site)
+    thinned = ~y & (np.arange(len(y)) > 30_000)
+    log = pd.DataFrame({"site": site, "y": y, "w": np.where(thinned, 10, 1)})
+    log = log[~thinned | (rng.random(len(y)) < 0.1)]
+    assert not op.replay(log, "adagrad", label="y", weight="w").drift
+    assert op.replay(log, "adagrad", label="y", ignore="w").drift

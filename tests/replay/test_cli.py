@@ -84,9 +84,9 @@ def test_a_refusal_is_one_line_that_names_the_cause(folder, words, message):
     assert re.search(message, done.stderr)
 
 
-def test_predict_agrees_with_the_loaded_model(folder):
+def test_predict_agrees_with_the_frozen_model(folder):
     found = onepass("predict", "m.onepass", "log.csv", cwd=folder).stdout.split()[1:]
-    expected = op.load(folder / "m.onepass").predict_proba(logs.events(2000))[:, 1]
+    expected = op.load(folder / "m.onepass").freeze().predict_proba(logs.events(2000))[:, 1]
     assert list(map(float, found)) == expected.tolist()
 
 

@@ -213,6 +213,6 @@ def test_clusters_and_anomalies_need_no_label(tmp_path):
     report = op.replay(records, "oneclass", predictions=tmp_path / "s.csv")
     scores = logs.column(tmp_path / "s.csv")
     assert scores == pytest.approx(
-        op.Pipeline(op.Encoder(), op.SGDOneClassSVM()).progressive(records)
+        op.Pipeline(op.Encoder(), op.SGDOneClassSVM(0.05)).progressive(records)
     )
     assert report.assignments[-1] == sum(score < 0 for score in scores)

@@ -174,7 +174,7 @@ class Learner(Events, Scoring, BaseEstimator):
         return flat(self._feed(self._learning(), "progressive", X, y, sample_weight))
 
     def freeze(self) -> Frozen:
-        """An immutable scorer with the predictions of this moment."""
+        """An immutable scorer of what has been learned, for rows whose labels it will not see."""
         return Frozen((self._core or self._blank()).freeze())
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..estimator.base import Classifier, Fitted, Regressor
 
@@ -15,7 +16,8 @@ class AdaGradClassifier(Classifier):
     """A linear classifier by AdaGrad (Duchi et al. 2011), at several rates mixed online.
 
     One model runs per rate, and their predictions are averaged with shares that follow which has
-    done best lately. `fit` makes one pass.
+    done best lately. `freeze()` takes instead the shares that hold up without new labels, with the
+    base rate among them. The units of features and row weights do not matter. `fit` makes one pass.
 
     Parameters
     ----------
@@ -28,19 +30,22 @@ class AdaGradClassifier(Classifier):
         than two classes; the others score each class against the rest.
     epsilon : float
         The width of the Huber and epsilon-insensitive losses.
+    class_weight : dict, "balanced" or None
+        A factor on the weight of each class's rows; "balanced" evens out the classes so far.
+        Probabilities are then those of the weighted rows.
 
     Attributes
     ----------
     coef_, intercept_ : ndarray
         The models' weights, averaged by their shares.
     mixture_ : ndarray
-        The current share of each rate.
+        The current share of each rate. Any remainder is the base rate's.
     """
 
     coef_ = Fitted("scores")
     intercept_ = Fitted("scores")
     mixture_ = Fitted()
-    loss, epsilon = "log_loss", 0.1  # for pickles that lack them
+    loss, epsilon, class_weight = "log_loss", 0.1, None  # for pickles that lack them
 
     def __init__(
         self,
@@ -49,6 +54,7 @@ class AdaGradClassifier(Classifier):
         fit_intercept: bool = True,
         loss: str = "log_loss",
         epsilon: float = 0.1,
+        class_weight: Mapping[Any, float] | str | None = None,
     ) -> None:
         self._store(locals())
 
@@ -58,7 +64,7 @@ class AdaGradRegressor(Regressor):
 
     The target is standardised as it streams by, so its scale needs no tuning, and `epsilon` is in
     its standard deviations. `loss` is any of `SGDRegressor`'s. The other parameters and the
-    attributes are those of `AdaGradClassifier`.
+    attributes are as for `AdaGradClassifier`.
     """
 
     coef_ = Fitted()
@@ -90,7 +96,7 @@ class FTRLClassifier(Classifier):
         Penalties on the summed loss, not on its mean.
     fit_intercept : bool
         Whether to add a constant feature. It is penalised like any other.
-    loss, epsilon
+    loss, epsilon, class_weight
         As for `AdaGradClassifier`.
 
     Attributes
@@ -101,7 +107,7 @@ class FTRLClassifier(Classifier):
 
     coef_ = Fitted("scores")
     intercept_ = Fitted("scores")
-    loss, epsilon = "log_loss", 0.1  # for pickles that lack them
+    loss, epsilon, class_weight = "log_loss", 0.1, None  # for pickles that lack them
 
     def __init__(
         self,
@@ -113,6 +119,7 @@ class FTRLClassifier(Classifier):
         fit_intercept: bool = True,
         loss: str = "log_loss",
         epsilon: float = 0.1,
+        class_weight: Mapping[Any, float] | str | None = None,
     ) -> None:
         self._store(locals())
 
@@ -120,8 +127,9 @@ class FTRLClassifier(Classifier):
 class FTRLRegressor(Regressor):
     """A linear regressor by FTRL-Proximal, with the parameters and attributes of `FTRLClassifier`.
 
-    The target is taken as it is, so `alpha` should be of the size of the expected weights, and
-    `epsilon` is in the target's units. `loss` is any of `SGDRegressor`'s.
+    On arrays and on VW or libsvm text the target is taken as it is, so `alpha` should be of the
+    size of the expected weights, and `epsilon` is in the target's units. On other records it is
+    standardised. `loss` is any of `SGDRegressor`'s, and there is no `class_weight`.
     """
 
     coef_ = Fitted()

@@ -17,7 +17,8 @@ class ADWIN:
     """Adaptive windowing (Bifet and Gavaldà 2007), for values of the order of 1, such as errors.
 
     Every 32 values it tests whether an older and a newer part of its window differ in mean, and
-    drops old values until none do. Its memory grows with the logarithm of the window.
+    drops old values until none do. It reports each change once, though dropping all the values
+    from before it can take several tests. Its memory grows with the logarithm of the window.
 
     Parameters
     ----------
@@ -70,5 +71,5 @@ class ADWIN:
 
     @property
     def n_detections(self) -> int:
-        """How many tests have found a change."""
+        """How many changes it has found."""
         return self._detector.summary()[4]

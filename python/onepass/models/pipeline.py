@@ -269,17 +269,29 @@ class Pipeline(RecordScoring, Wrapper):
         """
         core = self._new_core()
         if core.fits_whole:
-            X = _repeatable(X)
-            self.encoder._check_frame(core, X)
-            core.learn_encoder(to_learn(core, X), arrays.weights(sample_weight, X))
-            weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-            core = core.with_learner(clone(self.learner).fit(_rows(core, X), y, **weights)._core)
+            core = self._fit_whole(core, _repeatable(X), y, sample_weight)
         else:
             self._feed(core, "fit", X, y, sample_weight)
         if core.width is None:
             raise ValueError("fit needs at least one record whose weight is above zero")
         self._core, self._retuned = core, False
         return self
+
+    def _fit_whole(self, core: Core, X: Any, y: Any, sample_weight: Any) -> Core:
+        self.encoder._check_frame(core, X)
+        weights = arrays.weights(sample_weight, X)
+        core.learn_encoder(to_learn(core, X), weights)
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+
+        def fit(targets: Any) -> Any:
+            return clone(self.learner).fit(_rows(core, X), targets, **options)._core
+
+        if core.task == "regression":
+            y = arrays.targets(y, labels=False, several=True)
+            scaled = core.with_learner_of_scores(lambda z: fit(z.reshape(y.shape)), y, weights)
+            if scaled is not None:
+                return scaled
+        return core.with_learner(fit(y))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The class or value of each record; with `return_std`, also its uncertainty."""
@@ -304,7 +316,7 @@ class Pipeline(RecordScoring, Wrapper):
         return _rows(self._fitted(), X)
 
     def freeze(self) -> FrozenPipeline:
-        """An immutable scorer with the predictions of this moment."""
+        """An immutable scorer of what has been learned, for rows whose labels it will not see."""
         return FrozenPipeline((self._core or self._blank()).freeze())
 
     @property

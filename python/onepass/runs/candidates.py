@@ -33,6 +33,8 @@ _ALIASES = {
     "pca": "incrementalpca",
     "dictionary": "minibatchdictionarylearning",
 }
+# Where a name does not take its class's defaults. scikit-learn's `nu` flags half of all rows.
+_PRESETS = {"oneclass": {"nu": 0.05}}
 # Parameters whose value is the name of another learner.
 _MEMBERS = ("estimator", "features")
 # Parameters of the encoder that can be swept like a learner's.
@@ -65,6 +67,13 @@ class Candidate:
     def is_fixed(self) -> bool:
         """Whether it is only evaluated."""
         return self.started is not None and self.started.frozen
+
+    @property
+    def is_detector(self) -> bool:
+        """Whether it needs no label, and scores how normal each row is."""
+        if self.tasks != ["unsupervised"]:
+            return False
+        return Core(json.dumps(self.specs["unsupervised"]), 0).offers("score")
 
     def settings(self, shared: Mapping[str, Any]) -> dict[str, Any]:
         """Its encoder's settings under the run's `shared` ones, whose lists add to its own."""
@@ -113,7 +122,7 @@ def _class_name(name: str, task: str) -> str:
 
 
 def _spec(name: str, params: Mapping[str, Any], task: str) -> dict[str, Any]:
-    own: dict[str, Any] = {}
+    own: dict[str, Any] = dict(_PRESETS.get(name.lower(), {}))
     for key, value in params.items():
         member, _, inner = key.partition(".")
         if inner and not (member in _MEMBERS and member in params):

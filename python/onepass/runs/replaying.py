@@ -247,6 +247,8 @@ def settle(
     if not tasks:
         kinds = [f"{name} ({' or '.join(model.tasks)})" for name, model in candidates.items()]
         raise ValueError(f"the models have no task in common: {', '.join(kinds)}")
+    if driver.get("label") and all(candidate.is_detector for candidate in candidates.values()):
+        tasks = {"binary"}
     if len(tasks) == 1:
         driver.setdefault("task", tasks.pop())
     encoder = arguments.pick(request, arguments.ENCODER_KEYS)

@@ -5,6 +5,7 @@ use onepass_core::data::rows::{Precision, Rows};
 use onepass_core::data::supervision::{Supervision, Targets};
 use onepass_core::encode::{self, Encoded, EncoderSettings};
 use onepass_core::learn::settings::Call;
+use onepass_core::learn::standardised::standardise;
 use onepass_core::model::Model;
 use onepass_core::model::pipeline::{Pipeline, RecordStream};
 use pyo3::IntoPyObjectExt;
@@ -61,6 +62,29 @@ impl Core {
         let encoder = self.state.read(py)?.encoder.clone().filter(|_| other.is_some());
         let model = other.unwrap_or(self).state.copying(py, |state| state.model.try_clone())?;
         Ok(Pipeline::of(model, encoder).into())
+    }
+
+    /// [`Self::with_learner`], for the learner that `fit` makes of the z-scores of `y`, unless it
+    /// takes `y` as it is.
+    fn with_learner_of_scores(
+        &self,
+        fit: &Object,
+        y: NumPy,
+        weights: Option<NumPy>,
+    ) -> PyResult<Option<Self>> {
+        let py = fit.py();
+        let y = arrays::view("y", &y)?;
+        let weights = weights.as_ref().map(|w| arrays::view("sample_weight", w)).transpose()?;
+        let (scores, moments) = standardise(y, weights).or_raise()?;
+        if !self.state.read(py)?.scales_targets(&moments).or_raise()? {
+            return Ok(None);
+        }
+        let fitted = fit.call1((arrays::table(py, scores, y.width)?,))?;
+        let model =
+            fitted.cast::<Self>()?.get().state.copying(py, |state| state.model.try_clone())?;
+        let mut pipeline = Pipeline::of(model, self.state.read(py)?.encoder.clone());
+        pipeline.restore_targets(moments).or_raise()?;
+        Ok(Some(pipeline.into()))
     }
 
     /// The columns of the table that learning began with, and those of them that were learned from.

@@ -7,6 +7,7 @@ pub mod moments;
 pub mod parallel;
 pub mod random;
 pub mod real;
+pub mod robust;
 pub mod simd;
 pub mod store;
 pub mod table;

@@ -9,10 +9,10 @@ use super::simd::{LANES, Lanes, Select, Simd, SimdBase, SimdFloat};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Moments {
     #[serde(rename = "count")]
-    weight: f64,
-    origin: f64,
-    sum: f64,
-    squares: f64,
+    pub(super) weight: f64,
+    pub(super) origin: f64,
+    pub(super) sum: f64,
+    pub(super) squares: f64,
 }
 
 impl Moments {
@@ -66,6 +66,20 @@ impl Moments {
     #[inline(always)]
     pub fn deviation(&self) -> f64 {
         self.variance().sqrt()
+    }
+
+    /// The z-score of `value`; 0 until two values have differed.
+    #[inline(always)]
+    pub fn standardised(&self, value: f64) -> f64 {
+        let deviation = self.deviation();
+        if deviation > 0.0 { ((value - self.mean()) / deviation).clamp(-1e15, 1e15) } else { 0.0 }
+    }
+
+    /// That z-score as `distance / √spread`, without a division or a root.
+    #[inline(always)]
+    pub fn score_parts(&self, value: f64) -> (f64, f64) {
+        let distance = self.weight * (value - self.origin) - self.sum;
+        (distance, self.weight * self.squares - self.sum * self.sum)
     }
 
     #[inline(always)]

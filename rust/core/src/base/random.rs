@@ -46,3 +46,10 @@ impl Random {
         }
     }
 }
+
+/// Term `index` of the golden-ratio sequence, in [0, 1). Any run of terms covers that range more
+/// evenly than random draws would, and falls into step with no period of a log.
+#[inline(always)]
+pub fn evenly_spread(index: u64) -> f64 {
+    f64::from((index.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32) / (1u64 << 32) as f64
+}

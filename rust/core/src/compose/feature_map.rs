@@ -82,8 +82,11 @@ impl Settings for ApproximationSettings {
             precision,
             categorical,
             views: None,
+            // A bare one equals its parts in turn.
+            is_scaled: shape.has_any_units,
+            has_any_units: shape.has_any_units,
         };
-        let estimator = self.estimator.settings.build(&mapped, seed.wrapping_add(1))?;
+        let estimator = self.estimator.build(&mapped, seed.wrapping_add(1))?;
         Ok(Box::new(Approximation { features, estimator, mapped: Vec::new() }))
     }
 }

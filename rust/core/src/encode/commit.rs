@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::encoded::Encoded;
+use super::scores::squared_score;
 use super::sinks::{Entries, Unscaled, bounded};
 use super::{Encoder, Statistics};
 use crate::data::records::Records;
@@ -51,7 +52,7 @@ impl Encoder {
         let loosely = self.schema.clips_loosely();
         block.entries.set_scores(self.schema.is_dense(), |number| {
             let statistics = self.statistics.get(number.column as usize);
-            statistics.map_or(0.0, |known| known.moments.squared_score(number.value, loosely))
+            statistics.map_or(0.0, |known| squared_score(&known.moments, number.value, loosely))
         });
         for record in self.dense_rows(block) {
             self.write_dense(block, record);
@@ -119,9 +120,9 @@ impl Encoder {
         let is_dense = self.schema.is_dense();
         let mut score = |number: &Unscaled, counts: bool| {
             let moments = &mut statistics[number.column as usize].moments;
-            let squared = moments.squared_score(number.value, loosely);
+            let squared = squared_score(moments, number.value, loosely);
             if counts {
-                moments.add(number.value);
+                moments.add(number.value, 1.0);
             }
             squared
         };

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::geometry::Geometry;
-use super::moments::Moments;
 use super::schema::Schema;
+use crate::base::moments::Moments;
 use crate::data::rows::MAX_MAGNITUDE;
 use crate::learn::settings::Layout;
 
@@ -150,7 +150,7 @@ impl Places {
                 if self.numbers.len() <= place {
                     self.numbers.resize(place + 1, Moments::default());
                 }
-                self.numbers[place].add(entry.value);
+                self.numbers[place].add(entry.value, 1.0);
             }
         }
     }

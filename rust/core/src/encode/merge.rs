@@ -47,8 +47,7 @@ impl Encoder {
                 encoder.and_then(|encoder| encoder.statistics_of(&column.name)).unwrap_or_default()
             });
             let total = &mut merged.statistics[id];
-            total.moments.combine(&added.moments, 1.0);
-            total.moments.combine(&counted.moments, -1.0);
+            total.moments.merge(&added.moments, &counted.moments);
             total.strays = (total.strays + added.strays).saturating_sub(counted.strays);
         }
         let renumbered = |id: u32| {
@@ -61,7 +60,7 @@ impl Encoder {
     }
 
     fn statistics_of(&self, column: &str) -> Option<Statistics> {
-        self.statistics.get(self.schema.id(column)? as usize).copied()
+        self.statistics.get(self.schema.id(column)? as usize).cloned()
     }
 
     /// Whether each place that `other` uses in a dense row means the same here.

@@ -23,12 +23,12 @@ mod keys;
 mod merge;
 mod mismatch;
 mod misspelt;
-mod moments;
 mod names;
 mod numerals;
 mod privacy;
 mod row;
 mod schema;
+mod scores;
 mod settings;
 mod sinks;
 mod spelling;
@@ -39,6 +39,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::robust::RobustMoments;
 use crate::data::records::Records;
 use crate::data::rows::Precision;
 use crate::data::views::Views;
@@ -57,9 +58,9 @@ pub use settings::{EncoderSettings, Numeric, interaction};
 pub const SAMPLE_ROWS: usize = 1000;
 
 /// What an encoder has learned about the values of one column.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Statistics {
-    moments: moments::Moments,
+    moments: RobustMoments,
     strays: u64,
 }
 
@@ -187,16 +188,27 @@ impl Encoder {
             }
             _ => geometry.inputs().unwrap_or(width),
         };
-        Shape { width, inputs, targets, precision, categorical, views }
+        Shape {
+            width,
+            inputs,
+            targets,
+            precision,
+            categorical,
+            views,
+            is_scaled: self.schema.scales_all(),
+            has_any_units: self.settings().numeric != Numeric::Raw,
+        }
     }
 
     /// Each column that has a type, by name.
     pub fn columns(&self) -> Vec<ColumnSummary> {
         let summary = |(id, column): (usize, &column::Column)| {
             let Statistics { moments, strays } =
-                self.statistics.get(id).copied().unwrap_or_default();
+                self.statistics.get(id).cloned().unwrap_or_default();
             let kind = column.kind.filter(|_| !column.is_item)?;
-            let (mean, deviation) = moments.summary().filter(|_| kind == Kind::Number).unzip();
+            let is_scaled = kind == Kind::Number && moments.weight() > 0.0;
+            let (mean, deviation) =
+                is_scaled.then(|| (moments.mean(), moments.deviation())).unzip();
             Some(ColumnSummary { name: column.name.clone(), kind, strays, mean, deviation })
         };
         let mut columns: Vec<_> =

@@ -145,6 +145,12 @@ impl Schema {
         }
     }
 
+    /// Whether no number is left in its own units.
+    pub(super) fn scales_all(&self) -> bool {
+        let is_ready_made = |column: &Column| column.kind == Some(Kind::Features);
+        self.numeric() != Numeric::Raw && !self.columns().iter().any(is_ready_made)
+    }
+
     pub(super) fn id(&self, name: &str) -> Option<u32> {
         self.ids.get(name).copied()
     }

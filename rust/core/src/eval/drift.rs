@@ -6,8 +6,10 @@ use crate::stored_as;
 
 /// The most drift points that are kept; later ones are dropped.
 pub const MAX_DRIFT_POINTS: usize = 1000;
-/// ADWIN reports one large change several times, within about this many rows of each other.
+/// Rises within this many rows of each other are one that is still going on.
 const SAME_CHANGE_ROWS: u64 = 128;
+/// What each row leaves of the largest weight so far, so that a wild one is forgotten.
+const WEIGHT_FADING: f64 = 0.999;
 
 /// A rise in the error, which is measured from 0 to 1: half the squared distance between the
 /// probabilities and the truth, a wrong class, or a quantity's error as a share of itself plus
@@ -31,6 +33,9 @@ pub(super) struct DriftFinder {
     mean_target: f64,
     total_spread: f64,
     last_report: u64,
+    /// The largest recent weight, and the share of that which has passed since a row was taken.
+    heaviest: f64,
+    passed: f64,
     pub points: Vec<DriftPoint>,
 }
 
@@ -40,6 +45,8 @@ stored_as!(DriftFinder {
     "mean_target" => mean_target,
     "total_spread" => total_spread,
     "last_report" => last_report,
+    #[serde(default)] "heaviest" => heaviest,
+    #[serde(default)] "passed" => passed,
     "points" => points,
 });
 
@@ -47,7 +54,7 @@ impl DriftFinder {
     /// `rows` came before these.
     pub fn add(&mut self, kind: PredictionKind, outcomes: &[Outcome], rows: u64) {
         for (outcome, row) in outcomes.iter().zip(rows + 1..) {
-            if outcome.weight == 0.0 {
+            if !self.takes(outcome.weight) {
                 continue;
             }
             let error = match kind {
@@ -67,6 +74,23 @@ impl DriftFinder {
                 self.note(DriftPoint { row, before: change.before, after: change.after });
             }
         }
+    }
+
+    /// Takes rows in proportion to their weights, so that the errors are those of the weighted log.
+    #[inline(always)]
+    fn takes(&mut self, weight: f64) -> bool {
+        if weight == 0.0 {
+            return false;
+        }
+        if weight >= WEIGHT_FADING * self.heaviest {
+            self.heaviest = weight;
+            return true;
+        }
+        self.heaviest *= WEIGHT_FADING;
+        self.passed += weight / self.heaviest;
+        let is_due = self.passed >= 1.0;
+        self.passed -= f64::from(is_due);
+        is_due
     }
 
     #[cold]

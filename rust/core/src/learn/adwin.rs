@@ -45,6 +45,11 @@ pub struct Adwin {
     window: Bucket,
     untested: u32,
     changes: u64,
+    /// The values since the last change that was reported, and whether that was a rise.
+    #[serde(default)]
+    since_report: f64,
+    #[serde(default)]
+    last_rose: Option<bool>,
 }
 
 impl Default for Adwin {
@@ -65,10 +70,19 @@ impl Adwin {
     /// An empty window. `delta`, between 0 and 1, bounds the chance of a false alarm per test.
     pub fn new(delta: f64) -> Self {
         let window = Bucket::default();
-        Self { delta, levels: Vec::new(), width: 0.0, window, untested: 0, changes: 0 }
+        Self {
+            delta,
+            levels: Vec::new(),
+            width: 0.0,
+            window,
+            untested: 0,
+            changes: 0,
+            since_report: 0.0,
+            last_rose: None,
+        }
     }
 
-    /// Adds a finite value, and reports a change if it has just been found.
+    /// Adds a finite value, and reports a change if it has just been found. Each is reported once.
     #[inline]
     pub fn update(&mut self, value: f64) -> Option<Change> {
         self.absorb(Bucket { sum: value, squared_deviations: 0.0 }, 1.0);
@@ -148,7 +162,11 @@ impl Adwin {
 
     /// Drops the oldest bucket for as long as some cut shows a change.
     fn shrink(&mut self) -> Option<Change> {
-        self.untested = 0;
+        self.since_report += f64::from(std::mem::take(&mut self.untested));
+        if !self.has_cut() {
+            return None;
+        }
+        let age = self.age_of_change();
         let mut dropped_sum = 0.0;
         let width = self.width;
         while self.has_cut() {
@@ -162,10 +180,29 @@ impl Adwin {
             (self.width, self.window) = (0.0, Bucket::default());
             left.into_iter().for_each(|(bucket, size)| self.absorb(bucket, size));
         }
-        (self.width < width).then(|| {
-            self.changes += 1;
-            Change { before: dropped_sum / (width - self.width), after: self.mean() }
-        })
+        let change = Change { before: dropped_sum / (width - self.width), after: self.mean() };
+        let rose = Some(change.after > change.before);
+        // A cut leaves some old values, which later tests find again. Buckets blur an age by a fifth.
+        if rose == self.last_rose && age >= 0.75 * self.since_report {
+            return None;
+        }
+        self.changes += 1;
+        self.since_report = 0.0;
+        self.last_rose = rose;
+        Some(change)
+    }
+
+    /// The number of values after the cut that explains the most variance.
+    fn age_of_change(&self) -> f64 {
+        let (mut old_sum, mut old) = (0.0, 0.0);
+        let cuts = self.buckets().map(|(bucket, size)| {
+            old_sum += bucket.sum;
+            old += size;
+            let new = self.width - old;
+            ((old_sum * self.width - self.window.sum * old).powi(2) / (old * new).max(1.0), new)
+        });
+        let cuts = cuts.filter(|&(_, new)| new >= SHORTEST_SIDE);
+        cuts.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0.0, |(_, new)| new)
     }
 
     /// Each bucket and its size, oldest first.

@@ -11,6 +11,7 @@ use crate::data::label::Label;
 use crate::data::rows::{MAX_MAGNITUDE, Precision};
 use crate::data::views::Views;
 use crate::learn::learner::{Learner, Output};
+use crate::learn::standardised::Standardised;
 use crate::{Error, Result};
 
 /// What a learner learns from.
@@ -99,6 +100,12 @@ pub struct Shape {
     /// For [`Layout::Views`] rows, where each view lies.
     #[serde(default)]
     pub views: Option<Views>,
+    /// Whether all numbers are of the order of 1, as z-scores and indicators are.
+    #[serde(default)]
+    pub is_scaled: bool,
+    /// Whether the user leaves units to the model, as in a pipeline unless numbers are `"raw"`.
+    #[serde(default)]
+    pub has_any_units: bool,
 }
 
 /// [`Layout::Coded`] rows grow by groups of this many numbers and then as many codes.
@@ -157,6 +164,17 @@ pub trait Settings: Any + Send + Sync {
     /// and answers the methods below.
     fn inner(&self) -> Option<&Checked> {
         None
+    }
+
+    /// Whether a regressor is given its target as a z-score where the user leaves units to the
+    /// model. One that copes with any target by itself says no.
+    fn wants_standard_target(&self, _shape: &Shape) -> bool {
+        self.inner().is_none()
+    }
+
+    /// Whether multiplying a regressor's targets only multiplies its steps.
+    fn is_linear_in_target(&self) -> bool {
+        false
     }
 
     /// Whether a regressor takes several targets per row.
@@ -248,6 +266,26 @@ pub struct Checked {
 }
 
 impl Checked {
+    /// Whether it is a regressor that is given the z-score of its target, for rows of this `shape`.
+    pub fn scales_target(&self, shape: &Shape) -> bool {
+        self.settings.task() == Task::Regression
+            && shape.has_any_units
+            && self.settings.wants_standard_target(shape)
+    }
+
+    /// [`Settings::build`], with the scaling of its target if it wants that.
+    pub fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
+        let learner = self.settings.build(shape, seed)?;
+        if !self.scales_target(shape) {
+            return Ok(learner);
+        }
+        Ok(Box::new(Standardised::new(
+            learner,
+            vec![Default::default(); shape.targets],
+            shape.width,
+        )))
+    }
+
     /// Refuses to stream rows to a learner that has `fit` alone.
     #[inline]
     pub fn check_streams(&self) -> Result<()> {

@@ -37,6 +37,8 @@ pub fn build(name: &str, params: Json) -> Box<dyn Learner> {
         precision: Precision::Double,
         categorical: Vec::new(),
         views: None,
+        is_scaled: false,
+        has_any_units: false,
     };
     let mut learner = spec.settings().unwrap().build(&shape, 0).unwrap();
     (0..2).for_each(|slot| learner.add_class(slot, &Label::Integer(slot as i64)).unwrap());

@@ -91,6 +91,11 @@ impl Model {
         self.settings().task()
     }
 
+    /// Whether it scores rows without labels, below zero for an outlier.
+    pub fn is_detector(&self) -> bool {
+        self.task() == Task::Unsupervised && self.settings().offers(Output::Score)
+    }
+
     /// The shape of its data, once started.
     pub fn shape(&self) -> Option<&Shape> {
         self.started.as_ref().map(|started| &started.shape)
@@ -157,7 +162,7 @@ impl Model {
                 shape.targets
             )));
         }
-        self.started = Some(Started { learner: self.settings().build(&shape, self.seed)?, shape });
+        self.started = Some(Started { learner: self.spec.build(&shape, self.seed)?, shape });
         Ok(())
     }
 
@@ -169,7 +174,16 @@ impl Model {
     /// The shape of plain rows of `width` with the usual number of targets.
     pub fn plain_shape(&self, width: usize, precision: Precision) -> Shape {
         let targets = self.target_len();
-        Shape { width, inputs: width, targets, precision, categorical: Vec::new(), views: None }
+        Shape {
+            width,
+            inputs: width,
+            targets,
+            precision,
+            categorical: Vec::new(),
+            views: None,
+            is_scaled: false,
+            has_any_units: false,
+        }
     }
 
     /// Refuses rows of another width than the first ones had.

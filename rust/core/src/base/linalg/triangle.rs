@@ -78,6 +78,11 @@ impl Triangle {
         self.inverse_pivots[..self.width].fill(1.0 / pivot.max(SMALLEST_PIVOT));
     }
 
+    /// Replaces an entry of `D`.
+    pub fn set_pivot(&mut self, index: usize, pivot: f64) {
+        self.inverse_pivots[index] = 1.0 / pivot.max(SMALLEST_PIVOT);
+    }
+
     /// The number of features.
     #[inline(always)]
     pub fn width(&self) -> usize {

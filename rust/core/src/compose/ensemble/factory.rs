@@ -50,7 +50,7 @@ impl MemberFactory {
     /// A member that knows the classes and has learned nothing.
     pub fn build(&self, index: usize, generation: u64) -> Result<Box<dyn Learner>> {
         let seed = xxh3_64_with_seed(&generation.to_le_bytes(), self.key(index));
-        let mut member = self.member.settings.build(&self.shape, seed >> 33)?;
+        let mut member = self.member.build(&self.shape, seed >> 33)?;
         for (slot, label) in self.labels.iter().enumerate() {
             member.add_class(slot, label)?;
         }

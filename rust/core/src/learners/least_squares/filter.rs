@@ -1,6 +1,7 @@
 //! Least squares over a stream, with forgetting that cannot wind up.
 
 use super::problem::{Problem, Sink};
+use super::ranges::Share;
 use super::window::Window;
 use crate::base::linalg::{QUEUE_ROWS, Ticket};
 use crate::data::rows::Dense;
@@ -67,6 +68,11 @@ impl Filter {
         self.window.as_mut().map_or(Ok(()), |window| window.widen(old, width))?;
         (old..width).for_each(|_| self.widen());
         Ok(())
+    }
+
+    /// See [`Problem::set_ridge_share`].
+    pub fn set_ridge_share(&mut self, share: Share) {
+        self.problem.set_ridge_share(share, self.ridge);
     }
 
     /// Changes the forgetting from here on. There must be no window.

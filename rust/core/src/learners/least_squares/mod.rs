@@ -2,6 +2,7 @@
 
 mod filter;
 mod problem;
+mod ranges;
 mod window;
 
 use std::sync::OnceLock;
@@ -11,6 +12,7 @@ use crate::dispatch;
 use crate::learn::prelude::*;
 pub(crate) use filter::Filter;
 pub(crate) use problem::{Problem, Solution};
+use ranges::Ranges;
 
 /// The parameters of `RLSRegressor`.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -46,6 +48,11 @@ impl Settings for RlsSettings {
         true
     }
 
+    /// Its predictions are linear in the targets.
+    fn wants_standard_target(&self, _: &Shape) -> bool {
+        false
+    }
+
     fn check(&self) -> Result<()> {
         Filter::check(self.alpha, self.forgetting)?;
         require("window", self.window.unwrap_or(1), 1..)
@@ -55,7 +62,9 @@ impl Settings for RlsSettings {
         let problem = Problem::new(shape.width, shape.targets, self.alpha, self.fit_intercept)?;
         let window = self.window.map(|len| len as usize);
         let filter = Filter::new(problem, self.alpha, self.forgetting, window)?;
-        Ok(Box::new(Rls::around(*self, filter)))
+        let adapts = shape.has_any_units && !shape.is_scaled && self.alpha > 0.0;
+        let ranges = adapts.then(|| Ranges::new(shape.width, self.fit_intercept));
+        Ok(Box::new(Rls { ranges, ..Rls::around(*self, filter) }))
     }
 }
 
@@ -63,6 +72,9 @@ impl Settings for RlsSettings {
 struct Rls {
     settings: RlsSettings,
     filter: Filter,
+    /// Absent if every column takes the whole ridge.
+    #[serde(default)]
+    ranges: Option<Ranges>,
     /// Learning never needs the weights, so they are found when first asked for.
     #[serde(skip)]
     solutions: OnceLock<Vec<Solution>>,
@@ -70,7 +82,7 @@ struct Rls {
 
 impl Rls {
     fn around(settings: RlsSettings, filter: Filter) -> Self {
-        Self { settings, filter, solutions: OnceLock::new() }
+        Self { settings, filter, ranges: None, solutions: OnceLock::new() }
     }
 
     fn solutions(&self) -> &[Solution] {
@@ -86,7 +98,31 @@ impl Learner for Rls {
 
     fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         self.solutions.take();
-        self.filter.learn(batch, before);
+        let len = batch.rows.len();
+        let columns = before.len() / len.max(1);
+        let mut start = 0;
+        let mut learn_until = |filter: &mut Filter, end: usize| {
+            filter.learn(batch.slice(start..end), &mut before[start * columns..end * columns]);
+            start = end;
+        };
+        if let Some(ranges) = &mut self.ranges {
+            let mut dense = Vec::new();
+            for index in 0..len {
+                let width = self.filter.problem().width();
+                let shares = ranges.add(batch.rows.row(index).to_dense(width, &mut dense));
+                if shares.is_empty() {
+                    continue;
+                }
+                // A first share must be set before the row, and a later one would change its prediction.
+                let (first, later): (Vec<_>, _) =
+                    shares.into_iter().partition(|own| own.is_untouched);
+                for (end, shares) in [(index, first), (index + 1, later)] {
+                    learn_until(&mut self.filter, end);
+                    shares.into_iter().for_each(|share| self.filter.set_ridge_share(share));
+                }
+            }
+        }
+        learn_until(&mut self.filter, len);
         Ok(())
     }
 
@@ -129,7 +165,9 @@ impl Learner for Rls {
 impl Widening for Rls {
     fn widen(&mut self, shape: &Shape) -> Result<()> {
         self.solutions.take();
-        self.filter.widen_to(shape.width)
+        self.filter.widen_to(shape.width)?;
+        self.ranges.iter_mut().for_each(|ranges| ranges.widen(shape.width));
+        Ok(())
     }
 }
 
@@ -157,7 +195,18 @@ impl Merging for Rls {
     fn merge(&mut self, merge: &Merge) -> Result<()> {
         let merge = merge.of::<Self>()?;
         self.solutions.take();
-        self.filter.append(&merge.other.filter, &merge.start.filter)
+        let Some((own, theirs)) = self.ranges.as_ref().zip(merge.other.ranges.as_ref()) else {
+            return self.filter.append(&merge.other.filter, &merge.start.filter);
+        };
+        // The three must have the same ridge.
+        let (reaches, rows) = own.joined(theirs);
+        let mut other = merge.other.clone();
+        let mut start = merge.start.clone();
+        for rls in [&mut *self, &mut other, &mut start] {
+            let shares = rls.ranges.iter_mut().flat_map(|ranges| ranges.extend(&reaches, rows));
+            shares.for_each(|share| rls.filter.set_ridge_share(share));
+        }
+        self.filter.append(&other.filter, &start.filter)
     }
 }
 

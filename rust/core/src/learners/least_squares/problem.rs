@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::ranges::Share;
 use crate::base::linalg::{Columns, QUEUE_ROWS, Queue, Ticket, Triangle, dot};
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat, padded, tame};
@@ -27,6 +28,9 @@ pub struct Problem {
     energy: Vec<Lanes>,
     /// The least value of the objective, for each target.
     objective: Vec<f64>,
+    /// The share of the ridge that each of the leading columns takes. The others take all of it.
+    #[serde(default)]
+    ridge_shares: Vec<f64>,
     #[serde(skip)]
     queue: Queue,
 }
@@ -51,6 +55,7 @@ impl Problem {
             means: vec![[0.0; LANES]; triangle.groups()],
             energy: vec![[0.0; LANES]; triangle.groups()],
             objective: vec![0.0; targets],
+            ridge_shares: Vec::new(),
             queue: Queue::default(),
             triangle,
         })
@@ -59,6 +64,9 @@ impl Problem {
     /// Drops every row.
     pub fn reset(&mut self, ridge: f64) {
         self.triangle.reset(ridge);
+        for (column, share) in self.ridge_shares.iter().enumerate() {
+            self.triangle.set_pivot(column, ridge * share);
+        }
         self.total_weight = 0.0;
         self.means.fill([0.0; LANES]);
         self.energy.fill([0.0; LANES]);
@@ -248,13 +256,35 @@ impl Problem {
         }
     }
 
-    /// Adds `amount · |w|²` to the objective.
+    fn ridge_share(&self, column: usize) -> f64 {
+        self.ridge_shares.get(column).copied().unwrap_or(1.0)
+    }
+
+    /// Changes a column's share of the `ridge`. There must be no rows in the queue.
+    pub fn set_ridge_share(&mut self, Share { column, share, is_untouched }: Share, ridge: f64) {
+        let sink = &mut Sink::default();
+        if is_untouched {
+            self.triangle.set_pivot(column, ridge * share);
+        } else {
+            self.penalize(column, ridge * (share - self.ridge_share(column)), sink);
+            self.flush(sink);
+        }
+        self.ridge_shares.resize(self.width(), 1.0);
+        self.ridge_shares[column] = share;
+    }
+
+    /// Adds `amount` times the square of one weight to the objective.
+    fn penalize(&mut self, first: usize, amount: f64, sink: &mut Sink) {
+        let mut unit = [0.0; LANES];
+        unit[first % LANES] = 1.0;
+        let values = |group| if group == first / LANES { unit } else { [0.0; LANES] };
+        self.push_pseudo_row(Ticket { first, ..Ticket::of(amount) }, values, sink);
+    }
+
+    /// Adds `amount` to the ridge.
     pub fn add_ridge(&mut self, amount: f64, sink: &mut Sink) {
-        for first in (0..self.width()).filter(|_| amount != 0.0) {
-            let mut unit = [0.0; LANES];
-            unit[first % LANES] = 1.0;
-            let values = |group| if group == first / LANES { unit } else { [0.0; LANES] };
-            self.push_pseudo_row(Ticket { first, ..Ticket::of(amount) }, values, sink);
+        for column in (0..self.width()).filter(|_| amount != 0.0) {
+            self.penalize(column, amount * self.ridge_share(column), sink);
         }
         // At the end of the queue, rows skip the panels in which they are zero.
         if self.triangle.panels() > 2 {

@@ -6,10 +6,14 @@ mod waiting;
 
 use serde::{Deserialize, Serialize};
 
+use super::Started;
+use crate::base::robust::RobustMoments;
 use crate::base::store::Stored;
 use crate::data::late_labels::Waiting;
 use crate::data::records::Records;
 use crate::encode::{Encoder, EncoderSettings};
+use crate::learn::settings::Shape;
+use crate::learn::standardised::Standardised;
 use crate::model::{LearnedFiles, Model};
 use crate::{Error, Result};
 pub use explain::{Explanation, Weighted};
@@ -91,6 +95,24 @@ impl Pipeline {
         let (encoder, model) = self.parts()?;
         encoder.prime(sample);
         model.widen(encoder.shape(0).width)
+    }
+
+    /// Whether a learner that is fitted apart is given the z-scores of targets with these `moments`.
+    /// One that needs no help keeps the numbers that it gives in scikit-learn.
+    pub fn scales_targets(&self, moments: &[RobustMoments]) -> Result<bool> {
+        let is_near_zero = |own: &RobustMoments| own.mean().abs() <= 10.0 * own.deviation();
+        let copes = self.model.settings().is_linear_in_target() && moments.iter().all(is_near_zero);
+        Ok(self.model.spec.scales_target(&self.encoder()?.shape(1)) && !copes)
+    }
+
+    /// Brings a learner that was fitted apart, to z-scores under these `moments`, to the targets' units.
+    pub fn restore_targets(&mut self, moments: Vec<RobustMoments>) -> Result<()> {
+        let Shape { is_scaled, has_any_units, .. } = self.encoder()?.shape(1);
+        self.model.started = self.model.started.take().map(|Started { shape, learner }| Started {
+            learner: Box::new(Standardised::new(learner, moments, shape.width)),
+            shape: Shape { is_scaled, has_any_units, ..shape },
+        });
+        Ok(())
     }
 
     /// Takes in what `other` has learned since `start`, as [`Model::merge`] does.

@@ -95,6 +95,7 @@ impl RunningModel {
         ClassSpan { classes, .. }: &ClassSpan,
         out: &mut SpanPredictions,
     ) -> Result<()> {
+        let classes = if self.model.is_detector() { &[] } else { &classes[..] };
         let actions = &own.steps.actions[steps.clone()];
         let batch = own.batch(self.model.target_len()).slice(steps);
         let written = out.values.len();

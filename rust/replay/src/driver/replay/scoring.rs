@@ -1,5 +1,7 @@
 //! Adding a block's predictions to the metrics of a model, and to those of the baseline.
 
+use std::borrow::Cow;
+
 use onepass_core::eval::{Baseline, BaselinePredictions, Evaluator, Scored};
 use onepass_core::learn::learner::Output;
 
@@ -13,23 +15,25 @@ impl ModelResults {
     pub fn add(
         &mut self,
         output: Output,
+        is_detector: bool,
         prepared: &PreparedBlock,
         own: &EncodedSteps,
         predictions: &Predictions,
     ) {
         self.seconds += predictions.seconds;
         for (span, predicted) in prepared.spans.iter().zip(&predictions.spans) {
-            match &mut self.evaluator {
-                Some(evaluator) => {
-                    evaluator.add(prepared.scored(span, &predicted.values, own.uncounted));
-                }
-                None => self.count_assignments(output, &predicted.values),
+            if let Some(evaluator) = &mut self.evaluator {
+                let values = for_positive(&predicted.values, is_detector);
+                evaluator.add(prepared.scored(span, &values, own.uncounted));
+            }
+            if self.evaluator.is_none() || is_detector {
+                self.count_assignments(output, &predicted.values);
             }
             let sampled = own.frozen.among(&span.records);
             self.frozen.take_if(|_| predicted.frozen.len() < sampled.len() * predicted.columns);
             if let Some(evaluator) = &mut self.frozen {
                 evaluator.add(Scored {
-                    predictions: &predicted.frozen,
+                    predictions: &for_positive(&predicted.frozen, is_detector),
                     targets: &own.frozen.targets[sampled.clone()],
                     weights: &own.frozen.weights[sampled],
                     ..Scored::default()
@@ -48,6 +52,11 @@ impl ModelResults {
             *self.assignments.entry(assignment).or_default() += 1;
         }
     }
+}
+
+/// Predictions that grow with the belief in the positive class, which for a detector is the outlier.
+fn for_positive(values: &[f64], is_detector: bool) -> Cow<'_, [f64]> {
+    if is_detector { values.iter().map(|score| -score).collect() } else { values.into() }
 }
 
 /// The baseline with its metrics.

@@ -92,6 +92,7 @@ pub fn graph<'a>(
     for (index, (model, results)) in models.iter_mut().zip(&mut results.models).enumerate() {
         let output = model.output();
         let encoder = model.encoder;
+        let is_detector = model.model.is_detector();
         learned.push(graph.ordered(&[admitted], move |buffers| {
             let out = &mut buffers.predictions[index].write();
             parallel::at_most(context.threads, || {
@@ -101,7 +102,13 @@ pub fn graph<'a>(
         graph.ordered(&[learned[index]], move |buffers| {
             let prepared = buffers.prepared.read();
             let predictions = buffers.predictions[index].read();
-            results.add(output, &prepared, &prepared.by_encoder[encoder], &predictions);
+            results.add(
+                output,
+                is_detector,
+                &prepared,
+                &prepared.by_encoder[encoder],
+                &predictions,
+            );
             Ok(())
         });
     }

@@ -19,7 +19,9 @@ impl Replay {
         mut pipeline: Pipeline,
         asked: Option<TaskChoice>,
     ) -> Result<Candidate> {
-        if pipeline.model.task() != self.task() {
+        // A detector is judged by two classes, and never sees them.
+        let is_judged = pipeline.model.is_detector() && self.setup.is_binary();
+        if pipeline.model.task() != self.task() && !is_judged {
             let model = &pipeline.model.spec().name;
             let task = format!("{:?}", self.task()).to_lowercase();
             return Err(Error::Parameter(format!("{model} is not a model for {task}")));

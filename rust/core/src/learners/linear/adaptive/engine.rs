@@ -4,9 +4,10 @@ use std::cell::RefCell;
 
 use super::features::{Features, GROUP};
 use super::learner::Adaptive;
-use super::objective::Scores;
+use super::objective::{Scores, Truth};
 use super::rule::{CacheLine, Scoring, Step, UpdateRule};
 use super::{LANES, Lanes};
+use crate::base::random::evenly_spread;
 use crate::base::simd::Simd;
 use crate::dispatch;
 use crate::learn::prelude::*;
@@ -14,6 +15,10 @@ use crate::learn::resampling::MAX_REPEATS;
 
 /// How many rows ahead states are fetched.
 const LOOKAHEAD: usize = 3;
+/// Each state forgets once in so many rows, or in a quarter as many rows as the table has.
+const FORGETTING_PERIOD: u64 = 1 << 18;
+/// The next part of the table forgets after so many rows.
+const FORGETTING_STRIDE: u64 = 256;
 
 /// Reused buffers for one row.
 #[derive(Default)]
@@ -21,6 +26,7 @@ struct Scratch {
     row: Features,
     lanes: Vec<Lanes>,
     cache: Vec<CacheLine>,
+    news: Vec<(u32, f32)>,
 }
 
 thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
@@ -33,21 +39,23 @@ struct Pass<'a, S, R> {
     scores: Scores<'a>,
     /// What scoring leaves for the update, unit by unit.
     cache: &'a mut Vec<CacheLine>,
+    /// The values that will change their features' scales.
+    news: &'a mut Vec<(u32, f32)>,
 }
 
 /// Runs an expression on a [`Pass`] for `rule`. The usual single unit has its own copy of the code,
 /// in which the loops over classes and banks fold away.
 macro_rules! with_pass {
     ($model:expr, $rule:expr, $pass:ident => $body:expr) => {
-        SCRATCH.with_borrow_mut(|Scratch { row, lanes, cache }| {
-            let banks = $model.objective.mixture.banks();
+        SCRATCH.with_borrow_mut(|Scratch { row, lanes, cache, news }| {
+            let banks = $model.objective.mixer.banks();
             let columns = $model.objective.columns();
             if columns * banks == 1 {
                 return dispatch!(simd => {
                     let units = &mut [Lanes::default()];
                     let probabilities = &mut [Lanes::default(); 2];
                     let scores = Scores { units, probabilities, banks: 1, columns: 1 };
-                    let $pass = &mut Pass { simd, rule: &$rule, row, scores, cache };
+                    let $pass = &mut Pass { simd, rule: &$rule, row, scores, cache, news };
                     $body
                 });
             }
@@ -55,7 +63,7 @@ macro_rules! with_pass {
             let (units, probabilities) = lanes.split_at_mut(columns * banks);
             dispatch!(simd => {
                 let scores = Scores { units, probabilities, banks, columns };
-                let $pass = &mut Pass { simd, rule: &$rule, row, scores, cache };
+                let $pass = &mut Pass { simd, rule: &$rule, row, scores, cache, news };
                 $body
             })
         })
@@ -69,36 +77,43 @@ impl Adaptive {
         output: Output,
         rows: Rows,
         out: &mut [f64],
+        mut notes: Option<&mut Vec<f64>>,
     ) {
         let len = rows.len();
         let columns = output.columns_for(self.objective.columns());
         with_pass!(self, rule, pass => for index in 0..len {
             self.load(&rows, index, len, pass.row);
-            self.states.locate(pass.row);
+            self.locate(pass.row);
             self.score(pass, 0);
             self.objective.predict(output, &pass.scores, &mut out[index * columns..][..columns]);
+            if let Some(notes) = &mut notes {
+                self.objective.take_notes(&pass.scores, &self.objective.target, notes);
+            }
         })
     }
 
+    /// `notes` are those from when the rows were served, or none.
     pub(super) fn step_by(
         &mut self,
         rule: impl UpdateRule,
         batch: Batch,
         before: &mut [f64],
+        notes: &[f64],
     ) -> Result<()> {
         let len = batch.targets.len();
+        let notes_each = if notes.is_empty() { 0 } else { notes.len() / len };
         let output = self.objective.step_output();
         let columns = output.columns_for(self.objective.columns());
         with_pass!(self, rule, pass => {
             for index in 0..len {
                 self.load(&batch.rows, index, len, pass.row);
-                self.states.admit(pass.row.places())?;
-                self.states.locate(pass.row);
+                self.admit(pass)?;
                 self.score(pass, pass.cached_lines());
                 if let Some(out) = before.get_mut(index * columns..(index + 1) * columns) {
                     self.objective.predict(output, &pass.scores, out);
                 }
-                self.update(pass, batch.targets[index], batch.weight(index));
+                let served = &notes[index * notes_each..][..notes_each];
+                self.update(pass, batch.targets[index], batch.weight(index), served);
             }
             Ok(())
         })
@@ -116,19 +131,21 @@ impl Adaptive {
             for (index, &steps) in repeats.iter().enumerate() {
                 let steps = MAX_REPEATS.min(steps as usize);
                 let place = index * columns..(index + 1) * columns;
-                self.load(&batch.rows, index, repeats.len(), pass.row);
-                if steps > 0 {
-                    self.states.admit(pass.row.places())?;
-                }
-                self.states.locate(pass.row);
+                let mut is_loaded = false;
                 // `after` takes one more scoring than there are steps.
                 for step in 0..(steps + usize::from(!after.is_empty())).max(1) {
+                    if !is_loaded {
+                        self.load(&batch.rows, index, repeats.len(), pass.row);
+                        if step < steps { self.admit(pass)? } else { self.locate(pass.row) }
+                    }
+                    // A step can change the scales.
+                    is_loaded = self.scales.is_none();
                     self.score(pass, pass.cached_lines());
                     if let (0, Some(out)) = (step, before.get_mut(place.clone())) {
                         self.objective.predict(output, &pass.scores, out);
                     }
                     if step < steps {
-                        self.update(pass, batch.targets[index], batch.weight(index));
+                        self.update(pass, batch.targets[index], batch.weight(index), &[]);
                     } else if let Some(out) = after.get_mut(place.clone()) {
                         self.objective.predict(output, &pass.scores, out);
                     }
@@ -143,12 +160,40 @@ impl Adaptive {
     fn load(&self, rows: &Rows, index: usize, len: usize, row: &mut Features) {
         if index + LOOKAHEAD < len {
             match rows.row(index + LOOKAHEAD) {
-                Row::Sparse32(ahead) => self.states.prefetch(ahead.indices),
-                Row::Sparse64(ahead) => self.states.prefetch(ahead.indices),
+                Row::Sparse32(ahead) => self.prefetch(ahead.indices),
+                Row::Sparse64(ahead) => self.prefetch(ahead.indices),
                 Row::Dense32(_) | Row::Dense64(_) => {}
             }
         }
         row.load(rows.row(index), self.fit_intercept.then_some(self.width as u32));
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, features: &[u32]) {
+        self.states.prefetch(features);
+        if let Some(scales) = &self.scales {
+            scales.prefetch(features);
+        }
+    }
+
+    /// Scales and locates a loaded row that is only scored.
+    #[inline(always)]
+    fn locate(&self, row: &mut Features) {
+        if let Some(scales) = &self.scales {
+            scales.apply(row);
+        }
+        self.states.locate(row);
+    }
+
+    /// The same for one that will be learned.
+    #[inline(always)]
+    fn admit<S, R>(&mut self, pass: &mut Pass<S, R>) -> Result<()> {
+        self.states.admit(pass.row.places())?;
+        if let Some(scales) = &mut self.scales {
+            scales.prepare(pass.row, &self.states, pass.news);
+        }
+        self.states.locate(pass.row);
+        Ok(())
     }
 
     /// Scores the located row. Each unit leaves up to so many `lines` in the cache.
@@ -164,18 +209,61 @@ impl Adaptive {
         self.objective.activate(pass.simd, &mut pass.scores);
     }
 
-    /// Learns the row that was just scored.
+    /// Learns the row that was just scored. `served` has its notes if its label came late.
     #[inline(always)]
-    fn update<S: Simd, R: UpdateRule>(&mut self, pass: &mut Pass<S, R>, target: f64, weight: f64) {
-        self.objective.learn(pass.simd, &mut pass.scores, target, weight);
+    fn update<S: Simd, R: UpdateRule>(
+        &mut self,
+        pass: &mut Pass<S, R>,
+        target: f64,
+        weight: f64,
+        served: &[f64],
+    ) {
+        let truth = Truth { target, weight: self.row_weights.weigh(target, weight) };
+        if truth.weight == 0.0 {
+            return pass.news.clear();
+        }
+        if let Some(scales) = self.scales.as_mut().filter(|scales| scales.has_wild(pass.news)) {
+            return scales.learn(pass.news, pass.rule, &mut self.states);
+        }
+        if self.objective.mixer.mixes() {
+            let importance = self.objective.importance(target, truth.weight);
+            let request = self.objective.mixer.next_row(importance);
+            if request.snapshot || request.sample.is_some() {
+                self.judge(pass.rule, request, pass.row, truth, served);
+            }
+        }
+        self.objective.learn(pass.simd, &mut pass.scores, truth, served);
         self.occurrences.observe(pass.row, pass.scores.units);
-        let curvature = self.objective.curvature().map(|curvature| weight * curvature);
+        let rows = self.occurrences.rows;
+        let curvature = self.objective.curvature(target).map(|each| (truth.weight * each) as f32);
+        let dither = (evenly_spread(rows) - 0.5) as f32 * f32::EPSILON;
+        let lines = pass.cached_lines();
         let mut bank = 0;
         for (unit, &slopes) in pass.scores.units.iter().enumerate() {
-            let cache = &pass.cache[unit * pass.cached_lines()..];
-            let step = Step { bank, slopes, curvature };
+            let cache = &mut pass.cache[unit * lines..];
+            let step = Step { bank, slopes, curvature, dither };
             pass.rule.update(pass.simd, self.states.unit_mut(unit), pass.row, cache, step);
             bank = if bank + 1 < pass.scores.banks { bank + 1 } else { 0 };
+        }
+        if let Some(scales) = self.scales.as_mut().filter(|_| !pass.news.is_empty()) {
+            scales.learn(pass.news, pass.rule, &mut self.states);
+        }
+        if rows.is_multiple_of(FORGETTING_STRIDE) && rows >= FORGETTING_PERIOD {
+            self.forget(pass.rule);
+        }
+    }
+
+    /// Lets the next part of the table forget, so that the fast rates never grow old.
+    #[inline(never)]
+    fn forget(&mut self, rule: &impl UpdateRule) {
+        let parts = FORGETTING_PERIOD.max(self.states.capacity() as u64 / 4) / FORGETTING_STRIDE;
+        let part = self.occurrences.rows / FORGETTING_STRIDE % parts;
+        let banks = self.objective.mixer.banks();
+        for bank in 0..banks {
+            let Some(forget) = rule.forgetting(bank) else { continue };
+            for row in self.states.part_mut(part, parts) {
+                row.iter_mut().skip(bank).step_by(banks).for_each(&forget);
+            }
         }
     }
 }
@@ -184,6 +272,6 @@ impl<S, R> Pass<'_, S, R> {
     /// The most that a unit leaves in the cache.
     #[inline(always)]
     fn cached_lines(&self) -> usize {
-        self.row.padded_len() / GROUP * LANES
+        self.row.padded_len() / GROUP * 2 * LANES
     }
 }

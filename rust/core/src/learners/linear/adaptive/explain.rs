@@ -1,8 +1,11 @@
 //! The weights as users see them.
 
+use rustc_hash::FxHashMap;
+
 use super::LANES;
 use super::learner::Adaptive;
-use super::objective::Target;
+use super::scales::size_in;
+use super::target::Target;
 use crate::learn::loss::sigmoid;
 use crate::learn::prelude::*;
 
@@ -10,19 +13,34 @@ use crate::learn::prelude::*;
 const LIMIT: f64 = 300.0;
 
 impl Adaptive {
-    /// Visits the weight of `feature` for each column and rate, in that order.
+    /// Visits the weight of `feature` for each column and rate, per unit of its values. The base
+    /// rate follows the others, and has only an intercept.
     fn each_weight(&self, feature: usize, mut visit: impl FnMut(usize, usize, f64)) {
-        let rates = self.objective.mixture.shares().len();
+        let rates = self.objective.mixer.members();
+        let size = f64::from(size_in(&self.scales, feature));
+        let is_intercept = feature == self.width;
         let mut states = self.states.of(feature);
         for column in 0..self.objective.columns() {
-            let handicap =
-                if feature == self.width { self.objective.handicaps.of(column) } else { 0.0 };
+            let handicap = if is_intercept { self.objective.handicaps.of(column) } else { 0.0 };
             for (first, state) in (0..rates).step_by(LANES).zip(&mut states) {
                 for (rate, weight) in (first..rates).zip(self.rule.weights(state)) {
-                    visit(column, rate, f64::from(weight) - handicap);
+                    visit(column, rate, f64::from(weight) / size - handicap);
                 }
             }
+            if is_intercept && self.objective.is_logistic() {
+                let frequency = |class| self.objective.target.frequency(class);
+                let is_binary = self.objective.columns() == 1;
+                let odds = if is_binary { frequency(1) / frequency(0) } else { frequency(column) };
+                visit(column, rates, odds.ln());
+            }
         }
+    }
+
+    /// The share of a value that counts in a score: below 1 if it is wild.
+    fn counted_share(&self, feature: usize, value: f64) -> f64 {
+        let Some(scales) = self.scales.as_ref().filter(|_| value != 0.0) else { return 1.0 };
+        let magnitude = scales.all()[feature];
+        f64::from(magnitude.scaled(value as f32)) * f64::from(magnitude.size()) / value
     }
 
     /// The weights of `features`, a row per column.
@@ -47,7 +65,7 @@ impl Attributes for Adaptive {
         Ok(match name {
             "coef_" => Value::Doubles(self.weights(0..self.width)?, shape),
             "intercept_" => Value::vector(self.weights(self.width..self.width + 1)?),
-            "mixture_" => Value::vector(self.objective.mixture.shares().to_vec()),
+            "mixture_" => Value::vector(self.objective.mixer.live().members().to_vec()),
             _ => Value::Absent,
         })
     }
@@ -55,31 +73,39 @@ impl Attributes for Adaptive {
 
 impl Explaining for Adaptive {
     fn feature_weights(&self, feature: usize, out: &mut [f64]) {
-        let (factor, offset) = self.objective.target_scale();
-        let shares = self.objective.mixture.shares();
+        let (factor, offset) = self.objective.target.scale();
+        let shares = self.objective.mixer.live();
+        let share = |rate| shares.members().get(rate).unwrap_or(&shares.base);
         out.fill(if feature == self.width { offset } else { 0.0 });
-        self.each_weight(feature, |column, rate, w| out[column] += factor * shares[rate] * w);
+        self.each_weight(feature, |column, rate, w| out[column] += factor * share(rate) * w);
     }
 
     fn row_weights(&self, row: Row, features: &[usize], out: &mut [f64]) {
-        let shares = self.objective.mixture.shares();
-        let outs = features.iter().zip(out.chunks_mut(self.objective.columns()));
-        if !self.objective.is_logistic() {
-            return outs.for_each(|(&feature, out)| self.feature_weights(feature, out));
-        }
+        let shares = self.objective.mixer.live().with_base();
         let rates = shares.len();
-        let mut scores = vec![0.0; self.objective.columns() * rates];
+        let columns = self.objective.columns();
+        let mut scores = vec![0.0; columns * rates];
         let mut add = |feature, x: f64| {
             self.each_weight(feature, |column, rate, w| scores[column * rates + rate] += x * w)
         };
         add(self.width, 1.0);
-        row.for_each(add);
-        let shares = shares_in_score(shares, &scores);
-        for (&feature, out) in outs {
-            out.fill(0.0);
-            self.each_weight(feature, |column, rate, w| {
-                out[column] += shares[column * rates + rate] * w
-            });
+        let mut counted = FxHashMap::default();
+        row.for_each(|feature, x| {
+            let share = self.counted_share(feature, x);
+            counted.insert(feature, share);
+            add(feature, share * x);
+        });
+        let in_score = self.objective.is_logistic().then(|| shares_in_score(&shares, &scores));
+        for (&feature, out) in features.iter().zip(out.chunks_mut(columns)) {
+            if let Some(shares) = &in_score {
+                out.fill(0.0);
+                self.each_weight(feature, |column, rate, w| {
+                    out[column] += shares[column * rates + rate] * w
+                });
+            } else {
+                self.feature_weights(feature, out);
+            }
+            out.iter_mut().for_each(|weight| *weight *= counted.get(&feature).unwrap_or(&1.0));
         }
     }
 }

@@ -108,6 +108,13 @@ impl Features {
         &mut self.places[..self.len]
     }
 
+    /// The number and the value of each feature but the intercept, before they are located.
+    #[inline(always)]
+    pub fn entries_mut(&mut self) -> impl Iterator<Item = (u32, &mut f32)> {
+        let len = self.len - usize::from(self.has_intercept);
+        self.places[..len].iter().copied().zip(&mut self.values[..len])
+    }
+
     /// The places and values in groups of `N`, with the padding.
     #[inline(always)]
     pub fn groups<const N: usize>(&self) -> impl Iterator<Item = (&[u32; N], &[f32; N])> {

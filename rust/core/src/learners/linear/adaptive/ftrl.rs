@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::features::{Features, GROUP};
-use super::rule::{CacheLine, Scoring, Step, UpdateRule};
+use super::rule::{CacheLine, Scoring, Step, UpdateRule, dithered};
 use super::{Lanes, MAX_GRADIENT};
 use crate::base::simd::vectors::{f32x16, u64x8};
 use crate::base::simd::{self, Bytes, Simd, SimdBase, SimdFloat, within};
@@ -75,7 +75,7 @@ impl Scoring for Ftrl {
             let w = self.weight(z, root_n);
             sum = w.mul_add(f32x16::load_array_ref(simd, x), sum);
             if let Some(lines) = cache.next() {
-                *lines = [w.to_array(), root_n.to_array()];
+                *lines = [w.to_array(), root_n.to_array(), z.to_array()];
             }
         }
         first_lane(sum.reduce_sum())
@@ -89,18 +89,18 @@ impl UpdateRule for Ftrl {
         simd: S,
         states: &mut [State],
         row: &Features,
-        cache: &[CacheLine],
+        cache: &mut [CacheLine],
         step: Step,
     ) {
         let groups = row.places().chunks(GROUP).zip(row.groups::<GROUP>());
-        for ((places, (_, x)), [w, root_n]) in groups.zip(cache.as_chunks().0) {
+        for ((places, (_, x)), [w, root_n, old_z]) in groups.zip(cache.as_chunks().0) {
             let g = f32x16::load_array_ref(simd, x) * step.slopes[0];
             let [z, root_n] = self.changes(
                 g,
                 f32x16::load_array_ref(simd, w),
                 f32x16::load_array_ref(simd, root_n),
             );
-            let (low, high) = z.interleave(root_n);
+            let (low, high) = dithered(simd, z, old_z, step.dither).interleave(root_n);
             let changes: [State; GROUP] = bytemuck::cast([low.to_array(), high.to_array()]);
             for (&place, change) in places.iter().zip(&changes) {
                 let state = &mut states[place as usize];

@@ -14,6 +14,7 @@ use super::features::Features;
 use super::ftrl::{self, Ftrl};
 use super::learner::Adaptive;
 use super::rule::{AnyRule, UpdateRule, with_rule};
+use super::scales::size_in;
 use super::{LANES, Lanes, MAX_GRADIENT};
 use crate::learn::prelude::*;
 
@@ -72,16 +73,14 @@ trait Joining: UpdateRule {
     /// After how many occurrences a weight of `bank` has come most of its way, in each lane.
     fn settling(&self, bank: usize) -> [f64; LANES];
 
-    /// Adds to `own` what `other` has learned since `start`. `scales` bring the weights of the two
-    /// to the scale of the merged target.
-    fn join(
+    /// What adds to a state of `bank` what another has learned since their start, given the squared
+    /// gradients up to which a weight is `rare`. Its last argument brings the three weights to the
+    /// merged scales of the target and the feature.
+    fn joining(
         &self,
-        own: &mut Self::State,
-        other: &Self::State,
-        start: &Self::State,
+        bank: usize,
         rare: Lanes,
-        scales: [f32; 2],
-    );
+    ) -> impl Fn(&mut Self::State, &Self::State, &Self::State, [f32; 3]);
 
     /// The state of the opposite weight. Zeros stay all zero bits, which a saved table leaves out.
     fn negated(&self, state: Self::State) -> Self::State;
@@ -89,30 +88,33 @@ trait Joining: UpdateRule {
 
 impl Joining for AdaGrad {
     fn settling(&self, bank: usize) -> [f64; LANES] {
-        // Slow lanes need not keep up, because the mixture turns to faster ones.
+        // Slow lanes need not keep up, because the mixer turns to faster ones.
         self.rates[bank].map(|rate| (RARE_OCCURRENCES / f64::from(rate)).min(50.0))
     }
 
-    #[inline(always)]
-    fn join(
+    fn joining(
         &self,
-        own: &mut Self::State,
-        other: &Self::State,
-        start: &Self::State,
+        bank: usize,
         rare: Lanes,
-        scales: [f32; 2],
-    ) {
-        for (lane, rare) in rare.into_iter().enumerate() {
-            let weights = [own.weight[lane], other.weight[lane]];
-            let first = start.weight[lane];
-            let gained = [own.squares[lane], other.squares[lane]]
-                .map(|now| (now - start.squares[lane]).max(0.0));
-            // A change of scale is common to both, so it counts once.
-            let rescaled = 0.5 * (scales[0] + scales[1]) * first;
-            let changes = [0, 1].map(|side| scales[side] * weights[side] - rescaled);
-            let moved = weights.map(|weight| weight != first);
-            own.weight[lane] = rescaled + blend(changes, moved, gained, start.squares[lane], rare);
-            own.squares[lane] += gained[1];
+    ) -> impl Fn(&mut Self::State, &Self::State, &Self::State, [f32; 3]) {
+        let (slowest, forgets) = self.forgetful_lanes(bank);
+        #[inline(always)]
+        move |own, other, start, scales| {
+            let gains = [*own, *other].map(|now| -> Lanes {
+                std::array::from_fn(|lane| (now.squares[lane] - start.squares[lane]).max(0.0))
+            });
+            for (lane, rare) in rare.into_iter().enumerate() {
+                let weights = [own.weight[lane], other.weight[lane]];
+                let first = start.weight[lane];
+                // A lane that forgets no longer shows how much it has met the feature.
+                let gained = gains.map(|gains| gains[if forgets[lane] { slowest } else { lane }]);
+                let rescaled = scales[2] * first;
+                let changes = [0, 1].map(|side| scales[side] * weights[side] - rescaled);
+                let moved = weights.map(|weight| weight != first);
+                own.weight[lane] =
+                    rescaled + blend(changes, moved, gained, start.squares[lane], rare);
+                own.squares[lane] += gains[1][lane];
+            }
         }
     }
 
@@ -127,28 +129,28 @@ impl Joining for Ftrl {
     }
 
     /// Blends the weights as they are before the L1 penalty, and adds the changes in `n`.
-    #[inline(always)]
-    fn join(
+    fn joining(
         &self,
-        own: &mut Self::State,
-        other: &Self::State,
-        start: &Self::State,
+        _: usize,
         rare: Lanes,
-        _: [f32; 2],
-    ) {
-        if other == start {
-            return;
+    ) -> impl Fn(&mut Self::State, &Self::State, &Self::State, [f32; 3]) {
+        #[inline(always)]
+        move |own, other, start, _| {
+            if other == start {
+                return;
+            }
+            let floor = (self.beta + self.alpha * self.l2).max(1e-20);
+            let weight = |state: &Self::State| state.z / (floor + state.root_n);
+            let gain = |state: &Self::State| {
+                ((state.root_n - start.root_n) * (state.root_n + start.root_n)).max(0.0)
+            };
+            let changes = [weight(own) - weight(start), weight(other) - weight(start)];
+            let gained = [gain(own), gain(other)];
+            let change =
+                blend(changes, [own != start, true], gained, start.root_n.powi(2), rare[0]);
+            own.root_n = own.root_n.hypot(gained[1].sqrt());
+            own.z = (weight(start) + change) * (floor + own.root_n);
         }
-        let floor = (self.beta + self.alpha * self.l2).max(1e-20);
-        let weight = |state: &Self::State| state.z / (floor + state.root_n);
-        let gain = |state: &Self::State| {
-            ((state.root_n - start.root_n) * (state.root_n + start.root_n)).max(0.0)
-        };
-        let changes = [weight(own) - weight(start), weight(other) - weight(start)];
-        let gained = [gain(own), gain(other)];
-        let change = blend(changes, [own != start, true], gained, start.root_n.powi(2), rare[0]);
-        own.root_n = own.root_n.hypot(gained[1].sqrt());
-        own.z = (weight(start) + change) * (floor + own.root_n);
     }
 
     fn negated(&self, state: Self::State) -> Self::State {
@@ -170,26 +172,41 @@ fn blend(changes: [f32; 2], moved: [bool; 2], gained: [f32; 2], old: f32, rare: 
 impl Merging for Adaptive {
     fn merge(&mut self, merge: &Merge) -> Result<()> {
         let merge = merge.of::<Self>()?;
-        let scales = self.objective.merge(&merge.part(|learner| &learner.objective));
+        let [of_own, of_other] = self.objective.merge(&merge.part(|learner| &learner.objective));
+        // A change of the target's scale is common to both, so it counts once.
+        let of_target = [of_own, of_other, 0.5 * (of_own + of_other)];
         let squares_of = self.occurrences.merge(&merge.part(|learner| &learner.occurrences));
-        let banks = self.objective.mixture.banks();
+        self.row_weights.merge(&merge.part(|learner| &learner.row_weights));
+        self.snapshot = None;
+        let old_scales = self.scales.clone();
+        if let Some((scales, other)) = self.scales.as_mut().zip(merge.other.scales.as_ref()) {
+            scales.merge(other);
+        }
+        let scales = [&old_scales, &merge.other.scales, &merge.start.scales];
+        let banks = self.objective.mixer.banks();
         with_rule!(self.rule, rule => {
-            let rare: Vec<_> = (0..banks).map(|bank| rule.settling(bank).map(&squares_of)).collect();
-            self.states.merge(&merge.part(|learner| &learner.states), |unit, own, other, start| {
-                let bank = if banks == 1 { 0 } else { unit % banks };
-                rule.join(own, other, start, rare[bank], scales)
+            let joining = |bank| rule.joining(bank, rule.settling(bank).map(&squares_of));
+            let joins: Vec<_> = (0..banks).map(joining).collect();
+            let states = merge.part(|learner| &learner.states);
+            self.states.merge(&states, |(feature, unit), own, other, start| {
+                let size = size_in(&self.scales, feature);
+                let factors = [0, 1, 2].map(|k| of_target[k] * (size / size_in(scales[k], feature)).min(1e6));
+                joins[if banks == 1 { 0 } else { unit % banks }](own, other, start, factors)
             })
         })
     }
 
     fn reorder_classes(&mut self, order: &[usize]) -> Result<()> {
+        self.objective.target.reorder(order);
+        self.row_weights.reorder(order);
+        self.snapshot = None;
         if order.len() == 2 {
             return with_rule!(self.rule, rule => {
                 self.states.unit_mut(0).iter_mut().for_each(|state| *state = rule.negated(*state));
                 Ok(())
             });
         }
-        self.states.reorder(order, self.objective.mixture.banks());
+        self.states.reorder(order, self.objective.mixer.banks());
         self.objective.handicaps.reorder(order);
         Ok(())
     }
@@ -198,7 +215,7 @@ impl Merging for Adaptive {
 impl Adaptive {
     /// Gives class 0 the opposite weights of class 1.
     pub(super) fn oppose_first_class(&mut self) -> Result<()> {
-        let banks = self.objective.mixture.banks();
+        let banks = self.objective.mixer.banks();
         let stride = self.states.stride();
         with_rule!(self.rule, rule => {
             for units in self.states.unit_mut(0).chunks_exact_mut(stride) {

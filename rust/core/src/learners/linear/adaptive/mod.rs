@@ -12,22 +12,23 @@ mod engine;
 mod explain;
 mod features;
 mod ftrl;
+mod judging;
 mod learner;
 mod merge;
-mod mixture;
 mod objective;
-mod outliers;
+mod row_weights;
 mod rule;
+mod scales;
 mod settings;
+mod snapshot;
 mod states;
 mod stored;
+mod target;
 
-/// The rates of a bank.
-const LANES: usize = 4;
+use crate::learn::mixer::{LANES, MAX_BANKS};
+
 /// A number for each rate of a bank.
 type Lanes = [f32; LANES];
-/// The most banks.
-const MAX_BANKS: usize = 4;
 
 /// Gradients are clipped here, so that their squares can be summed in an `f32`.
 const MAX_GRADIENT: f32 = 1e12;

@@ -4,53 +4,15 @@
 //! any other loss the scores are mixed, and each class is scored against the rest.
 
 use super::Lanes;
-use super::mixture::{Mixture, PerRate};
 use super::stored::StoredObjective;
-use crate::base::moments::Moments;
+use super::target::Target;
 use crate::base::simd::vectors::{f32x4, f64x4};
 use crate::base::simd::{Select, Simd, SimdBase, exp, within};
 use crate::data::rows::MAX_MAGNITUDE;
 use crate::learn::late_classes::Handicaps;
 use crate::learn::loss::{AnyLoss, Logistic, Loss, LossName};
+use crate::learn::mixer::{Mixer, PerMember};
 use crate::learn::prelude::*;
-
-/// What is predicted.
-#[derive(Clone, Copy)]
-pub enum Target {
-    /// One of this many classes.
-    Classes(usize),
-    /// A quantity as it is.
-    Quantity,
-    /// A quantity, standardised by its moments so far.
-    Standardised(Moments),
-}
-
-impl Target {
-    /// What a loss compares a score with: a quantity on the scores' scale, which takes it in, or ±1
-    /// for the score of `class`.
-    #[inline(always)]
-    fn of_score(&mut self, y: f64, weight: f64, class: usize) -> f64 {
-        match self {
-            Self::Classes(_) => {
-                if y as u32 as usize == class {
-                    1.0
-                } else {
-                    -1.0
-                }
-            }
-            Self::Quantity => y,
-            Self::Standardised(moments) => {
-                moments.add(y, weight);
-                let deviation = moments.deviation();
-                if deviation > 0.0 {
-                    ((y - moments.mean()) / deviation).clamp(-1e15, 1e15)
-                } else {
-                    0.0
-                }
-            }
-        }
-    }
-}
 
 /// All of a model that does not depend on its features.
 #[derive(Clone, Serialize, Deserialize)]
@@ -58,8 +20,15 @@ impl Target {
 pub struct Objective {
     pub target: Target,
     pub loss: AnyLoss,
-    pub mixture: Mixture,
+    pub mixer: Mixer,
     pub handicaps: Handicaps,
+}
+
+/// A row's target, and how much the row counts.
+#[derive(Clone, Copy)]
+pub struct Truth {
+    pub target: f64,
+    pub weight: f64,
 }
 
 /// One row's numbers. Both lists run class by class, and bank by bank within a class.
@@ -77,8 +46,8 @@ impl Objective {
     /// See [`Scores::columns`].
     #[inline(always)]
     pub fn columns(&self) -> usize {
-        match self.target {
-            Target::Classes(classes @ 3..) => classes,
+        match &self.target {
+            Target::Classes(counts) if counts.len() > 2 => counts.len(),
             _ => 1,
         }
     }
@@ -93,42 +62,39 @@ impl Objective {
         }
     }
 
-    /// Whether the mixture is of probabilities, and not of scores.
+    /// Whether the mix is of probabilities, and not of scores.
     #[inline(always)]
     pub fn is_logistic(&self) -> bool {
         self.loss.name == LossName::LogLoss
     }
 
-    /// The loss's curvature, for a regressor whose steps can overshoot.
+    /// The loss's curvature, where a step on this `target` could overshoot. A late class has large
+    /// steps in every feature, which on a wide row would undo its handicap at once, so its row
+    /// moves a score by at most 1.
     #[inline(always)]
-    pub fn curvature(&self) -> Option<f64> {
-        self.loss.curvature().filter(|_| !matches!(self.target, Target::Classes(_)))
+    pub fn curvature(&self, target: f64) -> Option<f64> {
+        match self.target {
+            Target::Classes(_) => (self.handicaps.of(target as u32 as usize) > 0.0).then_some(1.0),
+            _ => self.loss.curvature(),
+        }
     }
 
-    /// The factor and offset from a score to the target's own scale.
+    /// How many times as much as a usual row the mixer can learn from this one.
     #[inline(always)]
-    pub fn target_scale(&self) -> (f64, f64) {
+    pub fn importance(&self, target: f64, weight: f64) -> f64 {
         match &self.target {
-            Target::Standardised(moments) => (moments.deviation(), moments.mean()),
-            _ => (1.0, 0.0),
+            Target::Classes(counts) => weight * 0.5 * (1.0 + counts.rarity(target as u32 as usize)),
+            _ => weight,
         }
     }
 
     /// Takes the other in. Returns what brings this one's scores, and the other's, to the new scale.
     pub fn merge(&mut self, merge: &Merge<Self>) -> [f32; 2] {
-        let old = [self.target_scale().0, merge.other.target_scale().0];
-        self.mixture.merge(&merge.part(|objective| &objective.mixture));
+        let old = [self.target.scale().0, merge.other.target.scale().0];
+        self.mixer.merge(&merge.part(|objective| &objective.mixer));
         self.handicaps.merge(&merge.other.handicaps);
-        if let (
-            Target::Standardised(own),
-            Target::Standardised(other),
-            Target::Standardised(start),
-        ) = (&mut self.target, &merge.other.target, &merge.start.target)
-        {
-            own.combine(other, 1.0);
-            own.combine(start, -1.0);
-        }
-        let new = self.target_scale().0;
+        self.target.merge(&merge.part(|objective| &objective.target));
+        let new = self.target.scale().0;
         old.map(|old| if new > 0.0 { (old / new).min(1e6) as f32 } else { 1.0 })
     }
 
@@ -160,25 +126,38 @@ impl Objective {
         }
     }
 
-    /// Writes `output`.
+    /// The mixed probability of a class, under the log loss.
+    #[inline(always)]
+    fn probability(&self, scores: &Scores, class: usize) -> f64 {
+        let shares = self.mixer.live();
+        let of_rates = shares.mix(&scores.probabilities[class * scores.banks..][..scores.banks]);
+        if shares.base > 0.0 {
+            of_rates + shares.base * self.target.frequency(class)
+        } else {
+            of_rates
+        }
+    }
+
+    /// Writes `output`. Apart from probabilities, the base rate's score is 0.
     #[inline(always)]
     pub fn predict(&self, output: Output, scores: &Scores, out: &mut [f64]) {
         let Scores { banks, columns, .. } = *scores;
+        let shares = self.mixer.live();
         let of_probabilities =
-            self.is_logistic() && (output == Output::Probability || self.mixture.mixes());
+            self.is_logistic() && (output == Output::Probability || self.mixer.mixes());
         if !of_probabilities {
             for (column, out) in out[..columns].iter_mut().enumerate() {
-                *out = self.mixture.mix(&scores.units[column * banks..][..banks]);
+                *out = shares.mix(&scores.units[column * banks..][..banks]);
             }
             if output == Output::Value {
-                let (factor, offset) = self.target_scale();
+                let (factor, offset) = self.target.scale();
                 out[0] = offset + factor * out[0];
             } else if output == Output::Probability {
                 self.loss.probabilities(out, columns);
             }
         } else if columns == 1 {
-            let first = self.mixture.mix(&scores.probabilities[..banks]);
-            let second = self.mixture.mix(&scores.probabilities[banks..][..banks]);
+            let first = self.probability(scores, 0);
+            let second = self.probability(scores, 1);
             if output == Output::Probability {
                 // The smaller one is the accurate one.
                 let smaller = first.min(second);
@@ -192,7 +171,7 @@ impl Objective {
             }
         } else {
             for (class, out) in out.iter_mut().enumerate() {
-                *out = self.mixture.mix(&scores.probabilities[class * banks..][..banks]);
+                *out = self.probability(scores, class);
             }
             // The lanes are f32, so their sum is 1 only to that precision.
             let scale = out.iter().sum::<f64>().recip();
@@ -202,13 +181,20 @@ impl Objective {
         }
     }
 
-    /// Weighs the rates by a row, and replaces its scores by the weighted slopes of the loss.
+    /// Weighs the rates by a row, as it was `served` if there are notes of that, and replaces its
+    /// scores by the weighted slopes of the loss.
     #[inline(always)]
-    pub fn learn<S: Simd>(&mut self, simd: S, scores: &mut Scores, target: f64, weight: f64) {
+    pub fn learn<S: Simd>(&mut self, simd: S, scores: &mut Scores, truth: Truth, served: &[f64]) {
+        let Truth { target, weight } = truth;
+        if !served.is_empty() {
+            self.track_served(simd, served, target, weight);
+        }
+        let tracks = self.mixer.mixes() && served.is_empty();
+        let target = self.target.add(target, weight, || self.mixer.tracking().mix(scores.units));
         if self.is_logistic() {
-            self.learn_logistic(simd, scores, target as u32 as usize, weight);
+            self.learn_logistic(simd, scores, Truth { target, weight }, tracks);
         } else {
-            self.learn_by_score(simd, scores, target, weight);
+            self.learn_by_score(simd, scores, Truth { target, weight }, tracks);
         }
         if scores.columns > 1 {
             self.handicaps.relieve(target as u32 as usize);
@@ -216,7 +202,15 @@ impl Objective {
     }
 
     #[inline(always)]
-    fn learn_logistic<S: Simd>(&mut self, simd: S, scores: &mut Scores, class: usize, weight: f64) {
+    fn learn_logistic<S: Simd>(
+        &mut self,
+        simd: S,
+        scores: &mut Scores,
+        truth: Truth,
+        tracks: bool,
+    ) {
+        let Truth { target, weight } = truth;
+        let class = target as u32 as usize;
         let Scores { ref mut units, ref probabilities, banks, columns } = *scores;
         let own = class * banks..(class + 1) * banks;
         for (unit, lanes) in units.iter_mut().enumerate() {
@@ -230,26 +224,33 @@ impl Objective {
             let slopes = slopes.abs().simd_lt(1e-12).select(f32x4::splat(simd, 0.0), slopes);
             (slopes * weight as f32).store_array(lanes);
         }
-        if self.mixture.mixes() {
-            self.mixture.weigh_by_probability(simd, &probabilities[own], weight);
+        if tracks {
+            self.mixer.track_likelihoods(simd, &probabilities[own], weight);
         }
     }
 
     #[inline(always)]
-    fn learn_by_score<S: Simd>(&mut self, simd: S, scores: &mut Scores, target: f64, weight: f64) {
+    fn learn_by_score<S: Simd>(
+        &mut self,
+        simd: S,
+        scores: &mut Scores,
+        truth: Truth,
+        tracks: bool,
+    ) {
+        let Truth { target, weight } = truth;
         let Scores { banks, columns, .. } = *scores;
-        let mut losses = PerRate::default();
+        let mut losses = PerMember::default();
         let mut own_loss = -0.0;
         for column in 0..columns {
-            let y = self.target.of_score(target, weight, if columns == 1 { 1 } else { column });
+            let y = self.target.in_column(target, column, columns);
             let units = &mut scores.units[column * banks..][..banks];
-            if self.mixture.mixes() {
-                own_loss += self.loss.value(self.mixture.mix(units), y);
+            if tracks {
+                own_loss += self.loss.value(self.mixer.tracking().mix(units), y);
             }
             let y = f64x4::splat(simd, y);
             for (lanes, losses) in units.iter_mut().zip(&mut losses) {
                 let p = f64x4::load_array(simd, lanes.map(f64::from));
-                if self.mixture.mixes() {
+                if tracks {
                     (self.loss.values(simd, p, y) + f64x4::load_array_ref(simd, losses))
                         .store_array(losses);
                 }
@@ -257,8 +258,8 @@ impl Objective {
                 *lanes = slopes.to_array().map(|slope| slope as f32);
             }
         }
-        if self.mixture.mixes() {
-            self.mixture.weigh_by_loss(simd, &mut losses[..banks], own_loss, weight);
+        if tracks {
+            self.mixer.track_losses(simd, &mut losses[..banks], own_loss, weight);
         }
     }
 }

@@ -7,9 +7,10 @@ use super::Lanes;
 use super::adagrad::AdaGrad;
 use super::features::{Features, GROUP};
 use super::ftrl::Ftrl;
-use crate::base::simd::Simd;
+use crate::base::simd::vectors::f32x16;
+use crate::base::simd::{Simd, SimdBase, SimdFloat};
 
-/// The unit in which scoring leaves what an update needs: at most four for a group of features.
+/// The unit in which scoring leaves what an update needs: at most eight for a group of features.
 pub type CacheLine = [f32; GROUP];
 
 /// The half of a rule that a frozen scorer keeps.
@@ -39,9 +40,17 @@ pub trait UpdateRule: Scoring {
         simd: S,
         states: &mut [Self::State],
         row: &Features,
-        cache: &[CacheLine],
+        cache: &mut [CacheLine],
         step: Step,
     );
+
+    /// What makes a state of `bank` forget most of its old gradients, if the rule does that.
+    fn forgetting(&self, _bank: usize) -> Option<impl Fn(&mut Self::State)> {
+        None::<fn(&mut Self::State)>
+    }
+
+    /// Multiplies a weight by `factor`. Only a rule whose features are scaled is asked to.
+    fn rescale(&self, _state: &mut Self::State, _factor: f32) {}
 }
 
 /// What the features of a row share in one unit's update.
@@ -51,8 +60,19 @@ pub struct Step {
     pub bank: usize,
     /// `dL/dp` times the row's weight. A feature's gradient is this times its value.
     pub slopes: Lanes,
-    /// `d²L/dp²` times the row's weight, for a regressor whose steps can overshoot.
-    pub curvature: Option<f64>,
+    /// `d²L/dp²` times the row's weight, where a step can overshoot.
+    pub curvature: Option<f32>,
+    /// For [`dithered`]: a number within ±2⁻²⁴ that changes with each row.
+    pub dither: f32,
+}
+
+/// A `change` of `values`, with up to half their last digit added or taken off, so that the sum
+/// rounds up or down in proportion. Plain rounding drops the small steps of an old model's common
+/// class, but not the large ones of its rare class.
+#[inline(always)]
+pub fn dithered<S: Simd>(simd: S, change: f32x16<S>, values: &CacheLine, dither: f32) -> f32x16<S> {
+    let exponents = f32x16::load_array_ref(simd, values).to_bits() & f32::INFINITY.to_bits();
+    f32x16::from_bits(exponents).mul_add(dither, change)
 }
 
 /// A rule chosen at run time.

@@ -3,12 +3,13 @@
 use super::adagrad::AdaGrad;
 use super::ftrl::Ftrl;
 use super::learner::Adaptive;
-use super::mixture::Mixture;
-use super::objective::{Objective, Target};
+use super::objective::Objective;
 use super::rule::AnyRule;
+use super::target::{ClassCounts, Target};
 use super::{LANES, MAX_BANKS};
-use crate::base::moments::Moments;
+use crate::learn::class_weight::ClassWeight;
 use crate::learn::loss::{AnyLoss, LossName};
+use crate::learn::mixer::Mixer;
 use crate::learn::prelude::*;
 use crate::learn::settings::OneOrMany;
 
@@ -17,6 +18,7 @@ pub struct Config {
     pub rule: AnyRule,
     pub objective: Objective,
     pub fit_intercept: bool,
+    pub class_weight: Option<ClassWeight>,
 }
 
 #[derive(Deserialize)]
@@ -26,6 +28,7 @@ struct AdaGradParameters {
     fit_intercept: bool,
     loss: Option<LossName>,
     epsilon: f64,
+    class_weight: Option<ClassWeight>,
 }
 
 impl Default for AdaGradParameters {
@@ -35,6 +38,7 @@ impl Default for AdaGradParameters {
             fit_intercept: true,
             loss: None,
             epsilon: 0.1,
+            class_weight: None,
         }
     }
 }
@@ -42,13 +46,16 @@ impl Default for AdaGradParameters {
 impl AdaGradParameters {
     fn config(&self, target: Target) -> Result<Config> {
         require("the number of rates in eta0", self.eta0.len(), 1..=MAX_BANKS * LANES)?;
-        let mut rule = AdaGrad { rates: Default::default() };
-        for (out, &rate) in rule.rates.as_flattened_mut().iter_mut().zip(&*self.eta0) {
-            require("eta0", rate, 1e-9..=1e9)?;
-            *out = rate as f32;
-        }
+        self.eta0.iter().try_for_each(|&rate| require("eta0", rate, 1e-9..=1e9))?;
+        let rates: Vec<_> = self.eta0.iter().map(|&rate| rate as f32).collect();
+        let rule = AnyRule::AdaGrad(AdaGrad::new(&rates, false));
         let objective = objective(target, self.loss, self.epsilon, self.eta0.len())?;
-        Ok(Config { rule: AnyRule::AdaGrad(rule), objective, fit_intercept: self.fit_intercept })
+        Ok(Config {
+            rule,
+            objective,
+            fit_intercept: self.fit_intercept,
+            class_weight: self.class_weight.clone(),
+        })
     }
 }
 
@@ -62,6 +69,7 @@ struct FtrlParameters {
     fit_intercept: bool,
     loss: Option<LossName>,
     epsilon: f64,
+    class_weight: Option<ClassWeight>,
 }
 
 impl Default for FtrlParameters {
@@ -74,6 +82,7 @@ impl Default for FtrlParameters {
             fit_intercept: true,
             loss: None,
             epsilon: 0.1,
+            class_weight: None,
         }
     }
 }
@@ -87,7 +96,12 @@ impl FtrlParameters {
         let [alpha, beta, l1, l2] = [self.alpha, self.beta, self.l1, self.l2].map(|x| x as f32);
         let rule = AnyRule::Ftrl(Ftrl { alpha, beta, l1, l2 });
         let objective = objective(target, self.loss, self.epsilon, 1)?;
-        Ok(Config { rule, objective, fit_intercept: self.fit_intercept })
+        Ok(Config {
+            rule,
+            objective,
+            fit_intercept: self.fit_intercept,
+            class_weight: self.class_weight.clone(),
+        })
     }
 }
 
@@ -104,7 +118,7 @@ fn objective(
     Ok(Objective {
         target,
         loss: AnyLoss::new(loss.unwrap_or(usual), epsilon, task)?,
-        mixture: Mixture::new(&vec![1.0 / rates as f64; rates]),
+        mixer: Mixer::new(rates),
         handicaps: Default::default(),
     })
 }
@@ -136,11 +150,24 @@ macro_rules! classes {
                 }
 
                 fn check(&self) -> Result<()> {
+                    if self.task() == Task::Regression && self.0.class_weight.is_some() {
+                        return Err(Error::Parameter("a regressor has no class_weight".into()));
+                    }
+                    self.0.class_weight.iter().try_for_each(ClassWeight::check)?;
                     self.0.config($target).map(drop)
                 }
 
+                fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
+                    self.0.class_weight.iter().try_for_each(|own| own.check_labels(labels, all))
+                }
+
+                /// AdaGrad standardises its own, and FTRL leaves that of VW text as VW does.
+                fn wants_standard_target(&self, shape: &Shape) -> bool {
+                    matches!($target, Target::Quantity) && shape.is_scaled
+                }
+
                 fn build(&self, shape: &Shape, _: u64) -> Result<Box<dyn Learner>> {
-                    Ok(Box::new(Adaptive::new(self.0.config($target)?, shape.width)?))
+                    Ok(Box::new(Adaptive::new(self.0.config($target)?, shape)?))
                 }
             }
         )*
@@ -155,8 +182,8 @@ macro_rules! classes {
 }
 
 classes! {
-    AdaGradClassifier(AdaGradParameters), Classification, Target::Classes(2);
-    AdaGradRegressor(AdaGradParameters), Regression, Target::Standardised(Moments::default());
-    FTRLClassifier(FtrlParameters), Classification, Target::Classes(2);
+    AdaGradClassifier(AdaGradParameters), Classification, Target::Classes(ClassCounts::new(2));
+    AdaGradRegressor(AdaGradParameters), Regression, Target::Standardised(Default::default());
+    FTRLClassifier(FtrlParameters), Classification, Target::Classes(ClassCounts::new(2));
     FTRLRegressor(FtrlParameters), Regression, Target::Quantity;
 }

@@ -76,6 +76,30 @@ impl States {
         self.table[self.place(feature)].chunks_exact(self.state_len)
     }
 
+    /// [`Self::of`], to be changed.
+    pub fn of_mut<T: Pod>(&mut self, feature: usize) -> &mut [T] {
+        let place = self.place(feature);
+        cast_slice_mut(&mut self.table[place])
+    }
+
+    /// Whether `feature` has learned nothing.
+    pub fn is_blank(&self, feature: usize) -> bool {
+        self.table[self.place(feature)].iter().all(|&number| number == 0.0)
+    }
+
+    /// The number of rows, whether in use or not.
+    pub fn capacity(&self) -> usize {
+        self.table.len() / self.row_len()
+    }
+
+    /// The states of each row in part `index` of `parts` even ones.
+    pub fn part_mut<T: Pod>(&mut self, index: u64, parts: u64) -> impl Iterator<Item = &mut [T]> {
+        let [start, end] =
+            [index, index + 1].map(|k| (self.capacity() as u64 * k / parts) as usize);
+        let stride = self.stride;
+        self.unit_mut(0)[start * stride..end * stride].chunks_exact_mut(stride)
+    }
+
     fn place(&self, feature: usize) -> std::ops::Range<usize> {
         let row = self.directory.as_ref().map_or(feature, |found| found.rows[feature] as usize);
         row * self.row_len()..(row + 1) * self.row_len()
@@ -133,8 +157,11 @@ impl States {
     pub fn widen(&mut self, units: usize) -> Result<()> {
         let stride = units + units / 4;
         if self.directory.is_some() {
-            let rows = self.table.len() / self.row_len();
-            return if units > self.stride { self.reshape(rows, stride) } else { Ok(()) };
+            return if units > self.stride {
+                self.reshape(self.capacity(), stride)
+            } else {
+                Ok(())
+            };
         }
         let states = || self.table.chunks_exact(self.state_len).enumerate();
         let occurred = || states().filter(|(_, state)| state.iter().any(|&number| number != 0.0));
@@ -174,21 +201,22 @@ impl States {
         merge::reorder(&mut self.table, order, units * self.state_len, row_len);
     }
 
-    /// Hands `join` each state with its unit, and the same state of the other and of the start.
+    /// Hands `join` each state with its feature and unit, and the same state of the other and of the start.
     pub fn merge<T: Pod>(
         &mut self,
         merge: &Merge<Self>,
-        join: impl Fn(usize, &mut T, &T, &T),
+        join: impl Fn((usize, usize), &mut T, &T, &T),
     ) -> Result<()> {
         let Merge { other, start, .. } = merge;
-        let join_all = |mine: &mut [f32], other: &[f32], start: &[f32]| {
+        // Without a feature, the states are those of every feature's only unit.
+        let join_all = |feature: Option<usize>, mine: &mut [f32], other: &[f32], start: &[f32]| {
             let theirs = cast_slice(other).iter().zip(cast_slice(start));
-            dispatch!(_ => for (unit, (mine, (other, start))) in cast_slice_mut(mine).iter_mut().zip(theirs).enumerate() {
-                join(unit, mine, other, start);
+            dispatch!(_ => for (at, (mine, (other, start))) in cast_slice_mut(mine).iter_mut().zip(theirs).enumerate() {
+                join(feature.map_or((at, 0), |feature| (feature, at)), mine, other, start);
             })
         };
         let Some(theirs) = &other.directory else {
-            join_all(&mut self.table, &other.table, &start.table);
+            join_all(None, &mut self.table, &other.table, &start.table);
             return Ok(());
         };
         for feature in 0..theirs.rows.len() {
@@ -198,6 +226,7 @@ impl States {
             let place = self.place(feature);
             if place.start != 0 {
                 join_all(
+                    Some(feature),
                     &mut self.table[place],
                     &other.table[other.place(feature)],
                     &start.table[start.place(feature)],

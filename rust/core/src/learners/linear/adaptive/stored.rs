@@ -4,33 +4,35 @@ use serde::{Deserialize, Serialize};
 
 use super::Lanes;
 use super::adagrad::AdaGrad;
-use super::mixture::Mixture;
-use super::objective::{Objective, Target};
+use super::objective::Objective;
+use super::target::{ClassCounts, Target};
 use crate::base::moments::Moments;
+use crate::base::robust::RobustMoments;
 use crate::learn::late_classes::Handicaps;
 use crate::learn::loss::{AnyLoss, LossName};
+use crate::learn::mixer::Mixer;
 
+/// Format 1 has only `goal` and `shares`, and only the log loss and the squared error.
 #[derive(Serialize, Deserialize)]
 pub struct StoredObjective {
     goal: Goal,
+    #[serde(default)]
     shares: Vec<f64>,
-    /// Format 1 had only the log loss and the squared error.
+    #[serde(default)]
+    mixer: Option<Mixer>,
     #[serde(default)]
     loss: Option<AnyLoss>,
-    #[serde(default)]
-    recent_loss: f64,
-    #[serde(default)]
-    weight: f64,
     #[serde(default)]
     handicaps: Handicaps,
 }
 
+/// A [`Target`], or one of format 1.
 #[derive(Serialize, Deserialize)]
 enum Goal {
+    Target(Target),
     Classes(usize),
     Quantity,
-    Moments(Moments),
-    /// Format 1's form of `Moments`, with the mixture's recent squared error.
+    /// The moments of a quantity, with the mix's recent squared error.
     Standardised {
         weight: f64,
         mean: f64,
@@ -40,53 +42,51 @@ enum Goal {
 }
 
 impl From<Objective> for StoredObjective {
-    fn from(Objective { target, loss, mixture, handicaps }: Objective) -> Self {
-        let goal = match target {
-            Target::Classes(classes) => Goal::Classes(classes),
-            Target::Quantity => Goal::Quantity,
-            Target::Standardised(moments) => Goal::Moments(moments),
-        };
-        let Mixture { recent_loss, weight, .. } = mixture;
-        Self {
-            goal,
-            shares: mixture.shares().to_vec(),
-            loss: Some(loss),
-            recent_loss,
-            weight,
-            handicaps,
-        }
+    fn from(Objective { target, loss, mixer, handicaps }: Objective) -> Self {
+        let goal = Goal::Target(target);
+        Self { goal, shares: Vec::new(), mixer: Some(mixer), loss: Some(loss), handicaps }
     }
 }
 
 impl From<StoredObjective> for Objective {
-    fn from(stored: StoredObjective) -> Self {
-        let mut mixture = Mixture::new(&stored.shares);
-        mixture.recent_loss = stored.recent_loss;
-        mixture.weight = stored.weight;
-        let (target, first_loss) = match stored.goal {
-            Goal::Classes(classes) => (Target::Classes(classes), LossName::LogLoss),
-            Goal::Quantity => (Target::Quantity, LossName::SquaredError),
-            Goal::Moments(moments) => (Target::Standardised(moments), LossName::SquaredError),
+    fn from(StoredObjective { goal, shares, mixer, loss, handicaps }: StoredObjective) -> Self {
+        let (target, recent_loss, weight) = match goal {
+            Goal::Target(target) => (target, 0.0, 0.0),
+            Goal::Classes(classes) => (Target::Classes(ClassCounts::new(classes)), 0.0, 0.0),
+            Goal::Quantity => (Target::Quantity, 0.0, 0.0),
             Goal::Standardised { weight, mean, squares, error } => {
-                mixture.recent_loss = 0.5 * error;
-                mixture.weight = weight;
-                (Target::Standardised(Moments::of(weight, mean, squares)), LossName::SquaredError)
+                let moments = RobustMoments::unlimited(Moments::of(weight, mean, squares));
+                (Target::Standardised(moments), 0.5 * error, weight)
             }
         };
-        let loss = stored.loss.unwrap_or(AnyLoss::plain(first_loss));
-        Self { target, loss, mixture, handicaps: stored.handicaps }
+        let loss = loss.unwrap_or(AnyLoss::plain(match target {
+            Target::Classes(_) => LossName::LogLoss,
+            _ => LossName::SquaredError,
+        }));
+        let mixer = mixer.unwrap_or_else(|| Mixer::of_format_1(&shares, recent_loss, weight));
+        Self { target, loss, mixer, handicaps }
     }
 }
 
-/// AdaGrad is saved as its banks of rates.
-impl From<AdaGrad> for Vec<Lanes> {
+/// Format 1's plain rule is its banks of rates, padded with zeros.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum StoredAdaGrad {
+    Banks(Vec<Lanes>),
+    Rule { rates: Vec<f32>, plain: bool },
+}
+
+impl From<AdaGrad> for StoredAdaGrad {
     fn from(rule: AdaGrad) -> Self {
-        rule.rates.into_iter().take_while(|bank| bank[0] > 0.0).collect()
+        Self::Rule { rates: rule.used_rates(), plain: rule.is_plain }
     }
 }
 
-impl From<Vec<Lanes>> for AdaGrad {
-    fn from(banks: Vec<Lanes>) -> Self {
-        Self { rates: std::array::from_fn(|bank| banks.get(bank).copied().unwrap_or_default()) }
+impl From<StoredAdaGrad> for AdaGrad {
+    fn from(stored: StoredAdaGrad) -> Self {
+        match stored {
+            StoredAdaGrad::Banks(banks) => Self::new(banks.as_flattened(), true),
+            StoredAdaGrad::Rule { rates, plain } => Self::new(&rates, plain),
+        }
     }
 }

@@ -143,6 +143,16 @@ macro_rules! classes {
                     check_class_count(count, call)
                 }
 
+                /// Taking off the target's mean would add an intercept.
+                fn wants_standard_target(&self, _: &Shape) -> bool {
+                    self.0.fit_intercept
+                }
+
+                fn is_linear_in_target(&self) -> bool {
+                    self.0.loss == LossName::SquaredError
+                        && matches!(self.0.penalty, None | Some(PenaltyName::L2))
+                }
+
                 fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
                     self.0.class_weight.iter().try_for_each(|own| own.check_labels(labels, all))
                 }
