@@ -77,6 +77,45 @@ def test_bad_libsvm_lines(tmp_path, line):
     assert (records, len(bad)) == ([{"label": 1}, {"label": 0}], 1)
 
 
+@pytest.mark.parametrize("name", ["log", "log.ffm"])
+def test_each_libffm_field_is_a_namespace(tmp_path, name):
+    rng, lines, rows = random.Random(0), ["# made up"], []
+    for _ in range(4000):
+        keys = [
+            (rng.randrange(12), rng.choice([3, 40, 10**12])) for _ in range(rng.randrange(1, 9))
+        ]
+        features = [(key, rng.choice([1, rng.gauss(0, 1), 1e-7])) for key in keys]
+        label = rng.choice(["+1", "-1", "0", "2.5"])
+        words = [label, *(f"{field}:{index}:{value}" for (field, index), value in features)]
+        lines.append(rng.choice(" \t").join(words) + rng.choice(["", " ", " # a:b | c", "\r"]))
+        rows.append((float(label), 1, 0, features))
+    assert_has_the_rows(saved(tmp_path, "\n".join(lines), name), rows)
+
+
+def test_libffm_fields_are_crossed_and_served_as_vw_namespaces_are(tmp_path):
+    pairs = [(a, b) for a in range(2) for b in range(2)] * 50
+    ffm = saved(tmp_path, "".join(f"{a ^ b} 0:{a}:1 7:{b}:0.5\n" for a, b in pairs), "a")
+    vw = saved(tmp_path, "".join(f"{a ^ b} |0 {a} |7 {b}:0.5\n" for a, b in pairs), "b")
+    assert np.array_equal(predictions(ffm, interactions="0:7"), predictions(vw, interactions="0:7"))
+    model = op.replay(ffm, interactions="0:7").model
+    assert model.predict_one({"0": {"1": 1}, "7": {"0": 0.5}}) == 1
+    unlabelled = saved(tmp_path, "0:1:1 7:0:0.5\n0:1:1 7:1:0.5\n", "test.ffm")
+    assert list(op.predict(model, unlabelled)["predictions"]["prediction"].round()) == [1, 0]
+
+
+def test_a_table_of_times_is_not_libffm(tmp_path):
+    path = saved(tmp_path, "y start\n1 12:30:45\n0 13:00:10\n1 14:05:00\n")
+    assert read(path, ["start"])[0][0] == {"start": "12:30:45"}
+
+
+@pytest.mark.parametrize("word", ["3:1", "a:3:1", "0:a:1", "0::1", ":3:1", "0:3:", "0:3:1:1", "|"])
+def test_bad_libffm_lines(tmp_path, word):
+    records, bad = read(saved(tmp_path, f"1 0:1:1\n\n1 {word}\n0 2:1:1\n"), ["label"])
+    assert records == [{"label": 1}, {"label": 0}]
+    assert len(bad) == 1
+    assert "line 3: expected field:index:value" in bad[0]
+
+
 @pytest.mark.parametrize("line", ["1 a b", "1 2 3 4 5 |a", "1:0.5:1 | a", "1 |a:x b", "1\t|a b"])
 def test_bad_vw_lines(tmp_path, line):
     records, bad = read(saved(tmp_path, f"1 | a\n{line}\n0 | b\n", "log.vw"), ["label"])

@@ -78,7 +78,7 @@ def judging(command: Command) -> Command:
 
 def reading(command: Command) -> Command:
     """Add the options that say how a log is read."""
-    formats = ["csv", "tsv", "jsonl", "parquet", "libsvm", "vw"]
+    formats = ["csv", "tsv", "jsonl", "parquet", "libsvm", "libffm", "vw"]
     options = [
         click.option(
             "--format", type=click.Choice(formats), help="The format, if it is misjudged."

@@ -118,7 +118,7 @@ pub(super) enum Work {
 pub enum Parsed {
     /// Separated values.
     Table(Table),
-    /// JSON Lines, libsvm, Vowpal Wabbit text and dicts.
+    /// JSON Lines, libsvm, libffm, Vowpal Wabbit text and dicts.
     List(RecordList),
     /// Arrow data and Parquet.
     Frame(Frame),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::encoding::{Encoding, NOT_UTF8};
 use super::layout::Layout;
-use super::lines::{arff, json, libsvm, vw, w3c};
+use super::lines::{arff, json, libffm, libsvm, vw, w3c};
 use super::options::Format;
 use super::{Context, Roles, csv};
 
@@ -56,6 +56,7 @@ pub fn layout(
         }
         Format::Jsonl => (Layout::Lines(json::parse), 0, Roles::default()),
         Format::Libsvm => (Layout::Lines(libsvm::parse), 0, libsvm::ROLES),
+        Format::Libffm => (Layout::Lines(libffm::parse), 0, libsvm::ROLES),
         Format::Vw => (Layout::Lines(vw::parse), 0, vw::ROLES),
     };
     if *context.roles.get_or_insert(roles) != roles {
@@ -111,12 +112,16 @@ fn guess(head: &[u8]) -> Format {
         line.strip_prefix(b"{")
             .is_some_and(|rest| matches!(rest.trim_ascii_start(), [b'"' | b'}', ..]))
     };
+    // A table with spaces between a number and times of day differs by its header.
+    let has_label = |line: &[u8]| matches!(line, [b'0'..=b'9' | b'+' | b'-', ..]);
     if is_document(head) || mostly(is_object) {
         Format::Jsonl
     } else if mostly(vw::resembles) && vw::resembles(lines[0]) {
         Format::Vw
     } else if mostly(libsvm::resembles) {
         Format::Libsvm
+    } else if mostly(libffm::resembles) && has_label(lines[0]) {
+        Format::Libffm
     } else {
         Format::Csv
     }

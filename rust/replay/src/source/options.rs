@@ -27,6 +27,9 @@ pub enum Format {
     /// A label, then `index:value` pairs.
     #[serde(alias = "svmlight")]
     Libsvm,
+    /// A label, then `field:index:value` triples.
+    #[serde(alias = "ffm")]
+    Libffm,
     /// Vowpal Wabbit's text format.
     Vw,
     /// Apache Parquet.
@@ -42,6 +45,7 @@ impl Format {
             "csv" | "tsv" | "arff" => Some(Self::Csv),
             "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
             "libsvm" | "svm" | "svmlight" => Some(Self::Libsvm),
+            "libffm" | "ffm" => Some(Self::Libffm),
             "parquet" | "pq" => Some(Self::Parquet),
             "vw" => Some(Self::Vw),
             _ => None,

@@ -25,6 +25,18 @@ pub fn resembles(line: &[u8]) -> bool {
 
 pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: &mut Ledger) {
     list.fix_fields(&[b"label", UNNAMED]);
+    each_line(text, marks, list, ledger, features);
+}
+
+/// Reads the label of each line that is no comment, and has `features` read the rest.
+#[inline(always)]
+pub(super) fn each_line(
+    text: &[u8],
+    marks: &mut Positions,
+    list: &mut RecordList,
+    ledger: &mut Ledger,
+    features: impl Fn(&[u8], &mut Words, &mut Word, &mut RecordList) -> Result<(), String>,
+) {
     let mut words = Words::new(text, marks);
     let mut line = 0;
     while !words.is_done() {
@@ -33,7 +45,8 @@ pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: 
             word = words.next();
         }
         if text.get(word.whole()).is_some_and(|first| !matches!(first, [] | [b'#', ..])) {
-            let outcome = record(text, &mut words, &mut word, list);
+            let outcome = take_label(text, &mut word, list)
+                .and_then(|()| features(text, &mut words, &mut word, list));
             ledger.close(list, outcome, line);
         }
         words.finish_line(word.stop);
@@ -42,12 +55,7 @@ pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: 
 }
 
 #[inline(always)]
-fn record(
-    text: &[u8],
-    words: &mut Words,
-    word: &mut Word,
-    list: &mut RecordList,
-) -> Result<(), String> {
+fn take_label(text: &[u8], word: &mut Word, list: &mut RecordList) -> Result<(), String> {
     // A line that starts with a feature has no label.
     if word.value(text).is_none() {
         let first = &text[word.whole()];
@@ -57,6 +65,16 @@ fn record(
         list.push_span(LABEL, label(first), word.whole());
         word.name = word.end..word.end;
     }
+    Ok(())
+}
+
+#[inline(always)]
+fn features(
+    text: &[u8],
+    words: &mut Words,
+    word: &mut Word,
+    list: &mut RecordList,
+) -> Result<(), String> {
     loop {
         let name = &text[word.name.clone()];
         let long = || !name.is_empty() && name.iter().all(u8::is_ascii_digit);

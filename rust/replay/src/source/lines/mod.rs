@@ -3,6 +3,7 @@
 pub mod arff;
 mod flat;
 pub mod json;
+pub mod libffm;
 pub mod libsvm;
 pub mod vw;
 pub mod w3c;
