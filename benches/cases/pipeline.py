@@ -125,3 +125,34 @@ def text(small: bool) -> Work:
     )
     records = [{"message": message} for message in messages]
     return hashed_race(lambda: ours(text="message", ngrams=2), records, hasher, messages, y, len(y))
+
+
+@case("pipeline/history", target=2)
+def history(small: bool) -> Work:
+    """Four history features of purchases by 20,000 cards. pandas makes the columns alone."""
+    rows = 100_000 if small else 500_000
+    rng = np.random.default_rng(0)
+    keys = {"card": 20_000, "store": 100, "item": 20}
+    X = pd.DataFrame({name: rng.integers(count, size=rows) for name, count in keys.items()})
+    X["at"] = pd.to_datetime(rng.poisson(1, rows).cumsum(), unit="s")
+    log = X.assign(y=rng.normal(size=rows))
+    features = [
+        op.Count(by="card", window="1h"),
+        op.Since(by="card"),
+        op.Lag(by="store"),
+        op.Mean(by=["store", "item"], half_life="14d"),
+    ]
+
+    def with_pandas() -> list[pd.Series]:
+        cards, items = log.groupby("card"), log.groupby(["store", "item"])
+        means = items["y"].ewm(halflife="14D", times=log["at"]).mean().droplevel([0, 1])
+        return [
+            cards.rolling("1h", on="at", closed="both")["y"].count() - 1,
+            cards["at"].diff(),
+            log.groupby("store")["y"].shift(),
+            means.sort_index().groupby(items.ngroup()).shift(),
+        ]
+
+    encoder = op.Encoder(numeric="raw", ignore=list(X), time="at", history=features)
+    run = Run(lambda: encoder.fit_transform(X, log["y"]))
+    return Work(rows, run, {"pandas": lambda: Run(with_pandas)})

@@ -21,6 +21,7 @@ sys.modules.update({f"{__name__}.{name}": sys.modules[__name__] for name in PICK
 
 if TYPE_CHECKING:
     from .estimator.scoring import Frozen as Frozen
+    from .inputs.history import *  # noqa: F403
     from .learners.adaptive import *  # noqa: F403
     from .learners.drift import *  # noqa: F403
     from .learners.ensemble import *  # noqa: F403

@@ -36,6 +36,10 @@ LEARNERS = {
 
 OTHERS = {
     "ADWIN": "learners.drift",
+    "Count": "inputs.history",
+    "Lag": "inputs.history",
+    "Mean": "inputs.history",
+    "Since": "inputs.history",
     "Encoder": "models.pipeline",
     "Frozen": "estimator.scoring",
     "Pipeline": "models.pipeline",

@@ -47,6 +47,12 @@ from .shared import STANDARD_OUTPUT, columns, judging, reading
     "--interactions", metavar="A:B", help="Columns to cross. A* is every column that starts so."
 )
 @click.option(
+    "--history",
+    multiple=True,
+    metavar="FEATURE",
+    help="What a key has done so far: count, since, lag or mean, as in 'count by=card window=1h'.",
+)
+@click.option(
     "--numeric", type=click.Choice(["auto", "standardize", "raw"]), help="What becomes of numbers."
 )
 @click.option(

@@ -24,7 +24,8 @@ from ..estimator.record_scoring import (
     to_score,
 )
 from ..estimator.scoring import if_offered
-from ..inputs import arrays
+from ..inputs import arrays, history
+from ..inputs.history import HistoryFeature
 
 __all__ = ["Encoder", "Pipeline"]
 
@@ -62,6 +63,12 @@ class Encoder(TransformerMixin, BaseEstimator):
     names : {"common", "all"}
         Which of your values those names, and so the saved model, may hold: only common ones that
         are neither identifiers nor free text, or any.
+    history : sequence of `Count`, `Since`, `Lag` and `Mean`
+        Numeric columns to make from what each record's keys have done so far.
+    time : str, optional
+        The column that says when each record happened. Without it, history's spans count rows.
+    max_keys : int
+        How many of the latest keys each history feature is sure to remember.
 
     Attributes
     ----------
@@ -70,7 +77,11 @@ class Encoder(TransformerMixin, BaseEstimator):
     """
 
     _core: Core | None = None
-    names = "common"  # for pickles of format 1
+    # For pickles of format 1.
+    names = "common"
+    history: Sequence[HistoryFeature] = ()
+    time: str | int | None = None
+    max_keys = 1_000_000
 
     def __init__(
         self,
@@ -88,6 +99,9 @@ class Encoder(TransformerMixin, BaseEstimator):
         width: int | None = None,
         max_names: int = 65536,
         names: Literal["common", "all"] = "common",
+        history: Sequence[HistoryFeature] = (),
+        time: str | int | None = None,
+        max_keys: int = 1_000_000,
     ) -> None:
         self.bits = bits
         self.numeric = numeric
@@ -102,6 +116,9 @@ class Encoder(TransformerMixin, BaseEstimator):
         self.width = width
         self.max_names = max_names
         self.names = names
+        self.history = history
+        self.time = time
+        self.max_keys = max_keys
 
     def _settings(self) -> str:
         """The parameters as the JSON that the core checks and saves."""
@@ -112,12 +129,15 @@ class Encoder(TransformerMixin, BaseEstimator):
             names.split(":") if isinstance(names, str) else [str(name) for name in _listed(names)]
             for names in _listed(self.interactions)
         ]
+        given["history"] = history.settings(self.history)
+        given["time"] = None if self.time is None else str(self.time)
         return json.dumps(given, default=lambda v: v.tolist() if hasattr(v, "tolist") else repr(v))
 
     @classmethod
     def _from_settings(cls, settings: str) -> Self:
         given = json.loads(settings)
         given["interactions"] = tuple(map(tuple, given["interactions"]))
+        given["history"] = tuple(map(history.from_settings, given["history"]))
         return cls(**given | {name: tuple(given[name]) for name in _COLUMN_LISTS})
 
     def _check_unchanged(self, core: Core) -> None:
@@ -134,16 +154,24 @@ class Encoder(TransformerMixin, BaseEstimator):
             return
         names, given = [str(name) for name in header], json.loads(self._settings())
         given["interactions"] = [name for group in given["interactions"] for name in group]
-        for option in (*_COLUMN_LISTS, "interactions"):
+        made = [feature["name"] for feature in given["history"]]
+        given["history"] = history.columns_read(given)
+        for option in (*_COLUMN_LISTS, "interactions", "history"):
             for name in given[option]:
                 # A dotted name may lie within a nested column.
-                if not ({name, name.partition(".")[0]} & set(names) or name.endswith("*")):
+                if not ({name, name.partition(".")[0]} & {*names, *made} or name.endswith("*")):
                     raise ValueError(f"{option}: {Core.unknown_column(name, names)}")
 
-    def _learn(self, core: Core, X: Any) -> Self:
-        core.learn_encoder(to_learn(core, X), None)
+    def _learn(self, core: Core, X: Any, y: Any, returns_rows: bool = False) -> Any:
+        self._check_frame(core, X)
+        has_labels = y is not None and self.history
+        labels = arrays.targets(y, labels=True, several=True) if has_labels else None
+        rows = core.learn_encoder(to_learn(core, X), labels, None, returns_rows)
         self._core = core
-        return self
+        return rows
+
+    def _new_core(self) -> Core:
+        return Core.pipeline(self._settings(), _LINEAR, 0)
 
     def _fitted(self) -> Core:
         if self._core is None:
@@ -152,23 +180,25 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Forget what was learned, and learn the types and statistics of these records."""
-        core = Core.pipeline(self._settings(), _LINEAR, 0)
-        self._check_frame(core, X)
-        return self._learn(core, X)
+        self._learn(self._new_core(), X, y)
+        return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Go on learning from these records."""
         if self._core is None:
-            return self.fit(X)
+            return self.fit(X, y)
         self._check_unchanged(self._core)
-        return self._learn(self._core, X)
+        self._learn(self._core, X, y)
+        return self
 
     def transform(self, X: Any) -> Any:
         """The records as a CSR matrix, under the statistics of this moment."""
         return _rows(self._fitted(), X)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """`fit`, then `transform`."""
+        """`fit`, then `transform`. With history, each row has only what came before its record."""
+        if self.history:
+            return _matrix(self._learn(self._new_core(), X, y, returns_rows=True))
         X = _repeatable(X)
         return self.fit(X).transform(X)
 
@@ -280,11 +310,17 @@ class Pipeline(RecordScoring, Wrapper):
     def _fit_whole(self, core: Core, X: Any, y: Any, sample_weight: Any) -> Core:
         self.encoder._check_frame(core, X)
         weights = arrays.weights(sample_weight, X)
-        core.learn_encoder(to_learn(core, X), weights)
+        if self.encoder.history:
+            # Encoded afterwards, each row would have its own label in its history.
+            labels = self.learner._targets(y)
+            rows = _matrix(core.learn_encoder(to_learn(core, X), labels, weights, True))
+        else:
+            core.learn_encoder(to_learn(core, X), None, weights, False)
+            rows = _rows(core, X)
         options = {} if sample_weight is None else {"sample_weight": sample_weight}
 
         def fit(targets: Any) -> Any:
-            return clone(self.learner).fit(_rows(core, X), targets, **options)._core
+            return clone(self.learner).fit(rows, targets, **options)._core
 
         if core.task == "regression":
             y = arrays.targets(y, labels=False, several=True)
@@ -334,8 +370,7 @@ class Pipeline(RecordScoring, Wrapper):
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The names of those columns, sorted."""
-        read = [name for name, column in self.columns_.items() if column.kind != "ignored"]
-        return np.array(read, dtype=object)
+        return np.array(self._fitted().input_columns, dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
         known = isinstance(self.learner, Learner)
@@ -357,7 +392,10 @@ def _repeatable(X: Any) -> Any:
 
 
 def _rows(core: Core, X: Any) -> Any:
-    rows = core.encode(to_score(core, X))
+    return _matrix(core.encode(to_score(core, X)))
+
+
+def _matrix(rows: Any) -> Any:
     if isinstance(rows, np.ndarray):
         return rows
     from scipy.sparse import csr_matrix

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .._core import Core, Results
+from ..inputs import spans
 from . import clock, frames, summary, thresholds
 from .features import STRONGEST, strongest
 from .summary import FROZEN
@@ -244,9 +245,9 @@ def _as_given(options: Mapping[str, Any]) -> dict[str, Any]:
     saved = {key: options[key] for key in _OPTIONS if options.get(key) is not None}
     for key in saved.keys() & _SPANS:
         span = saved[key]
-        saved[key] = span["rows"] if "rows" in span else summary.duration(span["seconds"])
+        saved[key] = span["rows"] if "rows" in span else spans.duration(span["seconds"])
     if "delay_seconds" in saved:
-        saved["delay"] = summary.duration(saved.pop("delay_seconds"))
+        saved["delay"] = spans.duration(saved.pop("delay_seconds"))
     elif "delay" in saved and saved["delay"].is_integer():
         saved["delay"] = int(saved["delay"])
     return saved

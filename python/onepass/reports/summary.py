@@ -27,7 +27,6 @@ METRICS = {
     "r2": "R2",
 }
 FROZEN = "frozen_"
-SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 1e-3}
 _WIDTH = 100
 _LISTED = 8
 _SEGMENTS = 20
@@ -71,13 +70,6 @@ def number(value: float | None) -> str:
 def size(nbytes: int) -> str:
     """A size in memory."""
     return f"{nbytes / 1e6:,.1f} MB" if nbytes >= 1e5 else f"{nbytes / 1e3:.1f} kB"
-
-
-def duration(seconds: float) -> str:
-    """A span as the options take it, in its largest whole unit."""
-    whole = (unit for unit, size in SECONDS.items() if seconds >= size and seconds % size == 0)
-    unit = next(whole, "s")
-    return f"{seconds / SECONDS[unit]:.15g}{unit}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from ..inputs import history, spans
+from ..inputs.history import HistoryFeature
 from ..inputs.sources import Input
 from ..reports import ranking
-from ..reports.summary import SECONDS
 from .progress import Progress
 
 Path: TypeAlias = "str | os.PathLike[str]"
@@ -70,6 +70,7 @@ class Options(EvaluationOptions, total=False):
     ignore: Columns
     interactions: str | Sequence[str | Sequence[str]]
     ngrams: int | None
+    history: HistoryFeature | str | Sequence[HistoryFeature | str] | None
 
     save: Path | None
     checkpoint: Path | None
@@ -90,7 +91,7 @@ SOURCE_KEYS = (
 )
 _COLUMN_KEYS = ("label", "weight", "segment", "time", "label_time")
 _LIST_KEYS = ("categorical", "numbers", "times", "text", "ignore")
-ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", "day_first", *_LIST_KEYS)
+ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", "history", "day_first", *_LIST_KEYS)
 DRIVER_KEYS = (
     *_COLUMN_KEYS,
     "task",
@@ -105,25 +106,11 @@ DRIVER_KEYS = (
     "relearn",
 )
 
-_UNITS = {**SECONDS, "min": 60}
 _CHECKPOINT_SECONDS = 300
 
 
-def _amount(name: str, value: float | str | timedelta) -> tuple[float, bool]:
-    """A number, and whether it came with a unit and so is in seconds."""
-    if isinstance(value, timedelta):
-        value = f"{value.total_seconds()}s"
-    found = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d\d?)?) *([a-z]*)", str(value).strip().lower())
-    if not found or found[2] not in (*_UNITS, ""):
-        raise ValueError(
-            f"{name} must be a number from 0 up, or a duration such as 30s, 15m, 2h or 7d; "
-            f"got {value!r}"
-        )
-    return float(found[1]) * _UNITS.get(found[2], 1), bool(found[2])
-
-
 def _span(name: str, value: int | str | timedelta) -> dict[str, float]:
-    amount, in_seconds = _amount(name, value)
+    amount, in_seconds = spans.amount(name, value)
     if not in_seconds and not (amount.is_integer() and amount < 2**63):
         raise ValueError(f"{name} must be a number of rows, or a span such as 1d; got {value!r}")
     return {"seconds": amount} if in_seconds else {"rows": int(amount)}
@@ -151,6 +138,7 @@ def normalize(options: Mapping[str, Any]) -> dict[str, Any]:
     if request.pop("relearn", False):
         request["relearn"] = True
     request["ids"] = _names(given.get("id", ()))
+    request["history"] = history.settings(given.get("history"))
     crossed = request.get("interactions", ())
     request["interactions"] = [
         group.split(":") if isinstance(group, str) else _names(group)
@@ -162,7 +150,7 @@ def normalize(options: Mapping[str, Any]) -> dict[str, Any]:
     if "negative_rate" in request:
         request["negative_rate"] = _share("negative_rate", request["negative_rate"])
     if "delay" in request:
-        amount, in_seconds = _amount("delay", request.pop("delay"))
+        amount, in_seconds = spans.amount("delay", request.pop("delay"))
         request["delay_seconds" if in_seconds else "delay"] = amount
     return {key: value for key, value in request.items() if value != []}
 
@@ -191,6 +179,7 @@ def log(
     expected = [*known, *filter(None, pick(request, _COLUMN_KEYS).values())]
     for names in pick(request, (*_LIST_KEYS, "ids")).values():
         expected += names
+    expected += history.columns_read(pick(request, ["history"]))
     return inputs, json.dumps({**pick(request, SOURCE_KEYS), "expected": expected})
 
 
@@ -206,7 +195,7 @@ def controls(options: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "threads": _count("threads", threads) if threads else None,
         "skip_bad_rows": on_error == "skip",
-        "checkpoint_seconds": _amount(
+        "checkpoint_seconds": spans.amount(
             "checkpoint_every", _CHECKPOINT_SECONDS if every is None else every
         )[0],
         **{key: os.fsdecode(path) for key, path in paths.items() if path is not None},

@@ -38,7 +38,16 @@ _PRESETS = {"oneclass": {"nu": 0.05}}
 # Parameters whose value is the name of another learner.
 _MEMBERS = ("estimator", "features")
 # Parameters of the encoder that can be swept like a learner's.
-_ENCODER_KEYS = ("bits", "numeric", "ngrams", "width", "max_names", "names", "day_first")
+_ENCODER_KEYS = (
+    "bits",
+    "numeric",
+    "ngrams",
+    "width",
+    "max_names",
+    "names",
+    "max_keys",
+    "day_first",
+)
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 
 # Each model if it has learned before, and the function that makes them all once the task is known.

@@ -11,7 +11,7 @@ from typing import Any, Unpack
 
 from .. import _core
 from .._core import Checkpoint, Core, Outputs
-from ..inputs import sources
+from ..inputs import history, sources
 from ..reports import ranking
 from ..reports.board import Leaderboard, leaderboard
 from ..reports.report import Report
@@ -64,6 +64,8 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
         Columns to leave out, or to read as categories, numbers, timestamps or words.
     interactions : list
         Columns to cross, as ``"site:app"`` or ``("site", "app")``.
+    history : list
+        `Count`, `Since`, `Lag` and `Mean` features, whose spans follow `time`, or else count rows.
     bits, numeric, ngrams
         As for `Encoder`.
     predictions : path or True
@@ -234,6 +236,16 @@ def _drive(
     return leaderboard(cores, results, time.perf_counter() - started)
 
 
+def _share_clock(driver: dict[str, Any], clocks: Sequence[str | None]) -> None:
+    """The driver takes the column of times that history has if it needs one, and else not."""
+    is_timed = any("seconds" in driver.get(key, ()) for key in ("update_every", "warmup"))
+    needs_time = is_timed or "delay_seconds" in driver or driver.get("label_time") is not None
+    if needs_time and len(set(clocks)) == 1:
+        driver.setdefault("time", clocks[0])
+    elif not needs_time and "delay" not in driver and driver.get("time") in clocks:
+        driver["time"] = None
+
+
 def settle(
     candidates: Mapping[str, Candidate], request: Mapping[str, Any], rank_by: str | None = None
 ) -> tuple[dict[str, Any], Models]:
@@ -252,8 +264,12 @@ def settle(
     if len(tasks) == 1:
         driver.setdefault("task", tasks.pop())
     encoder = arguments.pick(request, arguments.ENCODER_KEYS)
+    if "history" in encoder and driver.get("time") is not None:
+        encoder["time"] = driver["time"]
     settings = [candidate.settings(encoder) for candidate in candidates.values()]
-    if by_all := set.intersection(*(set(own.get("ignore", ())) for own in settings)):
+    _share_clock(driver, [own.get("time") for own in settings if own.get("history")])
+    unread = (set(own.get("ignore", ())) - set(history.columns_read(own)) for own in settings)
+    if by_all := set.intersection(*unread):
         driver["ignored"] = sorted(by_all)
     if len(orders := {own.get("day_first") for own in settings} - {None}) == 1:
         driver["day_first"] = orders.pop()

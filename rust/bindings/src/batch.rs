@@ -29,7 +29,7 @@ fn scorer<T: Answer>(
 
 impl Core {
     /// `y` as targets. Labels that are no numbers are kept in `coded`.
-    fn targets<'a>(
+    pub fn targets<'a>(
         &self,
         y: Option<&'a Object>,
         coded: &'a mut (Vec<Label>, Vec<f32>),

@@ -140,7 +140,7 @@ impl Core {
 
     #[getter]
     fn nbytes(&self, py: Python) -> PyResult<usize> {
-        Ok(self.state.read(py)?.model.bytes())
+        Ok(self.state.read(py)?.bytes())
     }
 
     #[getter]

@@ -1,10 +1,12 @@
 //! Pipelines: their parts, their rows and their explanations.
 
+use std::iter::repeat_n;
+
 use numpy::PyArray1;
 use onepass_core::data::rows::{Precision, Rows};
-use onepass_core::data::supervision::{Supervision, Targets};
+use onepass_core::data::supervision::Supervision;
 use onepass_core::encode::{self, Encoded, EncoderSettings};
-use onepass_core::learn::settings::Call;
+use onepass_core::learn::settings::{Call, Shape};
 use onepass_core::learn::standardised::standardise;
 use onepass_core::model::Model;
 use onepass_core::model::pipeline::{Pipeline, RecordStream};
@@ -20,6 +22,58 @@ use crate::values;
 type Object<'py> = Bound<'py, PyAny>;
 /// A feature's name, its columns, whether it is a number, its value and its weights.
 type Explained = (String, Vec<String>, bool, f64, Vec<f64>);
+
+/// An encoder's rows, gathered block by block.
+#[derive(Default)]
+struct AllRows {
+    dense: Vec<f64>,
+    width: usize,
+    /// What a dense row has in a place that came after it.
+    blank: f64,
+    values: Vec<f32>,
+    indices: Vec<i32>,
+    ends: Vec<i64>,
+}
+
+impl AllRows {
+    fn append(&mut self, rows: Rows) {
+        match rows {
+            Rows::Dense64(rows) => {
+                self.pad(rows.width);
+                self.dense.extend_from_slice(rows.values);
+            }
+            Rows::Sparse32(rows) => {
+                let first = self.values.len() as i64;
+                self.ends.extend(rows.starts[1..].iter().map(|&end| first + i64::from(end)));
+                self.indices.extend(rows.indices.iter().map(|&index| index as i32));
+                self.values.extend_from_slice(rows.values);
+            }
+            _ => {}
+        }
+    }
+
+    /// Dense rows grow at their end as the encoder learns late keys.
+    fn pad(&mut self, width: usize) {
+        let old = std::mem::replace(&mut self.width, width);
+        if 0 < old && old < width {
+            let padded = self
+                .dense
+                .chunks(old)
+                .flat_map(|row| row.iter().copied().chain(repeat_n(self.blank, width - old)));
+            self.dense = padded.collect();
+        }
+    }
+
+    fn into_object<'py>(self, py: Python<'py>, shape: &Shape) -> PyResult<Object<'py>> {
+        if shape.precision == Precision::Double {
+            return arrays::table(py, self.dense, shape.width);
+        }
+        let values = PyArray1::from_vec(py, self.values);
+        let indices = PyArray1::from_vec(py, self.indices);
+        let starts = PyArray1::from_iter(py, std::iter::once(0).chain(self.ends));
+        (values, indices, starts, shape.width).into_bound_py_any(py)
+    }
+}
 
 #[pymethods]
 impl Core {
@@ -102,43 +156,49 @@ impl Core {
         self.state.read(py)?.encoder().and_then(|encoder| encoder.check_table(&header)).or_raise()
     }
 
-    /// Lets the encoder alone learn from the records.
-    fn learn_encoder(&self, x: &Object, weights: Option<NumPy>) -> PyResult<()> {
+    /// The columns that scoring reads from a record, sorted.
+    #[getter]
+    fn input_columns(&self, py: Python) -> PyResult<Vec<String>> {
+        Ok(self.state.read(py)?.encoder().or_raise()?.inputs().into_keys().collect())
+    }
+
+    /// Lets the encoder alone learn from the records. If it `returns_rows`, they are as `encode`
+    /// gives them, but each is from before its own record was learned.
+    fn learn_encoder<'py>(
+        &self,
+        x: &Object<'py>,
+        y: Option<Object>,
+        weights: Option<NumPy>,
+        returns_rows: bool,
+    ) -> PyResult<Option<Object<'py>>> {
         let weights = weights.as_ref().map(|w| arrays::view("sample_weight", w)).transpose()?;
-        let supervision = Supervision::new(Targets::Absent, weights).or_raise()?;
+        let mut coded = Default::default();
+        let supervision =
+            Supervision::new(self.targets(y.as_ref(), &mut coded)?, weights).or_raise()?;
+        let blank = self.state.read(x.py())?.encoder().or_raise()?.layout().blank();
+        let mut all = returns_rows.then(|| AllRows { blank, ..AllRows::default() });
         self.writing_records(x, |state, records, interrupt, _| {
-            state.learn_encoder(records, &supervision, interrupt)
-        })
+            let take = |rows: Rows| all.iter_mut().for_each(|all| all.append(rows));
+            state.learn_encoder(records, &supervision, interrupt, take)
+        })?;
+        let shape = self.state.read(x.py())?.encoder().or_raise()?.shape(0);
+        all.map(|all| all.into_object(x.py(), &shape)).transpose()
     }
 
     /// The rows for prediction: an array, or a CSR matrix's `(data, indices, indptr, width)`.
     fn encode<'py>(&self, x: &Object<'py>) -> PyResult<Object<'py>> {
-        let (mut dense, mut data, mut indices, mut starts) = (vec![], vec![], vec![], vec![0i64]);
+        let mut all = AllRows::default();
         let shape = self.reading_records(x, |state, records, interrupt| {
             let (mut encoded, mut done) = (Encoded::default(), 0);
             while let Some(block) = records.next()? {
                 interrupt()?;
                 block.encode_checked(state, done, &mut encoded)?;
                 done += block.count();
-                match encoded.rows() {
-                    Rows::Dense64(rows) => dense.extend_from_slice(rows.values),
-                    Rows::Sparse32(rows) => {
-                        let first = data.len() as i64;
-                        starts.extend(rows.starts[1..].iter().map(|&end| first + i64::from(end)));
-                        indices.extend(rows.indices.iter().map(|&index| index as i32));
-                        data.extend_from_slice(rows.values);
-                    }
-                    _ => {}
-                }
+                all.append(encoded.rows());
             }
             Ok(state.encoder()?.shape(0))
         })?;
-        let py = x.py();
-        if shape.precision == Precision::Double {
-            return arrays::table(py, dense, shape.width);
-        }
-        let (data, indices) = (PyArray1::from_vec(py, data), PyArray1::from_vec(py, indices));
-        (data, indices, PyArray1::from_vec(py, starts), shape.width).into_bound_py_any(py)
+        all.into_object(x.py(), &shape)
     }
 
     /// The strongest features as JSON. Those without a name are looked for in `records`.

@@ -169,7 +169,7 @@ impl Core {
         work: impl FnOnce(&mut Pipeline, &mut CallRecords, Interrupt, bool) -> Result<()> + Send,
     ) -> PyResult<()> {
         // Past this, copying the model costs less than holding the records.
-        let blocks = BLOCKS_PER_THREAD.max(self.state.read(x.py())?.model.bytes() / BLOCK_BYTES);
+        let blocks = BLOCKS_PER_THREAD.max(self.state.read(x.py())?.bytes() / BLOCK_BYTES);
         let mut records = CallRecords::open(x, blocks)?;
         let (py, records) = (x.py(), &mut records);
         match records.size() {

@@ -57,6 +57,12 @@ pub fn is_event(label: &Label) -> bool {
     matches!(label, Label::Text(text) if leaning(&words(text)) == Ordering::Greater)
 }
 
+/// Whether a word is an event, or the positive one of two well-known answers.
+pub fn is_affirmative(word: &str) -> bool {
+    ANSWERS.iter().any(|[_, positive]| positive.eq_ignore_ascii_case(word))
+        || leaning(&words(word)) == Ordering::Greater
+}
+
 fn answer(pair: [&str; 2]) -> Option<usize> {
     (0..2).find(|&side| ANSWERS.contains(&[pair[1 - side], pair[side]]))
 }

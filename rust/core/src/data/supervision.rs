@@ -117,6 +117,20 @@ impl<'a> Supervision<'a> {
         Ok(buffer)
     }
 
+    /// The checked targets of some rows as they were given: numbers, or positions in a list.
+    pub fn given<'b>(
+        &'b self,
+        rows: Range<usize>,
+        buffer: &'b mut Vec<f64>,
+    ) -> Result<(&'b [f64], Option<&'a [Label]>)> {
+        let targets = self.target_array().map_or(&[][..], |array| array.read(rows.clone(), buffer));
+        check_values("y", targets, rows.start, None)?;
+        Ok((
+            targets,
+            if let Targets::Coded(_, labels) = self.targets { Some(labels) } else { None },
+        ))
+    }
+
     /// The checked weights of some rows, unless all are 1.
     pub fn weights<'b>(
         &'b self,

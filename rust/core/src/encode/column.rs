@@ -67,6 +67,9 @@ pub(super) struct Column {
     /// Whether it is an item of a vector.
     pub is_item: bool,
     pub conventions: Conventions,
+    /// Whether a history feature makes it, so that records do not have it.
+    #[serde(skip)]
+    pub is_history: bool,
     #[serde(skip)]
     pub seed: u64,
     /// The sides of interactions that it is on.
@@ -102,6 +105,6 @@ impl Column {
 
     /// Whether it has been learned from, and so is wanted in every table that is scored.
     pub fn is_learned(&self) -> bool {
-        self.active && !self.is_item && self.kind != Some(Kind::Ignored)
+        self.active && !self.is_item && !self.is_history && self.kind != Some(Kind::Ignored)
     }
 }

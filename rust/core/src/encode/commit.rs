@@ -19,6 +19,19 @@ impl Encoder {
     /// from it. Each row depends only on the records before it; those of weight 0 leave no trace.
     #[inline]
     pub fn commit(&mut self, records: &impl Records, block: &mut Encoded, weights: Option<&[f64]>) {
+        match self.history {
+            None => self.commit_rows(records, block, weights),
+            Some(_) => self.commit_with_history(records, block, weights),
+        }
+    }
+
+    #[inline]
+    pub(super) fn commit_rows(
+        &mut self,
+        records: &impl Records,
+        block: &mut Encoded,
+        weights: Option<&[f64]>,
+    ) {
         let counts = |record: usize| weights.is_none_or(|weights| weights[record] > 0.0);
         let grows = block.notes.novel || !block.fields.is_for(&self.schema);
         if grows {
@@ -48,7 +61,15 @@ impl Encoder {
 
     /// Completes a block for prediction. It must have been encoded with the current schema.
     #[inline]
-    pub fn fill(&self, block: &mut Encoded) {
+    pub fn fill(&self, records: &impl Records, block: &mut Encoded) {
+        if self.has_history() {
+            self.write_with_history(records, block);
+        }
+        self.fill_rows(block);
+    }
+
+    #[inline]
+    pub(super) fn fill_rows(&self, block: &mut Encoded) {
         let loosely = self.schema.clips_loosely();
         block.entries.set_scores(self.schema.is_dense(), |number| {
             let statistics = self.statistics.get(number.column as usize);
@@ -63,10 +84,10 @@ impl Encoder {
     #[inline]
     pub fn transform(&self, records: &impl Records, block: &mut Encoded) {
         self.schema.encode(records, block);
-        self.fill(block);
+        self.fill(records, block);
     }
 
-    /// Both stages, for learning.
+    /// Both stages, for learning. History is only read: [`Self::observe`] goes between the two.
     #[inline]
     pub fn learn(&mut self, records: &impl Records, block: &mut Encoded, weights: Option<&[f64]>) {
         self.schema.encode(records, block);

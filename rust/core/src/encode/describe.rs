@@ -56,7 +56,7 @@ impl Encoder {
     pub(super) fn encode_alone(&self, records: &impl Records, record: usize, block: &mut Encoded) {
         block.begin(&self.schema, records);
         self.schema.write_buffered_row(records, record, 0, block);
-        self.fill(block);
+        self.fill_rows(block);
     }
 
     /// Visits up to `most` features of the record that [`Self::encode_alone`] put in `block`.
@@ -91,6 +91,14 @@ impl Encoder {
 
     /// The features of the first record, as they are for prediction.
     pub fn describe(&self, records: &impl Records) -> Result<Vec<Feature>> {
+        if !self.has_history() {
+            return self.describe_cells(records);
+        }
+        self.with_history(records, |records| records.check().and(self.describe_cells(records)))
+    }
+
+    /// The same without history, whose columns the record may give itself.
+    pub fn describe_cells(&self, records: &impl Records) -> Result<Vec<Feature>> {
         let (mut block, mut features) = (Encoded::default(), Vec::new());
         self.encode_alone(records, 0, &mut block);
         block.check(None)?;

@@ -5,6 +5,7 @@ use super::cross::Sides;
 use super::decoded::Decoded;
 use super::dense::Claims;
 use super::field::Fields;
+use super::history::Events;
 use super::schema::Schema;
 use super::sinks::Entries;
 use crate::data::records::{Records, TILE};
@@ -52,6 +53,8 @@ pub struct Encoded {
     pub(super) term_entries: Vec<u32>,
     /// For encoding one record again, to name its features.
     pub(super) naming: Option<Box<Self>>,
+    /// What history has read of the records.
+    pub(super) events: Option<Box<Events>>,
 }
 
 impl Encoded {
@@ -115,9 +118,18 @@ impl Encoded {
 }
 
 impl Schema {
-    /// Encodes a block, apart from what depends on the records before it.
+    /// Encodes a block, apart from what depends on the records before it. With history, that is
+    /// all but its keys.
     #[inline]
-    pub fn encode<R: Records>(&self, records: &R, out: &mut Encoded) {
+    pub fn encode(&self, records: &impl Records, out: &mut Encoded) {
+        if self.has_history() {
+            return out.events.get_or_insert_default().read(self, records);
+        }
+        self.write_rows(records, out);
+    }
+
+    #[inline]
+    pub(super) fn write_rows<R: Records>(&self, records: &R, out: &mut Encoded) {
         out.begin(self, records);
         if R::IS_TABLE {
             out.decoded.begin(&out.fields.list, records);

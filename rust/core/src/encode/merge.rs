@@ -12,9 +12,22 @@ fn refuse<T>(cause: String) -> Result<T> {
 }
 
 impl Encoder {
+    /// Refuses an encoder whose state cannot be put together from those of shards.
+    pub fn check_merges(&self) -> Result<()> {
+        if !self.has_history() {
+            return Ok(());
+        }
+        Err(Error::Unsupported(
+            "history features need all the rows in one order, so a model that has them cannot be \
+             merged or learn from shards; replay the log on one machine"
+                .into(),
+        ))
+    }
+
     /// Takes in what `other` has learned since `start`, or refuses and changes nothing.
     /// The statistics become those of all the records together.
     pub fn merge(&mut self, other: &Self, start: Option<&Self>) -> Result<()> {
+        self.check_merges()?;
         if self.settings() != other.settings() || self.layout() != other.layout() {
             return refuse("their encoders have different parameters".into());
         }

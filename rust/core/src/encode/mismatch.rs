@@ -33,7 +33,8 @@ impl Encoder {
             let parents = name.match_indices('.').map(|(dot, _)| &name[..dot]);
             parents.chain([name]).any(|name| names.contains(name))
         };
-        let Some(name) = self.learned_columns().find(|name| !is_there(name)) else { return Ok(()) };
+        let mut needed = self.learned_columns().chain(self.settings().history_inputs(false));
+        let Some(name) = needed.find(|name| !is_there(name)) else { return Ok(()) };
         let cause = unknown_column(name, header);
         Err(Error::Input(format!("the table lacks a column that the model learned from: {cause}")))
     }
@@ -60,9 +61,10 @@ impl Encoder {
             records.visit(record, |position, _| {
                 let name = &records.fields()[position];
                 let is_parent = || learned.iter().any(|own| own.starts_with(&format!("{name}.")));
+                let is_key = || self.settings().history_inputs(false).any(|input| input == name);
                 let action = block.fields.list[position].action;
-                is_known =
-                    is_known || !matches!(action, Action::Inactive | Action::Skip) || is_parent();
+                is_known |= !matches!(action, Action::Inactive | Action::Skip);
+                is_known = is_known || is_parent() || is_key();
                 first_key.get_or_insert(name);
             });
             if let Some(name) = first_key.filter(|_| !is_known) {

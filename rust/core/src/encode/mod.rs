@@ -18,6 +18,7 @@ mod emitter;
 mod encoded;
 mod field;
 mod geometry;
+mod history;
 mod infer;
 mod keys;
 mod merge;
@@ -35,6 +36,7 @@ mod spelling;
 pub mod time;
 mod words;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -49,6 +51,7 @@ pub use column::Kind;
 pub use cross::MAX_CROSSED;
 pub use describe::{Feature, HIDDEN};
 pub use encoded::{Encoded, Refusal};
+pub use history::{Arrival, HistoryFeature, Outcome, Span, Statistic};
 pub use keys::category_keys;
 pub use misspelt::unknown_column;
 pub use schema::{MAX_COLUMNS, Schema};
@@ -89,14 +92,19 @@ pub struct Encoder {
     #[serde(rename = "slots")]
     places: dense::Places,
     names: names::Names,
+    /// Absent without history features.
+    #[serde(default)]
+    history: Option<history::History>,
 }
 
 impl Encoder {
     /// An encoder that has seen nothing.
     pub fn new(settings: EncoderSettings, layout: Layout) -> Result<Self> {
+        let features = settings.history.len();
         let schema = Arc::new(Schema::new(settings, layout)?);
+        let history = schema.has_history().then(|| history::History::new(features));
         let (statistics, places, names) = Default::default();
-        Ok(Self { schema, started: false, statistics, places, names })
+        Ok(Self { schema, started: false, statistics, places, names, history })
     }
 
     /// Its parameters.
@@ -134,9 +142,14 @@ impl Encoder {
         self.schema.declared.label.as_deref()
     }
 
-    /// Whether the field `name` can give features. A reader may leave out those that cannot.
+    /// See [`Schema::reads`].
     pub fn reads(&self, name: &str) -> bool {
-        self.schema.draft(name).kind != Some(Kind::Ignored)
+        self.schema.reads(name)
+    }
+
+    /// Whether the field `name` can give features of its own.
+    pub fn emits(&self, name: &str) -> bool {
+        self.schema.emits(name)
     }
 
     /// Refuses parameters that name a column which a log's `header` lacks.
@@ -144,8 +157,11 @@ impl Encoder {
         let settings = self.settings();
         let fields: rustc_hash::FxHashSet<&str> = header.iter().map(String::as_str).collect();
         let typed = settings.overrides().map(|(option, name, _)| (option, name));
+        let typed = typed.chain(settings.history_inputs(true).map(|name| ("history", name)));
+        let made = settings.history.iter().map(|feature| &feature.name);
         let crossed = settings.interactions.iter().flatten().filter_map(|pattern| {
-            let matched = header.iter().any(|name| cross::matches(pattern, name));
+            let matched =
+                header.iter().chain(made.clone()).any(|name| cross::matches(pattern, name));
             (!matched).then_some(("interactions", pattern.as_str()))
         });
         match typed.filter(|(_, name)| !fields.contains(name)).chain(crossed).next() {
@@ -166,7 +182,12 @@ impl Encoder {
     pub fn start(&mut self, sample: &impl Records) -> Result<()> {
         if !self.started {
             let mut schema = Schema::clone(&self.schema);
-            schema.infer(sample)?;
+            if self.has_history() {
+                schema.check_history(sample)?;
+                self.with_history(sample, |sample| schema.infer(sample))?;
+            } else {
+                schema.infer(sample)?;
+            }
             (self.schema, self.started) = (Arc::new(schema), true);
         }
         Ok(())
@@ -198,6 +219,15 @@ impl Encoder {
             is_scaled: self.schema.scales_all(),
             has_any_units: self.settings().numeric != Numeric::Raw,
         }
+    }
+
+    /// The columns that scoring reads from a record, by name, with their types.
+    pub fn inputs(&self) -> BTreeMap<String, Kind> {
+        let settings = self.settings();
+        let for_history = settings.history_inputs(false).map(|name| (name.into(), Kind::Ignored));
+        let mut columns = self.columns();
+        columns.retain(|column| column.kind != Kind::Ignored && !settings.makes(&column.name));
+        for_history.chain(columns.into_iter().map(|column| (column.name, column.kind))).collect()
     }
 
     /// Each column that has a type, by name.

@@ -150,6 +150,7 @@ fn is_private(column: &Column) -> bool {
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     match words[..] {
         _ if column.kind == Some(Kind::Text) => true,
+        _ if column.is_history => false,
         // A namespace of Vowpal Wabbit's that is called `user` holds their traits.
         _ if column.kind == Some(Kind::Features) => false,
         ["is" | "has", ..] => false,

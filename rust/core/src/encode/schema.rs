@@ -83,10 +83,10 @@ impl TryFrom<Declared> for Schema {
 
 impl Schema {
     pub(super) fn new(settings: EncoderSettings, layout: Layout) -> Result<Self> {
-        let given: Vec<_> = settings.overrides().map(|(_, name, kind)| (name, kind)).collect();
-        let column =
-            |&(name, kind): &(&str, Kind)| Column { kind: Some(kind), ..Column::new(name) };
-        let columns = given.iter().map(column).collect();
+        let given = settings.overrides().map(|(_, name, kind)| (name, kind));
+        let made = settings.history.iter().map(|feature| (feature.name.as_str(), Kind::Number));
+        let column = |(name, kind)| Column { kind: Some(kind), ..Column::new(name) };
+        let columns = given.chain(made).map(column).collect();
         let (label, geometry, header, growths) = Default::default();
         Declared { settings, layout, label, geometry, columns, header, growths }.try_into()
     }
@@ -155,6 +155,15 @@ impl Schema {
         self.ids.get(name).copied()
     }
 
+    /// Whether the field `name` matters to the features. A reader may leave out the others.
+    pub fn reads(&self, name: &str) -> bool {
+        self.emits(name) || self.settings().history_inputs(true).any(|input| input == name)
+    }
+
+    pub(super) fn emits(&self, name: &str) -> bool {
+        self.draft(name).kind != Some(Kind::Ignored)
+    }
+
     /// A copy of the column called `name`, or a blank one, to change and [`Self::store`].
     pub(super) fn draft(&self, name: &str) -> Column {
         self.id(name).map_or_else(|| Column::new(name), |id| self.columns()[id as usize].clone())
@@ -162,6 +171,7 @@ impl Schema {
 
     pub(super) fn store(&mut self, mut column: Column) {
         column.seed = keys::seed(&column.name);
+        column.is_history = self.settings().makes(&column.name);
         column.sides = self.crosses.sides_of(column.field_name());
         let columns = &mut self.declared.columns;
         let id = *self.ids.entry(column.name.clone()).or_insert(columns.len() as u32);

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Kind;
+use super::{HistoryFeature, Kind};
 use crate::learn::settings::require;
 use crate::{Error, Result};
 
 const MAX_INTERACTIONS: usize = 4096;
+const MAX_HISTORY_FEATURES: usize = 256;
 /// The most columns that one interaction joins.
 pub(super) const MAX_ORDER: usize = 4;
 
@@ -63,6 +64,12 @@ pub struct EncoderSettings {
     pub max_names: usize,
     /// Which values those names may hold.
     pub names: NamedValues,
+    /// Columns to make from what each record's keys have done so far.
+    pub history: Vec<HistoryFeature>,
+    /// The column that says when each record happened. Without it, history counts rows.
+    pub time: Option<String>,
+    /// How many keys each history feature is sure to remember.
+    pub max_keys: usize,
 }
 
 impl Default for EncoderSettings {
@@ -81,6 +88,9 @@ impl Default for EncoderSettings {
             width: None,
             max_names: 1 << 16,
             names: NamedValues::Common,
+            history: Vec::new(),
+            time: None,
+            max_keys: 1_000_000,
         }
     }
 }
@@ -116,7 +126,42 @@ impl EncoderSettings {
         })
     }
 
+    /// The column of times, if history depends on it.
+    pub(super) fn clock(&self) -> Option<&str> {
+        self.time.as_deref().filter(|_| self.history.iter().any(HistoryFeature::is_timed))
+    }
+
+    /// The columns that history reads to score a record, and `with_values` to remember it too.
+    pub(super) fn history_inputs(&self, with_values: bool) -> impl Iterator<Item = &str> {
+        let keys = self.history.iter().flat_map(|feature| &feature.by).map(String::as_str);
+        let values = self.history.iter().filter_map(HistoryFeature::column);
+        keys.chain(self.clock()).chain(values.filter(move |_| with_values))
+    }
+
+    /// Whether history makes the column `name`.
+    pub(super) fn makes(&self, name: &str) -> bool {
+        self.history.iter().any(|feature| feature.name == name)
+    }
+
+    fn check_history(&self) -> Result<()> {
+        require("the number of history features", self.history.len(), 0..=MAX_HISTORY_FEATURES)?;
+        require("max_keys", self.max_keys, 1..=100_000_000)?;
+        let typed = self.overrides().map(|(_, name, _)| name);
+        let mut taken: rustc_hash::FxHashSet<_> = typed.chain(self.history_inputs(true)).collect();
+        for feature in &self.history {
+            feature.check(self.time.is_some())?;
+            if !taken.insert(&feature.name) {
+                return Err(Error::Parameter(format!(
+                    "{:?} names a history feature and another column; give it another name",
+                    feature.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn check(&self) -> Result<()> {
+        self.check_history()?;
         require("bits", self.bits, 1..=30)?;
         require("ngrams", self.ngrams, 1..=super::words::MAX_NGRAMS)?;
         require("width", self.width.unwrap_or(1), 1..=super::geometry::MAX_WIDTH)?;

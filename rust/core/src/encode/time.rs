@@ -61,6 +61,17 @@ pub fn hour(cell: Cell) -> Option<u64> {
     wall_clock(spelled.map_or(cell, Cell::Time)).map(|wall| hour_and_weekday(wall)[0])
 }
 
+/// A number that counts time since 1970 tells its unit by its size: how many make a second, and
+/// their name.
+pub fn unit_of(count: f64) -> (f64, &'static str) {
+    match count {
+        1e17.. => (1e9, "nanoseconds"),
+        1e14.. => (1e6, "microseconds"),
+        1e11.. => (1e3, "milliseconds"),
+        _ => (1.0, "seconds"),
+    }
+}
+
 /// The first two numbers of a date such as `01/04/2016`, of which either may be the day.
 pub(super) fn day_and_month(text: &[u8]) -> Option<[i64; 2]> {
     let text = text.trim_ascii_start();

@@ -14,6 +14,13 @@ use super::columns::require_columns;
 use super::labels::classes::list;
 use crate::source::Block;
 
+/// The note for a log that `encoder` only scores, if it has history.
+pub fn stale_history_note(encoder: &Encoder) -> Option<String> {
+    let note = "scoring does not move history on, so each row had only that of the rows which the \
+                model had learned; a replay that resumes the model gives it the rows before it too";
+    encoder.has_history().then(|| note.into())
+}
+
 /// What a column has held so far, worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,9 +42,9 @@ pub struct Coverage {
 
 impl Coverage {
     pub fn new(encoder: &Encoder) -> Self {
-        let features = encoder.columns().into_iter().filter(|own| own.kind != Kind::Ignored);
+        let inputs = encoder.inputs().into_iter();
         let unusable =
-            BTreeMap::from_iter(features.map(|own| (own.name, (own.kind, Held::Nothing))));
+            BTreeMap::from_iter(inputs.map(|(name, kind)| (name, (kind, Held::Nothing))));
         Self { names: unusable.keys().cloned().collect(), unusable: Mutex::new(unusable) }
     }
 

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::{id_columns, require_columns};
 use super::counts::{Counts, extend_distinct};
-use super::coverage::{Coverage, Held};
+use super::coverage::{Coverage, Held, stale_history_note};
 use super::labels::LabelColumns;
 use super::labels::classes::ClassList;
 use super::monitor::{Monitor, Progress};
@@ -242,7 +242,7 @@ fn score_log(
         counts,
         positive: scorer.classes.last().filter(|_| scorer.classes.len() == 2).cloned(),
         unusable: scorer.coverage.into_unusable(),
-        notes: source.notes().to_vec(),
+        notes: source.notes().iter().cloned().chain(stale_history_note(scorer.encoder)).collect(),
     };
     Ok((writer, summary))
 }

@@ -160,8 +160,11 @@ impl Pipeline {
     /// whose products with the features' values make up this record's scores.
     pub fn explain(&self, records: &impl Records, in_score: bool) -> Result<Explanation> {
         let linear = self.linear()?;
-        let (features, mut encoded) = (self.encoder()?.describe(records)?, Encoded::default());
-        self.encoder()?.transform(records, &mut encoded);
+        let encoder = self.encoder()?;
+        let features =
+            if in_score { encoder.describe(records) } else { encoder.describe_cells(records) }?;
+        let mut encoded = Encoded::default();
+        encoder.transform(records, &mut encoded);
         let row = encoded.rows().row(0);
         let indices: Vec<usize> = features.iter().map(|feature| feature.index).collect();
         let mut raw = vec![0.0; indices.len() * linear.columns];

@@ -84,6 +84,7 @@ impl Pipeline {
     /// [`Self::start`] for `targets` numbers per target.
     pub fn start_with_targets(&mut self, sample: &impl Records, targets: usize) -> Result<()> {
         let mut encoder = self.encoder()?.clone();
+        check_targets(&encoder, targets)?;
         encoder.start(sample)?;
         self.model.start(encoder.shape(targets))?;
         self.encoder = Some(encoder);
@@ -136,13 +137,27 @@ impl Pipeline {
 
     /// A copy that can only predict. It holds no waiting rows.
     pub fn freeze(&self) -> Result<Self> {
-        Ok(Self::of(self.model.freeze()?, self.encoder.clone()))
+        Ok(Self::of(self.model.freeze()?, self.encoder.as_ref().map(Encoder::frozen)))
+    }
+
+    /// The size of what a copy would take.
+    pub fn bytes(&self) -> usize {
+        self.model.bytes() + self.encoder.as_ref().map_or(0, Encoder::history_bytes)
     }
 
     /// A copy, unless it does not fit in memory.
     pub fn try_clone(&self) -> Result<Self> {
         self.model.require_copy().map(|()| self.clone())
     }
+}
+
+/// Refuses history of the label, unless rows have exactly one of their `targets`.
+fn check_targets(encoder: &Encoder, targets: usize) -> Result<()> {
+    let Some(name) = encoder.label_feature().filter(|_| targets != 1) else { return Ok(()) };
+    Err(Error::Parameter(format!(
+        "the history feature {name:?} is of the label, so it needs one label for each row, and \
+         there are {targets}; give y, or name the feature's column"
+    )))
 }
 
 #[cold]

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::Pipeline;
+use super::{Pipeline, check_targets};
 use crate::data::dataset::Interrupt;
 use crate::data::record_list::RecordList;
 use crate::data::records::Records;
+use crate::data::rows::Rows;
 use crate::data::supervision::Supervision;
-use crate::encode::{Encoded, Encoder, SAMPLE_ROWS};
+use crate::encode::{Arrival, Encoded, Encoder, Outcome, SAMPLE_ROWS};
 use crate::learn::learner::Learner;
 use crate::learn::settings::Shape;
 use crate::model::{LearnCall, Model, RowBlock, RowStream, Target};
@@ -18,8 +19,10 @@ use crate::{Error, Result};
 pub trait AnyRecords {
     /// The number of records.
     fn count(&self) -> usize;
-    /// [`Encoder::learn`].
-    fn learn(&self, encoder: &mut Encoder, out: &mut Encoded, weights: Option<&[f64]>);
+    /// [`Encoder::encode`].
+    fn encode(&self, encoder: &Encoder, out: &mut Encoded);
+    /// [`Encoder::commit`].
+    fn commit(&self, encoder: &mut Encoder, out: &mut Encoded, weights: Option<&[f64]>);
     /// [`Encoder::transform`].
     fn transform(&self, encoder: &Encoder, out: &mut Encoded);
     /// [`Pipeline::encode_checked`].
@@ -33,8 +36,12 @@ impl<R: Records> AnyRecords for R {
         self.len()
     }
 
-    fn learn(&self, encoder: &mut Encoder, out: &mut Encoded, weights: Option<&[f64]>) {
-        encoder.learn(self, out, weights);
+    fn encode(&self, encoder: &Encoder, out: &mut Encoded) {
+        encoder.encode(self, out);
+    }
+
+    fn commit(&self, encoder: &mut Encoder, out: &mut Encoded, weights: Option<&[f64]>) {
+        encoder.commit(self, out, weights);
     }
 
     fn transform(&self, encoder: &Encoder, out: &mut Encoded) {
@@ -57,9 +64,9 @@ pub trait RecordStream {
     fn next(&mut self) -> Result<Option<&dyn AnyRecords>>;
 }
 
-/// Records on their way to a learner, through a copy of its encoder.
+/// Records on their way to a learner, through its encoder.
 struct EncodedRows<'a> {
-    encoder: Encoder,
+    encoder: &'a mut Encoder,
     records: &'a mut dyn RecordStream,
     /// Blocks that were encoded before they were asked for.
     ahead: VecDeque<Encoded>,
@@ -69,9 +76,9 @@ struct EncodedRows<'a> {
 }
 
 impl<'a> EncodedRows<'a> {
-    fn new(encoder: &Encoder, records: &'a mut dyn RecordStream) -> Self {
+    fn new(encoder: &'a mut Encoder, records: &'a mut dyn RecordStream) -> Self {
         let (ahead, current, count) = Default::default();
-        Self { encoder: encoder.clone(), records, ahead, current, count }
+        Self { encoder, records, ahead, current, count }
     }
 
     /// Starts the encoder on the leading records that have weight, if there are any.
@@ -95,8 +102,7 @@ impl<'a> EncodedRows<'a> {
         }
         self.encoder.start(&sample)?;
         let mut block = Encoded::default();
-        self.encoder.learn(&head, &mut block, supervision.weights(0..head.len(), &mut weights)?);
-        block.check(Some(0))?;
+        learn_block(self.encoder, &head, 0..head.len(), supervision, &mut block)?;
         self.ahead.push_back(block);
         Ok(())
     }
@@ -106,12 +112,46 @@ impl<'a> EncodedRows<'a> {
         let Some(block) = self.records.next()? else {
             return supervision.check_len(self.count).map(|()| false);
         };
-        let (rows, mut weights) =
-            (advance(&mut self.count, block.count(), supervision)?, Vec::new());
-        let weights = supervision.weights(rows.clone(), &mut weights)?;
-        block.learn(&mut self.encoder, &mut self.current, weights);
-        self.current.check(Some(rows.start)).map(|()| true)
+        let rows = advance(&mut self.count, block.count(), supervision)?;
+        learn_block(self.encoder, block, rows, supervision, &mut self.current).map(|()| true)
     }
+
+    /// Makes the next block the current one, or returns false at the end.
+    fn advance(&mut self, supervision: &Supervision) -> Result<bool> {
+        let Some(block) = self.ahead.pop_front() else { return self.encode(supervision) };
+        self.current = block;
+        Ok(true)
+    }
+}
+
+/// Lets the encoder learn from the `records` that are these `rows` of a call.
+fn learn_block(
+    encoder: &mut Encoder,
+    records: &dyn AnyRecords,
+    rows: Range<usize>,
+    supervision: &Supervision,
+    out: &mut Encoded,
+) -> Result<()> {
+    let mut weights = Vec::new();
+    let weights = supervision.weights(rows.clone(), &mut weights)?;
+    records.encode(encoder, out);
+    if encoder.has_history() {
+        check_targets(encoder, supervision.target_len())?;
+        let mut targets = Vec::new();
+        let (targets, classes) = match encoder.label_feature() {
+            Some(_) => supervision.given(rows.clone(), &mut targets)?,
+            None => Default::default(),
+        };
+        let outcome = |record: usize| match (targets.get(record), classes) {
+            _ if weights.is_some_and(|weights| weights[record] == 0.0) => Outcome::Omitted,
+            (None, _) => Outcome::Unlabelled,
+            (Some(&code), Some(classes)) => Outcome::Class(&classes[code as usize]),
+            (Some(&value), None) => Outcome::Quantity(value),
+        };
+        encoder.observe(out, &|record| (outcome(record), Arrival::Prompt))?;
+    }
+    records.commit(encoder, out, weights);
+    out.check(Some(rows.start))
 }
 
 /// Adds `len` records to `count` and returns their numbers, unless the targets have ended.
@@ -148,38 +188,38 @@ impl RowStream for EncodedRows<'_> {
     }
 
     fn next(&mut self, _: &dyn Learner, supervision: &Supervision) -> Result<Option<RowBlock<'_>>> {
-        match self.ahead.pop_front() {
-            Some(block) => self.current = block,
-            None if self.encode(supervision)? => {}
-            None => return Ok(None),
-        }
-        Ok(Some(RowBlock { rows: self.current.rows(), unchecked: None }))
+        let has_more = self.advance(supervision)?;
+        Ok(has_more.then(|| RowBlock { rows: self.current.rows(), unchecked: None }))
     }
 }
 
 impl Pipeline {
     /// [`Model::learn`] in one pass over raw records.
     pub fn learn(&mut self, records: &mut dyn RecordStream, call: LearnCall) -> Result<()> {
-        let mut rows = EncodedRows::new(self.encoder()?, records);
-        self.model.learn(&mut rows, call)?;
-        self.encoder = Some(rows.encoder);
-        Ok(())
+        let (encoder, model) = self.parts()?;
+        encoder.transact(call.is_on_copy, |encoder| {
+            model.learn(&mut EncodedRows::new(encoder, records), call)
+        })
     }
 
-    /// Lets the encoder alone learn from the records.
+    /// Lets the encoder alone learn from the records, and hands `take` their rows.
     pub fn learn_encoder(
         &mut self,
         records: &mut dyn RecordStream,
         supervision: &Supervision,
         interrupt: Interrupt,
+        mut take: impl FnMut(Rows),
     ) -> Result<()> {
-        let mut rows = EncodedRows::new(self.encoder()?, records);
-        rows.shape(&self.model, supervision)?;
-        while rows.encode(supervision)? {
-            interrupt()?;
-        }
-        self.encoder = Some(rows.encoder);
-        Ok(())
+        let (encoder, model) = self.parts()?;
+        encoder.transact(false, |encoder| {
+            let mut rows = EncodedRows::new(encoder, records);
+            rows.shape(model, supervision)?;
+            while rows.advance(supervision)? {
+                take(rows.current.rows());
+                interrupt()?;
+            }
+            Ok(())
+        })
     }
 
     /// Encodes records that are to be scored, or refuses them if they are not of the kind that
@@ -210,9 +250,18 @@ impl Pipeline {
         let (encoder, model) = self.parts()?;
         // All that the model could refuse, before the encoder changes.
         let slot = model.check_event(target, weight)?;
+        let outcome = match target {
+            _ if weight == 0.0 => Outcome::Omitted,
+            Target::Class(label) => Outcome::Class(label),
+            Target::Values(&[value]) => Outcome::Quantity(value),
+            Target::Values(_) => Outcome::Unlabelled,
+        };
+        encoder.check_outcome(outcome)?;
         encoder.commit(event, block, (weight == 0.0).then_some(&[0.0]));
         block.check(None)?;
         model.widen(block.rows().dense_width())?;
+        // Last, so that a refused event leaves no trace in history.
+        encoder.observe(block, &|_| (outcome, Arrival::Prompt))?;
         model.learn_event(block.rows().row(0), target, slot, weight)
     }
 
@@ -225,7 +274,7 @@ impl Pipeline {
         block: &mut Encoded,
     ) -> Result<()> {
         let encoder = self.encoder()?;
-        encoder.fill(block);
+        encoder.fill(records, block);
         encoder.refuse_unknown(records, block, self.model.rows_learned());
         block.check(first)
     }

@@ -20,6 +20,7 @@ impl Pipeline {
 
     /// Learns the waiting labels that have arrived by `now`.
     pub fn learn_waiting(&mut self, now: f64, interrupt: Interrupt) -> Result<()> {
+        self.encoder.iter_mut().try_for_each(|encoder| encoder.release_labels(now))?;
         let Waiting { queue, rows, notes, classes } = &mut self.waiting;
         let blank = self.model.settings().layout().blank();
         let mut steps = Steps::default();

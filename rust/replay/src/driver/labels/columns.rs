@@ -1,11 +1,12 @@
 //! What the driver reads from a block besides the features: labels, weights, times and segments.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use onepass_core::data::label::Label;
 use onepass_core::data::records::{Cell, Records};
 use onepass_core::encode::cells::{self, word};
-use onepass_core::encode::day_order;
+use onepass_core::encode::{Arrival, Outcome, day_order};
 use onepass_core::eval::SegmentCodes;
 use onepass_core::learn::settings::Task;
 use rustc_hash::FxHashMap;
@@ -32,6 +33,8 @@ pub struct LabelColumns {
     pub weights: Vec<f64>,
     /// The classes that occur in the block.
     pub classes: Vec<Label>,
+    /// Those of the whole run, among which the ordered stage gives each target its position.
+    pub all_classes: Arc<Vec<Label>>,
     /// What a regressor's prediction starts from. The targets are what is left.
     pub offsets: Vec<f64>,
     pub times: Vec<Times>,
@@ -133,6 +136,29 @@ impl LabelColumns {
     #[inline]
     pub fn is_bad(&self, record: usize) -> bool {
         self.bad.binary_search_by_key(&record, |bad| bad.record).is_ok()
+    }
+
+    /// A record's label as history sees it, and when that arrives. The bad records must be in order.
+    pub fn outcome(&self, setup: &Setup, record: usize) -> (Outcome<'_>, Arrival) {
+        if self.is_bad(record) {
+            return (Outcome::Omitted, Arrival::Prompt);
+        }
+        let target = self.targets[record];
+        let outcome = match setup.task() {
+            _ if target.is_nan() => Outcome::Unlabelled,
+            _ if self.weights[record] == 0.0 => Outcome::Omitted,
+            Task::Classification => Outcome::Class(&self.all_classes[target as usize]),
+            Task::Regression => {
+                Outcome::Quantity(target + self.offsets.get(record).unwrap_or(&0.0))
+            }
+            Task::Unsupervised => Outcome::Unlabelled,
+        };
+        let arrival = match (self.times.get(record), setup.delay()) {
+            _ if !setup.has_late_labels() => Arrival::Prompt,
+            (Some(&Times { now, due }), _) => Arrival::At { now, due },
+            (None, rows) => Arrival::AfterRows(rows.unwrap_or(0.0)),
+        };
+        (outcome, arrival)
     }
 
     /// Removes the entries of the bad records, which must be in order.

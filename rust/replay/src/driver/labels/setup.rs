@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use onepass_core::data::label::{Label, MAX_CLASSES};
 use onepass_core::data::record_list::RecordList;
 use onepass_core::data::records::{Cell, Records};
-use onepass_core::encode::cells;
+use onepass_core::encode::{cells, time};
 use onepass_core::learn::settings::Task;
 use onepass_core::model::pipeline::Pipeline;
 use onepass_core::model::{LogOptions, Model};
@@ -89,9 +89,9 @@ impl Setup {
         options.day_first = options.day_first.or(shown_day_first(&times));
         let has_seconds = options.log.delay_seconds.is_some() || options.has_span_of_time();
         let units_per_second = has_seconds.then(|| {
-            let (per_second, unit) = time_unit(&times);
-            notes.extend(unit.map(|unit| format!("the times were read as {unit}")));
-            per_second
+            let unit = times.first().and_then(|&first| cells::number(first)).map(time::unit_of);
+            notes.extend(unit.map(|(_, name)| format!("the times were read as {name}")));
+            unit.map_or(1.0, |(per_second, _)| per_second)
         });
         let converted_delay = options.log.delay_seconds.zip(units_per_second).map(|(s, n)| s * n);
         options.log.negative_rate.take_if(|rate| *rate == 1.0);
@@ -317,15 +317,4 @@ fn shown_day_first(times: &[Cell]) -> Option<bool> {
     let [by_day, by_month] = [true, false]
         .map(|order| times.iter().filter_map(|&time| cells::seconds(time, Some(order))).count());
     (by_day != by_month).then_some(by_day > by_month)
-}
-
-/// Numeric times since 1970 tell their unit by their size: its count per second, and its name.
-fn time_unit(times: &[Cell]) -> (f64, Option<&'static str>) {
-    match times.first().and_then(|&time| cells::number(time)) {
-        None => (1.0, None),
-        Some(1e17..) => (1e9, Some("nanoseconds")),
-        Some(1e14..) => (1e6, Some("microseconds")),
-        Some(1e11..) => (1e3, Some("milliseconds")),
-        Some(_) => (1.0, Some("seconds")),
-    }
 }

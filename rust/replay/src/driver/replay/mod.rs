@@ -26,6 +26,7 @@ use onepass_core::model::pipeline::Pipeline;
 use onepass_core::{Error, Result};
 
 use super::counts::extend_distinct;
+use super::coverage::stale_history_note;
 use super::labels::Setup;
 use super::monitor::Monitor;
 use super::options::{Controls, Options};
@@ -93,6 +94,10 @@ impl Replay {
         let start = |(name, pipeline)| self.candidate(name, pipeline, asked);
         let candidates = pipelines.into_iter().map(start).collect::<Result<Vec<_>>>()?;
         self.setup.notes.extend(self.leak_note(&candidates));
+        let fixed = candidates.first().filter(|_| self.setup.options.fixed);
+        self.setup
+            .notes
+            .extend(fixed.and_then(|own| stale_history_note(own.pipeline.encoder.as_ref()?)));
         Ok(candidates)
     }
 
@@ -100,7 +105,7 @@ impl Replay {
     fn leak_note(&self, candidates: &[Candidate]) -> Option<String> {
         let label = self.sample.find_field(self.setup.label()?)?;
         let encoders = candidates.iter().filter_map(|own| own.pipeline.encoder.as_ref());
-        let is_feature = |name: &str| encoders.clone().any(|encoder| encoder.reads(name));
+        let is_feature = |name: &str| encoders.clone().any(|encoder| encoder.emits(name));
         let are_classes = self.task() == Task::Classification;
         let leaks = leaking_columns(&self.sample, label, are_classes, is_feature);
         let names = Vec::from_iter(leaks.iter().map(|name| format!("{name:?}"))).join(", ");
@@ -146,6 +151,7 @@ impl Replay {
         let mut pipelines = Vec::from_iter(candidates.into_iter().map(|own| own.pipeline));
         pipelines.iter_mut().for_each(|pipeline| pipeline.files.extend(self.source.marks()));
         for pipeline in pipelines.iter_mut().filter(|own| primed && own.encoder.is_some()) {
+            pipeline.encoder()?.check_merges()?;
             pipeline.prime(&self.sample)?;
         }
         Ok((pipelines, self.setup))

@@ -19,6 +19,8 @@ use crate::with_records;
 
 const STEPPED_BACK: &str = "the log begins before a label that the model has learned arrived, so \
     the metrics may flatter it; its waiting labels were moved back in time too";
+const HISTORY_AHEAD: &str = "some rows follow later ones with their key, so their history holds \
+    the future and the metrics may flatter the model; sort the log by time";
 
 /// An encoder with the rows that wait for their labels. New models with equal encoders share one.
 pub struct SharedEncoder {
@@ -66,11 +68,20 @@ type ClassChange = (usize, Arc<Vec<Label>>);
 
 impl SharedEncoder {
     /// Completes the encoding of a block that follows so many `rows`.
-    fn commit(&mut self, rows: u64, block: &Block, labels: &LabelColumns, own: &mut EncodedSteps) {
+    fn commit(
+        &mut self,
+        setup: &Setup,
+        rows: u64,
+        block: &Block,
+        labels: &LabelColumns,
+        own: &mut EncodedSteps,
+    ) -> Result<()> {
         let is_due = self.snapshots.as_ref().is_some_and(|s| s.schedule.may_refresh(rows, labels));
         own.frozen.earlier_encoder = is_due.then(|| self.encoder.clone());
+        self.encoder.observe(&mut own.encoded, &|record| labels.outcome(setup, record))?;
         let weights = Some(&labels.weights[..]);
         with_records!(block, records => self.encoder.commit(records, &mut own.encoded, weights));
+        Ok(())
     }
 
     /// Lists the steps of a block, and the refreshes between them.
@@ -171,10 +182,16 @@ impl OrderedStage {
     ) -> Result<()> {
         let changes = self.code_classes(setup, counts.rows, prepared)?;
         let PreparedBlock { block, labels, by_encoder, spans, rows } = prepared;
+        labels.bad.sort_by_key(|bad| bad.record);
+        labels.all_classes = self.classes.labels().clone();
         for (shared, own) in self.encoders.iter_mut().zip(&mut *by_encoder) {
-            match setup.options.fixed {
-                true => shared.encoder.fill(&mut own.encoded),
-                false => shared.commit(counts.rows, block, labels, own),
+            if setup.options.fixed {
+                with_records!(block, records => shared.encoder.fill(records, &mut own.encoded));
+            } else {
+                shared.commit(setup, counts.rows, block, labels, own)?;
+            }
+            if own.encoded.steps_back() {
+                extend_distinct(&mut self.notes, &[HISTORY_AHEAD.into()]);
             }
         }
         for refusal in by_encoder.iter().flat_map(|own| own.encoded.refused()) {
@@ -207,7 +224,7 @@ impl OrderedStage {
         for (shared, own) in self.encoders.iter_mut().zip(by_encoder) {
             own.uncounted = own.uncounted.max(warming);
             if let Some(snapshots) = &mut shared.snapshots {
-                snapshots.cover(setup, block, labels, rows, &mut own.uncounted, &mut own.frozen);
+                snapshots.cover(setup, block, labels, rows, &mut own.uncounted, &mut own.frozen)?;
             }
         }
         labels.drop_bad_records();

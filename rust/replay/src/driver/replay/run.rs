@@ -50,8 +50,8 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn new(mut source: Source, state: Checkpoint, controls: &'a Controls) -> Result<Self> {
         let own: HashSet<String> = state.setup.columns().cloned().collect();
-        let encoders = Vec::from_iter(state.ordered.encoders.iter().map(|e| e.encoder.clone()));
-        source.select(move |name| own.contains(name) || encoders.iter().any(|e| e.reads(name)));
+        let schemas = Vec::from_iter(state.ordered.encoders.iter().map(|e| e.encoder.schema()));
+        source.select(move |name| own.contains(name) || schemas.iter().any(|s| s.reads(name)));
 
         let path = controls.predictions.as_deref();
         let mut drafts = Vec::new();

@@ -9,7 +9,7 @@ use onepass_core::base::random::Random;
 use onepass_core::data::record_list::RecordList;
 use onepass_core::encode::{Encoded, Encoder};
 use onepass_core::learn::settings::Task;
-use onepass_core::stored_as;
+use onepass_core::{Result, stored_as};
 
 use super::schedule::{Refresh, Schedule};
 use crate::driver::labels::{LabelColumns, Setup};
@@ -121,7 +121,7 @@ impl Snapshots {
         rows: &[u32],
         uncounted: &mut usize,
         out: &mut FrozenRows,
-    ) {
+    ) -> Result<()> {
         out.held.clear();
         out.records.clear();
         out.targets.clear();
@@ -147,13 +147,17 @@ impl Snapshots {
 
             // The live encoder has taken the whole block by now, so a copy catches up to here.
             if let Some((refresh, encoder)) = refresh.zip(encoder.as_mut()) {
-                let weights = Some(&labels.weights[records.clone()]);
-                encoder.learn(&listed(block, records), &mut Encoded::default(), weights);
-                self.encoder = Some(encoder.clone());
+                let list = listed(block, records.clone());
+                let mut encoded = Encoded::default();
+                encoder.encode(&list, &mut encoded);
+                encoder.observe(&mut encoded, &|at| labels.outcome(setup, records.start + at))?;
+                encoder.commit(&list, &mut encoded, Some(&labels.weights[records]));
+                self.encoder = Some(encoder.frozen());
                 self.has_learned = refresh.has_learned;
-                out.held.extend(refresh.is_held.then(|| (refresh.record, encoder.clone())));
+                out.held.extend(refresh.is_held.then(|| (refresh.record, encoder.frozen())));
             }
         }
+        Ok(())
     }
 
     fn sample(&mut self, task: Task, labels: &LabelColumns, records: &[u32], out: &mut FrozenRows) {

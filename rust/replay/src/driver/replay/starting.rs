@@ -9,7 +9,7 @@ use onepass_core::{Error, Result};
 use super::Replay;
 use super::state::Candidate;
 use crate::driver::coverage::Coverage;
-use crate::driver::options::TaskChoice;
+use crate::driver::options::{Options, TaskChoice};
 
 impl Replay {
     /// Starts `pipeline` if it is new. The user has `asked` for a task, or left it open.
@@ -43,6 +43,8 @@ impl Replay {
         }
         self.setup.withheld().for_each(|column| encoder.exclude(column));
         self.setup.options.label.iter().for_each(|label| encoder.set_label(label));
+        let Options { label, log, .. } = &self.setup.options;
+        label.iter().chain(&log.label_time).try_for_each(|late| encoder.check_unread(late))?;
         if !pipeline.is_started() {
             pipeline.start(&self.sample)?;
         }

@@ -1,0 +1,210 @@
+//! The sequential stage of history: each record reads the tables, and then goes into them.
+
+use std::sync::Arc;
+
+use super::events::{Events, NO_KEY};
+use super::feature::{HistoryFeature, Moment, Statistic};
+use super::labels::{Arrival, ClassNumbers, Outcome, WaitingLabels};
+use super::table::KeyTable;
+use crate::base::memory;
+use crate::data::label::Label;
+use crate::data::late_labels::Steps;
+use crate::encode::schema::Schema;
+use crate::{Error, Result, stored_as};
+
+/// What the keys have done so far. A copy shares the tables until one of the two changes.
+#[derive(Clone)]
+pub(in crate::encode) struct History {
+    /// By feature.
+    tables: Arc<Vec<KeyTable>>,
+    /// The records so far, which is the clock if they have no time.
+    rows: u64,
+    classes: Arc<ClassNumbers>,
+    waiting: Arc<WaitingLabels>,
+}
+
+stored_as!(History {
+    "tables" => tables, "rows" => rows, "classes" => classes, "waiting" => waiting,
+});
+
+/// What a call puts back if it is refused, besides what the tables note themselves.
+pub(in crate::encode) struct Savepoint {
+    rows: u64,
+    classes: Arc<ClassNumbers>,
+}
+
+/// The tables, open for changes.
+struct Writer<'a> {
+    schema: &'a Schema,
+    tables: &'a mut [KeyTable],
+}
+
+impl Writer<'_> {
+    /// Gives each feature that is of the label, or each that is not, a row with its `value`.
+    #[inline]
+    fn remember(
+        &mut self,
+        of_label: bool,
+        keys: &[u64],
+        at: Moment,
+        value: impl Fn(usize) -> f64,
+    ) -> Result<()> {
+        let settings = self.schema.settings();
+        let label = self.schema.declared.label.as_deref();
+        for (index, (feature, &key)) in settings.history.iter().zip(keys).enumerate() {
+            let value = value(index);
+            if feature.is_of_label(label) == of_label && key != NO_KEY && !value.is_nan() {
+                let statistic = &feature.statistic;
+                self.tables[index].update(
+                    key,
+                    settings.max_keys,
+                    || statistic.blank(at),
+                    |memory| statistic.remember(memory, value, at, settings.max_keys),
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl History {
+    pub fn new(features: usize) -> Self {
+        let tables = Arc::new(vec![KeyTable::default(); features]);
+        Self { tables, rows: 0, classes: Arc::default(), waiting: Arc::default() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.tables.iter().map(KeyTable::bytes).sum()
+    }
+
+    pub fn without_waiting(&self) -> Self {
+        Self { waiting: Arc::default(), ..self.clone() }
+    }
+
+    /// Gives each record its features as if it were the next.
+    pub fn look_up(&self, schema: &Schema, events: &mut Events) {
+        events.features.clear();
+        for record in 0..events.keys.len() / self.tables.len() {
+            recall(schema, &self.tables, events, record, events.moment(record, self.rows));
+        }
+    }
+
+    /// Gives each record its features, and then remembers it.
+    pub fn observe<'a>(
+        &mut self,
+        schema: &Schema,
+        events: &mut Events,
+        outcome_of: &dyn Fn(usize) -> (Outcome<'a>, Arrival),
+    ) -> Result<()> {
+        let count = self.tables.len();
+        let takes_labels = schema.label_features().next().is_some();
+        let mut writer = Writer { schema, tables: unshared(&mut self.tables)? };
+        let mut steps = Steps::default();
+        events.features.clear();
+        for record in 0..events.keys.len() / count {
+            let (outcome, arrival) = match outcome_of(record) {
+                _ if events.is_refused(record) => (Outcome::Omitted, Arrival::Prompt),
+                (outcome, arrival) => (outcome.by_value(), arrival),
+            };
+            let is_late = takes_labels && !matches!(arrival, Arrival::Prompt);
+            let mut waiting = is_late.then(|| Arc::make_mut(&mut self.waiting));
+            let schedule = waiting.as_mut().and_then(|waiting| waiting.schedule(arrival));
+            if let (Some(waiting), Some((now, _))) = (&mut waiting, schedule) {
+                waiting.release(now, &mut steps, |row, label| {
+                    writer.remember(true, &row.keys, row.moment, |_| label)
+                })?;
+            }
+
+            let at = events.moment(record, self.rows);
+            let stepped_back = events.steps_back;
+            recall(schema, writer.tables, events, record, at);
+            let keys = &events.keys[record * count..][..count];
+            let label = self.classes.label(schema, outcome).filter(|_| takes_labels).transpose()?;
+            if let (Outcome::Class(Label::Text(word)), Some(number)) = (outcome, label) {
+                Arc::make_mut(&mut self.classes).insert(word, number as u32);
+            }
+            if matches!(outcome, Outcome::Omitted) {
+                events.steps_back = stepped_back;
+            } else {
+                writer.remember(false, keys, at, |index| events.values[record * count + index])?;
+                self.rows += 1;
+            }
+            match (waiting.zip(schedule), label) {
+                (Some((waiting, (_, due))), _) => {
+                    waiting.hold(due, label, (keys, at), &mut steps)?
+                }
+                (None, Some(label)) => writer.remember(true, keys, at, |_| label)?,
+                (None, None) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses an `outcome` that [`Self::observe`] would.
+    pub fn check(&self, schema: &Schema, outcome: Outcome) -> Result<()> {
+        self.classes.label(schema, outcome.by_value()).transpose().map(drop)
+    }
+
+    /// Remembers the waiting labels that have arrived by `now`.
+    pub fn release(&mut self, schema: &Schema, now: f64) -> Result<()> {
+        let mut writer = Writer { schema, tables: unshared(&mut self.tables)? };
+        Arc::make_mut(&mut self.waiting).release(now, &mut Steps::default(), |row, label| {
+            writer.remember(true, &row.keys, row.moment, |_| label)
+        })
+    }
+
+    /// Starts a call whose labels are prompt, and which [`Self::end`] can undo.
+    pub fn begin(&mut self) -> Result<Savepoint> {
+        unshared(&mut self.tables)?.iter_mut().for_each(KeyTable::begin);
+        Ok(Savepoint { rows: self.rows, classes: self.classes.clone() })
+    }
+
+    pub fn end(&mut self, start: Savepoint, succeeded: bool) {
+        Arc::make_mut(&mut self.tables).iter_mut().for_each(|table| table.end(succeeded));
+        if !succeeded {
+            (self.rows, self.classes) = (start.rows, start.classes);
+        }
+    }
+}
+
+impl ClassNumbers {
+    /// The label of an `outcome` that is [`Outcome::by_value`], as a number.
+    fn label(&self, schema: &Schema, outcome: Outcome) -> Option<Result<f64>> {
+        let word = match outcome {
+            Outcome::Quantity(value) => return Some(Ok(value)),
+            Outcome::Class(Label::Text(word)) => word,
+            _ => return None,
+        };
+        let number = self.number(word);
+        let is_mean = |own: &&HistoryFeature| matches!(own.statistic, Statistic::Mean { .. });
+        Some(match schema.label_features().find(is_mean).filter(|_| number > 1) {
+            None => Ok(number.into()),
+            Some(mean) => Err(Error::Input(format!(
+                "the label {word:?} is a third class, and classes have no mean; in place of \
+                 {:?}, take a Lag of the label or the Mean of a numeric column",
+                mean.name
+            ))),
+        })
+    }
+}
+
+/// Appends the features of one record.
+#[inline]
+fn recall(schema: &Schema, tables: &[KeyTable], events: &mut Events, record: usize, at: Moment) {
+    let keys = &events.keys[record * tables.len()..];
+    let each = schema.settings().history.iter().zip(tables).zip(keys);
+    for ((HistoryFeature { statistic, .. }, table), &key) in each {
+        let memory = table.get(key);
+        events.features.push(if key == NO_KEY { f64::NAN } else { statistic.recall(memory, at) });
+        events.steps_back |= memory.is_some_and(|memory| statistic.is_ahead(memory, at));
+    }
+}
+
+/// The tables, after copying them if another encoder has them too.
+fn unshared(tables: &mut Arc<Vec<KeyTable>>) -> Result<&mut [KeyTable]> {
+    if Arc::strong_count(tables) > 1 {
+        let bytes = tables.iter().map(KeyTable::bytes).sum();
+        memory::require(bytes, || "a copy of the history".into())?;
+    }
+    Ok(&mut Arc::make_mut(tables)[..])
+}
