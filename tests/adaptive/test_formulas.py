@@ -78,7 +78,8 @@ class NaiveAdaGrad:
         eta = self.rates * np.where(is_indicator, start, 1)
         g = slopes[:, :, None] * x
         self.G += g**2
-        step = (eta + np.minimum(10 * self.rates, 0.3) * abs(self.w)) * g / (1 + np.sqrt(self.G))
+        eta = eta + np.minimum(10 * self.rates, 0.3) * np.minimum(abs(self.w), 0.5)
+        step = eta * g / (1 + np.sqrt(self.G))
         if errors is not None and errors.all():
             removed = (step @ x / errors)[:, :, None]
             step *= np.minimum(1, np.where(self.slowest, 0.5, 1) / removed)

@@ -105,6 +105,17 @@ def test_small_steps_are_not_rounded_away(rng, kind):
     assert model.predict_proba(X[:1])[0, 1] == pytest.approx(5e-5, rel=0.25)
 
 
+def test_rare_positives_stay_calibrated_live_and_frozen(rng):
+    X = sparse.csr_array(np.eye(2)[rng.integers(0, 2, 10**6)])
+    rates, model, ratios = np.array([1e-4, 3e-4]), op.AdaGradClassifier(), []
+    for _ in range(20):
+        model.partial_fit(X, rng.random(X.shape[0]) < X @ rates)
+        ratios.append(
+            [each.predict_proba(np.eye(2))[:, 1] / rates for each in (model, model.freeze())]
+        )
+    assert_allclose(ratios[10:], 1, atol=0.25)
+
+
 def test_an_old_model_follows_a_change_like_a_new_one(rng):
     effects = rng.normal(size=1000)
 

@@ -2,10 +2,10 @@
 //!
 //! For a gradient `g` of a value that has been [scaled](super::scales) to about 1:
 //!
-//! `G += g²`, then `w -= (η + γ|w|)·g / (1 + √G)`
+//! `G += g²`, then `w -= (η + γ·min(|w|, ½))·g / (1 + √G)`
 //!
 //! A row has many indicators, most of which only add noise. So in the slower lanes they start at a
-//! lower `η`, and those that matter speed up through `γ|w|`, as in proportionate NLMS (Duttweiler
+//! lower `η`, and those that matter speed up through `γ`, as in proportionate NLMS (Duttweiler
 //! 2000). A regressor's step is then cut back if it overshoots its own row.
 //!
 //! A vector holds the four lanes of four features.
@@ -26,8 +26,8 @@ use crate::base::simd::{
 const SLOWEST_START: f32 = 0.01;
 /// `γ` is ten times the rate, up to this.
 const MAX_GROWTH: f32 = 0.3;
-/// A weight past this is no faster for it.
-const FASTEST_WEIGHT: f32 = 8.0;
+/// A weight past this is no faster for it, or the large ones of a rare event would never settle.
+const FASTEST_WEIGHT: f32 = 0.5;
 /// A lane forgets old gradients if it is so many times as fast as the slowest of its bank.
 const FORGETFUL_RATIO: f32 = 5.0;
 /// Format 1 took values as they were, and a regressor's as large past this.
