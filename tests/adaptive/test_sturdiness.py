@@ -133,6 +133,14 @@ def test_an_old_model_follows_a_change_like_a_new_one(rng):
         assert log_loss(later[1], scorer.predict_proba(later[0])) < 1.04 * best
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_heavy_tails_are_no_wild_values(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.lognormal(sigma=2.5, size=(5000, 6)), rng.normal(size=6)
+    y = X @ weights + rng.normal(size=len(X))
+    assert op.AdaGradRegressor().fit(X[:4000], y[:4000]).score(X[4000:], y[4000:]) > 0.95
+
+
 def test_shards_with_different_scales_merge(rng):
     X = rng.normal(size=(8000, 3)) * [1e4, 1, 1e-3]
     X[:200] *= 3

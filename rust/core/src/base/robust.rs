@@ -86,6 +86,11 @@ impl RobustMoments {
         Self { moments, limit: None, leading: None }
     }
 
+    /// Whether it clips wild values by now.
+    pub fn is_guarded(&self) -> bool {
+        self.limit.is_some()
+    }
+
     /// Takes in a value, and returns it as it was taken.
     #[inline(always)]
     pub fn add(&mut self, value: f64, weight: f64) -> f64 {

@@ -31,7 +31,8 @@ pub type PerMember = [[f64; LANES]; MAX_BANKS];
 
 /// The rows before the first snapshot.
 const FIRST_SNAPSHOT: u64 = 512;
-/// A snapshot serves for a tenth of the rows before it, within these limits.
+/// A snapshot serves for a tenth of the rows before it, within these limits. Where the rows
+/// that matter are rare, it may serve until it has met a fair number of them.
 const SNAPSHOT_ROWS: (u64, u64) = (128, 1 << 15);
 /// About so many rows are sampled for each snapshot, and at most one in eight.
 const SAMPLES_PER_SNAPSHOT: f64 = 128.0;
@@ -105,6 +106,8 @@ pub struct Mixer {
     next_snapshot: u64,
     /// The chance that a usual row is sampled.
     sampling: f64,
+    /// The largest importance of late.
+    rarest: f64,
 }
 
 impl Mixer {
@@ -127,6 +130,7 @@ impl Mixer {
             rows: 0,
             next_snapshot: FIRST_SNAPSHOT,
             sampling: 1.0,
+            rarest: 1.0,
         }
     }
 
@@ -174,11 +178,14 @@ impl Mixer {
     pub fn next_row(&mut self, importance: f64) -> Request {
         let snapshot = self.rows >= self.next_snapshot;
         if snapshot {
-            let span = (self.rows / 10).clamp(SNAPSHOT_ROWS.0, SNAPSHOT_ROWS.1);
+            let longest = SNAPSHOT_ROWS.1.max((SAMPLES_PER_SNAPSHOT * self.rarest) as u64);
+            let span = (self.rows / 10).clamp(SNAPSHOT_ROWS.0, longest);
+            self.rarest *= 0.5;
             self.next_snapshot = self.rows + span;
             self.sampling = (SAMPLES_PER_SNAPSHOT / span as f64).min(0.125);
         }
         self.rows += 1;
+        self.rarest = self.rarest.max(importance);
         let chance = (importance * self.sampling).min(1.0);
         Request { snapshot, sample: (evenly_spread(self.rows) < chance).then(|| chance.recip()) }
     }

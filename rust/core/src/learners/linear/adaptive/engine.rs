@@ -232,7 +232,9 @@ impl Adaptive {
                 self.judge(pass.rule, request, pass.row, truth, served);
             }
         }
-        self.objective.learn(pass.simd, &mut pass.scores, truth, served);
+        if let Some(factor) = self.objective.learn(pass.simd, &mut pass.scores, truth, served) {
+            self.rescale(pass.rule, factor);
+        }
         self.occurrences.observe(pass.row, pass.scores.units);
         let rows = self.occurrences.rows;
         let curvature = self.objective.curvature(target).map(|each| (truth.weight * each) as f32);
@@ -251,6 +253,15 @@ impl Adaptive {
         if rows.is_multiple_of(FORGETTING_STRIDE) && rows >= FORGETTING_PERIOD {
             self.forget(pass.rule);
         }
+    }
+
+    /// Multiplies every weight. A heavy tail needs it about once each time that the rows double.
+    #[cold]
+    fn rescale(&mut self, rule: &impl UpdateRule, factor: f32) {
+        // Not writing zeros leaves unused pages unused.
+        let used =
+            self.states.unit_mut(0).iter_mut().filter(|state| rule.weights(state) != [0.0; LANES]);
+        used.for_each(|state| rule.rescale(state, factor));
     }
 
     /// Lets the next part of the table forget, so that the fast rates never grow old.

@@ -5,7 +5,7 @@
 
 use super::Lanes;
 use super::stored::StoredObjective;
-use super::target::Target;
+use super::target::{Added, Target};
 use crate::base::simd::vectors::{f32x4, f64x4};
 use crate::base::simd::{Select, Simd, SimdBase, exp, within};
 use crate::data::rows::MAX_MAGNITUDE;
@@ -83,7 +83,11 @@ impl Objective {
     #[inline(always)]
     pub fn importance(&self, target: f64, weight: f64) -> f64 {
         match &self.target {
-            Target::Classes(counts) => weight * 0.5 * (1.0 + counts.rarity(target as u32 as usize)),
+            Target::Classes(counts) => {
+                let rarity = counts.rarity(target as u32 as usize);
+                // Among many classes, a very rare one says little about the rates.
+                weight * 0.5 * (1.0 + if counts.len() > 2 { rarity.min(256.0) } else { rarity })
+            }
             _ => weight,
         }
     }
@@ -182,15 +186,25 @@ impl Objective {
     }
 
     /// Weighs the rates by a row, as it was `served` if there are notes of that, and replaces its
-    /// scores by the weighted slopes of the loss.
+    /// scores by the weighted slopes of the loss. Returns [`Added::rescaling`], for the weights.
     #[inline(always)]
-    pub fn learn<S: Simd>(&mut self, simd: S, scores: &mut Scores, truth: Truth, served: &[f64]) {
+    pub fn learn<S: Simd>(
+        &mut self,
+        simd: S,
+        scores: &mut Scores,
+        truth: Truth,
+        served: &[f64],
+    ) -> Option<f32> {
         let Truth { target, weight } = truth;
         if !served.is_empty() {
             self.track_served(simd, served, target, weight);
         }
         let tracks = self.mixer.mixes() && served.is_empty();
-        let target = self.target.add(target, weight, || self.mixer.tracking().mix(scores.units));
+        let Added { target, rescaling } =
+            self.target.add(target, weight, || self.mixer.tracking().mix(scores.units));
+        if let Some(factor) = rescaling {
+            scores.units.as_flattened_mut().iter_mut().for_each(|score| *score *= factor);
+        }
         if self.is_logistic() {
             self.learn_logistic(simd, scores, Truth { target, weight }, tracks);
         } else {
@@ -199,6 +213,7 @@ impl Objective {
         if scores.columns > 1 {
             self.handicaps.relieve(target as u32 as usize);
         }
+        rescaling
     }
 
     #[inline(always)]

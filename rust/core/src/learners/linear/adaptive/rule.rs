@@ -49,7 +49,7 @@ pub trait UpdateRule: Scoring {
         None::<fn(&mut Self::State)>
     }
 
-    /// Multiplies a weight by `factor`. Only a rule whose features are scaled is asked to.
+    /// Multiplies a weight by `factor`. Only a rule whose features or target are scaled is asked to.
     fn rescale(&self, _state: &mut Self::State, _factor: f32) {}
 }
 

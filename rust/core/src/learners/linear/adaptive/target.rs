@@ -5,6 +5,18 @@ use serde::{Deserialize, Serialize};
 use crate::base::robust::RobustMoments;
 use crate::learn::merge::{self, Merge};
 
+/// The scale jumps at a target that has this share of all the variance, after so many rows.
+const JUMP_SHARE: f64 = 0.1;
+const SETTLED_ROWS: f64 = 200.0;
+
+/// A target that has been taken in.
+pub struct Added {
+    /// A class as it is, or a quantity on the scores' scale.
+    pub target: f64,
+    /// If that scale has jumped, the factor on scores that keeps their predictions.
+    pub rescaling: Option<f32>,
+}
+
 /// The weight of each class's rows so far.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ClassCounts {
@@ -69,28 +81,34 @@ impl Target {
         if let Self::Classes(counts) = self { counts.frequency(class) } else { 0.0 }
     }
 
-    /// Takes in a row's target. Returns a class as it is, and a quantity on the scores' scale.
-    /// A wild one is believed only as far as its `prediction` on that scale went.
+    /// Takes in a row's target. A wild quantity is believed only as far as its `prediction` went.
     #[inline(always)]
-    pub fn add(&mut self, target: f64, weight: f64, prediction: impl Fn() -> f64) -> f64 {
+    pub fn add(&mut self, target: f64, weight: f64, prediction: impl Fn() -> f64) -> Added {
+        let mut added = Added { target, rescaling: None };
         match self {
             Self::Classes(counts) => counts.add(target as u32 as usize, weight),
             Self::Quantity => {}
             Self::Standardised(moments) => {
+                let old = **moments;
                 let taken = moments.add(target, weight);
                 let score = moments.standardised(taken);
-                if taken == target {
-                    return score;
+                let is_jump = weight * score * score > JUMP_SHARE * moments.weight();
+                if is_jump && old.weight() >= SETTLED_ROWS && moments.is_guarded() {
+                    added.rescaling = Some((old.deviation() / moments.deviation()) as f32);
                 }
-                let whole = moments.standardised(target);
-                return prediction().clamp(score.min(whole), score.max(whole));
+                added.target = score;
+                if taken != target {
+                    let whole = moments.standardised(target);
+                    let predicted = prediction() * added.rescaling.map_or(1.0, f64::from);
+                    added.target = predicted.clamp(score.min(whole), score.max(whole));
+                }
             }
         }
-        target
+        added
     }
 
-    /// What a loss compares the score in one of so many `columns` with, given what [`Self::add`]
-    /// returns: that quantity, or ±1.
+    /// What a loss compares the score in one of so many `columns` with, for an [`Added`] target:
+    /// that quantity, or ±1.
     #[inline(always)]
     pub fn in_column(&self, target: f64, column: usize, columns: usize) -> f64 {
         let class = if columns == 1 { 1 } else { column };
