@@ -13,8 +13,19 @@ use crate::base::table::Table;
 
 /// An indicator has none until it takes another value than 1.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Scales(Table<f32>);
+pub struct Scales {
+    table: Table<f32>,
+    /// A bit for each class of features that holds one with a scale. It stays in the cache, so that
+    /// indicators need not fetch the table.
+    filter: Vec<u64>,
+    /// The bits that are set.
+    marked: usize,
+}
 
+/// The words of the filter.
+const FILTER_WORDS: usize = 1 << 10;
+/// So many scales stay in the cache by themselves.
+const FEW_SCALES: usize = 1 << 13;
 /// The numbers in a [`Magnitude`].
 const LEN: usize = size_of::<Magnitude>() / size_of::<f32>();
 
@@ -24,29 +35,47 @@ pub fn size_in(scales: &Option<Scales>, feature: usize) -> f32 {
     scales.as_ref().and_then(|scales| scales.all().get(feature)).map_or(1.0, Magnitude::size)
 }
 
+/// The word and the bit of a feature.
+#[inline(always)]
+fn place_in_filter(feature: u32) -> (usize, u64) {
+    (feature as usize / 64 % FILTER_WORDS, 1 << (feature % 64))
+}
+
+#[inline(always)]
+fn is_surely_indicator(filter: &[u64], feature: u32, value: f32) -> bool {
+    let (word, bit) = place_in_filter(feature);
+    value == 1.0 && filter[word] & bit == 0
+}
+
 impl Scales {
     pub fn new(features: usize) -> Result<Self> {
-        Table::zeros(&[features, LEN]).map(Self)
+        Ok(Self {
+            table: Table::zeros(&[features, LEN])?,
+            filter: vec![0; FILTER_WORDS],
+            marked: 0,
+        })
     }
 
     pub fn bytes(&self) -> usize {
-        self.0.bytes()
+        self.table.bytes()
     }
 
     /// That of each feature.
     #[inline(always)]
     pub fn all(&self) -> &[Magnitude] {
-        bytemuck::cast_slice(&self.0)
+        bytemuck::cast_slice(&self.table)
     }
 
     #[inline(always)]
     fn all_mut(&mut self) -> &mut [Magnitude] {
-        bytemuck::cast_slice_mut(&mut self.0)
+        bytemuck::cast_slice_mut(&mut self.table)
     }
 
     #[inline(always)]
     pub fn prefetch(&self, features: &[u32]) {
-        prefetch_each(&self.0, features, LEN);
+        if self.marked > FEW_SCALES {
+            prefetch_each(&self.table, features, LEN);
+        }
     }
 
     /// Scales a row that is only scored.
@@ -54,26 +83,42 @@ impl Scales {
     pub fn apply(&self, row: &mut Features) {
         let all = self.all();
         for (feature, value) in row.entries_mut() {
-            *value = all[feature as usize].scaled(*value);
+            if !is_surely_indicator(&self.filter, feature, *value) {
+                *value = all[feature as usize].scaled(*value);
+            }
         }
     }
 
     /// Scales a row that will be learned, and lists in `news` the values for [`Self::learn`].
     #[inline(always)]
     pub fn prepare(&mut self, row: &mut Features, states: &States, news: &mut Vec<(u32, f32)>) {
-        let all = self.all_mut();
+        let all: &mut [Magnitude] = bytemuck::cast_slice_mut(&mut self.table);
+        let filter = &mut self.filter[..FILTER_WORDS];
         for (feature, value) in row.entries_mut() {
+            if is_surely_indicator(filter, feature, *value) {
+                continue;
+            }
             let magnitude = &mut all[feature as usize];
-            if magnitude.is_changed_by(*value) & !(magnitude.is_empty() & (*value == 1.0)) {
-                if !magnitude.is_empty() {
-                    news.push((feature, *value));
-                } else if states.is_blank(feature as usize) {
-                    // With no weight yet, its first scale cannot change this row's score.
-                    magnitude.add(*value);
-                } else {
-                    *magnitude = Magnitude::ONE;
-                    news.push((feature, *value));
-                }
+            if magnitude.is_settled() && !magnitude.is_changed_by(*value) {
+                *value /= magnitude.size();
+                continue;
+            }
+            if *value == 0.0 || (magnitude.is_empty() && *value == 1.0) {
+                continue;
+            }
+            if magnitude.is_empty() {
+                let (word, bit) = place_in_filter(feature);
+                self.marked += usize::from(filter[word] & bit == 0);
+                filter[word] |= bit;
+            }
+            if !magnitude.is_empty() {
+                news.push((feature, *value));
+            } else if states.is_blank(feature as usize) {
+                // With no weight yet, its first scale cannot change this row's score.
+                magnitude.add(*value);
+            } else {
+                *magnitude = Magnitude::ONE;
+                news.push((feature, *value));
             }
             *value = magnitude.scaled(*value);
         }
@@ -108,6 +153,8 @@ impl Scales {
     }
 
     pub fn merge(&mut self, other: &Self) {
+        self.filter.iter_mut().zip(&other.filter).for_each(|(own, other)| *own |= other);
+        self.marked = self.filter.iter().map(|word| word.count_ones() as usize).sum();
         for (own, other) in self.all_mut().iter_mut().zip(other.all()) {
             if !other.is_empty() {
                 own.merge(other);
