@@ -1,5 +1,6 @@
 """A column means what its owner meant by it, from every container."""
 
+import csv
 import json
 
 import numpy as np
@@ -133,3 +134,47 @@ def test_unspaced_text_gives_characters_and_pairs():
 def test_a_learner_of_one_value_per_column_takes_sentences_as_categories():
     records = [{"t": f"the parcel came late and box {i % 2} was torn"} for i in range(50)]
     assert pipeline(op.MixedNB()).fit(records, [0, 1] * 25).columns_["t"].kind == "category"
+
+
+@pytest.mark.parametrize("others", [0, 8], ids=["in a place", "in the pool"])
+@pytest.mark.parametrize("gap", [1, 1000])
+def test_least_squares_finds_the_slope_of_a_late_number(gap, others):
+    x = RNG.normal(100, 1, 3000)
+    records = [{"site": "a"} for _ in x]
+    for record, value in zip(records[gap:], x[gap:], strict=True):
+        record |= {f"other{j}": RNG.normal() for j in range(others)} | {"x": value}
+    model = pipeline(op.RLSRegressor())
+    for record, value in zip(records, x, strict=True):
+        model.learn_one(record, 3 * value)
+    assert_allclose(model.predict([{"x": 99}, {"x": 102}, {"x": None}]), [297, 306, 300], atol=0.3)
+
+
+def test_spaces_around_a_value_do_not_count(tmp_path):
+    padded = [" a", "b ", " private", "state ", " a rather long name ", " ?", "  ", " 7.0"] * 40
+    clean = [value.strip() for value in padded]
+    y = RNG.integers(0, 2, len(padded))
+    model = pipeline().fit(pd.DataFrame({"c": clean}), y)
+    expected = model.predict_proba(pd.DataFrame({"c": clean}))[:, 1]
+    frame = pd.DataFrame({"c": padded, "y": y})
+    frame.to_csv(tmp_path / "quoted.csv", index=False, quoting=csv.QUOTE_ALL)
+    sources = containers(frame.to_dict("records"), tmp_path)
+    for source in *sources, frame, frame.astype({"c": "category"}), tmp_path / "quoted.csv":
+        assert_allclose(op.predict(model, source)["predictions"].prediction, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("marks", [",.", ".,"])
+def test_numbers_with_commas_are_numbers_from_every_container(tmp_path, marks):
+    prices = RNG.uniform(1, 5000, 200).round(2)
+    spelled = [f"{price:,.2f}".translate(str.maketrans(",.", marks)) for price in prices]
+    records = [{"price": text, "y": at % 2} for at, text in enumerate(spelled)]
+    for source in containers(records, tmp_path):
+        column = op.replay(source, "adagrad", label="y").model.columns_["price"]
+        assert column[:3] == ("number", 0, pytest.approx(prices.mean()))
+
+
+def test_the_rows_of_a_pandas_frame_are_records():
+    frame = pd.DataFrame({"c": list("abc") * 20, "y": [0, 1] * 30})
+    rows = [row for _, row in frame.iterrows()]
+    expected = op.replay(frame, "adagrad", label="y").metrics
+    for source in rows, iter(rows):
+        assert op.replay(source, "adagrad", label="y").metrics == expected

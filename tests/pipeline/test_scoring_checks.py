@@ -88,3 +88,45 @@ def test_a_bag_of_words_may_bring_only_new_keys():
 def test_set_output_reaches_a_pipeline_with_an_encoder():
     steps = make_pipeline(op.Encoder(8, ignore="id"), LogisticRegression())
     assert steps.set_output(transform="pandas").fit(TABLE, Y).score(TABLE, Y) > 0.85
+
+
+@pytest.mark.parametrize("width", [2, 4])
+def test_an_array_must_be_as_wide_as_the_arrays_that_were_learned(width):
+    X = RNG.normal(size=(600, 3))
+    X[:, 2] = np.nan
+    model, other = (
+        op.Pipeline(op.Encoder(), op.AdaGradClassifier()).fit(X, Y),
+        np.ones((600, width)),
+    )
+    calls = [
+        lambda: model.predict(other),
+        lambda: model.freeze().predict(other.tolist()),
+        lambda: model.predict_one(other[0]),
+        lambda: model.learn_one(tuple(other[0]), True),
+        lambda: model.partial_fit(other, Y),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError, match=f"X has {width} features.* rows of 3"):
+            call()
+    assert model.predict_one(X[0]) == model.predict(X)[0]
+
+
+def test_a_polars_frame_of_objects_is_checked_too(model):
+    frame = pl.DataFrame({"size": [0.5], "other": pl.Series([(1, 2)], dtype=pl.Object)})
+    with pytest.raises(ValueError, match='no column "city"'):
+        model.predict(frame)
+
+
+@pytest.mark.parametrize("record", [{"city": [], "new": 1}, {"city": {}, "new": 1}])
+def test_a_record_without_values_is_no_mistake(model, record):
+    assert model.predict_proba_one(record) == model.predict_proba_one({})
+
+
+def test_a_record_may_hold_only_its_label():
+    log = [{"city": "a", "y": 1}, {"y": 0}] * 50
+    assert op.replay(log, "adagrad", label="y").model.score(log, [1, 0] * 50) == 1
+
+
+def test_a_record_that_cannot_be_scored_is_not_explained(model):
+    with pytest.raises(ValueError, match="none of the record's keys"):
+        model.contributions({"City": "a"})

@@ -142,7 +142,16 @@ def test_a_public_arff_file_agrees_with_scipy(data_dir):
 
 
 @pytest.mark.parametrize("length", [20, 30_000])
-@pytest.mark.parametrize("foot", ["Total,7.5, --,200", ",Sum:,,$9", "GRAND TOTAL,NA,,1e3\n,,,\n"])
+@pytest.mark.parametrize(
+    "foot",
+    [
+        "Total,7.5, --,200",
+        ",Sum:,,$9",
+        "GRAND TOTAL,NA,,1e3\n,,,\n",
+        "Total: all ads,1,,9",
+        "Gesamt (3),1,,9",
+    ],
+)
 def test_a_row_of_totals_is_left_out_with_a_note(tmp_path, length, foot):
     body = "".join(f"{row},{row % 7}.5,on,{row % 2}\n" for row in range(length))
     path = saved(tmp_path, f"account,x,status,y\n{body}{foot}\n")

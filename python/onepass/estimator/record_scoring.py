@@ -44,14 +44,20 @@ def to_learn(core: Core, X: Any) -> Any:
     is_rows = isinstance(X, list | tuple | np.ndarray) and len(X) and positions.is_bare(X[0])
     if is_rows and (header := core.header)[0]:
         X = (positions.named(row, header) for row in X)
+    elif is_rows:
+        core.check_width(len(X[0]))
     return stream(X)
 
 
 def to_score(core: Core, X: Any) -> Any:
     """The same for scoring. The core checks a table's columns, unless it is read as dicts."""
     records = to_learn(core, X)
-    if hasattr(X, "iloc") and records[0].kind == "dicts":
-        core.check_table([str(name) for name in (*X.columns, *X.index.names)])
+    if isinstance(records, tuple) and records and records[0].kind == "dicts":
+        if hasattr(X, "iloc"):
+            index = [name for name in X.index.names if name is not None]
+            core.check_table([str(name) for name in (*X.columns, *index)])
+        elif hasattr(X, "collect_schema"):
+            core.check_table(list(X.collect_schema()))
     return records
 
 

@@ -58,7 +58,7 @@ def resolve(source: Any) -> list[Input]:
         return resolve(_exportable(source).collect_batches())
     if hasattr(source, "to_batches") and hasattr(source, "scanner"):  # A pyarrow data set.
         return resolve(source.scanner().to_reader())
-    if isinstance(source, list | tuple) and source and not isinstance(source[0], Mapping):
+    if isinstance(source, list | tuple) and source and not _is_record(source[0]):
         if not isinstance(source[0], list | tuple) or isinstance(source[0], Input):
             return [part for item in source for part in resolve(item)]
     elif isinstance(source, Iterable) and not _is_not_records(source):
@@ -67,6 +67,11 @@ def resolve(source: Any) -> list[Input]:
         f"cannot read records from this {type(source).__name__}; give a path, a glob, a folder, "
         "'-', a data frame, an iterable of dicts, or a list of those"
     )
+
+
+def _is_record(item: object) -> bool:
+    """Whether it is a dict, or a row of a pandas frame."""
+    return isinstance(item, Mapping) or (hasattr(item, "iloc") and getattr(item, "ndim", 0) == 1)
 
 
 def _is_not_records(source: object) -> bool:
@@ -84,7 +89,7 @@ def _iterated(items: Iterable[Any]) -> list[Input]:
 
         if isinstance(first, str | os.PathLike):
             return resolve(list(whole()))
-        if hasattr(first, "__arrow_c_stream__"):
+        if hasattr(first, "__arrow_c_stream__") and not _is_record(first):
             return [Input("arrow", map(_one_of_many, whole()))]
         return [Input("dicts", whole())]
     return []
@@ -220,7 +225,7 @@ def _files(name: str) -> list[str]:
 
 def would_read(source: object, path: str) -> bool:
     """Whether a folder or glob of ``source`` would take in a file that appeared at ``path``."""
-    if isinstance(source, list | tuple) and source and not isinstance(source[0], Mapping):
+    if isinstance(source, list | tuple) and source and not _is_record(source[0]):
         return any(would_read(item, path) for item in source)
     if not isinstance(source, str | bytes | os.PathLike):
         return False

@@ -151,6 +151,11 @@ impl Core {
         Ok((all, read))
     }
 
+    /// Refuses bare rows of another `width` than those that were learned from.
+    pub fn check_width(&self, py: Python, width: usize) -> PyResult<()> {
+        self.state.read(py)?.encoder().and_then(|encoder| encoder.check_width(width)).or_raise()
+    }
+
     /// Refuses a table whose `header` lacks a column that was learned from.
     fn check_table(&self, py: Python, header: Vec<String>) -> PyResult<()> {
         self.state.read(py)?.encoder().and_then(|encoder| encoder.check_table(&header)).or_raise()

@@ -1,12 +1,13 @@
 //! One raw record at a time. These calls keep the GIL, and reuse their buffers.
 
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use onepass_core::data::records::Records;
 use onepass_core::data::rows::Row;
 use onepass_core::encode::Encoded;
 use onepass_core::model::pipeline::Pipeline;
 use onepass_core::model::{Model, Target};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyList, PyTuple};
 
 use crate::dicts::{DictReader, InPlace, Items};
 use crate::errors::OrRaise;
@@ -30,6 +31,10 @@ pub fn named<'py>(core: &Core, x: &Object<'py>) -> PyResult<Object<'py>> {
     }
     let header = core.header(x.py())?;
     if header.0.is_empty() {
+        let is_row = x.cast::<PyUntypedArray>().is_ok_and(|array| array.ndim() == 1);
+        if is_row || x.is_exact_instance_of::<PyList>() || x.is_exact_instance_of::<PyTuple>() {
+            core.check_width(x.py(), x.len()?)?;
+        }
         return Ok(x.clone());
     }
     x.py().import("onepass.inputs.positions")?.call_method1("named", (x, header))

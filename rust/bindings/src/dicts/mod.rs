@@ -116,6 +116,12 @@ impl DictReader {
         }
         if let Ok(bytes) = value.cast::<PyBytes>() {
             self.list.push(field, Cell::Typed(Type::Binary, bytes.as_bytes()));
+        } else if (is_sequence(&value) || value.is_instance_of::<PyDict>())
+            && depth == 0
+            && value.is_empty()?
+        {
+            // The key is still known, though it has no value.
+            self.list.push(field, Cell::Missing);
         } else if let Ok(dict) = value.cast::<PyDict>() {
             let parent = column(&self.list);
             for item in dict.items() {
@@ -123,7 +129,7 @@ impl DictReader {
                 let field = self.list.field(format!("{parent}.{}", key_name(&key)?).as_bytes());
                 self.read_value(field, &value, depth + 1)?;
             }
-        } else if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
+        } else if is_sequence(&value) {
             value.try_iter()?.try_for_each(|item| self.read_value(field, &item?, depth + 1))?;
         } else {
             let py = value.py();
@@ -139,6 +145,10 @@ impl DictReader {
         }
         Ok(())
     }
+}
+
+fn is_sequence(value: &Bound<PyAny>) -> bool {
+    value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>()
 }
 
 fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {

@@ -55,6 +55,23 @@ pub fn marks(cell: &[u8], mark: u8) -> Option<Marks> {
     (whole && !(thousands && is_address())).then_some(Marks { thousands, decimal })
 }
 
+/// The value of `figures`, if they are a number whose decimal mark is `mark`.
+fn marked(figures: &[u8], mark: u8) -> Option<f64> {
+    marks(figures, mark)?;
+    let plain = figures.iter().filter_map(|&byte| match byte {
+        b'0'..=b'9' | b'-' | b'e' | b'E' => Some(byte),
+        _ => (byte == mark).then_some(b'.'),
+    });
+    let value: f64 = fast_float2::parse(plain.collect::<Vec<u8>>()).ok()?;
+    (value.abs() <= MAX_MAGNITUDE).then_some(value)
+}
+
+/// The value of a number with a comma that reads only one way: `1,234.5` or `2,5`, but not `1,234`.
+#[inline(never)]
+pub(super) fn with_commas(text: &[u8]) -> Option<f64> {
+    text.contains(&b',').then(|| marked(text, b'.').xor(marked(text, b',')))?
+}
+
 /// The value of a plain number, or of an [`Amount`] that reads only one way.
 #[inline]
 pub fn number_or_amount(cell: Cell) -> Option<f64> {
@@ -92,14 +109,9 @@ impl Amount {
         let trailing = text.chars().next_back().filter(|&sign| sign == '%' || is_currency(sign));
         let unit = leading.xor(trailing)?;
         let figures = text.strip_prefix(unit).or(text.strip_suffix(unit))?.trim().as_bytes();
-        let value = |mark: u8| {
-            marks(figures, mark).filter(|_| signed.is_none() || unsigned(figures) == figures)?;
-            let plain = figures.iter().filter_map(|&byte| match byte {
-                b'0'..=b'9' | b'-' | b'e' | b'E' => Some(byte),
-                _ => (byte == mark).then_some(b'.'),
-            });
-            let size: f64 = fast_float2::parse(plain.collect::<Vec<u8>>()).ok()?;
-            (size.abs() <= MAX_MAGNITUDE).then_some(if signed.is_some() { -size } else { size })
+        let value = |mark: u8| match signed {
+            None => marked(figures, mark),
+            Some(_) => Some(-marked(figures, mark).filter(|_| unsigned(figures) == figures)?),
         };
         let (with_point, with_comma) = (value(b'.'), value(b','));
         let point_is_usual = matches!(leading, Some('$' | '£' | '¥' | '₹'))

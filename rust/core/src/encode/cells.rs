@@ -60,6 +60,7 @@ static SAFE_LENGTHS: [u16; 256] = {
         }
         byte += 1;
     }
+    table[b' ' as usize] = 1;
     table
 };
 
@@ -233,7 +234,7 @@ fn truth(value: bool) -> &'static [u8] {
 #[inline(always)]
 pub(super) fn is_plain(text: &[u8]) -> bool {
     match text {
-        [] | [.., b'.', _] => false,
+        [] | [.., b'.', _] | [b' ', ..] | [.., b' '] => false,
         [first, ..] => (text.len() > 5) | (SAFE_LENGTHS[usize::from(*first)] & 1 << 5 != 0),
     }
 }
@@ -242,7 +243,17 @@ pub(super) fn is_plain(text: &[u8]) -> bool {
 /// four. No branch depends on which of those lengths it has.
 #[inline(always)]
 pub(super) fn is_short_and_plain(head: [u8; 4], tail: [u8; 4], len: usize) -> bool {
-    len <= 8 && u32::from(SAFE_LENGTHS[usize::from(head[0])]) >> len & 1 != 0 && tail[2] != b'.'
+    let ends_plainly = (tail[2] != b'.') & (tail[3] != b' ');
+    len <= 8 && u32::from(SAFE_LENGTHS[usize::from(head[0])]) >> len & 1 != 0 && ends_plainly
+}
+
+/// `text` without the spaces around it.
+#[inline(always)]
+pub(super) fn unpadded(mut text: &[u8]) -> &[u8] {
+    while let [b' ', rest @ ..] | [rest @ .., b' '] = text {
+        text = rest;
+    }
+    text
 }
 
 #[inline(always)]

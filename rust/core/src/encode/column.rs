@@ -32,6 +32,7 @@ pub(super) struct Conventions {
     pub placeholders_are_missing: bool,
     pub splits_unspaced_scripts: bool,
     pub dates_follow_their_file: bool,
+    pub pooled_numbers_are_scaled: bool,
 }
 
 impl Conventions {
@@ -40,6 +41,7 @@ impl Conventions {
         placeholders_are_missing: true,
         splits_unspaced_scripts: true,
         dates_follow_their_file: true,
+        pooled_numbers_are_scaled: true,
     };
 }
 

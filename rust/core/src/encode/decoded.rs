@@ -11,7 +11,7 @@ use crate::data::records::{Cell, Packed, Records, TILE};
 
 /// The word of an empty cell, and of one that the emitter must read.
 const EMPTY: u64 = numerals::EMPTY.to_bits();
-const UNREAD: u64 = numerals::UNREAD.to_bits();
+pub(super) const UNREAD: u64 = numerals::UNREAD.to_bits();
 /// Wider frames are read record by record, because their tile would not stay in cache.
 const MOST_TILE_FIELDS: usize = 2048;
 

@@ -41,6 +41,10 @@ pub(super) struct Places {
     /// For each place of a number, its values so far, if their mean stands in for a missing one.
     #[serde(default)]
     numbers: Vec<Moments>,
+    /// The first of those places that the first row lacked. Earlier rows had 0 there, so from
+    /// this one on a number stands as its distance from the mean.
+    #[serde(default)]
+    first_centred: Option<u32>,
 }
 
 fn in_order<S: Serializer>(map: &FxHashMap<u64, u32>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -98,6 +102,12 @@ impl Places {
                 },
             }
         }
+        if let Some(first) = self.first_centred {
+            for (place, value) in row[..pool.start].iter_mut().enumerate().skip(first as usize) {
+                let known = self.numbers.get(place).filter(|&known| *known != Moments::default());
+                add(value, -known.map_or(*value, Moments::mean));
+            }
+        }
         // By key, so that the order of a dict's keys cannot matter.
         claims.sort_unstable_by_key(|(entry, _)| entry.key);
         let size = pool.len() as u32;
@@ -144,6 +154,7 @@ impl Places {
 
     /// Counts the numbers of a learned row into the means that stand in for missing ones.
     pub fn learn_means(&mut self, entries: &[Entry]) {
+        let is_first_row = self.numbers.is_empty() && self.first_centred.is_none();
         for entry in entries {
             if let Place::Number(place) = entry.place {
                 let place = place as usize;
@@ -153,10 +164,16 @@ impl Places {
                 self.numbers[place].add(entry.value, 1.0);
             }
         }
+        if is_first_row {
+            self.first_centred = Some(self.numbers.len() as u32);
+        }
     }
 
     /// Whether `other` gave out nothing that this has not, in the same places.
     pub fn includes(&self, other: &Self) -> bool {
-        other.given.iter().all(|(key, place)| self.given.get(key) == Some(place))
+        let is_centred =
+            |own: &Self, place| own.first_centred.is_some_and(|first| place >= first as usize);
+        (0..other.numbers.len()).all(|place| is_centred(self, place) == is_centred(other, place))
+            && other.given.iter().all(|(key, place)| self.given.get(key) == Some(place))
     }
 }

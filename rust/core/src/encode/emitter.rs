@@ -3,7 +3,7 @@
 //! [`Field::read`] gives the cell its column's type, and [`Field::emit`] hands the features of that
 //! value to a [`Sink`]. Both are compiled into each loop that uses them.
 
-use super::amounts::Amount;
+use super::amounts::{self, Amount};
 use super::cells::{self, LARGEST_EXACT};
 use super::field::{Action, Field};
 use super::keys::{self, Tag};
@@ -109,6 +109,9 @@ impl Field {
                 time.map_or(cell, Cell::Time)
             }
             (Action::Time, _) => cell,
+            (Action::Number, Cell::Text(text)) if self.spelling != Spelling::Container => {
+                amounts::with_commas(text).map_or(cell, Cell::Number)
+            }
             (Action::Number, Cell::Time(time)) if self.spelling == Spelling::Times => {
                 Cell::Number(time.instant())
             }
@@ -148,7 +151,8 @@ impl Field {
         })
     }
 
-    /// Emits the features of `value`, and says whether it has any.
+    /// Emits the features of `value`, and says whether it has any. Tables call
+    /// [`Self::emit_category`] and [`Self::emit_number`] directly, so those hold all of their own.
     #[inline(always)]
     pub fn emit(&self, value: Value, sink: &mut impl Sink) -> bool {
         match value {

@@ -153,7 +153,10 @@ impl Field {
             }
             Some(Kind::Category | Kind::Features) | None => Action::Category,
         };
+        // The pool has 0 for a missing number, which is the mean only of a z-score.
+        let is_pooled = column.conventions.pooled_numbers_are_scaled && column.place.is_none();
         let numeric = match schema.numeric() {
+            _ if is_pooled && schema.fills_with_means() => Numeric::Standardize,
             Numeric::Auto if column.is_item => Numeric::Standardize,
             numeric => numeric,
         };

@@ -1,6 +1,6 @@
 //! A column's type, from its values in the leading sample.
 
-use super::amounts::Amount;
+use super::amounts::{self, Amount};
 use super::cells::{self, LARGEST_EXACT};
 use super::clues::{Epochs, Lists, Phrases};
 use super::column::{Column, Kind};
@@ -149,6 +149,10 @@ impl Evidence {
             }
             self.numbers += 1;
             self.ids += usize::from(is_id(text));
+            return;
+        }
+        if amounts::with_commas(text).is_some() {
+            self.numbers += 1;
             return;
         }
         if time::duration(text).is_some() {

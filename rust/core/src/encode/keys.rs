@@ -131,10 +131,15 @@ pub(super) fn tagged(seed: u64, tag: Tag, number: u64) -> u64 {
     salted(salt(seed.wrapping_add(tag as u64)), number)
 }
 
-/// The key that each of `values` has as a category of `column`, or 0 if it is missing.
+/// The key that each of `values` has as a category of `column`, or 0 if it is missing. Text with
+/// spaces around it is left for the emitter to read.
 pub fn category_keys<'a>(column: &str, values: impl Iterator<Item = Cell<'a>>) -> Vec<u64> {
     let seed = seed(column);
-    values.map(|cell| category(seed, cell).unwrap_or(0)).collect()
+    let key = |cell| match cell {
+        Cell::Text(text) if cells::unpadded(text) != text => super::decoded::UNREAD,
+        _ => category(seed, cell).unwrap_or(0),
+    };
+    values.map(key).collect()
 }
 
 /// The key of a cell as a category, unless it is missing.

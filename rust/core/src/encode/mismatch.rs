@@ -39,7 +39,21 @@ impl Encoder {
         Err(Error::Input(format!("the table lacks a column that the model learned from: {cause}")))
     }
 
+    /// Refuses a row of `width` bare values, if the model learned from such rows of another width.
+    pub fn check_width(&self, width: usize) -> Result<()> {
+        let columns = self.schema.columns();
+        let count = columns.len();
+        let is_position = |name: &str| name.parse().is_ok_and(|position: usize| position < count);
+        if count == 0 || count == width || !columns.iter().all(|column| is_position(&column.name)) {
+            return Ok(());
+        }
+        Err(Error::Input(format!(
+            "X has {width} features, but the model learned from rows of {count}"
+        )))
+    }
+
     /// Refuses each record of an encoded block that has keys, of which none has been learned from.
+    /// The label does not count as a key.
     /// `rows_learned` helps to tell a model whose records are expected to bring new keys.
     #[inline]
     pub fn refuse_unknown(&self, records: &impl Records, block: &mut Encoded, rows_learned: u64) {
@@ -65,7 +79,7 @@ impl Encoder {
                 let action = block.fields.list[position].action;
                 is_known |= !matches!(action, Action::Inactive | Action::Skip);
                 is_known = is_known || is_parent() || is_key();
-                first_key.get_or_insert(name);
+                first_key = first_key.or((Some(&**name) != self.label()).then_some(name));
             });
             if let Some(name) = first_key.filter(|_| !is_known) {
                 let cause = unknown_column(name, &learned);

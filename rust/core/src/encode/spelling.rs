@@ -21,7 +21,7 @@ pub(super) enum Spelling {
     Container,
     /// As [`Self::Text`], until the column's first values settle it.
     Unsettled,
-    /// That of text. A value with a type of its own is its value.
+    /// That of text, without the spaces around it. A value with a type of its own is its value.
     Text,
     /// Text that spells a number, a time of day or a duration is its value too.
     Numbers,
@@ -34,7 +34,9 @@ impl Spelling {
     #[inline(always)]
     pub fn resolve(self, cell: Cell, day_first: Option<bool>) -> Cell {
         match (self, cell) {
-            (Self::Container | Self::Text, Cell::Text(_)) | (_, Cell::Integer(_)) => cell,
+            (Self::Container, Cell::Text(_)) | (_, Cell::Integer(_)) => cell,
+            (Self::Text, Cell::Text(text)) => Cell::Text(cells::unpadded(text)),
+            (_, Cell::Text(text)) => self.convert(Cell::Text(cells::unpadded(text)), day_first),
             _ => self.convert(cell, day_first),
         }
     }
@@ -59,7 +61,10 @@ impl Spelling {
             {
                 Cell::Typed(Type::Uuid, bytes)
             }
-            _ => cell.untyped(),
+            _ => match cell.untyped() {
+                Cell::Text(text) => Cell::Text(cells::unpadded(text)),
+                cell => cell,
+            },
         }
     }
 }

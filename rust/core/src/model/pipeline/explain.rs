@@ -164,7 +164,11 @@ impl Pipeline {
         let features =
             if in_score { encoder.describe(records) } else { encoder.describe_cells(records) }?;
         let mut encoded = Encoded::default();
-        encoder.transform(records, &mut encoded);
+        encoder.encode(records, &mut encoded);
+        match in_score {
+            true => self.complete(records, None, &mut encoded)?,
+            false => encoder.fill(records, &mut encoded),
+        }
         let row = encoded.rows().row(0);
         let indices: Vec<usize> = features.iter().map(|feature| feature.index).collect();
         let mut raw = vec![0.0; indices.len() * linear.columns];

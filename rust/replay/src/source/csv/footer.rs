@@ -8,10 +8,26 @@ use super::header::{is_missing, is_number};
 use super::record::Ending;
 use super::sniff::Row;
 
-const CAPTIONS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+const CAPTIONS: [&str; 14] = [
+    "total",
+    "totals",
+    "grand total",
+    "subtotal",
+    "sum",
+    "overall",
+    "summe",
+    "gesamt",
+    "totale",
+    "totaal",
+    "Итого",
+    "合计",
+    "总计",
+    "合計",
+];
 
+/// A remark may follow the word, as in `Total: all campaigns` or `Total (12 rows)`.
 fn is_caption(cell: &[u8]) -> bool {
-    let word = cell.strip_suffix(b":").unwrap_or(cell);
+    let word = cell.split(|byte| b":(".contains(byte)).next().unwrap_or(cell).trim_ascii();
     CAPTIONS.iter().any(|caption| word.eq_ignore_ascii_case(caption.as_bytes()))
 }
 
