@@ -21,7 +21,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::arrow::{ArrowStringType, ProjectionMask};
 use rustc_hash::FxHashMap;
 
-use super::parquet_types::with_faithful_types;
+use super::parquet_types::{with_dictionaries, with_faithful_types};
 use super::{Columns, block_rows, columns};
 use crate::source::block::{Block, Place, Work};
 use crate::source::origin::{Start, WholeInput};
@@ -156,7 +156,8 @@ impl ParquetReader {
         let row_bytes = (stored.total_byte_size() / stored.num_rows().max(1)).max(1) as usize;
         Group {
             path: self.path.clone(),
-            metadata: self.metadata.clone(),
+            metadata: guarded(|| Ok(with_dictionaries(self.metadata.clone(), index)))
+                .unwrap_or_else(|_| self.metadata.clone()),
             index,
             skipped: (self.next - self.firsts[index]) as usize,
             rows: self.next..self.firsts[index + 1],

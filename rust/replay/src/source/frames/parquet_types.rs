@@ -6,7 +6,7 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::Type;
+use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::FileMetaData;
 
 /// `file` with other types for the columns that the library's defaults misread or cannot read.
@@ -22,6 +22,27 @@ pub fn with_faithful_types(file: ArrowReaderMetadata) -> ArrowReaderMetadata {
         let written = written.as_ref().and_then(|schema| schema.fields().get(root));
         *field = faithful(field, written, has_int96[root]);
     }
+    retyped(file, fields)
+}
+
+/// `file` for one row `group`, in which strings that are stored as codes stay codes, so that each
+/// is hashed once.
+pub fn with_dictionaries(file: ArrowReaderMetadata, group: usize) -> ArrowReaderMetadata {
+    let mut fields = file.schema().fields().to_vec();
+    for (leaf, chunk) in file.metadata().row_group(group).columns().iter().enumerate() {
+        let field = &mut fields[file.parquet_schema().get_column_root_idx(leaf)];
+        let is_coded = chunk.page_encoding_stats_mask().is_some_and(|pages| {
+            pages.is_only(Encoding::RLE_DICTIONARY) || pages.is_only(Encoding::PLAIN_DICTIONARY)
+        });
+        if is_coded && field.data_type().is_string() {
+            let coded = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+            *field = Arc::new(Field::clone(field).with_data_type(coded));
+        }
+    }
+    retyped(file, fields)
+}
+
+fn retyped(file: ArrowReaderMetadata, fields: Vec<FieldRef>) -> ArrowReaderMetadata {
     if fields == file.schema().fields()[..] {
         return file;
     }
