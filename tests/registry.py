@@ -25,6 +25,8 @@ class Case:
     sparse_is_same: bool = True
     # How far predictions may differ by rounding.
     tolerance: float = 1e-9
+    # The rows after which its memory has stopped growing.
+    fills: int = 8000
     # scikit-learn's checks that do not apply, each with its reason.
     expected_failures: dict = field(default_factory=dict)
 
@@ -69,6 +71,11 @@ ONE_SHORT_PASS = ORDER_MATTERS | {
 SMALL_NETWORK = {"hidden_layer_sizes": 12, "max_iter": 20}
 
 CASES = [
+    *(
+        Case(family + task, tolerance=1e-5, fills=fills, expected_failures=ORDER_MATTERS)
+        for family, fills in [("Auto", 66_000), ("OnlineGradientBoosting", 66_000), ("FM", 8000)]
+        for task in ("Classifier", "Regressor")
+    ),
     # Adaptive linear learners keep f32 state.
     Case("AdaGradClassifier", tolerance=1e-5, expected_failures=ORDER_MATTERS),
     Case("AdaGradRegressor", tolerance=1e-5, expected_failures=ORDER_MATTERS),

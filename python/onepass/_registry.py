@@ -1,6 +1,12 @@
 """Where each public name lives. Modules load on first use: scikit-learn is slow to import."""
 
 LEARNERS = {
+    "AutoClassifier": "learners.auto",
+    "AutoRegressor": "learners.auto",
+    "OnlineGradientBoostingClassifier": "learners.gradient_boosting",
+    "OnlineGradientBoostingRegressor": "learners.gradient_boosting",
+    "FMClassifier": "learners.factorisation",
+    "FMRegressor": "learners.factorisation",
     "AdaGradClassifier": "learners.adaptive",
     "AdaGradRegressor": "learners.adaptive",
     "FTRLClassifier": "learners.adaptive",

@@ -18,10 +18,10 @@ STILL_GROWING = 256 << 10
 @pytest.mark.parametrize("case", INCREMENTAL, ids=str)
 def test_state_does_not_grow_with_the_stream(case):
     model, sizes = case.make(), []
-    for seed in range(10):
-        model.partial_fit(*case.data(rows=4000, seed=seed))
+    for seed in range(5):
+        model.partial_fit(*case.data(rows=case.fills, seed=seed))
         sizes.append(len(pickle.dumps(model)))
-    assert sizes[-1] <= 1.5 * sizes[1] + STILL_GROWING
+    assert sizes[-1] <= 1.5 * sizes[0] + STILL_GROWING
 
 
 def layouts(X, folder):

@@ -1,4 +1,4 @@
-"""Save a small model of each kind that has none in the current format. Existing files stay.
+"""Save a small model of each kind that has none yet, in the current format. Existing files stay.
 
 Beside each model go its inputs, and its answers as saved and after learning on.
 """
@@ -13,12 +13,12 @@ from registry import CASES, answers, learn
 
 import onepass as op
 
-FOLDER = Path(__file__).parent / "v1"
+FOLDER = Path(__file__).parent / "v2"
 
 
 def pin(name, model, X, y):
     path = FOLDER / f"{name}.onepass"
-    if path.exists():
+    if any(FOLDER.parent.glob(f"v*/{name}.onepass")):
         return
     model.save(path)
     record = {"X": X, "y": y, "saved": answers(model, X).tolist()}

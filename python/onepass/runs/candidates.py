@@ -22,6 +22,7 @@ MAX_MODELS = 256
 
 _SUFFIXES = {"classification": "Classifier", "regression": "Regressor", "unsupervised": ""}
 _ALIASES = {
+    "gbdt": "onlinegradientboosting",
     "nb": "mixednb",
     "tree": "hoeffdingtree",
     "bagging": "onlinebagging",

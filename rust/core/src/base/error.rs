@@ -37,6 +37,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// The refusal of a frozen scorer to learn.
+    #[cold]
+    pub fn frozen() -> Self {
+        Self::Unsupported("a frozen scorer cannot learn".into())
+    }
+
     /// Makes a closure for `map_err` that attaches `path` to an I/O error.
     pub fn at(path: &std::path::Path) -> impl Fn(std::io::Error) -> Self {
         move |source| Self::Io { path: path.to_owned(), source }

@@ -50,3 +50,16 @@ pub fn each<P: Send>(
         })
     })
 }
+
+/// Runs two jobs: side by side if that is `worthwhile` and there is a thread for it.
+pub fn both(
+    worthwhile: bool,
+    first: impl FnOnce() -> Result<()> + Send,
+    second: impl FnOnce() -> Result<()> + Send,
+) -> Result<()> {
+    if !worthwhile || threads() < 2 {
+        return first().and(second());
+    }
+    let jobs: [Box<dyn FnOnce() -> Result<()> + Send>; 2] = [Box::new(first), Box::new(second)];
+    each(jobs, |job| job())
+}

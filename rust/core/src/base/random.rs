@@ -3,6 +3,13 @@
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
+/// Spreads the bits of a small number over the high bits of a word, to index a table.
+#[inline(always)]
+pub fn scramble(number: u64) -> u64 {
+    let mixed = number.wrapping_mul(0xD6E8_FEB8_6659_FD93);
+    (mixed ^ mixed >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93)
+}
+
 /// A stream of draws.
 #[derive(Clone, Debug)]
 pub struct Random(Xoshiro256PlusPlus);

@@ -2,7 +2,7 @@
 //!
 //! Whatever holds or slices rows, such as the queue of late labels, so carries every view.
 
-use super::rows::SparseRow;
+use super::rows::{Row, SparseRow};
 
 /// The bits of a key in the view by field.
 const KEY_BITS: u32 = 19;
@@ -45,6 +45,14 @@ pub struct Keyed<T> {
     pub value: T,
 }
 
+impl<T> Keyed<T> {
+    /// Tells it from the features of every field.
+    #[inline(always)]
+    pub fn id(&self) -> u32 {
+        self.field << KEY_BITS | self.key
+    }
+}
+
 impl Views {
     /// The columns of a whole row.
     pub fn width(self) -> usize {
@@ -67,6 +75,22 @@ impl Views {
     pub fn key_column(self, field: u32, key: u64) -> u32 {
         // The low bits, because the hashed view has the high ones.
         self.first_key() + (field << KEY_BITS | key as u32 & ((1 << KEY_BITS) - 1))
+    }
+
+    /// The views of an encoder's row.
+    #[inline(always)]
+    pub fn event(self, row: Row<'_>) -> Option<Event<'_, f32>> {
+        if let Row::Sparse32(row) = row { Some(self.split(row)) } else { None }
+    }
+
+    /// The hashed view of an encoder's row, and the others as a row of their own.
+    #[inline(always)]
+    pub fn divide(self, row: Row<'_>) -> Option<[Row<'_>; 2]> {
+        let Row::Sparse32(SparseRow { indices, values }) = row else { return None };
+        let end = indices.partition_point(|&index| index < self.hashed_width);
+        let hashed = SparseRow { indices: &indices[..end], values: &values[..end] };
+        let others = SparseRow { indices: &indices[end..], values: &values[end..] };
+        Some([hashed, others].map(Row::Sparse32))
     }
 
     /// Takes apart a row whose entries come view by view.
@@ -102,6 +126,21 @@ impl<T: Copy> Event<'_, T> {
         self.keys.indices.iter().zip(self.keys.values).map(move |(&at, &value)| {
             let at = at - first;
             Keyed { field: at >> KEY_BITS, key: at & ((1 << KEY_BITS) - 1), value }
+        })
+    }
+}
+
+impl Event<'_, f32> {
+    /// Each feature by field, and whether it is a category: an indicator that is its field's only one.
+    #[inline(always)]
+    pub fn keys_by_kind(&self) -> impl Iterator<Item = (Keyed<f32>, bool)> {
+        let first = self.views.first_key();
+        let indices = self.keys.indices;
+        let field_at = move |at: usize| indices.get(at).map(|index| (index - first) >> KEY_BITS);
+        self.keys().enumerate().map(move |(at, keyed)| {
+            let own = Some(keyed.field);
+            let is_alone = field_at(at.wrapping_sub(1)) != own && field_at(at + 1) != own;
+            (keyed, is_alone && keyed.value == 1.0)
         })
     }
 }

@@ -109,7 +109,7 @@ impl Geometry {
     }
 
     pub fn inputs(&self) -> Option<usize> {
-        (self.inputs > 0).then_some(self.inputs as usize)
+        Some(self.inputs.max(self.fields) as usize).filter(|&inputs| inputs > 0)
     }
 
     pub fn holds_codes(&self, place: usize) -> bool {

@@ -19,6 +19,7 @@ pub(super) struct Evidence {
     values: usize,
     features: usize,
     numbers: usize,
+    has_fractions: bool,
     /// Numbers that are written as only an id would be.
     ids: usize,
     /// Numbers that are written as a time of day or a duration.
@@ -119,12 +120,15 @@ impl Evidence {
             && cells::short_decimal(text).is_some_and(|value| value != f64::from(value as i32))
         {
             (self.values, self.numbers) = (self.values + 1, self.numbers + 1);
+            self.has_fractions = true;
             return;
         }
         if cells::is_missing(cell) || cells::is_placeholder(cell) {
             return;
         }
         self.values += 1;
+        self.has_fractions =
+            self.has_fractions || cells::number(cell).is_some_and(|x| x.fract() != 0.0);
         match cell {
             Cell::Feature { .. } => self.features += 1,
             Cell::Time(_) => self.times += 1,
@@ -230,6 +234,10 @@ impl Evidence {
             };
             column.kind = Some(kind);
             column.spelling = Spelling::Unsettled;
+            // Among measurements, a whole number is no id, and must pair up as its neighbours do.
+            let is_measured =
+                kind == Kind::Number && self.has_fractions && schema.views().is_some();
+            column.conventions.whole_numbers_cross_by_value &= !is_measured;
             column.may_be_hex = kind == Kind::Number && self.is_all_hex() && self.hex_len >= HEX_ID;
         }
         if let (Some(Kind::Number), Some(example)) = (column.kind, self.amounts.doubtful()) {

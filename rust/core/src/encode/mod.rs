@@ -207,6 +207,7 @@ impl Encoder {
             Layout::Counts => {
                 self.schema.columns().iter().filter(|c| c.kind.is_some()).count().min(width - 1)
             }
+            Layout::Views => geometry.inputs().unwrap_or(1),
             _ => geometry.inputs().unwrap_or(width),
         };
         Shape {
@@ -228,6 +229,12 @@ impl Encoder {
         let mut columns = self.columns();
         columns.retain(|column| column.kind != Kind::Ignored && !settings.makes(&column.name));
         for_history.chain(columns.into_iter().map(|column| (column.name, column.kind))).collect()
+    }
+
+    /// The name of the column that has this number among the fields of [`Layout::Views`].
+    pub fn name_of_field(&self, field: u32) -> Option<&str> {
+        let column = self.schema.columns().iter().find(|column| column.place == Some(field));
+        column.map(|column| &*column.name)
     }
 
     /// Each column that has a type, by name.

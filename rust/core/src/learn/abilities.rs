@@ -134,6 +134,18 @@ pub trait Explaining {
     }
 }
 
+/// Can tell what each column of the records adds to a score, beyond any weights of features.
+pub trait FieldContributions {
+    /// Calls `credit` with a field, a column of the score, and an amount; often for the same ones.
+    fn contribute(&self, row: Row, credit: &mut dyn FnMut(u32, usize, f64));
+}
+
+/// Predicts differently once no more labels are coming.
+pub trait Settling {
+    /// Ends a `fit`. It predicts as its frozen copy would, until it next learns.
+    fn settle(&mut self) -> Result<()>;
+}
+
 /// Validates rows in the pass that scores them, which saves reading them twice. Such a learner has
 /// no [`RowCheck`], and a sparse row may reach it with a repeated column.
 pub trait FusedValidation {

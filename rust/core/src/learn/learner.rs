@@ -2,7 +2,7 @@
 
 use std::any::{Any, TypeId};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::base::memory;
@@ -12,7 +12,7 @@ use crate::data::rows::Rows;
 use crate::learn::settings::Settings;
 
 /// What a learner can say about a row. A classifier's columns are in slot order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Output {
     /// A regressor's targets, a cluster's number, or ±1 for inlier and outlier.

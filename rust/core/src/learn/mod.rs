@@ -5,6 +5,7 @@ pub mod adwin;
 pub mod class_weight;
 pub mod late_classes;
 pub mod learner;
+pub mod link;
 pub mod loss;
 pub mod merge;
 pub mod mixer;

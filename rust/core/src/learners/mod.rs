@@ -1,9 +1,11 @@
 //! One folder for each family of learners.
 
 pub mod bayes;
+mod boosted_trees;
 pub mod cluster;
 pub(crate) mod columns;
 pub mod decompose;
+mod fm;
 pub mod kernel;
 pub mod least_squares;
 pub mod linear;

@@ -8,7 +8,7 @@ use crate::data::dataset::{Dataset, Interrupt};
 use crate::data::label::Label;
 use crate::data::rows::{Block, Matrix, Rows, check_values};
 use crate::data::supervision::Supervision;
-use crate::learn::abilities::{FusedValidation, WholeSetFitting};
+use crate::learn::abilities::{FusedValidation, Settling, WholeSetFitting};
 use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Call, Shape, Task};
 use crate::{Error, Result};
@@ -178,7 +178,8 @@ impl Model {
             )?;
             first = range.end;
         }
-        Ok(())
+        let settling = self.learner_mut()?.ability_mut::<dyn Settling>();
+        settling.filter(|_| call == Call::Fit).map_or(Ok(()), Settling::settle)
     }
 }
 

@@ -308,7 +308,7 @@ impl Model {
     #[inline]
     fn check_thawed(&self) -> Result<()> {
         match self.frozen {
-            true => Err(Error::Unsupported("a frozen scorer cannot learn".into())),
+            true => Err(Error::frozen()),
             false => Ok(()),
         }
     }

@@ -4,6 +4,7 @@ mod atomic;
 mod descriptor;
 mod form;
 mod lock;
+pub mod packed;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Seek, SeekFrom, Write};

@@ -106,6 +106,11 @@ impl Loss for Logistic {
     }
 
     #[inline(always)]
+    fn curvature_at(self, slope: f64, _: f64) -> f64 {
+        slope.abs() * (1.0 - slope.abs())
+    }
+
+    #[inline(always)]
     fn probability(self, p: f64) -> Option<f64> {
         Some(sigmoid(p))
     }

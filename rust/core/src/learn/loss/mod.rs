@@ -5,7 +5,8 @@ mod functions;
 use serde::{Deserialize, Serialize};
 
 use crate::base::real::Real;
-use crate::base::simd::{self, Simd, SimdFloat};
+use crate::base::simd::vectors::f64x8;
+use crate::base::simd::{self, Simd, SimdBase, SimdFloat};
 use crate::learn::settings::{Task, require};
 use crate::{Error, Result, dispatch};
 pub use functions::*;
@@ -27,6 +28,12 @@ pub trait Loss: Copy {
     /// The constant `d²L/dp²` of a loss whose slope is unbounded, so that a step can overshoot.
     fn curvature(self) -> Option<f64> {
         None
+    }
+
+    /// `d²L/dp²` where the loss has this `slope`, for a Newton step. Where that is 0, 1 makes it a
+    /// plain gradient step.
+    fn curvature_at(self, _slope: f64, _y: f64) -> f64 {
+        self.curvature().unwrap_or(1.0)
     }
 
     /// The probability of `y = 1` at score `p`, if the loss gives one.
@@ -134,6 +141,12 @@ impl AnyLoss {
         Err(Error::Parameter(format!("a regressor's loss must be one of {fitting}; got {name}")))
     }
 
+    /// [`Loss::curvature_at`] in each lane.
+    #[inline(always)]
+    pub fn curvatures<S: Simd>(self, simd: S, slopes: f64x8<S>, y: f64x8<S>) -> f64x8<S> {
+        with_loss!(self, loss => f64x8::from_fn(simd, #[inline(always)] |k| loss.curvature_at(slopes[k], y[k])))
+    }
+
     /// A loss that has no width.
     #[inline]
     pub const fn plain(name: LossName) -> Self {
@@ -185,6 +198,11 @@ impl Loss for AnyLoss {
     }
 
     #[inline(always)]
+    fn curvature_at(self, slope: f64, y: f64) -> f64 {
+        with_loss!(self, loss => loss.curvature_at(slope, y))
+    }
+
+    #[inline(always)]
     fn probability(self, p: f64) -> Option<f64> {
         with_loss!(self, loss => loss.probability(p))
     }
@@ -203,7 +221,6 @@ impl Loss for AnyLoss {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::simd::SimdBase;
     use crate::base::simd::vectors::f64x4;
 
     #[test]

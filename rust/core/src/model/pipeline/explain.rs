@@ -9,8 +9,9 @@ use serde::Serialize;
 use super::{Pipeline, RecordStream};
 use crate::data::label::Label;
 use crate::data::records::Records;
+use crate::data::rows::Row;
 use crate::encode::{Encoded, Feature, HIDDEN};
-use crate::learn::abilities::Explaining;
+use crate::learn::abilities::{Explaining, FieldContributions};
 use crate::learn::learner::Output;
 use crate::learn::settings::Task;
 use crate::{Error, Result};
@@ -156,6 +157,24 @@ impl Pipeline {
         Ok(())
     }
 
+    /// Adds what a column gives through trees or pairs to the weights of its first feature.
+    fn add_field_contributions(&self, row: Row, features: &[Feature], weights: &mut [f64]) {
+        let learner = self.model.learner().and_then(|own| own.ability::<dyn FieldContributions>());
+        let (Some(learner), Some(encoder)) = (learner, &self.encoder) else { return };
+        let columns = weights.len() / features.len().max(1);
+        let mut firsts = FxHashMap::default();
+        learner.contribute(row, &mut |field, column, amount| {
+            let first = firsts.entry(field).or_insert_with(|| {
+                let name = encoder.name_of_field(field)?;
+                let is_its = |own: &Feature| own.name == name || own.columns == [name];
+                features.iter().position(|own| is_its(own) && own.value != 0.0)
+            });
+            if let Some(first) = *first {
+                weights[first * columns + column] += amount / features[first].value;
+            }
+        });
+    }
+
     /// The features of one record and their weights. With `in_score`, the weights are those
     /// whose products with the features' values make up this record's scores.
     pub fn explain(&self, records: &impl Records, in_score: bool) -> Result<Explanation> {
@@ -174,6 +193,7 @@ impl Pipeline {
         let mut raw = vec![0.0; indices.len() * linear.columns];
         if in_score {
             linear.learner.row_weights(row, &indices, &mut raw);
+            self.add_field_contributions(row, &features, &mut raw);
         } else {
             for (&index, out) in indices.iter().zip(raw.chunks_mut(linear.columns)) {
                 linear.learner.feature_weights(index, out);

@@ -1,0 +1,61 @@
+//! The parameters of the two public classes.
+
+use super::BoostedTrees;
+use super::tree::MAX_LEAVES;
+use crate::learn::link::{Link, classifier_and_regressor};
+use crate::learn::loss::LossName;
+use crate::learn::prelude::*;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BoostingParameters {
+    pub n_estimators: usize,
+    pub learning_rate: f64,
+    pub max_leaf_nodes: usize,
+    pub l2_regularization: f64,
+    pub window: usize,
+    pub loss: Option<LossName>,
+    pub epsilon: f64,
+    pub random_state: Option<u64>,
+}
+
+impl Default for BoostingParameters {
+    fn default() -> Self {
+        Self {
+            n_estimators: 128,
+            learning_rate: 0.22,
+            max_leaf_nodes: 32,
+            l2_regularization: 8.0,
+            window: 1 << 16,
+            loss: None,
+            epsilon: 0.1,
+            random_state: None,
+        }
+    }
+}
+
+impl BoostingParameters {
+    fn offers(&self, task: Task, output: Output) -> bool {
+        Link::offers(self.loss, task, output)
+    }
+
+    fn check(&self, task: Task) -> Result<()> {
+        require("n_estimators", self.n_estimators, 1..=1 << 14)?;
+        require("learning_rate", self.learning_rate, 1e-9..=1.0)?;
+        require("max_leaf_nodes", self.max_leaf_nodes, 2..=MAX_LEAVES)?;
+        require("l2_regularization", self.l2_regularization, 1e-9..=1e9)?;
+        require("window", self.window, 64..=1 << 22)?;
+        Link::new(self.loss, self.epsilon, task).map(drop)
+    }
+
+    fn build(&self, task: Task, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
+        let link = Link::new(self.loss, self.epsilon, task)?;
+        Ok(Box::new(BoostedTrees::new(*self, link, shape, self.random_state.unwrap_or(seed))?))
+    }
+}
+
+classifier_and_regressor!(
+    OnlineGradientBoostingClassifier,
+    OnlineGradientBoostingRegressor,
+    BoostingParameters
+);

@@ -1,0 +1,216 @@
+//! The latest rows, with what the trees now make of them.
+
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+
+use super::tile::{TILE_ROWS, Tile};
+use super::tree::{STRIDE, Tree, Unit, add_scores};
+use crate::base::simd::{self, exp};
+use crate::base::store::packed;
+use crate::dispatch;
+use crate::learn::link::Link;
+use crate::learn::loss::Loss;
+use crate::learn::prelude::*;
+
+/// A class's score is kept within this in a softmax, so that sums of exponentials can be undone.
+const SCORE_LIMIT: f64 = 16.0;
+
+/// A value per row, saved as bytes.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct Column<T: Pod>(#[serde(with = "packed")] Vec<T>);
+
+impl<T: Pod> Deref for Column<T> {
+    type Target = Vec<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Vec<T> {
+        &self.0
+    }
+}
+
+impl<T: Pod> DerefMut for Column<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}
+
+impl<T: Pod> Column<T> {
+    /// Writes `values` from `start` on, which may be the end.
+    #[inline(always)]
+    fn put(&mut self, start: usize, values: &[T]) {
+        match self.0.get_mut(start..start + values.len()) {
+            Some(old) => old.copy_from_slice(values),
+            None => self.0.extend_from_slice(values),
+        }
+    }
+}
+
+/// A ring of rows. Trees are grown on it only when its length is a multiple of [`STRIDE`].
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Window {
+    pub capacity: usize,
+    /// Where the next row goes.
+    pub head: usize,
+    pub inputs: Vec<Column<f32>>,
+    targets: Column<f64>,
+    weights: Column<f32>,
+    /// For each unit, the sum of its trees.
+    pub sums: Vec<Column<f32>>,
+    /// In a softmax, the sum of each row's exponentials. It is empty until it is needed.
+    totals: Column<f64>,
+}
+
+/// The first two derivatives of each row's weighted loss.
+#[derive(Clone, Default)]
+pub struct Derivatives {
+    pub slopes: Vec<f32>,
+    pub curvatures: Vec<f32>,
+    scores: Vec<f64>,
+}
+
+impl Window {
+    pub fn new(rows: usize) -> Self {
+        let capacity = rows.next_multiple_of(STRIDE);
+        Self { capacity, sums: vec![Column::default()], ..Self::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.targets.len()
+    }
+
+    /// The memory that it takes when it has so many `rows`, `inputs` and `units`.
+    pub fn bytes_for(rows: usize, inputs: usize, units: usize) -> usize {
+        rows * (4 * (inputs + units) + 20)
+    }
+
+    /// Takes the rows of `tile`, which must not run past the end of the ring.
+    pub fn push(&mut self, tile: &Tile, blanks: &[f32], labels: &[(f64, f64)], units: &[Unit]) {
+        let start = self.head;
+        let len = self.len();
+        self.inputs.extend(blanks[self.inputs.len()..].iter().map(|&x| Column(vec![x; len])));
+        for (input, column) in self.inputs.iter_mut().enumerate() {
+            column.put(start, tile.column(input));
+        }
+        for (sums, unit) in self.sums.iter_mut().zip(units) {
+            sums.put(start, tile.sums(unit, &mut [0.0; TILE_ROWS]));
+        }
+        for (row, &(target, weight)) in (start..).zip(labels) {
+            self.targets.put(row, &[target]);
+            self.weights.put(row, &[weight as f32]);
+        }
+        self.head = (start + labels.len()) % self.capacity;
+        if !self.totals.is_empty() {
+            self.totals.put(start, &[0.0; TILE_ROWS][..labels.len()]);
+            let rows = start..start + labels.len();
+            for (at, unit) in units.iter().enumerate() {
+                self.count_exponentials(at, unit, rows.clone(), 1.0);
+            }
+        }
+    }
+
+    /// Follows [`Link::add_class`].
+    pub fn add_class(&mut self, slot: usize) {
+        let blank = Column(vec![0.0; self.len()]);
+        if slot == 2 {
+            self.sums.insert(0, blank.clone());
+        }
+        self.sums.push(blank);
+        self.totals.clear();
+    }
+
+    /// Adds `sign` times a tree to the sums of a unit.
+    pub fn add_tree(&mut self, unit: usize, tree: &Tree, sign: f32) {
+        add_scores([tree].into_iter(), sign, |input| &self.inputs[input], &mut self.sums[unit]);
+    }
+
+    /// Takes a unit out of the softmax, before it changes.
+    pub fn leave_softmax(&mut self, at: usize, units: &[Unit]) {
+        if self.totals.is_empty() {
+            self.totals = Column(vec![0.0; self.len()]);
+            for (at, unit) in units.iter().enumerate() {
+                self.join_softmax(at, unit);
+            }
+        }
+        self.count_exponentials(at, &units[at], 0..self.len(), -1.0);
+    }
+
+    pub fn join_softmax(&mut self, at: usize, unit: &Unit) {
+        self.count_exponentials(at, unit, 0..self.len(), 1.0);
+    }
+
+    fn count_exponentials(
+        &mut self,
+        at: usize,
+        unit: &Unit,
+        rows: std::ops::Range<usize>,
+        sign: f64,
+    ) {
+        let sums = self.sums[at][rows.clone()].chunks(TILE_ROWS);
+        dispatch!(simd => for (totals, sums) in self.totals[rows].chunks_mut(TILE_ROWS).zip(sums) {
+            let scores = &mut [0.0; TILE_ROWS][..sums.len()];
+            for (score, &sum) in scores.iter_mut().zip(sums) {
+                *score = (unit.intercept + f64::from(sum)).clamp(-SCORE_LIMIT, SCORE_LIMIT);
+            }
+            simd::map_in_place(simd, scores, #[inline(always)] |score| exp(simd, score));
+            for (total, exponential) in totals.iter_mut().zip(scores) {
+                *total += sign * *exponential;
+            }
+        });
+    }
+
+    /// The derivatives in the score of one unit, which has left any softmax. A quantity is
+    /// measured in its standard deviations.
+    pub fn derive(&mut self, at: usize, unit: &Unit, link: &Link, out: &mut Derivatives) {
+        use simd::SimdBase;
+        use simd::vectors::f64x8;
+
+        let Derivatives { slopes, curvatures, scores } = out;
+        let len = self.len();
+        slopes.resize(len, 0.0);
+        curvatures.resize(len, 0.0);
+        scores.clear();
+        if link.is_softmax() {
+            // A class against the log of the others' total is a choice between two.
+            scores.extend(self.totals.iter().map(|total| total.max(1e-9)));
+            simd::take_logarithms(scores);
+        }
+        scores.resize(len, 0.0);
+        let (mean, deviation) = link.scale();
+        let per_unit = if deviation > 0.0 { deviation.recip() } else { 0.0 };
+        // Only a wild one of the first targets can lie further out.
+        let reach = deviation * (link.rows() as f64).sqrt();
+        let is_quantity = link.classes() == 0;
+        let class = link.class_of(at) as f64;
+        let loss = link.loss;
+        dispatch!(simd => for first in (0..len).step_by(8) {
+            let rows = first..first + 8;
+            let targets = &mut self.targets[rows.clone()];
+            let sums = &self.sums[at][rows.clone()];
+            let offsets = &scores[rows.clone()];
+            let mut p = [0.0; 8];
+            let mut y = [0.0; 8];
+            for lane in 0..8 {
+                if is_quantity {
+                    targets[lane] = targets[lane].max(mean - reach).min(mean + reach);
+                    y[lane] = (targets[lane] - mean) * per_unit;
+                } else {
+                    y[lane] = if targets[lane] == class { 1.0 } else { -1.0 };
+                }
+                p[lane] = (unit.intercept - mean + f64::from(sums[lane])) * per_unit - offsets[lane];
+            }
+            let [p, y] = [f64x8::load_array(simd, p), f64x8::load_array(simd, y)];
+            let slope = simd::within(loss.slopes(simd, p, y), 1e4);
+            let curvature = loss.curvatures(simd, slope, y);
+            let weights = &self.weights[rows.clone()];
+            let slopes = &mut slopes[rows.clone()];
+            let curvatures = &mut curvatures[rows];
+            for lane in 0..8 {
+                slopes[lane] = slope[lane] as f32 * weights[lane];
+                curvatures[lane] = curvature[lane] as f32 * weights[lane];
+            }
+        });
+    }
+}

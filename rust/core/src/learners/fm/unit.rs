@@ -1,0 +1,264 @@
+//! One score's weights and vectors.
+//!
+//! With `S[f][g]` as the sum of `x[i]·v[i][g]` over the features of field `f`, the pairs of feature
+//! `i` give `x[i] · Σ v[i][g]·S[g][field of i]` over the fields, less its pair with itself. So a
+//! row costs its features times the fields, however many features a field has.
+
+use super::USUAL_FEATURES;
+use super::features::Entry;
+use crate::base::random::Random;
+use crate::base::simd;
+use crate::base::store::packed;
+use crate::learn::prelude::*;
+
+/// Vectors are padded with zeros to whole quads, and a feature's block to whole cache lines.
+type Quad = [f32; 4];
+pub type Line = [f32; 16];
+
+/// With one quad for each and one for the header, a block of rank 4 fills four lines.
+const MOST_FIELDS: usize = 15;
+const LINEAR_RATE: f32 = 0.1;
+const INTERCEPT_RATE: f32 = 0.3;
+/// The bound on the first vectors, and the first sum of their squared gradients.
+const FIRST_SIZE: f32 = 0.05;
+const FIRST_SUM: f32 = 0.01;
+
+/// The places in a block's header, which ends its last line.
+pub const WEIGHT: usize = 12;
+pub const WEIGHT_SUM: usize = 13;
+pub const VECTOR_SUM: usize = 14;
+/// One more than the field that it was last learned in. Only merging reads this.
+pub const FIELD: usize = 15;
+
+/// How a feature's block is laid out and started.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Geometry {
+    pub fields: usize,
+    pub rank: usize,
+    /// The quads of one vector, and the lines of a block.
+    quads: usize,
+    lines: usize,
+    first_size: f32,
+    seed: u64,
+}
+
+impl Geometry {
+    pub fn new(shape: &Shape, rank: usize, seed: u64) -> Self {
+        let fields = if shape.views.is_some() { shape.inputs.clamp(1, MOST_FIELDS) } else { 1 };
+        let quads = rank.div_ceil(4);
+        let first_size = FIRST_SIZE * (USUAL_FEATURES / shape.inputs as f32).clamp(0.1, 1.0).sqrt();
+        Self { fields, rank, quads, lines: (fields * quads + 1).div_ceil(4), first_size, seed }
+    }
+
+    /// The first vectors depend on the feature's place alone.
+    pub fn draw_vectors(self, place: u32, block: &mut [Line]) {
+        let mut random = Random::new(self.seed, place.into());
+        for field in 0..self.fields {
+            let vector = &mut block.as_flattened_mut()[self.numbers(field)];
+            vector.fill_with(|| self.first_size * (2.0 * random.uniform() as f32 - 1.0));
+        }
+        block[self.lines - 1][VECTOR_SUM] = FIRST_SUM;
+    }
+
+    /// Where a vector lies among the numbers of a block.
+    pub fn numbers(self, field: usize) -> std::ops::Range<usize> {
+        4 * field * self.quads..4 * field * self.quads + self.rank
+    }
+
+    pub fn block_bytes(self) -> usize {
+        self.lines * size_of::<Line>()
+    }
+
+    #[inline(always)]
+    pub fn block(self, index: u32) -> std::ops::Range<usize> {
+        index as usize * self.lines..(index as usize + 1) * self.lines
+    }
+
+    #[inline(always)]
+    fn vector(self, field: usize) -> std::ops::Range<usize> {
+        field * self.quads..(field + 1) * self.quads
+    }
+}
+
+/// What scoring a row leaves for its update. Each has a block's worth of lines per field.
+#[derive(Default)]
+pub struct Sums {
+    /// `S[f][g]`, and `S[g][f]` with zeros for a header.
+    own: Vec<Line>,
+    partners: Vec<Line>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Unit {
+    pub intercept: f32,
+    pub intercept_sum: f32,
+    /// Whether its pairs count against the score. No change of the vectors could negate them, so
+    /// they always speak for the larger of two classes, and models agree whichever they met first.
+    pub negates_pairs: bool,
+    #[serde(with = "packed")]
+    pub blocks: Vec<Line>,
+}
+
+#[inline(always)]
+fn quads(lines: &[Line]) -> &[Quad] {
+    bytemuck::cast_slice(lines)
+}
+
+#[inline(always)]
+fn quads_mut(lines: &mut [Line]) -> &mut [Quad] {
+    bytemuck::cast_slice_mut(lines)
+}
+
+#[inline(always)]
+fn dot<const N: usize>(a: &[[f32; N]], b: &[[f32; N]]) -> f32 {
+    let mut sums = [0.0; N];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..N {
+            sums[lane] += a[lane] * b[lane];
+        }
+    }
+    let mut len = N;
+    while len > 1 {
+        len /= 2;
+        for lane in 0..len {
+            sums[lane] += sums[lane + len];
+        }
+    }
+    sums[0]
+}
+
+#[inline(always)]
+fn add_scaled<const N: usize>(sums: &mut [[f32; N]], factor: f32, terms: &[[f32; N]]) {
+    for (sums, terms) in sums.iter_mut().zip(terms) {
+        *sums = std::array::from_fn(|lane| sums[lane] + factor * terms[lane]);
+    }
+}
+
+impl Unit {
+    /// Starts a block for each of `places` that has none.
+    pub fn cover(&mut self, geometry: Geometry, places: &[u32]) -> Result<()> {
+        let len = places.len() * geometry.lines;
+        if self.blocks.capacity() < len {
+            memory::require_values::<Line>(2 * len)?;
+        }
+        let known = self.blocks.len() / geometry.lines;
+        self.blocks.resize(len, [0.0; 16]);
+        for (&place, block) in places.iter().zip(self.blocks.chunks_mut(geometry.lines)).skip(known)
+        {
+            geometry.draw_vectors(place, block);
+        }
+        Ok(())
+    }
+
+    /// Gives the opposite scores from now on.
+    pub fn negate(&mut self, geometry: Geometry) {
+        self.intercept = -self.intercept;
+        self.negates_pairs ^= true;
+        for block in self.blocks.chunks_mut(geometry.lines) {
+            block[geometry.lines - 1][WEIGHT] *= -1.0;
+        }
+    }
+
+    /// Negates the pairs alone, which start afresh.
+    pub fn turn_pairs(&mut self, geometry: Geometry, places: &[u32]) {
+        self.negates_pairs ^= true;
+        for (&place, block) in places.iter().zip(self.blocks.chunks_mut(geometry.lines)) {
+            geometry.draw_vectors(place, block);
+        }
+    }
+
+    #[inline(always)]
+    fn pair_sign(&self) -> f32 {
+        if self.negates_pairs { -1.0 } else { 1.0 }
+    }
+
+    /// The score of the entries that have a block.
+    #[inline(always)]
+    pub fn score(&self, geometry: Geometry, entries: &[Entry], sums: &mut Sums) -> f32 {
+        let Geometry { fields, lines, .. } = geometry;
+        let Sums { own, partners } = sums;
+        for block in entries.iter().filter_map(|entry| entry.block) {
+            geometry.block(block).for_each(|line| simd::prefetch(&self.blocks, line));
+        }
+        for sums in [&mut *own, &mut *partners] {
+            sums.clear();
+            sums.resize(fields * lines, [0.0; 16]);
+        }
+        let mut linear = self.intercept;
+        let mut with_itself = 0.0;
+        for entry in entries {
+            let Some(block) = entry.block else { continue };
+            let block = &self.blocks[geometry.block(block)];
+            linear += entry.value * block[lines - 1][WEIGHT];
+            let Some(field) = entry.field else { continue };
+            add_scaled(&mut own[geometry.block(field.into())], entry.value, block);
+            let vector = &quads(block)[geometry.vector(field.into())];
+            with_itself += entry.value * entry.value * dot(vector, vector);
+        }
+        let pitch = 4 * lines;
+        for quad in 0..geometry.quads {
+            for (f, row) in quads_mut(partners).chunks_exact_mut(pitch).enumerate() {
+                let column = quads(own).chunks_exact(pitch);
+                for (g, source) in column.enumerate() {
+                    row[g * geometry.quads + quad] = source[f * geometry.quads + quad];
+                }
+            }
+        }
+        linear + self.pair_sign() * (dot(own, partners) - with_itself) / 2.0
+    }
+
+    /// An entry's linear term, and half of each of its pairs, in the row that was just scored.
+    pub fn share_of(&self, geometry: Geometry, entry: &Entry, sums: &Sums) -> f32 {
+        let Some(block) = entry.block else { return 0.0 };
+        let block = &self.blocks[geometry.block(block)];
+        let pairs = entry.field.map_or(0.0, |field| {
+            let vector = &quads(block)[geometry.vector(field.into())];
+            dot(block, &sums.partners[geometry.block(field.into())])
+                - entry.value * dot(vector, vector)
+        });
+        entry.value * (block[geometry.lines - 1][WEIGHT] + self.pair_sign() * pairs / 2.0)
+    }
+
+    /// AdaGrad, with one sum of squared gradients for a feature's weight and one for its vectors.
+    #[inline(always)]
+    pub fn update(
+        &mut self,
+        geometry: Geometry,
+        entries: &[Entry],
+        sums: &mut Sums,
+        slope: f32,
+        rate: f32,
+    ) {
+        self.intercept_sum += slope * slope;
+        self.intercept -= INTERCEPT_RATE * slope / (1.0 + self.intercept_sum.sqrt());
+        let rate = self.pair_sign() * rate;
+        let gradient = &mut sums.own[..geometry.lines];
+        for entry in entries {
+            let Some(block) = entry.block else { continue };
+            let block = &mut self.blocks[geometry.block(block)];
+            let slope = slope * entry.value;
+            let mut header = block[geometry.lines - 1];
+            header[WEIGHT_SUM] += slope * slope;
+            header[WEIGHT] -= LINEAR_RATE * slope / (1.0 + header[WEIGHT_SUM].sqrt());
+            if let Some(field) = entry.field {
+                gradient
+                    .iter_mut()
+                    .zip(&sums.partners[geometry.block(field.into())])
+                    .for_each(|(own, line)| *own = *line);
+                if entry.was_scored {
+                    let vector = geometry.vector(field.into());
+                    add_scaled(
+                        &mut quads_mut(gradient)[vector.clone()],
+                        -entry.value,
+                        &quads(block)[vector],
+                    );
+                }
+                header[FIELD] = f32::from(field + 1);
+                header[VECTOR_SUM] +=
+                    slope * slope * dot(gradient, gradient) / geometry.rank as f32;
+                add_scaled(block, -rate * slope / header[VECTOR_SUM].sqrt(), gradient);
+            }
+            block[geometry.lines - 1][WEIGHT..].copy_from_slice(&header[WEIGHT..]);
+        }
+    }
+}
