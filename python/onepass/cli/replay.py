@@ -27,7 +27,7 @@ from .shared import STANDARD_OUTPUT, columns, judging, reading
     "--model",
     "models",
     metavar="NAME",
-    help="The learner; adagrad by default. Repeat it to compare several.",
+    help="The learner; auto by default. Repeat it to compare several.",
 )
 @click.option(
     "--set",

@@ -11,13 +11,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._core import Core
 from .._registry import LEARNERS
 
-DEFAULT_MODEL = "adagrad"
+DEFAULT_MODEL = "auto"
 MAX_MODELS = 256
 
 _SUFFIXES = {"classification": "Classifier", "regression": "Regressor", "unsupervised": ""}
@@ -84,6 +84,16 @@ class Candidate:
         if self.tasks != ["unsupervised"]:
             return False
         return Core(json.dumps(self.specs["unsupervised"]), 0).offers("score")
+
+    def without_trees(self) -> Candidate | None:
+        """For an `Auto` that was given by name, the one whose members can all be merged."""
+        specs = {task: self.specs[task] for task in self.tasks}
+        is_auto = all(spec["name"].startswith("Auto") for spec in specs.values())
+        if self.started or not is_auto or any("trees" in spec["params"] for spec in specs.values()):
+            return None
+        for task, spec in specs.items():
+            specs[task] = {**spec, "params": {**spec["params"], "trees": False}}
+        return replace(self, specs={**self.specs, **specs})
 
     def settings(self, shared: Mapping[str, Any]) -> dict[str, Any]:
         """Its encoder's settings under the run's `shared` ones, whose lists add to its own."""

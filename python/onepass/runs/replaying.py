@@ -23,6 +23,10 @@ from .spelling import for_python, python_errors
 
 # An empty name turns these off, where a model would bring them along.
 _OPTIONAL_COLUMNS = ("weight", "time", "label_time")
+_WITHOUT_TREES = (
+    "boosted trees cannot be merged, so on an executor the model has only its linear member and "
+    "its factorisation machine"
+)
 
 
 def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report:
@@ -33,7 +37,7 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
     source
         A file, folder or glob, a list of those, ``"-"``, a data frame or an iterable of dicts.
     model
-        A learner, a `Pipeline`, or a name such as ``"ftrl"``; by default AdaGrad. It is not
+        A learner, a `Pipeline`, or a name such as ``"ftrl"``; by default ``"auto"``. It is not
         changed: what was learned is in the report's `model`.
     label : str or int
         The column to predict.
@@ -219,6 +223,11 @@ def _drive(
     if earlier is not None:
         candidates = resuming.saved_candidate(earlier, candidates)
     candidates = candidates or {DEFAULT_MODEL: of_model(None)}
+    sharded = executor is not None and len(candidates) == 1 and not exact
+    notes = []
+    for name, candidate in candidates.items():
+        if sharded and (mergeable := candidate.without_trees()):
+            candidates, notes = {name: mergeable}, [_WITHOUT_TREES]
     inherited = resuming.inherited(candidates.values(), request)
     request = {**inherited, **request}
     driver, models = settle(candidates, request, options.get("rank_by"))
@@ -228,8 +237,9 @@ def _drive(
     if executor is not None:
         from . import distributed
 
-        sharded = len(candidates) == 1 and not exact
-        return distributed.replay(executor, log, driver, models, controls, progress, sharded)
+        board = distributed.replay(executor, log, driver, models, controls, progress, sharded)
+        board.best.notes.extend(notes)
+        return board
     cores, results, _ = _core.replay(
         log, json.dumps(driver), json.dumps(controls), models, progress, outputs
     )

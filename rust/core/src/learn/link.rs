@@ -188,6 +188,10 @@ macro_rules! classifier_and_regressor {
                 self.0.offers(Task::$task, output)
             }
 
+            fn wants_standard_target(&self, _: &Shape) -> bool {
+                false
+            }
+
             fn check(&self) -> Result<()> {
                 self.0.check(Task::$task)
             }
