@@ -56,7 +56,7 @@ class OnlineGradientBoostingRegressor(Regressor):
         self,
         n_estimators: int = 128,
         *,
-        learning_rate: float = 0.22,
+        learning_rate: float = 0.3,
         max_leaf_nodes: int = 32,
         l2_regularization: float = 8.0,
         window: int = 65_536,

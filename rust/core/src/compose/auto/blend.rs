@@ -152,9 +152,9 @@ impl<const N: usize> Blend<N> {
     /// Hands the weight of term `j` to the others, and forgets what was known of it.
     pub fn remove(&mut self, j: usize) {
         let shift = self.shift_without(j);
-        for i in 0..N {
+        for (i, shift) in shift.into_iter().enumerate() {
             self.weights[i] =
-                (self.weights[i] + shift[i]).clamp(self.lowest_weight, LARGEST_WEIGHT);
+                (self.weights[i] + shift).clamp(self.lowest_weight, LARGEST_WEIGHT);
             self.covariance[i][j] = 0.0;
             self.covariance[j][i] = 0.0;
         }

@@ -10,11 +10,14 @@ impl Auto {
     /// Each member that is in the score, with its weight there.
     fn weighted_members(&self) -> impl Iterator<Item = (&Member, f64)> {
         let live = self.live_part();
-        let factor = live.map_or(1.0, |live| live.blend.weights[STEADY]);
-        let steady = self
-            .steady
-            .awake()
-            .map(move |member| (member, factor * self.steady.weight(member.kind)));
+        let hedged = if live.is_some() { 0.0 } else { self.steady.hedge.share };
+        let factor = live.map_or(1.0 - hedged, |live| live.blend.weights[STEADY]);
+        let steady = self.steady.awake().map(move |member| {
+            (
+                member,
+                factor * self.steady.weight(member.kind) + hedged * f64::from(member.is_linear()),
+            )
+        });
         steady.chain(live.map(|live| (&live.linear, live.blend.weights[LINEAR])))
     }
 }

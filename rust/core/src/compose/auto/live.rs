@@ -95,8 +95,8 @@ impl Live {
         }
     }
 
-    pub fn review(&mut self, rows: u64, loss: f64) {
-        if self.by_key_sleep.review(rows, loss) {
+    pub fn review(&mut self, rows: u64, wanted: f64) {
+        if self.by_key_sleep.review(rows, wanted) {
             self.blend.remove(BY_KEY);
         }
     }

@@ -8,37 +8,28 @@
 mod backlog;
 mod blend;
 mod explain;
+mod hedge;
+mod learning;
 mod live;
 mod member;
 mod merge;
 mod recency;
 mod row;
+mod scoring;
 mod settings;
 mod sleep;
 mod steady;
 
-use std::cell::RefCell;
-
-use crate::base::parallel;
 use crate::data::views::Views;
-use crate::dispatch;
 use crate::learn::abilities::{FieldContributions, Settling};
 use crate::learn::link::Link;
 use crate::learn::prelude::*;
 use crate::learn::served::Serving;
-use backlog::{Backlog, Chunk, FIRST_LATE_ROW, Job};
+use backlog::{Backlog, Chunk, FIRST_LATE_ROW};
 use live::Live;
 use member::{Kind, Member};
 use recency::Overall;
-use row::Blended;
-use sleep::REVIEW_ROWS;
 use steady::Steady;
-
-/// Rows are scored this many at a time, and learned in spans of up to so many.
-const SCORED_ROWS: usize = 256;
-const SPAN_ROWS: u64 = 4096;
-/// A shorter span is not worth a second thread.
-const ROWS_FOR_A_THREAD: usize = 256;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Auto {
@@ -51,18 +42,9 @@ struct Auto {
     is_settled: bool,
     /// Of the rows on which the parts were judged since the last review.
     loss: f64,
+    /// The share of it that a part must save to stay awake.
+    least_share: f64,
 }
-
-#[derive(Default)]
-struct Scratch {
-    row: Blended,
-    jobs: Vec<Job>,
-    chunk: Chunk,
-    /// Of each kind of steady member, and then of the live one.
-    scores: [Vec<f64>; steady::TERMS],
-}
-
-thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
 
 impl Auto {
     fn new(
@@ -81,6 +63,7 @@ impl Auto {
             backlog: Backlog::default(),
             is_settled: false,
             loss: 0.0,
+            least_share: sleep::least_share(shape.inputs),
         })
     }
 
@@ -88,118 +71,6 @@ impl Auto {
     #[inline(always)]
     fn live_part(&self) -> Option<&Live> {
         self.live.as_ref().filter(|_| !self.is_settled && self.link.rows() > FIRST_LATE_ROW)
-    }
-
-    /// Has the members do their jobs. None waits for another, so the trees take a thread of their own.
-    fn run(&mut self, jobs: &[Job], rows: usize) -> Result<()> {
-        let Self { steady, backlog, live, .. } = self;
-        let mut members = steady.awake_mut();
-        let last = members.next_back();
-        let follow = |member: &mut Member| member.follow(backlog, jobs);
-        let others = || {
-            members.try_for_each(follow)?;
-            live.iter_mut().try_for_each(|live| live.linear.lead(backlog, jobs))
-        };
-        parallel::both(rows >= ROWS_FOR_A_THREAD, || last.map_or(Ok(()), follow), others)
-    }
-
-    /// Learns rows among which there is no review. `notes` are the terms that were served, if any.
-    fn step_span(
-        &mut self,
-        batch: Batch,
-        mut before: &mut [f64],
-        notes: &[f64],
-        scratch: &mut Scratch,
-    ) -> Result<()> {
-        let Scratch { row, jobs, .. } = scratch;
-        let units = self.link.units();
-        jobs.clear();
-        self.backlog.extend(batch, self.link.rows(), self.views, jobs);
-        let outcome = self.run(jobs, batch.rows.len());
-        self.backlog.drop_released();
-        outcome?;
-        dispatch!(simd => for index in 0..batch.rows.len() {
-            let Some(live) = &self.live else { break };
-            let event = self.views.and_then(|views| views.event(batch.rows.row(index)));
-            let linear = &live.linear.scores[index * units..][..units];
-            row.blend_steady(&self.steady, &self.link, |member, unit| member.scores[index * units + unit]);
-            let out = before.split_off_mut(..units).unwrap_or_default();
-            let report = |out: &mut [f64], row: &Blended| out.copy_from_slice(&row.scores[..out.len()]);
-            report(out, row);
-            row.blend_live(simd, (&self.steady, live, &self.link), event, linear);
-            if self.live_part().is_some() {
-                report(out, row);
-            }
-            self.is_settled = false;
-            let served = batch.notes_of(index, notes).as_chunks().0;
-            self.learn_blends(simd, row, event, (batch.targets[index], batch.weight(index)), served);
-        });
-        if self.link.rows().is_multiple_of(REVIEW_ROWS) {
-            let loss = std::mem::take(&mut self.loss);
-            self.steady.review(self.link.rows(), loss);
-            self.live.iter_mut().for_each(|live| live.review(self.link.rows(), loss));
-        }
-        Ok(())
-    }
-
-    fn learn(&mut self, batch: Batch, before: &mut [f64], notes: &[f64]) -> Result<()> {
-        self.live.as_ref().ok_or_else(Error::frozen)?;
-        let len = batch.rows.len();
-        let units = if before.is_empty() { 0 } else { self.link.units() };
-        let noted = notes.len() / len.max(1);
-        let mut start = 0;
-        SCRATCH.with_borrow_mut(|scratch| {
-            while start < len {
-                let end = len.min(start + (SPAN_ROWS - self.link.rows() % SPAN_ROWS) as usize);
-                let out = &mut before[start * units..end * units];
-                self.step_span(
-                    batch.slice(start..end),
-                    out,
-                    &notes[start * noted..end * noted],
-                    scratch,
-                )?;
-                start = end;
-            }
-            Ok::<_, Error>(())
-        })?;
-        self.link.finish(self.link.output(), before);
-        Ok(())
-    }
-
-    /// Writes `output` for each row, and appends the live terms to `notes` if they are wanted.
-    fn score(
-        &self,
-        output: Output,
-        rows: Rows,
-        out: &mut [f64],
-        mut notes: Option<&mut Vec<f64>>,
-    ) -> Result<()> {
-        let units = self.link.units();
-        let live = self.live_part();
-        SCRATCH.with_borrow_mut(|Scratch { row, chunk, scores, .. }| {
-            for first in (0..rows.len()).step_by(SCORED_ROWS) {
-                let range = first..rows.len().min(first + SCORED_ROWS);
-                chunk.reset(self.views);
-                range.clone().for_each(|index| chunk.push_row(rows.row(index), self.views));
-                let [steady @ .., linear] = scores;
-                for member in self.steady.awake() {
-                    member.score(chunk, &mut steady[member.kind as usize])?;
-                }
-                live.map_or(Ok(()), |live| live.linear.score(chunk, linear))?;
-                dispatch!(simd => for (at, index) in range.enumerate() {
-                    row.blend_steady(&self.steady, &self.link, |member, unit| steady[member.kind as usize][at * units + unit]);
-                    if let Some(live) = live {
-                        let event = self.views.and_then(|views| views.event(rows.row(index)));
-                        row.blend_live(simd, (&self.steady, live, &self.link), event, &linear[at * units..][..units]);
-                        notes.iter_mut().for_each(|notes| notes.extend(row.live_terms.as_flattened()));
-                    }
-                    out[index * units..][..units].copy_from_slice(&row.scores);
-                });
-            }
-            Ok::<_, Error>(())
-        })?;
-        self.link.finish(output, out);
-        Ok(())
     }
 
     fn members(&self) -> impl Iterator<Item = &Member> {
@@ -249,16 +120,20 @@ impl Learner for Auto {
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
-        let mut frozen = Self {
+        let around = |steady, backlog| Self {
             link: self.link.clone(),
-            steady: self.steady.clone(),
-            backlog: self.backlog.clone(),
+            steady,
+            backlog,
             live: None,
             ..*self
         };
+        if self.backlog.chunks.is_empty() {
+            return Box::new(around(self.steady.with_awake(Member::freeze), Backlog::default()));
+        }
+        let mut copy = around(self.steady.with_awake(Member::clone), self.backlog.clone());
         // Short of memory, the members go without the rest of the backlog.
-        let _ = frozen.settle();
-        Box::new(Self { steady: frozen.steady.freeze(), backlog: Backlog::default(), ..frozen })
+        let _ = copy.settle();
+        Box::new(around(copy.steady.with_awake(Member::freeze), Backlog::default()))
     }
 
     abilities!(Attributes, Explaining, FieldContributions, Merging, Serving, Settling);
@@ -278,9 +153,7 @@ impl Settling for Auto {
     fn settle(&mut self) -> Result<()> {
         let rows = self.backlog.chunks.iter().map(Chunk::len).sum();
         let jobs = self.backlog.release_all();
-        let outcome = self.run(&jobs, rows);
-        self.backlog.drop_released();
         self.is_settled = true;
-        outcome
+        self.run(&jobs, rows)
     }
 }

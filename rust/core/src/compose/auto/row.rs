@@ -1,9 +1,10 @@
 //! One row's way through the two blends.
 
 use super::Auto;
+use super::backlog::FIRST_LATE_ROW;
 use super::blend::Judged;
 use super::live::{self, Live};
-use super::member::Member;
+use super::member::{Kind, Member};
 use super::recency::Gaps;
 use super::steady::{self, Steady};
 use crate::base::simd::{self, Simd};
@@ -22,6 +23,8 @@ pub struct Blended {
     gaps: Option<Gaps>,
     /// The steady blend's probabilities or value.
     steady: Vec<f64>,
+    /// The steady linear member's probabilities.
+    linear: Vec<f64>,
     /// The scores of the last blend that was asked for.
     pub scores: Vec<f64>,
     outcomes: Vec<f64>,
@@ -61,6 +64,45 @@ impl Blended {
             self.steady_terms.push(terms);
             self.scores.push(steady.base.score(unit) + deviation * steady.blend.score(&terms));
         }
+    }
+
+    /// Writes the steady scores as a frozen scorer gives them.
+    #[inline(always)]
+    pub fn write_hedged<S: Simd>(
+        &mut self,
+        simd: S,
+        steady: &Steady,
+        link: &Link,
+        out: &mut [f64],
+    ) {
+        out.copy_from_slice(&self.scores);
+        if steady.hedge.share == 0.0 {
+            return;
+        }
+        self.predict_linear(simd, steady, link);
+        to_predictions(simd, link, out);
+        for (out, &linear) in out.iter_mut().zip(&self.linear) {
+            *out = steady.hedge.mix(*out, linear).clamp(1e-15, 1.0 - 1e-15);
+        }
+        match out {
+            [p] => *p = (*p / (1.0 - *p)).ln(),
+            _ => simd::map_in_place(
+                simd,
+                out,
+                #[inline(always)]
+                |p| simd::ln(p),
+            ),
+        }
+    }
+
+    #[inline(always)]
+    fn predict_linear<S: Simd>(&mut self, simd: S, steady: &Steady, link: &Link) {
+        let score = |(unit, terms): (usize, &steady::Terms)| {
+            steady.base.score(unit) + terms[Kind::Linear as usize]
+        };
+        self.linear.clear();
+        self.linear.extend(self.steady_terms.iter().enumerate().map(score));
+        to_predictions(simd, link, &mut self.linear);
     }
 
     /// Goes on to the live blend, given the live `linear` member's scores.
@@ -147,11 +189,22 @@ impl Auto {
             live.correct(gaps, corrected[0] - row.outcomes[0]);
         }
 
+        if !is_quantity && link.rows() > FIRST_LATE_ROW {
+            row.predict_linear(simd, steady, link);
+            steady.hedge.learn(
+                likelihood(&row.steady, target),
+                likelihood(&row.linear, target),
+                weight,
+            );
+        }
+
         let by_steady =
             Judged { predictions: &row.judged, outcomes: &row.outcomes, is_quantity, weight };
         let by_live = Judged { predictions: &row.scores, ..by_steady };
         if link.rows().is_multiple_of(CREDITED_ROWS) {
-            *loss += weight * typical_loss(by_steady, target);
+            // For a quantity, a gain of 0.01 in log-likelihood is already 1% of the root mean squared error.
+            *loss += weight
+                * if is_quantity { 1.0 } else { -likelihood(&row.steady, target).max(1e-9).ln() };
             steady.credit(&row.steady_terms, by_steady);
             live.credit(&row.live_terms, by_live);
         }
@@ -161,14 +214,11 @@ impl Auto {
     }
 }
 
-/// What a gain in log-likelihood is compared with. For a quantity, a gain of 0.01 is already 1% of
-/// the root mean squared error.
+/// The probability of the class `target`.
 #[inline(always)]
-fn typical_loss(row: Judged, target: f64) -> f64 {
-    let likelihood = match row.predictions {
-        _ if row.is_quantity => return 1.0,
+fn likelihood(probabilities: &[f64], target: f64) -> f64 {
+    match probabilities {
         [p] => 1.0 - (p - target).abs(),
-        probabilities => probabilities[target as usize],
-    };
-    -likelihood.max(1e-9).ln()
+        _ => probabilities[target as usize],
+    }
 }

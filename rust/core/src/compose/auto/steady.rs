@@ -1,6 +1,7 @@
 //! The members that learn late, and their blend. This is all that a frozen scorer keeps.
 
 use super::blend::{Blend, Judged};
+use super::hedge::Hedge;
 use super::member::{Kind, Member};
 use super::sleep::Sleep;
 use crate::learn::link::Link;
@@ -11,7 +12,7 @@ use crate::learn::prelude::*;
 pub const TERMS: usize = 4;
 pub type Terms = [f64; TERMS];
 
-const PRIOR: f64 = 0.03;
+const PRIOR: f64 = 0.1;
 const DRIFT: f64 = 1e-8;
 /// The base rate is a mean over at most about this many rows.
 const BASE_ROWS: f64 = 1e6;
@@ -80,6 +81,7 @@ pub struct Steady {
     pub sleep: [Sleep; TERMS],
     pub blend: Blend<TERMS>,
     pub base: BaseRate,
+    pub hedge: Hedge,
 }
 
 impl Steady {
@@ -89,7 +91,13 @@ impl Steady {
             .iter()
             .for_each(|member| weights[member.kind as usize] = 1.0 / members.len() as f64);
         let blend = Blend::new(weights, PRIOR, DRIFT, false);
-        Self { members, sleep: Default::default(), blend, base: BaseRate::new(link) }
+        Self {
+            members,
+            sleep: Default::default(),
+            blend,
+            base: BaseRate::new(link),
+            hedge: Hedge::default(),
+        }
     }
 
     #[inline(always)]
@@ -122,9 +130,9 @@ impl Steady {
         }
     }
 
-    pub fn review(&mut self, rows: u64, loss: f64) {
+    pub fn review(&mut self, rows: u64, wanted: f64) {
         for member in &self.members[1..] {
-            if self.sleep[member.kind as usize].review(rows, loss) {
+            if self.sleep[member.kind as usize].review(rows, wanted) {
                 self.blend.remove(member.kind as usize);
             }
         }
@@ -141,9 +149,10 @@ impl Steady {
         self.blend.weights[kind as usize]
     }
 
-    pub fn freeze(&self) -> Self {
-        let members = self.awake().map(Member::freeze).collect();
-        Self { members, sleep: self.sleep, blend: self.blend.clone(), base: self.base.clone() }
+    /// A copy with the members that are awake, each as `copy` makes it.
+    pub fn with_awake(&self, copy: impl Fn(&Member) -> Member) -> Self {
+        let members = self.awake().map(copy).collect();
+        Self { members, blend: self.blend.clone(), base: self.base.clone(), ..*self }
     }
 
     pub fn merge(&mut self, merge: &Merge<Self>, link: &Link) -> Result<()> {

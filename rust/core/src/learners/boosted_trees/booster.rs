@@ -115,7 +115,7 @@ impl Booster {
             least_gain: LEAST_GAIN * dispersion,
         };
         let (mut tree, gains) = grower.grow(sample, limits);
-        tree.weight = (self.parameters.learning_rate * deviation) as f32;
+        tree.weight = (self.parameters.rate(is_quantity) * deviation) as f32;
         self.window.add_tree(at, &tree, 1.0);
         unit.trees.push_back(tree);
 

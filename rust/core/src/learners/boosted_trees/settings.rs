@@ -10,7 +10,7 @@ use crate::learn::prelude::*;
 #[serde(default, deny_unknown_fields)]
 pub struct BoostingParameters {
     pub n_estimators: usize,
-    pub learning_rate: f64,
+    learning_rate: Option<f64>,
     pub max_leaf_nodes: usize,
     pub l2_regularization: f64,
     pub window: usize,
@@ -23,7 +23,7 @@ impl Default for BoostingParameters {
     fn default() -> Self {
         Self {
             n_estimators: 128,
-            learning_rate: 0.22,
+            learning_rate: None,
             max_leaf_nodes: 32,
             l2_regularization: 8.0,
             window: 1 << 16,
@@ -35,13 +35,17 @@ impl Default for BoostingParameters {
 }
 
 impl BoostingParameters {
+    pub fn rate(&self, is_quantity: bool) -> f64 {
+        self.learning_rate.unwrap_or(if is_quantity { 0.3 } else { 0.22 })
+    }
+
     fn offers(&self, task: Task, output: Output) -> bool {
         Link::offers(self.loss, task, output)
     }
 
     fn check(&self, task: Task) -> Result<()> {
         require("n_estimators", self.n_estimators, 1..=1 << 14)?;
-        require("learning_rate", self.learning_rate, 1e-9..=1.0)?;
+        require("learning_rate", self.rate(task == Task::Regression), 1e-9..=1.0)?;
         require("max_leaf_nodes", self.max_leaf_nodes, 2..=MAX_LEAVES)?;
         require("l2_regularization", self.l2_regularization, 1e-9..=1e9)?;
         require("window", self.window, 64..=1 << 22)?;

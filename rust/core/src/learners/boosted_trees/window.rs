@@ -6,7 +6,8 @@ use bytemuck::Pod;
 
 use super::tile::{TILE_ROWS, Tile};
 use super::tree::{STRIDE, Tree, Unit, add_scores};
-use crate::base::simd::{self, exp};
+use crate::base::simd::vectors::f64x8;
+use crate::base::simd::{self, LANES, Select, Simd, SimdBase, exp};
 use crate::base::store::packed;
 use crate::dispatch;
 use crate::learn::link::Link;
@@ -15,6 +16,8 @@ use crate::learn::prelude::*;
 
 /// A class's score is kept within this in a softmax, so that sums of exponentials can be undone.
 const SCORE_LIMIT: f64 = 16.0;
+/// A slope is clipped here, so that sums of its squares fit in an `f32`.
+const STEEPEST: f64 = 1e4;
 
 /// A value per row, saved as bytes.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -68,7 +71,8 @@ pub struct Window {
 pub struct Derivatives {
     pub slopes: Vec<f32>,
     pub curvatures: Vec<f32>,
-    scores: Vec<f64>,
+    /// What the other classes take off each score.
+    offsets: Vec<f64>,
 }
 
 impl Window {
@@ -164,53 +168,53 @@ impl Window {
     /// The derivatives in the score of one unit, which has left any softmax. A quantity is
     /// measured in its standard deviations.
     pub fn derive(&mut self, at: usize, unit: &Unit, link: &Link, out: &mut Derivatives) {
-        use simd::SimdBase;
-        use simd::vectors::f64x8;
-
-        let Derivatives { slopes, curvatures, scores } = out;
         let len = self.len();
-        slopes.resize(len, 0.0);
-        curvatures.resize(len, 0.0);
-        scores.clear();
+        out.slopes.resize(len, 0.0);
+        out.curvatures.resize(len, 0.0);
+        out.offsets.clear();
         if link.is_softmax() {
             // A class against the log of the others' total is a choice between two.
-            scores.extend(self.totals.iter().map(|total| total.max(1e-9)));
-            simd::take_logarithms(scores);
+            out.offsets.extend(self.totals.iter().map(|total| total.max(1e-9)));
+            simd::take_logarithms(&mut out.offsets);
         }
-        scores.resize(len, 0.0);
+        out.offsets.resize(len, 0.0);
+        dispatch!(simd => self.derive_rows(simd, at, unit.intercept, link, out));
+    }
+
+    #[inline(always)]
+    fn derive_rows<S: Simd>(
+        &mut self,
+        simd: S,
+        at: usize,
+        intercept: f64,
+        link: &Link,
+        out: &mut Derivatives,
+    ) {
         let (mean, deviation) = link.scale();
-        let per_unit = if deviation > 0.0 { deviation.recip() } else { 0.0 };
+        let per_deviation = if deviation > 0.0 { deviation.recip() } else { 0.0 };
         // Only a wild one of the first targets can lie further out.
         let reach = deviation * (link.rows() as f64).sqrt();
-        let is_quantity = link.classes() == 0;
         let class = link.class_of(at) as f64;
-        let loss = link.loss;
-        dispatch!(simd => for first in (0..len).step_by(8) {
-            let rows = first..first + 8;
-            let targets = &mut self.targets[rows.clone()];
-            let sums = &self.sums[at][rows.clone()];
-            let offsets = &scores[rows.clone()];
-            let mut p = [0.0; 8];
-            let mut y = [0.0; 8];
-            for lane in 0..8 {
-                if is_quantity {
-                    targets[lane] = targets[lane].max(mean - reach).min(mean + reach);
-                    y[lane] = (targets[lane] - mean) * per_unit;
-                } else {
-                    y[lane] = if targets[lane] == class { 1.0 } else { -1.0 };
-                }
-                p[lane] = (unit.intercept - mean + f64::from(sums[lane])) * per_unit - offsets[lane];
+        let doubles = |values: &[f32]| std::array::from_fn(|lane| f64::from(values[lane]));
+        for first in (0..self.len()).step_by(LANES) {
+            let rows = first..first + LANES;
+            let targets = f64x8::from_slice(simd, &self.targets[rows.clone()]);
+            let y = if link.classes() == 0 {
+                let targets = targets.max(mean - reach).min(mean + reach);
+                targets.store_slice(&mut self.targets[rows.clone()]);
+                (targets - mean) * per_deviation
+            } else {
+                targets.simd_eq(class).select(f64x8::splat(simd, 1.0), f64x8::splat(simd, -1.0))
+            };
+            let sums = f64x8::load_array(simd, doubles(&self.sums[at][rows.clone()]));
+            let offsets = f64x8::from_slice(simd, &out.offsets[rows.clone()]);
+            let p = (sums + (intercept - mean)) * per_deviation - offsets;
+            let slopes = simd::within(link.loss.slopes(simd, p, y), STEEPEST);
+            let curvatures = link.loss.curvatures(simd, slopes, y);
+            let weights = f64x8::load_array(simd, doubles(&self.weights[rows.clone()]));
+            for (out, values) in [(&mut out.slopes, slopes), (&mut out.curvatures, curvatures)] {
+                out[rows.clone()].copy_from_slice(&(values * weights).to_array().map(|x| x as f32));
             }
-            let [p, y] = [f64x8::load_array(simd, p), f64x8::load_array(simd, y)];
-            let slope = simd::within(loss.slopes(simd, p, y), 1e4);
-            let curvature = loss.curvatures(simd, slope, y);
-            let weights = &self.weights[rows.clone()];
-            let slopes = &mut slopes[rows.clone()];
-            let curvatures = &mut curvatures[rows];
-            for lane in 0..8 {
-                slopes[lane] = slope[lane] as f32 * weights[lane];
-                curvatures[lane] = curvature[lane] as f32 * weights[lane];
-            }
-        });
+        }
     }
 }

@@ -10,16 +10,20 @@ mod unit;
 
 use std::cell::RefCell;
 
+use crate::base::simd::Simd;
 use crate::dispatch;
 use crate::learn::abilities::FieldContributions;
 use crate::learn::link::{Link, classifier_and_regressor};
 use crate::learn::loss::LossName;
 use crate::learn::prelude::*;
 use features::{Entry, Features};
-use unit::{Geometry, Sums, Unit};
+use unit::{Geometry, Rates, Sums, Unit};
 
 /// With up to this many features in pairs, a row is learned at the full rate.
 const USUAL_FEATURES: f32 = 10.0;
+/// The rate of the linear weights, for log-odds and for z-scores.
+const CLASS_RATE: f32 = 0.1;
+const QUANTITY_RATE: f32 = 0.04;
 /// A slope is clipped here, in standard deviations of a quantity.
 const STEEPEST: f64 = 4.0;
 /// The most memory for the vectors of all classes. Features that come later share them.
@@ -112,6 +116,30 @@ impl Machine {
         }
     }
 
+    /// Learns the example that was just scored.
+    #[inline(always)]
+    fn update<S: Simd>(&mut self, simd: S, example: Example, scratch: &mut Scratch) {
+        let Scratch { entries, sums, scores } = scratch;
+        let (mut target, weight) = self.link.observe(example.target[0], example.weight);
+        let is_quantity = self.link.classes() == 0;
+        if is_quantity {
+            let (mean, deviation) = self.link.scale();
+            target = if deviation > 0.0 { (target - mean) / deviation } else { 0.0 };
+        } else {
+            self.link.handicaps.relieve(target as usize);
+        }
+        self.link.slopes(simd, scores, target);
+        let paired = entries.iter().filter(|entry| entry.field.is_some()).count();
+        let rates = Rates {
+            weights: if is_quantity { QUANTITY_RATE } else { CLASS_RATE },
+            vectors: self.rate * (USUAL_FEATURES / paired as f32).min(1.0),
+        };
+        for ((unit, sums), slope) in self.units.iter_mut().zip(sums).zip(&*scores) {
+            let slope = (weight * slope.clamp(-STEEPEST, STEEPEST)) as f32;
+            unit.update(self.geometry, entries, sums, slope, rates);
+        }
+    }
+
     /// Gives a block to each entry that lacks one.
     #[inline(always)]
     fn admit(&mut self, entries: &mut [Entry]) -> Result<()> {
@@ -140,29 +168,18 @@ impl Learner for Machine {
 
     fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
         let units = self.units.len();
-        SCRATCH.with_borrow_mut(|scratch| dispatch!(simd => {
-            for index in 0..batch.rows.len() {
-                self.score(batch.rows, index, scratch);
-                self.report(&scratch.scores, before.get_mut(index * units..).unwrap_or_default());
-                self.admit(&mut scratch.entries)?;
-                let Scratch { entries, sums, scores } = &mut *scratch;
-                let (mut target, weight) = self.link.observe(batch.targets[index], batch.weight(index));
-                if self.link.classes() == 0 {
-                    let (mean, deviation) = self.link.scale();
-                    target = if deviation > 0.0 { (target - mean) / deviation } else { 0.0 };
-                } else if units > 1 {
-                    self.link.handicaps.relieve(target as usize);
+        SCRATCH.with_borrow_mut(|scratch| {
+            dispatch!(simd => {
+                for index in 0..batch.rows.len() {
+                    self.score(batch.rows, index, scratch);
+                    let out = before.get_mut(index * units..).unwrap_or_default();
+                    self.report(&scratch.scores, out);
+                    self.admit(&mut scratch.entries)?;
+                    self.update(simd, batch.example(index), scratch);
                 }
-                self.link.slopes(simd, scores, target);
-                let paired = entries.iter().filter(|entry| entry.field.is_some()).count();
-                let rate = self.rate * (USUAL_FEATURES / paired as f32).min(1.0);
-                for ((unit, sums), slope) in self.units.iter_mut().zip(sums).zip(&*scores) {
-                    let slope = (weight * slope.clamp(-STEEPEST, STEEPEST)) as f32;
-                    unit.update(self.geometry, entries, sums, slope, rate);
-                }
-            }
-            Ok::<_, Error>(())
-        }))?;
+                Ok::<_, Error>(())
+            })
+        })?;
         self.link.finish(self.link.output(), before);
         Ok(())
     }

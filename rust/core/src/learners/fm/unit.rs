@@ -17,8 +17,10 @@ pub type Line = [f32; 16];
 
 /// With one quad for each and one for the header, a block of rank 4 fills four lines.
 const MOST_FIELDS: usize = 15;
-const LINEAR_RATE: f32 = 0.1;
-const INTERCEPT_RATE: f32 = 0.3;
+/// How much faster the intercept learns than a weight.
+const INTERCEPT_FACTOR: f32 = 3.0;
+/// The penalty on a vector, for each unit of slope with which it is learned.
+const RIDGE: f32 = 0.01;
 /// The bound on the first vectors, and the first sum of their squared gradients.
 const FIRST_SIZE: f32 = 0.05;
 const FIRST_SUM: f32 = 0.01;
@@ -78,6 +80,13 @@ impl Geometry {
     fn vector(self, field: usize) -> std::ops::Range<usize> {
         field * self.quads..(field + 1) * self.quads
     }
+}
+
+/// AdaGrad's rates.
+#[derive(Clone, Copy)]
+pub struct Rates {
+    pub weights: f32,
+    pub vectors: f32,
 }
 
 /// What scoring a row leaves for its update. Each has a block's worth of lines per field.
@@ -227,11 +236,14 @@ impl Unit {
         entries: &[Entry],
         sums: &mut Sums,
         slope: f32,
-        rate: f32,
+        rates: Rates,
     ) {
         self.intercept_sum += slope * slope;
-        self.intercept -= INTERCEPT_RATE * slope / (1.0 + self.intercept_sum.sqrt());
-        let rate = self.pair_sign() * rate;
+        self.intercept -=
+            INTERCEPT_FACTOR * rates.weights * slope / (1.0 + self.intercept_sum.sqrt());
+        let sign = self.pair_sign();
+        // In proportion to the slope, so that rare labels and small errors are not drowned.
+        let ridge = RIDGE * slope.abs();
         let gradient = &mut sums.own[..geometry.lines];
         for entry in entries {
             let Some(block) = entry.block else { continue };
@@ -239,7 +251,7 @@ impl Unit {
             let slope = slope * entry.value;
             let mut header = block[geometry.lines - 1];
             header[WEIGHT_SUM] += slope * slope;
-            header[WEIGHT] -= LINEAR_RATE * slope / (1.0 + header[WEIGHT_SUM].sqrt());
+            header[WEIGHT] -= rates.weights * slope / (1.0 + header[WEIGHT_SUM].sqrt());
             if let Some(field) = entry.field {
                 gradient
                     .iter_mut()
@@ -256,7 +268,13 @@ impl Unit {
                 header[FIELD] = f32::from(field + 1);
                 header[VECTOR_SUM] +=
                     slope * slope * dot(gradient, gradient) / geometry.rank as f32;
-                add_scaled(block, -rate * slope / header[VECTOR_SUM].sqrt(), gradient);
+                let rate = rates.vectors / header[VECTOR_SUM].sqrt();
+                let kept = (1.0 - rate * ridge).max(0.0);
+                for (line, gradient) in block.iter_mut().zip(&*gradient) {
+                    *line = std::array::from_fn(|lane| {
+                        kept * line[lane] - sign * rate * slope * gradient[lane]
+                    });
+                }
             }
             block[geometry.lines - 1][WEIGHT..].copy_from_slice(&header[WEIGHT..]);
         }
