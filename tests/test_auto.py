@@ -62,7 +62,11 @@ def test_a_key_s_last_value_counts_only_while_labels_come():
 def test_after_fit_it_predicts_as_if_frozen_and_goes_on_learning():
     X, y = orders(4000)
     model = pipeline(op.AutoRegressor()).fit(X, y)
-    assert_allclose(model.predict(X), pipeline(op.AutoRegressor()).partial_fit(X, y).freeze().predict(X), atol=0.3)
+    assert_allclose(
+        model.predict(X),
+        pipeline(op.AutoRegressor()).partial_fit(X, y).freeze().predict(X),
+        atol=0.3,
+    )
     assert_allclose(model.predict(X), model.freeze().predict(X), atol=0.05)
     first = model.predict(X[:1])
     assert model.progressive(X, y)[0] == pytest.approx(first[0])
@@ -116,7 +120,9 @@ def test_contributions_credit_what_only_trees_and_pairs_see(frozen):
 
 def test_weights_are_those_of_the_linear_member():
     X, y = orders(3000)
-    auto, linear = (pipeline(m).partial_fit(X, y) for m in (op.AutoRegressor(), op.AdaGradRegressor()))
+    auto, linear = (
+        pipeline(m).partial_fit(X, y) for m in (op.AutoRegressor(), op.AdaGradRegressor())
+    )
     assert auto.top_features(5) == linear.top_features(5)
     assert auto.weight("user", "u3") == linear.weight("user", "u3")
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 __all__ = [
+    "Catalogue",
     "Checkpoint",
     "Core",
     "Detector",
@@ -83,6 +84,20 @@ class RecordEvents(Events):
     def learn_one(self, x: Any, y: Any = None, w: float = 1.0) -> None: ...
     def predict_one(self, x: Any) -> Any: ...
     def predict_proba_one(self, x: Any) -> dict[Any, float]: ...
+    def rank(
+        self,
+        context: Any,
+        candidates: Any,
+        k: int | None = None,
+        *,
+        subset: Any = None,
+        label: Any = None,
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]: ...
+    def prepare(self, items: Any) -> Catalogue: ...
+
+@final
+class Catalogue:
+    def __len__(self) -> int: ...
 
 @final
 class Core:

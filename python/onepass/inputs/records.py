@@ -42,6 +42,17 @@ def stream(X: Any) -> Any:
     )
 
 
+def candidates(items: Any) -> Any:
+    """The records to rank, as a list or as the inputs of a frame."""
+    if hasattr(items, "columns") or hasattr(items, "__arrow_c_stream__"):
+        return stream(items)
+    if isinstance(items, Iterable) and not isinstance(items, str | bytes | Mapping):
+        return items if type(items) is list else list(items)
+    raise TypeError(
+        f"candidates must be a list of dicts or a data frame; got {type(items).__name__}"
+    )
+
+
 def plain_record(record: Any) -> dict[Any, Any]:
     """One record that is no plain dict, list or tuple."""
     if hasattr(record, "items"):

@@ -12,6 +12,7 @@ mod model;
 mod oco;
 mod outputs;
 mod pipeline;
+mod rank;
 mod record_event;
 mod record_stream;
 mod replay;
@@ -48,6 +49,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::Core>()?;
     module.add_class::<event::Events>()?;
     module.add_class::<record_event::RecordEvents>()?;
+    module.add_class::<rank::Catalogue>()?;
     module.add_class::<drift::Detector>()?;
     module.add_class::<oco::Player>()?;
     module.add_function(wrap_pyfunction!(get_threads, module)?)?;

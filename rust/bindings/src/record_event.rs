@@ -13,6 +13,7 @@ use crate::dicts::{DictReader, InPlace, Items};
 use crate::errors::OrRaise;
 use crate::event::{Events, numbers, prediction, probabilities, with_target};
 use crate::model::{Core, output};
+use crate::rank::{self, Catalogue, RequestReader};
 use crate::shared::UnderGil;
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -47,6 +48,7 @@ struct Scratch {
     reader: DictReader,
     items: Items,
     block: Encoded,
+    requests: RequestReader,
 }
 
 fn begin(state: &Pipeline, event: &impl Records, block: &mut Encoded) -> PyResult<()> {
@@ -236,5 +238,36 @@ impl RecordEvents {
     /// The probability of each class, for one record. Works before anything is learned.
     fn predict_proba_one<'py>(this: &Bound<'py, Self>, x: &Object<'py>) -> PyResult<Object<'py>> {
         Self::call(this, "_scoring", |scratch, core| scratch.score(core, x, probabilities))
+    }
+
+    /// The indices and the scores of the best `k` candidates for a context, best first.
+    ///
+    /// Each score is that of the record ``{**context, **candidate}``: a regressor's value, or the
+    /// probability of the class `label`, which by default is the positive one. `candidates` is a
+    /// list of dicts, a data frame, or a catalogue from `prepare`, which is the quickest.
+    /// `subset` holds the indices of those to choose among. Works before anything is learned.
+    #[pyo3(signature = (context, candidates, k = None, *, subset = None, label = None))]
+    fn rank<'py>(
+        this: &Bound<'py, Self>,
+        context: &Object,
+        candidates: &Object,
+        k: Option<i64>,
+        subset: Option<&Object>,
+        label: Option<&Object>,
+    ) -> PyResult<Object<'py>> {
+        let (py, k) = (this.py(), rank::count(k)?);
+        Self::call(this, "_scoring", |Scratch { requests, .. }, core| {
+            let request = requests.read(context, candidates, subset);
+            let outcome = request.and_then(|request| core.rank(py, request, k, label));
+            requests.release(py);
+            outcome
+        })
+    }
+
+    /// Read and encode a list or a frame of items once, as candidates for many calls of `rank`.
+    ///
+    /// The catalogue is a copy. It stays right as the model learns, and serves other models too.
+    fn prepare(this: &Bound<Self>, items: &Object) -> PyResult<Catalogue> {
+        Events::core(this.as_super(), "_scoring")?.get().prepare(items)
     }
 }

@@ -43,7 +43,7 @@ pub struct CallRecords {
 impl CallRecords {
     /// `x` is a list of records, or a tuple of the inputs that `onepass.inputs.sources` describes.
     /// Reads up to so many `blocks` ahead.
-    fn open(x: &Bound<PyAny>, blocks: usize) -> PyResult<Self> {
+    pub fn open(x: &Bound<PyAny>, blocks: usize) -> PyResult<Self> {
         let inputs = match x.cast::<PyList>() {
             Ok(list) if list.len() <= SHORT_LIST => return Self::short(list),
             Ok(_) => PyList::new(x.py(), [("dicts", x)])?.into_any(),

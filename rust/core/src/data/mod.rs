@@ -4,6 +4,7 @@ pub mod batch;
 pub mod dataset;
 pub mod label;
 pub mod late_labels;
+pub mod merged;
 pub mod positive;
 pub mod record_list;
 pub mod records;

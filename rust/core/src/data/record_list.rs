@@ -302,6 +302,13 @@ impl Records for RecordList {
         &self.fields
     }
 
+    fn find_field(&self, name: &str) -> Option<usize> {
+        let by_text = || self.fields.iter().position(|field| field == name);
+        // A name that was not UTF-8 is known by its bytes.
+        let is_mended = name.contains(char::REPLACEMENT_CHARACTER);
+        if is_mended { by_text() } else { self.positions.get(name.as_bytes()).copied() }
+    }
+
     #[inline]
     fn cell(&self, record: usize, field: usize) -> Cell<'_> {
         let cells = self.cells_of(record);

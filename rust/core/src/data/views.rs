@@ -111,7 +111,13 @@ impl Views {
     }
 }
 
-impl<T: Copy> Event<'_, T> {
+impl<'a, T: Copy> Event<'a, T> {
+    /// The entries of each view, in the order in which a row has them.
+    #[inline(always)]
+    pub fn parts(&self) -> [SparseRow<'a, T>; 3] {
+        [self.hashed, self.numbers, self.keys]
+    }
+
     /// Each number, zeros included, after twice its field. A weekday has one more than that.
     #[inline(always)]
     pub fn numbers(&self) -> impl Iterator<Item = (u32, T)> {

@@ -105,7 +105,7 @@ impl Buffer {
             )),
             _ => {
                 if self.listed.is_some() || self.has_words {
-                    self.sum_repeats();
+                    self.sum_repeats(schema);
                 }
                 Ok(())
             }
@@ -113,8 +113,11 @@ impl Buffer {
     }
 
     /// Makes one term of each repeated word or list item, with the sum of their values.
-    fn sum_repeats(&mut self) {
-        self.terms.sort_unstable_by_key(|&(term, cell)| (term.key, cell));
+    fn sum_repeats(&mut self, schema: &Schema) {
+        // A column's terms stay together, which is how a learner tells a word from a category.
+        let groups = schema.views().is_some();
+        let group = |term: Term| if groups { term.column } else { 0 };
+        self.terms.sort_unstable_by_key(|&(term, cell)| (group(term), term.key, cell));
         self.terms.dedup_by(|(next, _), (first, _)| {
             // Z-scores are not known yet.
             let same = next.key == first.key && !matches!(first.role, Role::Scaled | Role::Stray);

@@ -70,14 +70,19 @@ impl Encoder {
 
     #[inline]
     pub(super) fn fill_rows(&self, block: &mut Encoded) {
-        let loosely = self.schema.clips_loosely();
-        block.entries.set_scores(self.schema.is_dense(), |number| {
-            let statistics = self.statistics.get(number.column as usize);
-            statistics.map_or(0.0, |known| squared_score(&known.moments, number.value, loosely))
-        });
+        let squared_score = |number: &Unscaled| self.squared_score(number.column, number.value);
+        block.entries.set_scores(self.schema.is_dense(), squared_score);
         for record in self.dense_rows(block) {
             self.write_dense(block, record);
         }
+    }
+
+    /// The signed square of a value's z-score in its column.
+    #[inline(always)]
+    pub(super) fn squared_score(&self, column: u32, value: f64) -> f64 {
+        let loosely = self.schema.clips_loosely();
+        let statistics = self.statistics.get(column as usize);
+        statistics.map_or(0.0, |known| squared_score(&known.moments, value, loosely))
     }
 
     /// Both stages, for prediction.

@@ -15,11 +15,19 @@ pub(super) struct Crosses {
     patterns: Vec<String>,
     /// Each interaction as ascending positions in `patterns`.
     products: Vec<Vec<u32>>,
+    /// Each way to share the sides of an interaction between two parts of a record.
+    pub splits: Vec<[Vec<u32>; 2]>,
 }
 
 /// Whether `pattern` is the column's name, or its start followed by `*`.
 pub(super) fn matches(pattern: &str, column: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == column, |prefix| column.starts_with(prefix))
+}
+
+fn splits_of(sides: &[u32]) -> impl Iterator<Item = [Vec<u32>; 2]> {
+    let chosen = move |bits: u32| (0..).zip(sides).filter(move |(at, _)| bits >> at & 1 == 1);
+    let part = move |bits: u32| chosen(bits).map(|(_, &side)| side).collect();
+    (1..(1 << sides.len()) - 1).map(move |bits| [part(bits), part(!bits)])
 }
 
 impl Crosses {
@@ -36,7 +44,10 @@ impl Crosses {
         let mut products: Vec<_> = interactions.iter().map(positions).collect();
         products.sort();
         products.dedup();
-        Self { patterns, products }
+        let mut splits: Vec<_> = products.iter().flat_map(|sides| splits_of(sides)).collect();
+        splits.sort();
+        splits.dedup();
+        Self { patterns, products, splits }
     }
 
     #[inline]
@@ -84,24 +95,12 @@ impl Sides {
         if schema.crosses.is_empty() {
             return Ok(0);
         }
-        self.sides.resize(schema.crosses.patterns.len(), Side::default());
-        for side in &mut self.sides {
-            side.shares.clear();
-            side.values.clear();
-            side.terms.clear();
-        }
-        self.scaled = false;
+        self.clear(schema);
         for (position, (term, _)) in (0..).zip(terms) {
             let value = if term.role == Role::Scaled { 1.0 } else { term.value };
-            if !term.crosses || value == 0.0 {
-                continue;
-            }
-            for &side in &schema.columns()[term.column as usize].sides {
-                let side = &mut self.sides[side as usize];
-                side.shares.push(keys::share(term.key));
-                side.values.push(value);
-                side.terms.push(position);
-                self.scaled |= term.role == Role::Scaled;
+            if term.crosses && value != 0.0 {
+                self.scaled |=
+                    self.push(schema, term, value, position) && term.role == Role::Scaled;
             }
         }
         let count: f64 = schema.crosses.products.iter().map(|sides| self.count(sides)).sum();
@@ -114,8 +113,32 @@ impl Sides {
         Ok(count.round() as usize)
     }
 
+    #[inline]
+    pub fn clear(&mut self, schema: &Schema) {
+        self.sides.resize(schema.crosses.patterns.len(), Side::default());
+        for side in &mut self.sides {
+            side.shares.clear();
+            side.values.clear();
+            side.terms.clear();
+        }
+        self.scaled = false;
+    }
+
+    /// Puts a term on the sides of its column, and says whether there are any.
+    #[inline]
+    pub fn push(&mut self, schema: &Schema, term: &Term, value: f64, position: u32) -> bool {
+        let sides = &schema.columns()[term.column as usize].sides;
+        for &side in sides {
+            let side = &mut self.sides[side as usize];
+            side.shares.push(keys::share(term.key));
+            side.values.push(value);
+            side.terms.push(position);
+        }
+        !sides.is_empty()
+    }
+
     /// A side that is taken several times gives each multiset of its terms once.
-    fn count(&self, product: &[u32]) -> f64 {
+    pub fn count(&self, product: &[u32]) -> f64 {
         let multisets = |same: &[u32]| {
             let len = self.sides[same[0] as usize].terms.len();
             (0..same.len()).fold(1.0, |count, k| count * (len + k) as f64 / (k + 1) as f64)
@@ -128,6 +151,16 @@ impl Sides {
         for product in schema.crosses.products.iter().filter(|sides| self.count(sides) > 0.0) {
             self.descend(product, 0, (0, 1.0), &mut [0; MAX_ORDER], 0, visit);
         }
+    }
+
+    /// Visits the sum of the shares and the product of the values of each feature of `product`.
+    #[inline]
+    pub fn each_feature(&self, product: &[u32], mut visit: impl FnMut(u64, f64)) {
+        self.descend(product, 0, (0, 1.0), &mut [0; MAX_ORDER], 0, &mut |run: Run| {
+            for (share, value) in run.shares.iter().zip(run.values) {
+                visit(share.wrapping_add(run.share), value * run.value);
+            }
+        });
     }
 
     fn descend(

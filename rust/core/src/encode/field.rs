@@ -53,6 +53,8 @@ pub(super) struct Field {
 pub(super) struct Fields {
     pub list: Vec<Field>,
     pub items: Vec<Field>,
+    /// The watched columns that are not missing for being absent, as another row has them.
+    pub elsewhere: u64,
     /// The positions of those whose dates follow their file.
     dated: Vec<usize>,
     schema_version: u64,

@@ -26,6 +26,7 @@ mod mismatch;
 mod misspelt;
 mod names;
 mod numerals;
+mod parts;
 mod privacy;
 mod row;
 mod schema;
@@ -54,6 +55,7 @@ pub use encoded::{Encoded, Refusal};
 pub use history::{Arrival, HistoryFeature, Outcome, Span, Statistic};
 pub use keys::category_keys;
 pub use misspelt::unknown_column;
+pub use parts::{ContextRow, PartialRows};
 pub use schema::{MAX_COLUMNS, Schema};
 pub use settings::{EncoderSettings, Numeric, interaction};
 

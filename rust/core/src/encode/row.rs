@@ -179,7 +179,7 @@ impl Schema {
             if sink.end() == start && row.buffer.terms.is_empty() {
                 row.notes.blank.push(record);
             }
-            RowWriter::missing(self, present.unwrap_or(0), sink);
+            RowWriter::missing(self, present.unwrap_or(0) | row.fields.elsewhere, sink);
             present.map(|_| sink.end())
         });
         let takes_counts = self.declared.layout == Layout::Counts;
@@ -212,7 +212,7 @@ impl Schema {
         let mut writer = RowWriter { schema: self, fields, buffer, notes, record: row };
         let mut present = 0;
         records.visit(record, |at, cell| present |= writer.buffer_cell(&fields.list[at], cell));
-        RowWriter::missing(self, present, buffer);
+        RowWriter::missing(self, present | fields.elsewhere, buffer);
         if let Some(cause) = notes.fault.take() {
             return out.refuse(row, cause);
         }

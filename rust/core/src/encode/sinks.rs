@@ -59,7 +59,7 @@ impl Entries {
     }
 
     #[inline(always)]
-    fn reserve(&mut self, len: usize) {
+    pub fn reserve(&mut self, len: usize) {
         if self.indices.len() < len {
             self.indices.resize(len + len / 8, 0);
             self.values.resize(len + len / 8, 0.0);

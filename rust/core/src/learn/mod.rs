@@ -3,6 +3,7 @@
 pub mod abilities;
 pub mod adwin;
 pub mod class_weight;
+pub mod context;
 pub mod late_classes;
 pub mod learner;
 pub mod link;

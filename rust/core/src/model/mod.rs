@@ -2,6 +2,7 @@
 
 mod call;
 mod columns;
+mod criterion;
 mod down_sampling;
 mod late;
 mod learn;

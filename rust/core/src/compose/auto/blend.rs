@@ -153,8 +153,7 @@ impl<const N: usize> Blend<N> {
     pub fn remove(&mut self, j: usize) {
         let shift = self.shift_without(j);
         for (i, shift) in shift.into_iter().enumerate() {
-            self.weights[i] =
-                (self.weights[i] + shift).clamp(self.lowest_weight, LARGEST_WEIGHT);
+            self.weights[i] = (self.weights[i] + shift).clamp(self.lowest_weight, LARGEST_WEIGHT);
             self.covariance[i][j] = 0.0;
             self.covariance[j][i] = 0.0;
         }

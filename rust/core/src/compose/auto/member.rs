@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::backlog::{Backlog, Chunk, FIRST_LATE_ROW, Job};
 use crate::base::simd;
 use crate::base::store::packed;
+use crate::data::views::Views;
 use crate::learn::prelude::*;
 use crate::learn::served::Serving;
 use crate::learn::settings::{Checked, Spec};
@@ -76,11 +77,23 @@ impl Member {
         Self { learner: self.learner.freeze(), notes: VecDeque::new(), scores: Vec::new(), ..*self }
     }
 
-    /// Writes the scores of all the rows of `chunk` to `out`.
-    pub fn score(&self, chunk: &Chunk, out: &mut Vec<f64>) -> Result<()> {
+    /// Writes the scores of all the rows of `chunk` to `out`. They may share a `context`.
+    pub fn score(
+        &self,
+        context: Option<(Row, Views)>,
+        chunk: &Chunk,
+        out: &mut Vec<f64>,
+    ) -> Result<()> {
         let rows = chunk.rows(self.is_linear());
         out.clear();
-        self.learner.predict(self.output, rows, extended(out, rows.len() * self.columns()))?;
+        let scores = extended(out, rows.len() * self.columns());
+        match context.and_then(|(row, views)| Some((views.divide(row)?, views))) {
+            None => self.learner.predict(self.output, rows, scores)?,
+            Some(([hashed, others], views)) => {
+                let context = if self.is_linear() { (hashed, None) } else { (others, Some(views)) };
+                self.learner.predict_in_context(self.output, context, rows, scores)?;
+            }
+        }
         to_scores(self.output, self.columns(), out);
         Ok(())
     }

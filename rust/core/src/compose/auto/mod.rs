@@ -22,6 +22,7 @@ mod steady;
 
 use crate::data::views::Views;
 use crate::learn::abilities::{FieldContributions, Settling};
+use crate::learn::context::ContextScoring;
 use crate::learn::link::Link;
 use crate::learn::prelude::*;
 use crate::learn::served::Serving;
@@ -136,7 +137,15 @@ impl Learner for Auto {
         Box::new(around(copy.steady.with_awake(Member::freeze), Backlog::default()))
     }
 
-    abilities!(Attributes, Explaining, FieldContributions, Merging, Serving, Settling);
+    abilities!(
+        Attributes,
+        ContextScoring,
+        Explaining,
+        FieldContributions,
+        Merging,
+        Serving,
+        Settling
+    );
 }
 
 impl Serving for Auto {

@@ -8,6 +8,7 @@ use super::row::Blended;
 use super::{Auto, steady};
 use crate::base::simd::Simd;
 use crate::dispatch;
+use crate::learn::context::{ContextScoring, Joined};
 use crate::learn::prelude::*;
 
 /// Rows are scored this many at a time.
@@ -37,7 +38,7 @@ impl Auto {
         SCRATCH.with_borrow_mut(|scratch| {
             for first in (0..rows.len()).step_by(SCORED_ROWS) {
                 let rows = rows.slice(first..rows.len().min(first + SCORED_ROWS));
-                self.score_members(rows, scratch)?;
+                self.score_members(None, rows, scratch)?;
                 dispatch!(simd => for index in 0..rows.len() {
                     let out = &mut out[(first + index) * units..][..units];
                     self.score_row(simd, scratch, index, rows.row(index), out);
@@ -52,14 +53,15 @@ impl Auto {
         Ok(())
     }
 
-    fn score_members(&self, rows: Rows, scratch: &mut Scratch) -> Result<()> {
+    fn score_members(&self, context: Option<Row>, rows: Rows, scratch: &mut Scratch) -> Result<()> {
         let Scratch { chunk, steady, linear, .. } = scratch;
         chunk.reset(self.views);
         (0..rows.len()).for_each(|index| chunk.push_row(rows.row(index), self.views));
         for member in self.steady.awake() {
-            member.score(chunk, &mut steady[member.kind as usize])?;
+            member.score(context.zip(self.views), chunk, &mut steady[member.kind as usize])?;
         }
-        self.live_part().map_or(Ok(()), |live| live.linear.score(chunk, linear))
+        self.live_part()
+            .map_or(Ok(()), |live| live.linear.score(context.zip(self.views), chunk, linear))
     }
 
     #[inline(always)]
@@ -86,5 +88,37 @@ impl Auto {
             &linear[index * units..][..units],
         );
         out.copy_from_slice(&blended.scores);
+    }
+}
+
+impl ContextScoring for Auto {
+    fn predict_in_context(
+        &self,
+        output: Output,
+        context: Row,
+        rows: Rows,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let units = self.link.units();
+        let (mut joined, mut first) = (Joined::default(), 0);
+        SCRATCH.with_borrow_mut(|scratch| {
+            while first < rows.len() {
+                let own = rows.slice(first..rows.len().min(first + SCORED_ROWS));
+                // The live layer follows the keys of the whole row.
+                let whole = match self.live_part() {
+                    Some(_) => joined.of(context, own, self.views)?,
+                    None => own,
+                };
+                self.score_members(Some(context), own.slice(0..whole.len()), scratch)?;
+                dispatch!(simd => for index in 0..whole.len() {
+                    let out = &mut out[(first + index) * units..][..units];
+                    self.score_row(simd, scratch, index, whole.row(index), out);
+                });
+                first += whole.len();
+            }
+            Ok::<_, Error>(())
+        })?;
+        self.link.finish(output, out);
+        Ok(())
     }
 }

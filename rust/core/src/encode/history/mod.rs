@@ -142,7 +142,7 @@ impl Encoder {
     }
 
     /// The events of a block, with features as if each record were the next unless they have theirs.
-    fn take_events(&self, block: &mut Encoded) -> Box<Events> {
+    pub(super) fn take_events(&self, block: &mut Encoded) -> Box<Events> {
         let mut events = block.events.take().unwrap_or_default();
         if let Some(history) = self.history.as_ref().filter(|_| events.features.is_empty()) {
             history.look_up(&self.schema, &mut events);
@@ -202,6 +202,11 @@ impl Encoded {
 }
 
 impl Extended<'_> {
+    /// Whether every record's history can be told.
+    pub(super) fn is_whole(&self) -> bool {
+        self.events.refused.is_empty()
+    }
+
     fn write(&self, schema: &Schema, block: &mut Encoded) {
         schema.write_rows(self, block);
         self.add_refusals(block);

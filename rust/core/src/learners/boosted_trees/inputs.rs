@@ -68,6 +68,9 @@ enum Wanted {
     Word(u32, u32),
 }
 
+/// A row's key in each of the paired fields.
+type Paired = [Option<u32>; PAIRED_FIELDS];
+
 /// A reused buffer.
 #[derive(Clone, Default)]
 pub struct Lookups(Vec<Lookup>);
@@ -134,17 +137,33 @@ impl Inputs {
         lookups: &mut Lookups,
         tile: &mut Tile,
     ) {
-        let mut inputs = tile.push(&self.blanks);
+        self.read_beside((&self.blanks, Paired::default()), row, position, as_of, lookups, tile);
+    }
+
+    /// The same for the rest of a row, whose `context` gave some inputs and paired keys. Returns
+    /// the row's own paired keys.
+    #[inline(always)]
+    pub fn read_beside(
+        &self,
+        context: (&[f32], Paired),
+        row: Row,
+        position: u64,
+        as_of: AsOf,
+        lookups: &mut Lookups,
+        tile: &mut Tile,
+    ) -> Paired {
+        let mut inputs = tile.push(context.0);
         inputs[POSITION] = position as f32;
         lookups.0.clear();
         let Some(event) = self.event(row) else {
             let columns = self.blanks.len() - 1;
-            return row.for_each(|column, value| {
+            row.for_each(|column, value| {
                 let column = if column < columns { column } else { column % columns };
                 inputs[1 + column] += value as f32;
             });
+            return Paired::default();
         };
-        let mut paired = [None; PAIRED_FIELDS];
+        let mut paired = Paired::default();
         for (keyed, is_category) in event.keys_by_kind() {
             let Some(field) = self.fields.get(keyed.field as usize) else { continue };
             if is_category {
@@ -157,7 +176,8 @@ impl Inputs {
             }
         }
         for &(places, mean) in &self.pairs {
-            if let [Some(first), Some(second)] = places.map(|place| paired[usize::from(place)]) {
+            let key = |place: u8| paired[usize::from(place)].or(context.1[usize::from(place)]);
+            if let [Some(first), Some(second)] = places.map(key) {
                 let hash = scramble(u64::from(first + 1) << 32 | u64::from(second));
                 lookups.0.push(Lookup { hash, class: 1, mean, share: 0, field: u32::MAX });
             }
@@ -177,6 +197,7 @@ impl Inputs {
                 inputs[lookup.share.into()] = tally.count * per_row;
             }
         }
+        paired
     }
 
     #[inline(always)]

@@ -17,6 +17,7 @@ mod window;
 use std::cell::RefCell;
 
 use crate::learn::abilities::FieldContributions;
+use crate::learn::context::ContextScoring;
 use crate::learn::link::Link;
 use crate::learn::prelude::*;
 use booster::Booster;
@@ -166,7 +167,36 @@ impl Learner for BoostedTrees {
         })
     }
 
-    abilities!(FieldContributions);
+    abilities!(ContextScoring, FieldContributions);
+}
+
+impl ContextScoring for BoostedTrees {
+    fn predict_in_context(
+        &self,
+        output: Output,
+        context: Row,
+        rows: Rows,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let (columns, position) = (self.columns(output), self.link.rows());
+        SCRATCH.with_borrow_mut(|([tile, shared], lookups)| {
+            let mut read = |context: (&[f32], _), row: Row, tile: &mut Tile| {
+                self.inputs.read_beside(context, row, position, AsOf::Now, lookups, tile)
+            };
+            shared.reset(1);
+            let paired = read((self.inputs.blanks(), Default::default()), context, shared);
+            for (first, out) in (0..).step_by(TILE_ROWS).zip(out.chunks_mut(TILE_ROWS * columns)) {
+                let len = out.len() / columns;
+                tile.reset(len);
+                for index in first..first + len {
+                    read((shared.only_row(), paired), rows.row(index), tile);
+                }
+                tile.scores(&self.units, out);
+                self.link.finish(output, out);
+            }
+        });
+        Ok(())
+    }
 }
 
 impl FieldContributions for BoostedTrees {

@@ -4,6 +4,7 @@
 //! `b + Σ w[i]·x[i] + Σ v[i][field of j]·v[j][field of i]·x[i]·x[j]`, over its features and their
 //! pairs. Plain rows have one field, which makes it Rendle's plain machine.
 
+mod context;
 mod features;
 mod merge;
 mod unit;
@@ -13,6 +14,7 @@ use std::cell::RefCell;
 use crate::base::simd::Simd;
 use crate::dispatch;
 use crate::learn::abilities::FieldContributions;
+use crate::learn::context::ContextScoring;
 use crate::learn::link::{Link, classifier_and_regressor};
 use crate::learn::loss::LossName;
 use crate::learn::prelude::*;
@@ -217,7 +219,7 @@ impl Learner for Machine {
             + count * self.features.places().len() * self.geometry.block_bytes())
     }
 
-    abilities!(FieldContributions, Merging);
+    abilities!(ContextScoring, FieldContributions, Merging);
 }
 
 impl FieldContributions for Machine {

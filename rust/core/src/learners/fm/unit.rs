@@ -17,6 +17,8 @@ pub type Line = [f32; 16];
 
 /// With one quad for each and one for the header, a block of rank 4 fills four lines.
 const MOST_FIELDS: usize = 15;
+/// So many entries are paired one by one, which is quicker than summing them by field.
+const FEW_ENTRIES: usize = 16;
 /// How much faster the intercept learns than a weight.
 const INTERCEPT_FACTOR: f32 = 3.0;
 /// The penalty on a vector, for each unit of slope with which it is learned.
@@ -126,6 +128,18 @@ fn dot<const N: usize>(a: &[[f32; N]], b: &[[f32; N]]) -> f32 {
             sums[lane] += a[lane] * b[lane];
         }
     }
+    total(sums)
+}
+
+#[inline(always)]
+fn add_products<const N: usize>(sums: &mut [f32; N], factor: f32, a: &[[f32; N]], b: &[[f32; N]]) {
+    for (a, b) in a.iter().zip(b) {
+        *sums = std::array::from_fn(|lane| sums[lane] + factor * a[lane] * b[lane]);
+    }
+}
+
+#[inline(always)]
+fn total<const N: usize>(mut sums: [f32; N]) -> f32 {
     let mut len = N;
     while len > 1 {
         len /= 2;
@@ -214,6 +228,42 @@ impl Unit {
             }
         }
         linear + self.pair_sign() * (dot(own, partners) - with_itself) / 2.0
+    }
+
+    /// What `entries` add to the score of a row that left the sums `context`.
+    #[inline(always)]
+    pub fn added_score(
+        &self,
+        geometry: Geometry,
+        entries: &[Entry],
+        context: &Sums,
+        sums: &mut Sums,
+    ) -> f32 {
+        let are_few = entries.len() <= FEW_ENTRIES;
+        let paired = |entry: &Entry| {
+            Some((&self.blocks[geometry.block(entry.block?)], usize::from(entry.field?)))
+        };
+        let mut linear = 0.0;
+        let mut across = Line::default();
+        let mut within = Quad::default();
+        for (at, entry) in entries.iter().enumerate() {
+            let Some(block) = entry.block else { continue };
+            linear += entry.value * self.blocks[geometry.block(block).end - 1][WEIGHT];
+            let Some((block, field)) = paired(entry) else { continue };
+            let partners = &context.partners[geometry.block(field as u32)];
+            add_products(&mut across, entry.value, block, partners);
+            for other in if are_few { &entries[..at] } else { &[] } {
+                let Some((other_block, other_field)) = paired(other) else { continue };
+                let own = &quads(block)[geometry.vector(other_field)];
+                let theirs = &quads(other_block)[geometry.vector(field)];
+                add_products(&mut within, entry.value * other.value, own, theirs);
+            }
+        }
+        let alone = match are_few {
+            true => linear + self.pair_sign() * total(within),
+            false => self.score(geometry, entries, sums) - self.intercept,
+        };
+        alone + self.pair_sign() * total(across)
     }
 
     /// An entry's linear term, and half of each of its pairs, in the row that was just scored.

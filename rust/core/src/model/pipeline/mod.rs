@@ -1,6 +1,8 @@
 //! What a model file holds.
 
+mod candidates;
 mod explain;
+mod rank;
 mod records;
 mod waiting;
 
@@ -10,13 +12,16 @@ use super::Started;
 use crate::base::robust::RobustMoments;
 use crate::base::store::Stored;
 use crate::data::late_labels::Waiting;
+pub use crate::data::merged::Merged;
 use crate::data::records::Records;
 use crate::encode::{Encoder, EncoderSettings};
 use crate::learn::settings::Shape;
 use crate::learn::standardised::Standardised;
 use crate::model::{LearnedFiles, Model};
 use crate::{Error, Result};
+pub use candidates::{Candidates, Catalogue};
 pub use explain::{Explanation, Weighted};
+pub use rank::best;
 pub use records::{AnyRecords, RecordStream};
 
 /// A model, and the encoder in front of it if it takes raw records.

@@ -92,6 +92,41 @@ impl Adaptive {
         })
     }
 
+    /// A score is a sum over features, so the context's part is added to each row's.
+    pub(super) fn predict_in_context_by(
+        &self,
+        rule: impl Scoring,
+        output: Output,
+        context: Row,
+        rows: Rows,
+        out: &mut [f64],
+    ) {
+        let columns = output.columns_for(self.objective.columns());
+        with_pass!(self, rule, pass => {
+            pass.row.load(context, self.fit_intercept.then_some(self.width as u32));
+            self.locate(pass.row);
+            let mut shared = vec![Lanes::default(); pass.scores.units.len()];
+            for (unit, lanes) in shared.iter_mut().enumerate() {
+                *lanes = rule.score(pass.simd, self.states.unit(unit), pass.row, &mut []);
+            }
+            for (index, out) in out.chunks_exact_mut(columns).enumerate() {
+                if index + 2 * LOOKAHEAD < rows.len()
+                    && let Row::Sparse32(ahead) = rows.row(index + 2 * LOOKAHEAD)
+                {
+                    self.prefetch(ahead.indices);
+                }
+                pass.row.load(rows.row(index), None);
+                self.locate(pass.row);
+                for (unit, (lanes, shared)) in pass.scores.units.iter_mut().zip(&shared).enumerate() {
+                    let own = rule.score(pass.simd, self.states.unit(unit), pass.row, &mut []);
+                    *lanes = std::array::from_fn(|lane| own[lane] + shared[lane]);
+                }
+                self.objective.activate(pass.simd, &mut pass.scores);
+                self.objective.predict(output, &pass.scores, out);
+            }
+        })
+    }
+
     /// `notes` are those from when the rows were served, or none.
     pub(super) fn step_by(
         &mut self,

@@ -8,6 +8,7 @@ use super::scales::Scales;
 use super::settings::Config;
 use super::snapshot::Snapshot;
 use super::states::States;
+use crate::learn::context::ContextScoring;
 use crate::learn::prelude::*;
 use crate::learn::served::Serving;
 
@@ -113,7 +114,20 @@ impl Learner for Adaptive {
         Box::new(Self { rule, states, objective, scales, row_weights, snapshot: None, ..*self })
     }
 
-    abilities!(Attributes, Explaining, Merging, Resampling, Retuning, Serving);
+    abilities!(Attributes, ContextScoring, Explaining, Merging, Resampling, Retuning, Serving);
+}
+
+impl ContextScoring for Adaptive {
+    fn predict_in_context(
+        &self,
+        output: Output,
+        context: Row,
+        rows: Rows,
+        out: &mut [f64],
+    ) -> Result<()> {
+        with_scoring!(self.rule, rule => self.predict_in_context_by(rule, output, context, rows, out));
+        Ok(())
+    }
 }
 
 impl Serving for Adaptive {

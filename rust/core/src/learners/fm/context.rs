@@ -1,0 +1,38 @@
+//! Scoring rows that share a context.
+
+use super::unit::Sums;
+use super::{Machine, SCRATCH, Scratch};
+use crate::dispatch;
+use crate::learn::context::ContextScoring;
+use crate::learn::prelude::*;
+
+impl ContextScoring for Machine {
+    fn predict_in_context(
+        &self,
+        output: Output,
+        context: Row,
+        rows: Rows,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let units = self.units.len();
+        let mut own_sums = Sums::default();
+        SCRATCH.with_borrow_mut(|scratch| {
+            context.as_rows(|context| dispatch!(_ => self.score(context, 0, scratch)));
+            let Scratch { entries, sums, scores: shared } = scratch;
+            let mut scores = shared.clone();
+            dispatch!(_ => for index in 0..rows.len() {
+                if index + 1 < rows.len() {
+                    self.features.prefetch(rows.row(index + 1));
+                }
+                self.features.read(rows.row(index), self.geometry.fields, entries);
+                for (at, unit) in self.units.iter().enumerate() {
+                    let added = unit.added_score(self.geometry, entries, &sums[at], &mut own_sums);
+                    scores[at] = shared[at] + f64::from(added);
+                }
+                self.report(&scores, &mut out[index * units..]);
+            })
+        });
+        self.link.finish(output, out);
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! Scoring the candidates of one context, and choosing the best.
+
+use std::cell::RefCell;
+
+use super::{Candidates, Catalogue, Pipeline};
+use crate::data::label::Label;
+use crate::data::record_list::RecordList;
+use crate::data::records::Records;
+use crate::encode::{ContextRow, Encoded, PartialRows, Refusal, SAMPLE_ROWS};
+use crate::learn::context::ContextScoring;
+use crate::learn::settings::Layout;
+use crate::model::criterion::Criterion;
+use crate::{Error, Result};
+
+/// Merged records are encoded this many at a time.
+const MERGED_AT_ONCE: usize = 256;
+/// A thread keeps buffers of up to about this size between requests.
+const KEPT_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+struct Scratch {
+    context: ContextRow,
+    candidates: PartialRows,
+    completed: Encoded,
+    merged: Encoded,
+    /// The learner's own columns.
+    raw: Vec<f64>,
+}
+
+thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+
+/// One call of [`Pipeline::score_candidates`].
+struct Request<'a> {
+    pipeline: &'a Pipeline,
+    context: &'a RecordList,
+    candidates: Candidates<'a>,
+    criterion: Criterion,
+}
+
+impl Pipeline {
+    /// Encodes a catalogue ahead of its first request, or refuses one that is of no use.
+    pub fn prepare(&self, catalogue: &Catalogue) -> Result<()> {
+        let encoder = self.encoder()?;
+        encoder.check_candidates(catalogue.candidates().records)?;
+        if !self.is_started() || !encoder.encodes_parts() || encoder.has_history() {
+            return Ok(());
+        }
+        let rows = catalogue.rows(encoder);
+        rows.refusal().map_or(Ok(()), |refusal| Err(refused(refusal.record, refusal)))
+    }
+
+    /// Replaces `scores` by that of each candidate when it is merged with the only record of
+    /// `context`. A classifier's is of `label`, or else of its positive class.
+    pub fn score_candidates(
+        &self,
+        context: &RecordList,
+        candidates: Candidates,
+        label: Option<&Label>,
+        scores: &mut Vec<f64>,
+    ) -> Result<()> {
+        scores.clear();
+        if candidates.is_empty() {
+            return self.encoder().map(drop);
+        }
+        if !self.is_started() {
+            let mut sample = candidates.merged(context);
+            sample.show(0..candidates.len().min(SAMPLE_ROWS));
+            let mut list = RecordList::default();
+            list.extend_from(&sample, 0..sample.len(), usize::MAX);
+            let mut blank = self.clone();
+            blank.start(&list)?;
+            blank.prime(&list)?;
+            return blank.score_candidates(context, candidates, label, scores);
+        }
+        let criterion = self.model.criterion(label)?;
+        let request = Request { pipeline: self, context, candidates, criterion };
+        scores.reserve(candidates.len());
+        SCRATCH.with_borrow_mut(|scratch| {
+            let outcome = match request.score_parts(scratch, scores) {
+                Ok(false) => request.score_merged(scratch, scores),
+                outcome => outcome.map(drop),
+            };
+            if scratch.candidates.bytes() + scratch.merged.bytes() > KEPT_BYTES {
+                *scratch = Scratch::default();
+            }
+            outcome
+        })
+    }
+
+    /// Whether the size of a context hardly bears on the time that each candidate takes.
+    pub fn ranks_by_candidate_alone(&self) -> bool {
+        let is_plain = self.encoder.as_ref().is_some_and(|encoder| {
+            let settings = encoder.settings();
+            encoder.layout() == Layout::Hashed
+                && settings.interactions.is_empty()
+                && settings.history.is_empty()
+        });
+        let learner = self.model.learner();
+        is_plain && learner.is_some_and(|own| own.ability::<dyn ContextScoring>().is_some())
+    }
+}
+
+impl Request<'_> {
+    /// Encodes and scores the context once. Returns false where only merged records will do.
+    fn score_parts(&self, scratch: &mut Scratch, scores: &mut Vec<f64>) -> Result<bool> {
+        let Self { pipeline, context, candidates, criterion } = self;
+        let (encoder, model) = (pipeline.encoder()?, &pipeline.model);
+        if !encoder.encodes_parts() {
+            return Ok(false);
+        }
+        let kept;
+        let rows = if encoder.has_history() {
+            let merged = candidates.merged(context);
+            if merged.overlaps()
+                || !encoder.encode_candidates_with_history(merged, &mut scratch.candidates)
+            {
+                return Ok(false);
+            }
+            &scratch.candidates
+        } else if let Some(catalogue) = candidates.catalogue {
+            kept = catalogue.rows(encoder);
+            &kept
+        } else {
+            encoder.encode_candidates(candidates.records, &mut scratch.candidates);
+            &scratch.candidates
+        };
+        if !encoder.encode_context(context, rows, &mut scratch.context) {
+            return Ok(false);
+        }
+        let started = model.started()?;
+        let shared = (scratch.context.row(), started.shape.views);
+        // With history, only the picked candidates have rows.
+        let row_of = |at: usize| if encoder.has_history() { at } else { candidates.index(at) };
+        while scores.len() < candidates.len() {
+            let rest = (scores.len()..candidates.len()).map(row_of);
+            if !encoder.complete_candidates(&scratch.context, rows, rest, &mut scratch.completed) {
+                return Ok(false);
+            }
+            let (own, raw) = (scratch.completed.rows(), &mut scratch.raw);
+            raw.resize(own.len() * criterion.width, 0.0);
+            started.learner.predict_in_context(criterion.output, shared, own, raw)?;
+            self.append(raw, scores);
+        }
+        Ok(true)
+    }
+
+    fn score_merged(&self, scratch: &mut Scratch, scores: &mut Vec<f64>) -> Result<()> {
+        let Self { pipeline, context, candidates, criterion } = self;
+        let Scratch { merged: block, raw, .. } = scratch;
+        let mut merged = candidates.merged(context);
+        scores.clear();
+        for first in (0..candidates.len()).step_by(MERGED_AT_ONCE) {
+            merged.show(first..candidates.len().min(first + MERGED_AT_ONCE));
+            if let Err(error) = pipeline.encode_checked(&merged, first, block) {
+                let name = |own: &Refusal| refused(candidates.index(first + own.record), own);
+                return Err(block.refused().first().map_or(error, name));
+            }
+            raw.resize(merged.len() * criterion.width, 0.0);
+            pipeline.model.started()?.learner.predict(criterion.output, block.rows(), raw)?;
+            self.append(raw, scores);
+        }
+        Ok(())
+    }
+
+    fn append(&self, raw: &mut [f64], scores: &mut Vec<f64>) {
+        self.pipeline.model.correct_odds(self.criterion.output, raw);
+        self.criterion.append(raw, scores);
+    }
+}
+
+fn refused(index: usize, refusal: &Refusal) -> Error {
+    Error::Input(format!("candidate {index}: {}", refusal.cause))
+}
+
+/// The positions of the `k` highest scores, best first. Of equal ones, the earlier comes first.
+pub fn best(scores: &[f64], k: usize) -> Vec<u32> {
+    // Integers that fall as the score rises, and then rise with the position.
+    let key = |(position, score): (u32, &f64)| {
+        let bits = (score + 0.0).to_bits();
+        let falling = if bits >> 63 == 1 { bits } else { !bits ^ 1 << 63 };
+        u128::from(falling) << 32 | u128::from(position)
+    };
+    let mut keys: Vec<u128> = (0..).zip(scores).map(key).collect();
+    if k < keys.len() {
+        keys.select_nth_unstable(k);
+        keys.truncate(k);
+    }
+    keys.sort_unstable();
+    keys.iter().map(|&key| key as u32).collect()
+}
