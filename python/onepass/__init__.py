@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from .learners.sag import *  # noqa: F403
     from .learners.sgd import *  # noqa: F403
     from .learners.tree import *  # noqa: F403
+    from .models.bandit import *  # noqa: F403
     from .models.loading import load as load
     from .models.merging import merge as merge
     from .models.pipeline import *  # noqa: F403

@@ -46,6 +46,8 @@ OTHERS = {
     "Lag": "inputs.history",
     "Mean": "inputs.history",
     "Since": "inputs.history",
+    "Bandit": "models.bandit",
+    "Policy": "models.bandit",
     "Encoder": "models.pipeline",
     "Frozen": "estimator.scoring",
     "Pipeline": "models.pipeline",

@@ -1,6 +1,7 @@
 //! The Python extension module: buffers in, errors out.
 
 mod arrays;
+mod bandit;
 mod batch;
 mod dicts;
 mod drift;
@@ -47,6 +48,7 @@ fn simd_level() -> &'static str {
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<model::Core>()?;
+    module.add_class::<bandit::BanditCore>()?;
     module.add_class::<event::Events>()?;
     module.add_class::<record_event::RecordEvents>()?;
     module.add_class::<rank::Catalogue>()?;

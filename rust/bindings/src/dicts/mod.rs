@@ -55,6 +55,13 @@ impl DictReader {
         })
     }
 
+    /// Appends the record that has only this `value`, in `column`.
+    pub fn push_value(&mut self, column: &str, value: &Bound<PyAny>) -> PyResult<()> {
+        let field = self.list.field(column.as_bytes());
+        let outcome = self.read_value(field, value, 0);
+        outcome.map(|()| self.list.end_record()).inspect_err(|_| self.list.drop_open_record())
+    }
+
     #[inline]
     fn read_dict(&mut self, dict: &Bound<PyDict>) -> PyResult<()> {
         let (mut cursor, mut key, mut value) = (0, std::ptr::null_mut(), std::ptr::null_mut());

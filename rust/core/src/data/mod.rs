@@ -10,6 +10,7 @@ pub mod record_list;
 pub mod records;
 pub mod rows;
 pub mod shuffle;
+pub mod span;
 pub mod supervision;
 pub mod timestamp;
 pub mod views;

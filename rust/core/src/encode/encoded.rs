@@ -76,6 +76,18 @@ impl Encoded {
         &self.notes.refused
     }
 
+    /// Whether learning from some record would change the schema.
+    #[inline]
+    pub fn has_novel(&self) -> bool {
+        self.notes.novel
+    }
+
+    /// The number of records in which no cell gave a feature.
+    #[inline]
+    pub fn blank_rows(&self) -> usize {
+        self.notes.blank.len()
+    }
+
     /// Fails at the first refused record. `first` is the row at which the block begins.
     #[inline]
     pub fn check(&self, first: Option<usize>) -> Result<()> {

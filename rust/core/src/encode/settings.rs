@@ -113,7 +113,7 @@ impl EncoderSettings {
     }
 
     /// Each column whose type is given, with the option that gives it.
-    pub(super) fn overrides(&self) -> impl Iterator<Item = (&'static str, &str, Kind)> {
+    pub(crate) fn overrides(&self) -> impl Iterator<Item = (&'static str, &str, Kind)> {
         let options = [
             ("categorical", &self.categorical, Kind::Category),
             ("text", &self.text, Kind::Text),

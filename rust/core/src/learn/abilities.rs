@@ -140,6 +140,16 @@ pub trait FieldContributions {
     fn contribute(&self, row: Row, credit: &mut dyn FnMut(u32, usize, f64));
 }
 
+/// Knows how uncertain its predictions are, and how their errors go together.
+pub trait Posterior {
+    /// The standard deviation of a target about its prediction.
+    fn noise(&self) -> f64;
+
+    /// Appends equally many numbers for each row. The covariance of the predictions for two rows
+    /// is the product of theirs, times the square of the noise.
+    fn append_loadings(&self, rows: Rows, out: &mut Vec<f64>);
+}
+
 /// Predicts differently once no more labels are coming.
 pub trait Settling {
     /// Ends a `fit`. It predicts as its frozen copy would, until it next learns.

@@ -300,7 +300,7 @@ impl Checked {
     }
 
     /// Refuses a learner that another cannot feed row by row.
-    fn check_wrappable(&self) -> Result<()> {
+    pub(crate) fn check_wrappable(&self) -> Result<()> {
         self.check_streams()?;
         if self.settings.feeding() == Feeding::Batches {
             return Err(Error::Parameter(format!(

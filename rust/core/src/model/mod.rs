@@ -1,5 +1,6 @@
 //! A learner with what every learner needs around it: checks, classes and whole-call semantics.
 
+pub mod bandit;
 mod call;
 mod columns;
 mod criterion;

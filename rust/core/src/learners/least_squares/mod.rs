@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 
 use crate::base::simd;
 use crate::dispatch;
+use crate::learn::abilities::Posterior;
 use crate::learn::prelude::*;
 pub(crate) use filter::Filter;
 pub(crate) use problem::{Problem, Solution};
@@ -159,7 +160,18 @@ impl Learner for Rls {
         Box::new(Self::around(self.settings, self.filter.without_window()))
     }
 
-    abilities!(Attributes, Explaining, Merging, Retuning, Widening);
+    abilities!(Attributes, Explaining, Merging, Posterior, Retuning, Widening);
+}
+
+impl Posterior for Rls {
+    fn noise(&self) -> f64 {
+        self.filter.problem().noise()
+    }
+
+    fn append_loadings(&self, rows: Rows, out: &mut Vec<f64>) {
+        let problem = self.filter.problem();
+        problem.append_loadings(rows.to_dense(problem.width(), &mut Vec::new()), out);
+    }
 }
 
 impl Widening for Rls {

@@ -6,7 +6,7 @@ use super::ranges::Share;
 use crate::base::linalg::{Columns, QUEUE_ROWS, Queue, Ticket, Triangle, dot};
 use crate::base::simd::vectors::f64x8;
 use crate::base::simd::{LANES, Lanes, Simd, SimdBase, SimdFloat, padded, tame};
-use crate::data::rows::Dense;
+use crate::data::rows::{Dense, MAX_MAGNITUDE};
 use crate::{Result, dispatch};
 
 /// Where the predictions made before each row go, in order. It may be empty.
@@ -349,6 +349,26 @@ impl Problem {
         let inflation = (1.0 + of_intercept + self.triangle.forward(buffer)).min(f64::MAX).sqrt();
         for (out, objective) in out.iter_mut().zip(&self.objective) {
             *out = tame((objective.max(0.0) / self.total_weight).sqrt() * inflation, f64::MAX);
+        }
+    }
+
+    /// The root mean square error of the first target.
+    pub fn noise(&self) -> f64 {
+        tame((self.objective[0].max(0.0) / self.total_weight).sqrt(), MAX_MAGNITUDE)
+    }
+
+    /// Appends for each row a vector `u` with `u·u = x'A⁻¹x`, and the intercept's share of that.
+    pub fn append_loadings(&self, rows: Dense<f64>, out: &mut Vec<f64>) {
+        let roots: Vec<_> = self.triangle.inverse_pivots().iter().map(|own| own.sqrt()).collect();
+        let of_intercept = if self.centered { self.total_weight.sqrt().recip() } else { 0.0 };
+        let mut buffer = Vec::new();
+        for x in rows.values.chunks_exact(rows.width) {
+            buffer.clone_from(&self.means);
+            buffer.as_flattened_mut().iter_mut().zip(x).for_each(|(mean, x)| *mean = x - *mean);
+            self.triangle.forward(&mut buffer);
+            let solved = buffer.as_flattened()[..self.width()].iter().zip(&roots);
+            let loadings = solved.map(|(own, root)| own * root).chain([of_intercept]);
+            out.extend(loadings.map(|own| tame(own, MAX_MAGNITUDE)));
         }
     }
 }
