@@ -210,8 +210,8 @@ impl Encoder {
         let source = &candidates.block.entries;
         let has_crosses = context.halves.iter().any(|half| !half.is_empty());
         for index in chosen {
-            let [from, to] = [index, index + 1].map(|at| candidates.starts[at]);
-            let [start, stop] = [index, index + 1].map(|at| source.starts[at] as usize);
+            let (from, to) = (candidates.starts[index], candidates.starts[index + 1]);
+            let (start, stop) = (source.starts[index] as usize, source.starts[index + 1] as usize);
             let mut end = entries.len();
             if has_crosses {
                 let crossing = &candidates.crossing[from.crossing as usize..to.crossing as usize];
@@ -221,12 +221,12 @@ impl Encoder {
             }
             // The crosses are hashed entries, so the other views still come last.
             let moved = |entry: u32| entry - start as u32 + end as u32;
-            let unscaled = source.unscaled[from.unscaled as usize..to.unscaled as usize].iter();
-            entries
-                .unscaled
-                .extend(unscaled.map(|&own| Unscaled { entry: moved(own.entry), ..own }));
-            let factors = source.factors[from.factors as usize..to.factors as usize].iter();
-            entries.factors.extend(factors.map(|&(entry, factor)| (moved(entry), moved(factor))));
+            for &own in &source.unscaled[from.unscaled as usize..to.unscaled as usize] {
+                entries.unscaled.push(Unscaled { entry: moved(own.entry), ..own });
+            }
+            for &(entry, factor) in &source.factors[from.factors as usize..to.factors as usize] {
+                entries.factors.push((moved(entry), moved(factor)));
+            }
             let row = end..end + stop - start;
             entries.reserve(row.end);
             entries.indices[row.clone()].copy_from_slice(&source.indices[start..stop]);

@@ -1,6 +1,6 @@
 //! The one number by which a model ranks rows.
 
-use super::Model;
+use super::{Model, append_room};
 use crate::data::label::Label;
 use crate::data::positive;
 use crate::learn::learner::Output;
@@ -18,9 +18,12 @@ pub(super) struct Criterion {
 impl Criterion {
     /// Appends the score of each row of `raw`.
     pub fn append(&self, raw: &[f64], scores: &mut Vec<f64>) {
-        let score =
-            |row: &[f64]| self.terms.iter().map(|&(at, factor)| factor * row[at]).sum::<f64>();
-        scores.extend(raw.chunks_exact(self.width).map(score));
+        let scores = append_room(scores, raw.len() / self.width);
+        for &(column, factor) in &self.terms {
+            for (row, score) in scores.iter_mut().enumerate() {
+                *score += factor * raw[row * self.width + column];
+            }
+        }
     }
 }
 

@@ -75,9 +75,9 @@ impl Shares {
     pub fn mix(&self, banks: &[[f32; LANES]]) -> f64 {
         // Adding to -0 costs nothing.
         let mut sum = -0.0;
-        for (&[a, b, c, d], lanes) in self.members.iter().zip(banks) {
-            let [w, x, y, z] = lanes.map(f64::from);
-            sum += (a * w + b * x) + (c * y + d * z);
+        for (bank, &[w, x, y, z]) in banks.iter().enumerate() {
+            let [a, b, c, d] = self.members[bank];
+            sum += (a * f64::from(w) + b * f64::from(x)) + (c * f64::from(y) + d * f64::from(z));
         }
         sum
     }

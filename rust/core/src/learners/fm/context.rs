@@ -20,13 +20,13 @@ impl ContextScoring for Machine {
             context.as_rows(|context| dispatch!(_ => self.score(context, 0, scratch)));
             let Scratch { entries, sums, scores: shared } = scratch;
             let mut scores = shared.clone();
-            dispatch!(_ => for index in 0..rows.len() {
-                if index + 1 < rows.len() {
-                    self.features.prefetch(rows.row(index + 1));
+            dispatch!(simd => for index in 0..rows.len() {
+                if index + 2 < rows.len() {
+                    self.features.prefetch(rows.row(index + 2));
                 }
                 self.features.read(rows.row(index), self.geometry.fields, entries);
                 for (at, unit) in self.units.iter().enumerate() {
-                    let added = unit.added_score(self.geometry, entries, &sums[at], &mut own_sums);
+                    let added = unit.added_score(simd, self.geometry, entries, &sums[at], &mut own_sums);
                     scores[at] = shared[at] + f64::from(added);
                 }
                 self.report(&scores, &mut out[index * units..]);

@@ -7,7 +7,8 @@
 use super::USUAL_FEATURES;
 use super::features::Entry;
 use crate::base::random::Random;
-use crate::base::simd;
+use crate::base::simd::vectors::{f32x4, f32x16};
+use crate::base::simd::{self, Simd, SimdBase};
 use crate::base::store::packed;
 use crate::learn::prelude::*;
 
@@ -128,18 +129,6 @@ fn dot<const N: usize>(a: &[[f32; N]], b: &[[f32; N]]) -> f32 {
             sums[lane] += a[lane] * b[lane];
         }
     }
-    total(sums)
-}
-
-#[inline(always)]
-fn add_products<const N: usize>(sums: &mut [f32; N], factor: f32, a: &[[f32; N]], b: &[[f32; N]]) {
-    for (a, b) in a.iter().zip(b) {
-        *sums = std::array::from_fn(|lane| sums[lane] + factor * a[lane] * b[lane]);
-    }
-}
-
-#[inline(always)]
-fn total<const N: usize>(mut sums: [f32; N]) -> f32 {
     let mut len = N;
     while len > 1 {
         len /= 2;
@@ -232,38 +221,46 @@ impl Unit {
 
     /// What `entries` add to the score of a row that left the sums `context`.
     #[inline(always)]
-    pub fn added_score(
+    pub fn added_score<S: Simd>(
         &self,
+        simd: S,
         geometry: Geometry,
         entries: &[Entry],
         context: &Sums,
         sums: &mut Sums,
     ) -> f32 {
         let are_few = entries.len() <= FEW_ENTRIES;
-        let paired = |entry: &Entry| {
-            Some((&self.blocks[geometry.block(entry.block?)], usize::from(entry.field?)))
-        };
+        let all = quads(&self.blocks);
         let mut linear = 0.0;
-        let mut across = Line::default();
-        let mut within = Quad::default();
+        let mut across = f32x16::splat(simd, 0.0);
+        let mut within = f32x4::splat(simd, 0.0);
         for (at, entry) in entries.iter().enumerate() {
-            let Some(block) = entry.block else { continue };
-            linear += entry.value * self.blocks[geometry.block(block).end - 1][WEIGHT];
-            let Some((block, field)) = paired(entry) else { continue };
-            let partners = &context.partners[geometry.block(field as u32)];
-            add_products(&mut across, entry.value, block, partners);
+            let Some(block) = entry.block.map(|block| geometry.block(block)) else { continue };
+            linear += entry.value * self.blocks[block.end - 1][WEIGHT];
+            let Some(field) = entry.field else { continue };
+            let partners = geometry.block(field.into());
+            let mut sum = f32x16::splat(simd, 0.0);
+            for line in 0..geometry.lines {
+                sum += f32x16::load_array_ref(simd, &self.blocks[block.start + line])
+                    * f32x16::load_array_ref(simd, &context.partners[partners.start + line]);
+            }
+            across += sum * entry.value;
             for other in if are_few { &entries[..at] } else { &[] } {
-                let Some((other_block, other_field)) = paired(other) else { continue };
-                let own = &quads(block)[geometry.vector(other_field)];
-                let theirs = &quads(other_block)[geometry.vector(field)];
-                add_products(&mut within, entry.value * other.value, own, theirs);
+                let (Some(theirs), Some(partner)) = (other.block, other.field) else { continue };
+                let own = 4 * block.start + geometry.vector(partner.into()).start;
+                let theirs = 4 * geometry.block(theirs).start + geometry.vector(field.into()).start;
+                for quad in 0..geometry.quads {
+                    within += f32x4::load_array_ref(simd, &all[own + quad])
+                        * f32x4::load_array_ref(simd, &all[theirs + quad])
+                        * (entry.value * other.value);
+                }
             }
         }
         let alone = match are_few {
-            true => linear + self.pair_sign() * total(within),
+            true => linear + self.pair_sign() * within.reduce_sum(),
             false => self.score(geometry, entries, sums) - self.intercept,
         };
-        alone + self.pair_sign() * total(across)
+        alone + self.pair_sign() * across.reduce_sum()
     }
 
     /// An entry's linear term, and half of each of its pairs, in the row that was just scored.

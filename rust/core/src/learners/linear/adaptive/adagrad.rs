@@ -161,6 +161,7 @@ fn usual_roots(row: &Features, cache: &[CacheLine], step: Step) -> Lanes {
 impl Scoring for AdaGrad {
     type State = State;
 
+    #[inline(always)]
     fn weights(&self, state: &State) -> Lanes {
         state.weight
     }
@@ -238,6 +239,7 @@ pub struct FrozenAdaGrad;
 impl Scoring for FrozenAdaGrad {
     type State = Lanes;
 
+    #[inline(always)]
     fn weights(&self, weights: &Lanes) -> Lanes {
         *weights
     }

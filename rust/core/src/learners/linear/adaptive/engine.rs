@@ -8,13 +8,17 @@ use super::objective::{Scores, Truth};
 use super::rule::{CacheLine, Scoring, Step, UpdateRule};
 use super::{LANES, Lanes};
 use crate::base::random::evenly_spread;
-use crate::base::simd::Simd;
+use crate::base::simd::vectors::f32x4;
+use crate::base::simd::{Simd, SimdBase, prefetch};
+use crate::data::rows::SparseRow;
 use crate::dispatch;
 use crate::learn::prelude::*;
 use crate::learn::resampling::MAX_REPEATS;
 
 /// How many rows ahead states are fetched.
 const LOOKAHEAD: usize = 3;
+/// The same in entries, among the short rows of a context.
+const ENTRIES_AHEAD: usize = 32;
 /// Each state forgets once in so many rows, or in a quarter as many rows as the table has.
 const FORGETTING_PERIOD: u64 = 1 << 18;
 /// The next part of the table forgets after so many rows.
@@ -102,27 +106,29 @@ impl Adaptive {
         out: &mut [f64],
     ) {
         let columns = output.columns_for(self.objective.columns());
+        let Rows::Sparse32(rows) = rows else { return };
+        // One long row costs less to load than many short ones.
+        let all = rows.starts[0] as usize..rows.starts[rows.starts.len() - 1] as usize;
+        let entries = SparseRow { indices: &rows.indices[all.clone()], values: &rows.values[all] };
         with_pass!(self, rule, pass => {
             pass.row.load(context, self.fit_intercept.then_some(self.width as u32));
             self.locate(pass.row);
-            let mut shared = vec![Lanes::default(); pass.scores.units.len()];
+            let units = pass.scores.units.len();
+            let mut shared = vec![Lanes::default(); units];
             for (unit, lanes) in shared.iter_mut().enumerate() {
                 *lanes = rule.score(pass.simd, self.states.unit(unit), pass.row, &mut []);
             }
-            for (index, out) in out.chunks_exact_mut(columns).enumerate() {
-                if index + 2 * LOOKAHEAD < rows.len()
-                    && let Row::Sparse32(ahead) = rows.row(index + 2 * LOOKAHEAD)
-                {
-                    self.prefetch(ahead.indices);
-                }
-                pass.row.load(rows.row(index), None);
-                self.locate(pass.row);
-                for (unit, (lanes, shared)) in pass.scores.units.iter_mut().zip(&shared).enumerate() {
-                    let own = rule.score(pass.simd, self.states.unit(unit), pass.row, &mut []);
-                    *lanes = std::array::from_fn(|lane| own[lane] + shared[lane]);
-                }
+            pass.row.load(Row::Sparse32(entries), None);
+            self.locate(pass.row);
+            let mut sums = shared.repeat(rows.starts.len() - 1);
+            for unit in 0..units {
+                let sums = sums[unit..].iter_mut().step_by(units);
+                add_weights(pass.simd, &rule, self.states.unit(unit), pass.row, rows.starts, sums);
+            }
+            for index in 0..rows.starts.len() - 1 {
+                pass.scores.units.copy_from_slice(&sums[index * units..][..units]);
                 self.objective.activate(pass.simd, &mut pass.scores);
-                self.objective.predict(output, &pass.scores, out);
+                self.objective.predict(output, &pass.scores, &mut out[index * columns..][..columns]);
             }
         })
     }
@@ -311,6 +317,31 @@ impl Adaptive {
                 row.iter_mut().skip(bank).step_by(banks).for_each(&forget);
             }
         }
+    }
+}
+
+/// Adds to each of `sums` the weights of a run of the located `features`, as `starts` divides them.
+#[inline(always)]
+fn add_weights<'a, S: Simd, R: Scoring>(
+    simd: S,
+    rule: &R,
+    states: &[R::State],
+    features: &Features,
+    starts: &[u32],
+    sums: impl Iterator<Item = &'a mut Lanes>,
+) {
+    let (places, values) = (features.places(), features.values());
+    let mut at = 0;
+    for (row, lanes) in sums.enumerate() {
+        let mut sum = f32x4::splat(simd, 0.0);
+        while at < (starts[row + 1] - starts[0]) as usize {
+            if let Some(&ahead) = places.get(at + ENTRIES_AHEAD) {
+                prefetch(states, ahead as usize);
+            }
+            sum += f32x4::load_array(simd, rule.weights(&states[places[at] as usize])) * values[at];
+            at += 1;
+        }
+        (sum + f32x4::load_array_ref(simd, lanes)).store_array(lanes);
     }
 }
 

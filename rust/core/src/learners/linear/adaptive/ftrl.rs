@@ -54,6 +54,7 @@ impl Scoring for Ftrl {
     type State = State;
 
     /// [`Ftrl::weight`] for one feature, with the same roundings.
+    #[inline(always)]
     fn weights(&self, &State { z, root_n }: &State) -> Lanes {
         first_lane(
             (z.clamp(-self.l1, self.l1) - z) / (root_n * self.alpha.recip() + self.first_divisor()),
@@ -117,6 +118,7 @@ pub struct FrozenFtrl;
 impl Scoring for FrozenFtrl {
     type State = f32;
 
+    #[inline(always)]
     fn weights(&self, &weight: &f32) -> Lanes {
         first_lane(weight)
     }
