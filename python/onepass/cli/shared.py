@@ -58,6 +58,9 @@ def judging(command: Command) -> Command:
             "--segment", metavar="COLUMN", help="Give metrics for each value of this column."
         ),
         click.option(
+            "--group", metavar="COLUMN", help="Rank the rows of each request; qid in libsvm."
+        ),
+        click.option(
             "--window",
             type=click.IntRange(1),
             metavar="N",

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
-from .summary import FROZEN, METRICS
+from .summary import FROZEN, METRICS, OF_GROUPS
 
 # The first of these that any model has is the default.
 DEFAULTS = ("log_loss", "rmse", "auc", "accuracy")
@@ -29,7 +29,7 @@ def check(metric: str, task: str | None = None) -> None:
     of_task = {
         None: list(_RANKING),
         "classification": [key for key in _RANKING if key not in _OF_QUANTITIES],
-        "regression": list(_OF_QUANTITIES),
+        "regression": [*_OF_QUANTITIES, *OF_GROUPS],
     }
     if task not in of_task:
         raise ValueError("models that learn without a label have no metric to be ranked by")
@@ -54,6 +54,8 @@ def margin(first: Mapping[str, Any], second: Mapping[str, Any], metric: str) -> 
 
     Each batch of rows is left out of both models at once, so what they share cancels.
     """
+    if metric in OF_GROUPS:
+        first, second = first["of_groups"], second["of_groups"]
     if len(first["without"]) != len(second["without"]):
         return math.inf  # models of different ages were frozen at different rows
     weights, shifts = [], []

@@ -25,7 +25,11 @@ METRICS = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R2",
+    "ndcg": "NDCG",
+    "mrr": "MRR",
+    "group_auc": "group AUC",
 }
+OF_GROUPS = ("ndcg", "mrr", "group_auc")
 FROZEN = "frozen_"
 _WIDTH = 100
 _LISTED = 8
@@ -153,6 +157,8 @@ def _scores(
     keys = [key for key in METRICS if any(key in metrics for _, metrics in rows)]
     if "auc" in keys:  # two classes have figures enough for a line
         keys = [key for key in keys if key not in ("macro_f1", "kappa")]
+    if "ndcg" in keys:
+        keys = [key for key in keys if key not in ("pr_auc", "brier", "macro_f1", "kappa")]
     body = [[*start, *(number(metrics.get(key)) for key in keys)] for start, metrics in rows]
     return [[*heading, *(METRICS[key] for key in keys)], *body]
 

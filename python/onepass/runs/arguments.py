@@ -46,6 +46,7 @@ class EvaluationOptions(ReadingOptions, total=False):
     weight: str | int | None
     negative_rate: float | None
     segment: str | int | None
+    group: str | int | None
     window: int | None
     predictions: Path | bool | None
     report: Path | None
@@ -89,7 +90,7 @@ SOURCE_KEYS = (
     "day_first",
     "skip_lines",
 )
-_COLUMN_KEYS = ("label", "weight", "segment", "time", "label_time")
+_COLUMN_KEYS = ("label", "weight", "segment", "group", "time", "label_time")
 _LIST_KEYS = ("categorical", "numbers", "times", "text", "ignore")
 ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", "history", "day_first", *_LIST_KEYS)
 DRIVER_KEYS = (

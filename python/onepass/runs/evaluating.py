@@ -28,8 +28,8 @@ def evaluate(model: Any, source: Any, **options: Unpack[EvaluationOptions]) -> R
     negative_rate : float
         The share of the negatives that this log kept. The model's own correction always applies.
     **options
-        As for `replay`: `task`, `positive`, `segment`, `window`, `predictions`, `id`, `report`,
-        `on_error`, `threads`, `progress`, `executor`, and how the log is read.
+        As for `replay`: `task`, `positive`, `segment`, `group`, `window`, `predictions`, `id`,
+        `report`, `on_error`, `threads`, `progress`, `executor`, and how the log is read.
     """
     for key in options.keys() - EvaluationOptions.__annotations__.keys():
         choices = ", ".join(EvaluationOptions.__annotations__)

@@ -60,6 +60,10 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
         The share of the negative rows that the log kept. Model and metrics correct for it.
     segment : str
         A column for each of whose values there are metrics too.
+    group : str
+        A column that names the request or query of each row; in libsvm's format by default `qid`.
+        A group is predicted whole before it is learned, and the metrics add `ndcg`, `mrr` and
+        `group_auc`. Its rows must be together.
     window : int, default 10,000
         The rows that `recent` covers.
     rank_by : str

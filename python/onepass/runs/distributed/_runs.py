@@ -21,6 +21,7 @@ _IN_ONE_ORDER = {
     **dict.fromkeys(("delay", "delay_seconds", "label_time"), "late labels need"),
     "update_every": "a schedule of updates needs",
     "warmup": "a warm-up needs",
+    "group": "groups need",
 }
 
 
@@ -36,6 +37,8 @@ def replay(
     """Replay one model over shards if `sharded`, or else each model over the whole log."""
     started = time.perf_counter()
     _check_options(driver, controls, sharded)
+    if sharded:
+        driver = {**driver, "group": ""}  # a shard may begin in the middle of a qid
     learned, choose = candidates
     primed = sharded and not driver.get("fixed")
     names = list[str]()

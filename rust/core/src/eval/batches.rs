@@ -10,7 +10,7 @@ use super::sums::{Metrics, Sums};
 use crate::stored_as;
 
 /// Batches are joined in pairs when there would be more.
-const MOST_BATCHES: usize = 20;
+pub(super) const MOST_BATCHES: usize = 20;
 const RESOLUTION: u32 = 5;
 
 /// The metrics with each batch left out in turn.
@@ -20,6 +20,8 @@ pub struct Jackknife {
     pub whole: Metrics,
     /// Each batch's weight, and the metrics without it.
     pub without: Vec<(f64, Metrics)>,
+    /// The same for the metrics of groups, whose batches hold whole groups.
+    pub of_groups: Option<Box<Self>>,
 }
 
 #[derive(Clone)]
@@ -102,6 +104,7 @@ impl Batches {
         Jackknife {
             whole: metrics_without(None),
             without: weights.zip((0..).map(|at| metrics_without(Some(at)))).collect(),
+            of_groups: None,
         }
     }
 }

@@ -14,6 +14,7 @@ mod importance;
 mod label_order;
 mod leaks;
 mod outcome;
+mod ranking;
 mod readings;
 mod segments;
 mod sums;
@@ -35,6 +36,8 @@ pub use label_order::LabelOrder;
 pub use leaks::leaking_columns;
 use outcome::Outcome;
 pub use outcome::PredictionKind;
+use ranking::Ranking;
+pub use ranking::{Groups, MAX_GROUP_ROWS};
 pub use readings::{CurvePoint, Evaluation, SegmentMetrics};
 use segments::Segments;
 pub use segments::{MAX_SEGMENTS, OTHER_SEGMENTS, SegmentCodes};
@@ -63,6 +66,8 @@ pub struct Scored<'a> {
     pub segment_names: &'a [String],
     /// Each row's segment, or nothing.
     pub segments: &'a [u32],
+    /// For an evaluator that keeps groups.
+    pub groups: Groups<'a>,
 }
 
 impl Scored<'_> {
@@ -95,6 +100,7 @@ pub struct Evaluator {
     drift: Option<DriftFinder>,
     batches: Option<Batches>,
     confusion: Option<Confusion>,
+    groups: Option<Ranking>,
 }
 
 stored_as!(Evaluator {
@@ -109,6 +115,7 @@ stored_as!(Evaluator {
     "rises" => drift,
     #[serde(default)] "batches" => batches,
     #[serde(default)] "confusion" => confusion,
+    #[serde(default)] "groups" => groups,
 });
 
 impl Evaluator {
@@ -141,12 +148,24 @@ impl Evaluator {
             drift: None,
             batches: None,
             confusion: None,
+            groups: None,
         }
     }
 
     /// From now on, keeps what [`Self::jackknife`] needs.
     pub fn keep_batches(&mut self) {
         self.batches = Some(Batches::new(self.histogram.is_some()));
+    }
+
+    /// From now on, judges the order within groups; if it `is_blind`, a random order.
+    pub fn keep_groups(&mut self, is_blind: bool) {
+        self.groups = Some(Ranking::new(is_blind));
+    }
+
+    /// Counts the last group, to which no more rows will come.
+    pub fn end_group(&mut self) {
+        let Self { groups, segments, window, .. } = self;
+        groups.iter_mut().for_each(|groups| groups.end_group(segments, window.len()));
     }
 
     /// Adds the next rows. Their predictions may have more columns than earlier ones had.
@@ -177,6 +196,9 @@ impl Evaluator {
                 self.segments.add(outcomes, scored.segment_names, codes, has_auc);
             }
             self.remember(outcomes);
+        }
+        if let Some(groups) = &mut self.groups {
+            groups.add(self.kind, &scored, &mut self.segments, self.window.len());
         }
     }
 
@@ -268,6 +290,7 @@ impl Evaluator {
             mine.merge(theirs, column);
         }
         self.batches = None;
+        self.groups = None;
         self.curve.merge(&other.curve);
         self.segments.merge(&other.segments);
         let latest = other.latest();

@@ -82,7 +82,9 @@ impl Evaluator {
     /// The metrics of all the rows.
     pub fn metrics(&self, is_reversed: bool) -> Metrics {
         let sums = curve::total(self.curve.intervals());
-        self.metrics_of(&sums, self.histogram.as_ref(), self.confusion.as_ref(), is_reversed)
+        let of_rows =
+            self.metrics_of(&sums, self.histogram.as_ref(), self.confusion.as_ref(), is_reversed);
+        self.groups.as_ref().map_or(of_rows, |groups| groups.total().added_to(of_rows))
     }
 
     fn recent(&self, is_reversed: bool) -> Metrics {
@@ -91,7 +93,8 @@ impl Evaluator {
         latest.iter().for_each(|outcome| sums.add(outcome));
         let mut histogram = self.histogram.as_ref().map(|_| ScoreHistogram::new(RESOLUTION));
         histogram.iter_mut().for_each(|histogram| histogram.add(&latest));
-        self.metrics_of(&sums, histogram.as_ref(), None, is_reversed)
+        let of_rows = self.metrics_of(&sums, histogram.as_ref(), None, is_reversed);
+        self.groups.as_ref().map_or(of_rows, |groups| groups.recent().added_to(of_rows))
     }
 
     /// The learning curve.
@@ -107,9 +110,11 @@ impl Evaluator {
 
     /// The metrics without each batch of the stream, if batches were kept.
     pub fn jackknife(&self, is_reversed: bool) -> Option<Jackknife> {
-        Some(self.batches.as_ref()?.jackknife(|sums, ranks, confusion| {
+        let of_rows = self.batches.as_ref()?.jackknife(|sums, ranks, confusion| {
             self.metrics_of(sums, ranks, Some(confusion), is_reversed)
-        }))
+        });
+        let of_groups = self.groups.as_ref().map(|groups| groups.jackknife().into());
+        Some(Jackknife { of_groups, ..of_rows })
     }
 
     /// Of two classes, the thresholds that are worth taking, from the highest down. They are
@@ -127,7 +132,12 @@ impl Evaluator {
         let segments = self.segments.iter().map(|(name, segment)| SegmentMetrics {
             name: name.to_owned(),
             rows: segment.sums.rows,
-            metrics: self.metrics_of(&segment.sums, segment.histogram.as_ref(), None, is_reversed),
+            metrics: segment.groups.added_to(self.metrics_of(
+                &segment.sums,
+                segment.histogram.as_ref(),
+                None,
+                is_reversed,
+            )),
         });
         let calibrated = self.histogram.as_ref().filter(|_| self.has_probabilities());
         let calibration = calibrated.map(|ranks| self.sided(ranks, is_reversed).calibration());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::histogram::ScoreHistogram;
 use super::outcome::Outcome;
+use super::ranking::GroupSums;
 use super::sums::Sums;
 use crate::stored_as;
 
@@ -26,9 +27,11 @@ pub struct SegmentCodes {
 pub(super) struct Segment {
     pub sums: Sums,
     pub histogram: Option<ScoreHistogram>,
+    /// Of the groups that begin in it.
+    pub groups: GroupSums,
 }
 
-stored_as!(Segment { "sums" => sums, "ranking" => histogram });
+stored_as!(Segment { "sums" => sums, "ranking" => histogram, #[serde(default)] "groups" => groups });
 
 #[derive(Clone, Default)]
 pub(super) struct Segments {
@@ -52,6 +55,15 @@ impl Segments {
         }
     }
 
+    /// Where the rows of a name that has been added are counted.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.places.get(name).or_else(|| self.places.get(OTHER_SEGMENTS)).copied()
+    }
+
+    pub fn add_group(&mut self, place: usize, group: &GroupSums) {
+        self.segments[place].groups.merge(group);
+    }
+
     fn place(&mut self, name: &str, has_auc: bool) -> usize {
         if let Some(&place) = self.places.get(name) {
             return place;
@@ -61,7 +73,11 @@ impl Segments {
         }
         let histogram = has_auc.then(|| ScoreHistogram::new(RESOLUTION));
         self.places.insert(name.to_owned(), self.segments.len());
-        self.segments.push(Segment { sums: Sums::default(), histogram });
+        self.segments.push(Segment {
+            sums: Sums::default(),
+            histogram,
+            groups: GroupSums::default(),
+        });
         self.segments.len() - 1
     }
 

@@ -31,6 +31,12 @@ pub struct Metrics {
     pub mae: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub r2: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ndcg: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mrr: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_auc: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

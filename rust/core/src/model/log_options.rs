@@ -18,6 +18,9 @@ pub struct LogOptions {
     pub delay_seconds: Option<f64>,
     /// The share of the negative rows that the log kept. A model corrects its odds for it.
     pub negative_rate: Option<f64>,
+    /// The column whose consecutive rows of one value are predicted before any is learned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
 }
 
 /// What the lateness of labels is measured in.

@@ -102,6 +102,7 @@ impl Options {
             ("label", &self.label),
             ("weight", &self.log.weight),
             ("segment", &self.segment),
+            ("group", &self.log.group),
             ("time", &self.log.time),
             ("label_time", &self.log.label_time),
         ];

@@ -75,6 +75,8 @@ pub struct Roles {
     pub initial: Option<&'static str>,
     /// The name of the row.
     pub tag: Option<&'static str>,
+    /// The query that the row answers. It is no feature.
+    pub group: Option<&'static str>,
 }
 
 type Selection = Arc<dyn Fn(&str) -> bool + Send + Sync>;

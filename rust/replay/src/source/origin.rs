@@ -45,6 +45,7 @@ impl WholeInput {
         for name in &index {
             context.note(format!("{name:?} names the rows, so it is not taken as a new feature"));
         }
+        index.extend(context.roles.and_then(|roles| roles.group).map(str::to_owned));
         let options = context.options.clone();
         Arc::new(Self {
             start,

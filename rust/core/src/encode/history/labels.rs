@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::feature::Moment;
+use super::group::GroupKey;
 use crate::data::label::Label;
 use crate::data::late_labels::{Action, LabelQueue, Steps};
 use crate::data::positive;
@@ -38,16 +39,26 @@ impl Outcome<'_> {
     }
 }
 
-/// When a record's label arrives.
+/// When a record's label arrives. In a `group`, it is not seen before the next group begins.
 #[derive(Clone, Copy, Debug)]
 pub enum Arrival {
     /// Before the next record.
     Prompt,
     /// After so many more records.
-    AfterRows(f64),
+    #[allow(missing_docs)]
+    AfterRows { delay: f64, group: Option<GroupKey> },
     /// Before the first record whose `now` has reached this one's `due`.
     #[allow(missing_docs)]
-    At { now: f64, due: f64 },
+    At { now: f64, due: f64, group: Option<GroupKey> },
+}
+
+impl Arrival {
+    pub(super) fn group(self) -> Option<GroupKey> {
+        match self {
+            Self::Prompt => None,
+            Self::AfterRows { group, .. } | Self::At { group, .. } => group,
+        }
+    }
 }
 
 /// The number that stands for each class that is a word.
@@ -95,8 +106,8 @@ impl WaitingLabels {
         let row = self.queue.rows as f64;
         let (now, due) = match arrival {
             Arrival::Prompt => return None,
-            Arrival::AfterRows(delay) => (row, row + 1.0 + delay),
-            Arrival::At { now, due } => (now, due),
+            Arrival::AfterRows { delay, .. } => (row, row + 1.0 + delay),
+            Arrival::At { now, due, .. } => (now, due),
         };
         if self.queue.is_past(now) {
             self.queue.rewind(now);

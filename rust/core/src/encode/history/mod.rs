@@ -7,6 +7,7 @@
 mod events;
 mod extended;
 mod feature;
+mod group;
 mod labels;
 mod state;
 mod table;
@@ -19,6 +20,7 @@ use crate::{Error, Result};
 pub(super) use events::Events;
 pub(super) use extended::Extended;
 pub use feature::{HistoryFeature, Span, Statistic};
+pub use group::GroupKey;
 pub use labels::{Arrival, Outcome};
 pub(super) use state::History;
 
@@ -112,6 +114,11 @@ impl Encoder {
     /// Lets history see the waiting labels that have arrived by `now`.
     pub fn release_labels(&mut self, now: f64) -> Result<()> {
         self.history.as_mut().map_or(Ok(()), |history| history.release(&self.schema, now))
+    }
+
+    /// Lets history see the rows of the last group.
+    pub fn end_group(&mut self) -> Result<()> {
+        self.history.as_mut().map_or(Ok(()), |history| history.end_group(&self.schema))
     }
 
     /// A copy without the labels that wait.

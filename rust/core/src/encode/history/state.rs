@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::events::{Events, NO_KEY};
 use super::feature::{HistoryFeature, Moment, Statistic};
+use super::group::OpenGroup;
 use super::labels::{Arrival, ClassNumbers, Outcome, WaitingLabels};
 use super::table::KeyTable;
 use crate::base::memory;
@@ -21,10 +22,15 @@ pub(in crate::encode) struct History {
     rows: u64,
     classes: Arc<ClassNumbers>,
     waiting: Arc<WaitingLabels>,
+    group: Option<OpenGroup>,
 }
 
 stored_as!(History {
-    "tables" => tables, "rows" => rows, "classes" => classes, "waiting" => waiting,
+    "tables" => tables,
+    "rows" => rows,
+    "classes" => classes,
+    "waiting" => waiting,
+    #[serde(default)] "group" => group,
 });
 
 /// What a call puts back if it is refused, besides what the tables note themselves.
@@ -65,12 +71,28 @@ impl Writer<'_> {
         }
         Ok(())
     }
+
+    /// Remembers and removes the rows of a group, and returns their number.
+    fn remember_group(
+        &mut self,
+        OpenGroup { keys, values, moments, .. }: &mut OpenGroup,
+    ) -> Result<u64> {
+        let count = self.tables.len();
+        for (row, &at) in moments.iter().enumerate() {
+            self.remember(false, &keys[row * count..][..count], at, |index| {
+                values[row * count + index]
+            })?;
+        }
+        keys.clear();
+        values.clear();
+        Ok(moments.drain(..).len() as u64)
+    }
 }
 
 impl History {
     pub fn new(features: usize) -> Self {
         let tables = Arc::new(vec![KeyTable::default(); features]);
-        Self { tables, rows: 0, classes: Arc::default(), waiting: Arc::default() }
+        Self { tables, rows: 0, classes: Arc::default(), waiting: Arc::default(), group: None }
     }
 
     pub fn bytes(&self) -> usize {
@@ -78,7 +100,7 @@ impl History {
     }
 
     pub fn without_waiting(&self) -> Self {
-        Self { waiting: Arc::default(), ..self.clone() }
+        Self { waiting: Arc::default(), group: None, ..self.clone() }
     }
 
     /// Gives each record its features as if it were the next.
@@ -106,10 +128,19 @@ impl History {
                 _ if events.is_refused(record) => (Outcome::Omitted, Arrival::Prompt),
                 (outcome, arrival) => (outcome.by_value(), arrival),
             };
+            let group = arrival.group();
+            let continues =
+                group.zip(self.group.as_ref()).is_some_and(|(key, open)| key.continues(open.key));
+            if let Some(key) = group.filter(|_| !continues) {
+                let open = self.group.get_or_insert_default();
+                self.rows += writer.remember_group(open)?;
+                open.key = key;
+            }
             let is_late = takes_labels && !matches!(arrival, Arrival::Prompt);
             let mut waiting = is_late.then(|| Arc::make_mut(&mut self.waiting));
             let schedule = waiting.as_mut().and_then(|waiting| waiting.schedule(arrival));
-            if let (Some(waiting), Some((now, _))) = (&mut waiting, schedule) {
+            if let (Some(waiting), Some((now, _))) = (&mut waiting, schedule.filter(|_| !continues))
+            {
                 waiting.release(now, &mut steps, |row, label| {
                     writer.remember(true, &row.keys, row.moment, |_| label)
                 })?;
@@ -125,6 +156,10 @@ impl History {
             }
             if matches!(outcome, Outcome::Omitted) {
                 events.steps_back = stepped_back;
+            } else if let Some(open) = self.group.as_mut().filter(|_| group.is_some()) {
+                open.keys.extend(keys);
+                open.values.extend(&events.values[record * count..][..count]);
+                open.moments.push(at);
             } else {
                 writer.remember(false, keys, at, |index| events.values[record * count + index])?;
                 self.rows += 1;
@@ -151,6 +186,13 @@ impl History {
         Arc::make_mut(&mut self.waiting).release(now, &mut Steps::default(), |row, label| {
             writer.remember(true, &row.keys, row.moment, |_| label)
         })
+    }
+
+    /// Remembers the rows of the last group.
+    pub fn end_group(&mut self, schema: &Schema) -> Result<()> {
+        let Some(mut open) = self.group.take() else { return Ok(()) };
+        let mut writer = Writer { schema, tables: unshared(&mut self.tables)? };
+        writer.remember_group(&mut open).map(|rows| self.rows += rows)
     }
 
     /// Starts a call whose labels are prompt, and which [`Self::end`] can undo.

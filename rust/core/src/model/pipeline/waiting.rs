@@ -7,6 +7,7 @@ use crate::Result;
 use crate::data::dataset::Interrupt;
 use crate::data::label::Label;
 use crate::data::late_labels::{StepRows, Steps, Waiting};
+use crate::encode::Encoder;
 use crate::model::Clock;
 
 /// Waiting labels are learned this many at a time.
@@ -16,6 +17,15 @@ impl Pipeline {
     /// The classes that it has learned, then those of its waiting labels.
     pub fn met_classes(&self) -> impl Iterator<Item = &Label> {
         self.model.classes().labels().iter().chain(&self.waiting.classes)
+    }
+
+    /// Takes in the last group of a log, to which no more rows will come. Late labels go on waiting.
+    pub fn end_group(&mut self) -> Result<()> {
+        self.encoder.iter_mut().try_for_each(Encoder::end_group)?;
+        match self.model.log_options.clock() {
+            None => self.learn_waiting(f64::INFINITY, &|| Ok(())),
+            Some(_) => Ok(()),
+        }
     }
 
     /// Learns the waiting labels that have arrived by `now`.
@@ -34,6 +44,7 @@ impl Pipeline {
             }
             Arc::make_mut(rows).gather(None, &steps, blank, &mut gathered)?;
             let batch = steps.batch(gathered.rows(), self.model.target_len());
+            let classes = if self.model.is_detector() { &[] } else { &classes[..] };
             self.model.learn_late(batch, &steps.actions, notes, classes, &mut [])?;
         }
         let Waiting { queue, rows, notes, classes } = std::mem::take(&mut self.waiting);

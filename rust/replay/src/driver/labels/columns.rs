@@ -6,7 +6,7 @@ use std::sync::Arc;
 use onepass_core::data::label::Label;
 use onepass_core::data::records::{Cell, Records};
 use onepass_core::encode::cells::{self, word};
-use onepass_core::encode::{Arrival, Outcome, day_order};
+use onepass_core::encode::{Arrival, GroupKey, Outcome, day_order};
 use onepass_core::eval::SegmentCodes;
 use onepass_core::learn::settings::Task;
 use rustc_hash::FxHashMap;
@@ -39,6 +39,9 @@ pub struct LabelColumns {
     pub offsets: Vec<f64>,
     pub times: Vec<Times>,
     pub segments: SegmentCodes,
+    pub groups: Vec<GroupKey>,
+    /// Whether a row is in the group of the good one before it. The ordered stage finds this.
+    pub continues: Vec<bool>,
     /// In no order, and perhaps several for one record.
     pub bad: Vec<BadRecord>,
 }
@@ -121,6 +124,7 @@ impl LabelColumns {
         }
         self.read_times(setup, block);
         self.read_segments(setup, block);
+        self.read_groups(setup, block);
     }
 
     /// Takes a record out of the run.
@@ -153,10 +157,11 @@ impl LabelColumns {
             }
             Task::Unsupervised => Outcome::Unlabelled,
         };
-        let arrival = match (self.times.get(record), setup.delay()) {
-            _ if !setup.has_late_labels() => Arrival::Prompt,
-            (Some(&Times { now, due }), _) => Arrival::At { now, due },
-            (None, rows) => Arrival::AfterRows(rows.unwrap_or(0.0)),
+        let group = self.groups.get(record).copied();
+        let arrival = match self.times.get(record).filter(|_| setup.has_late_labels()) {
+            _ if !setup.holds_labels() => Arrival::Prompt,
+            Some(&Times { now, due }) => Arrival::At { now, due, group },
+            None => Arrival::AfterRows { delay: setup.delay().unwrap_or(0.0), group },
         };
         (outcome, arrival)
     }
@@ -167,6 +172,7 @@ impl LabelColumns {
         drop_bad(&mut self.weights, &self.bad);
         drop_bad(&mut self.offsets, &self.bad);
         drop_bad(&mut self.segments.codes, &self.bad);
+        drop_bad(&mut self.continues, &self.bad);
     }
 
     /// Lets each row of the first class stand for those that a log with this `rate` left out.
@@ -273,6 +279,14 @@ impl LabelColumns {
             let due = self.accept(record, due);
             self.times.push(Times { now, due });
         }
+    }
+
+    fn read_groups(&mut self, setup: &Setup, block: &Block) {
+        let Some(name) = &setup.options.log.group else { return };
+        for record in block.field(name).map(|field| block.lists(field)).unwrap_or_default() {
+            self.reject(record, "the group has several values; a row is in one".into());
+        }
+        self.groups = column(block, &setup.options.log.group).map(GroupKey::of).collect();
     }
 
     fn read_segments(&mut self, setup: &Setup, block: &Block) {

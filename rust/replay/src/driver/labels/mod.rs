@@ -2,6 +2,7 @@
 
 pub mod classes;
 mod columns;
+pub mod groups;
 mod kind;
 mod setup;
 

@@ -13,6 +13,7 @@ use onepass_core::model::{LogOptions, Model};
 use onepass_core::{Error, Result, stored_as};
 
 use super::classes::{ClassList, Spellings};
+use super::groups;
 use super::kind::{LabelKind, MOST_NUMBERED_CLASSES, are_pair};
 use crate::driver::columns::{id_columns, require_column, values};
 use crate::driver::options::{Options, TaskChoice};
@@ -31,6 +32,8 @@ pub struct Setup {
     pub(crate) classes: ClassList,
     /// Whether a row may leave its weight out, which is then 1.
     pub(super) optional_weight: bool,
+    /// Whether the groups are the format's own, and were not asked for.
+    implied_group: bool,
     /// The column of initial predictions, to which a regressor's are added.
     pub(super) offset: Option<String>,
     /// The column with which the format names a row.
@@ -51,6 +54,7 @@ stored_as!(Setup {
     "reading" => kind,
     "classes" => classes,
     "optional_weight" => optional_weight,
+    #[serde(default)] "implied_group" => implied_group,
     "offset" => offset,
     "tag" => tag,
     #[serde(default)] "converted_delay" => converted_delay,
@@ -63,6 +67,10 @@ stored_as!(Setup {
 impl Setup {
     /// Finds the columns and the task. [`Self::find_classes`] then finds the classes.
     pub(crate) fn infer(mut options: Options, roles: Roles, sample: &RecordList) -> Result<Self> {
+        let own_group = roles.group.filter(|&column| groups::divides(sample, column));
+        let implied_group = options.log.group.is_none() && own_group.is_some();
+        options.log.group = options.log.group.or(own_group.map(str::to_owned));
+        options.log.group.take_if(|column| column.is_empty());
         // There is no sample if the models have learned every row before.
         for (option, column) in options.named_columns().filter(|_| !sample.is_empty()) {
             let is_inherited = option != "label" && options.inherited.iter().any(|o| o == option);
@@ -85,6 +93,13 @@ impl Setup {
             notes.push("initial predictions are learned from as a feature".into());
         }
 
+        if let Some(group) = &options.log.group {
+            if options.label.as_ref() == Some(group) {
+                return Err(Error::Parameter("the label cannot be the group too".into()));
+            }
+            notes.extend(groups::scattered_note(sample, group));
+        }
+
         let times = values(sample, options.log.time.as_deref());
         options.day_first = options.day_first.or(shown_day_first(&times));
         let has_seconds = options.log.delay_seconds.is_some() || options.has_span_of_time();
@@ -100,6 +115,7 @@ impl Setup {
             options,
             kind,
             classes: ClassList::default(),
+            implied_group,
             offset,
             tag: roles.tag.map(str::to_owned),
             converted_delay,
@@ -154,6 +170,10 @@ impl Setup {
         let fits = |saved: &&Label| rows.len() < 2 || rows.len() == 2 && rows.contains_key(saved);
         let positive = asked.transpose()?.or(saved.filter(fits).cloned());
         self.classes = ClassList::new(&rows, &self.kind, positive.as_ref())?;
+        if self.has_groups() && !self.classes.has_placeholder() {
+            // Groups are judged as they end, so the relevant class cannot change later.
+            self.classes.settle_positive();
+        }
         self.settle_negatives()
     }
 
@@ -261,6 +281,15 @@ impl Setup {
         self.options.log.clock().is_some()
     }
 
+    pub(crate) fn has_groups(&self) -> bool {
+        self.options.log.group.is_some()
+    }
+
+    /// Whether a label may be learned later than its row is predicted.
+    pub(crate) fn holds_labels(&self) -> bool {
+        self.has_late_labels() || self.has_groups() && !self.options.fixed
+    }
+
     pub(crate) fn in_time_unit(&self, seconds: f64) -> f64 {
         seconds * self.units_per_second.unwrap_or(1.0)
     }
@@ -279,14 +308,18 @@ impl Setup {
 
     /// What a model takes on to its next log.
     pub(crate) fn log_options(&self) -> LogOptions {
-        let options = self.given_options().log;
+        let mut options = self.given_options().log;
+        options.group.take_if(|_| self.implied_group);
         LogOptions { time: options.time.filter(|_| self.has_late_labels()), ..options }
     }
 
     /// The columns that must not become features.
     pub(crate) fn withheld(&self) -> impl Iterator<Item = &String> {
         let Options { label, log, .. } = &self.options;
-        [label, &log.weight, &log.label_time, &self.offset, &self.tag].into_iter().flatten()
+        // A fixed model is judged as it is, even by groups of a column that it reads.
+        let group = log.group.iter().filter(|_| !self.options.fixed);
+        let others = [label, &log.weight, &log.label_time, &self.offset, &self.tag];
+        others.into_iter().flatten().chain(group)
     }
 
     /// The columns that the driver itself reads.

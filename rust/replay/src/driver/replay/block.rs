@@ -7,7 +7,7 @@ use onepass_core::data::batch::Batch;
 use onepass_core::data::label::Label;
 use onepass_core::data::late_labels::{StepRows, Steps};
 use onepass_core::encode::Encoded;
-use onepass_core::eval::Scored;
+use onepass_core::eval::{Groups, Scored};
 
 use super::snapshots::FrozenRows;
 use crate::driver::labels::LabelColumns;
@@ -70,11 +70,11 @@ impl PreparedBlock {
     /// The good rows of `span` beside their `predictions`. The block's first are `uncounted`.
     pub fn scored<'a>(
         &'a self,
-        span: &ClassSpan,
+        span: &'a ClassSpan,
         predictions: &'a [f64],
         uncounted: usize,
     ) -> Scored<'a> {
-        let LabelColumns { targets, weights, segments, .. } = &self.labels;
+        let LabelColumns { targets, weights, segments, continues, offsets, .. } = &self.labels;
         Scored {
             predictions,
             targets: &targets[span.rows.clone()],
@@ -82,6 +82,11 @@ impl PreparedBlock {
             uncounted: uncounted.saturating_sub(span.rows.start),
             segment_names: &segments.names,
             segments: segments.codes.get(span.rows.clone()).unwrap_or_default(),
+            groups: Groups {
+                continues: continues.get(span.rows.clone()).unwrap_or_default(),
+                classes: &span.classes,
+                offsets: offsets.get(span.rows.clone()).unwrap_or_default(),
+            },
         }
     }
 }

@@ -13,6 +13,7 @@ use super::schedule::{BlockRows, Refresh, Warmup};
 use super::snapshots::{Snapshots, positions};
 use crate::driver::counts::{Counts, drop_bad, extend_distinct};
 use crate::driver::labels::classes::ClassList;
+use crate::driver::labels::groups::LatestGroup;
 use crate::driver::labels::{LabelColumns, Setup, Times};
 use crate::source::{Block, Position};
 use crate::with_records;
@@ -48,6 +49,7 @@ pub struct OrderedStage {
     /// Format 1 has one queue for all encoders.
     pub common_queue: Option<LabelQueue>,
     pub warmup: Warmup,
+    pub group: LatestGroup,
     /// Just after the last row that came in.
     pub position: Position,
     /// The notes of things that happened on the way.
@@ -59,6 +61,7 @@ stored_as!(OrderedStage {
     "classes" => classes,
     "queue" => common_queue,
     #[serde(default)] "warmup" => warmup,
+    #[serde(default)] "latest_group" => group,
     "position" => position,
     "notes" => notes,
 });
@@ -100,7 +103,7 @@ impl SharedEncoder {
             snapshots.schedule.advance(block, rows, refreshes)?;
         }
         steps.clear();
-        if setup.has_late_labels() {
+        if setup.holds_labels() {
             self.add_late_steps(setup, block, labels, refreshes, steps)?;
             let blank = self.encoder.layout().blank();
             self.pending.gather(
@@ -124,7 +127,8 @@ impl SharedEncoder {
         Ok(())
     }
 
-    /// Adds the step of each record, after those of the labels that have arrived by then.
+    /// Adds the step of each record, after those of the labels that have arrived by then. None
+    /// is learned in the middle of a group.
     fn add_late_steps(
         &mut self,
         setup: &Setup,
@@ -142,8 +146,9 @@ impl SharedEncoder {
             }
             let row = self.queue.rows as f64;
             let by_rows = Times { now: row, due: row + 1.0 + delay };
-            let Times { now, due } = labels.times.get(record).copied().unwrap_or(by_rows);
-            if let Some(time) = &setup.options.log.time
+            let times = labels.times.get(record).filter(|_| setup.has_late_labels());
+            let Times { now, due } = times.copied().unwrap_or(by_rows);
+            if let Some(time) = times.and(setup.options.log.time.as_ref())
                 && self.queue.is_past(now)
             {
                 return Err(Error::Input(format!(
@@ -153,10 +158,13 @@ impl SharedEncoder {
                 )));
             }
             if let Some(refresh) = refreshes.next_if(|refresh| refresh.record == record) {
-                self.queue.release(refresh.time.min(now), usize::MAX, steps);
+                let until = if times.is_some() { refresh.time.min(now) } else { now };
+                self.queue.release(until, usize::MAX, steps);
                 refresh.step = steps.actions.len();
             }
-            self.queue.release(now, usize::MAX, steps);
+            if labels.continues.get(record) != Some(&true) {
+                self.queue.release(now, usize::MAX, steps);
+            }
             self.queue.hold(due, labels.targets[record], labels.weights[record], steps)?;
         }
         Ok(())
@@ -209,11 +217,17 @@ impl OrderedStage {
             spans.push(ClassSpan { classes, records: start..end, rows });
         }
 
-        let first = rows.first().filter(|_| counts.rows == 0);
+        labels.continues = self.group.follow(block, &labels.groups, rows)?;
+        let first = rows.first().filter(|_| counts.rows == 0 && setup.has_late_labels());
         if let Some(first) = first.and_then(|&record| labels.times.get(record as usize)) {
             self.start_clocks(first.now);
         }
-        let good = BlockRows { first: counts.rows, records: rows, times: &labels.times };
+        let good = BlockRows {
+            first: counts.rows,
+            records: rows,
+            times: &labels.times,
+            continues: &labels.continues,
+        };
         let warming = self.warmup.advance(good);
         for (shared, own) in self.encoders.iter_mut().zip(&mut *by_encoder) {
             shared.plan(setup, block, labels, good, own)?;

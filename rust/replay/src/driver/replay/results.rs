@@ -26,6 +26,8 @@ use crate::driver::options::Options;
 
 /// The note of a run whose classes include a placeholder.
 const FEW_CLASSES: &str = "the labels show fewer than two classes";
+const NO_RANKING: &str = "no group could be ranked: that takes two rows of which one is relevant, \
+    and with more than two classes, labels that are numbers and a model with probabilities";
 const SORTED: &str = "the log is sorted by its label, or nearly, so the metrics flatter any model \
     that repeats the last label; unless this is the order in which the rows happened, shuffle them";
 
@@ -114,7 +116,8 @@ struct Summary<'a> {
 impl Results {
     pub(super) fn new(setup: &Setup) -> Self {
         let kind = prediction_kind(setup.task(), true);
-        let baseline = kind.map(|kind| Evaluator::plain(kind, setup.options.window));
+        let mut baseline = kind.map(|kind| Evaluator::plain(kind, setup.options.window));
+        baseline.iter_mut().filter(|_| setup.has_groups()).for_each(|own| own.keep_groups(true));
         let has_last_label = setup.task() == Task::Regression && !setup.options.fixed;
         Self {
             options: Some(setup.given_options()),
@@ -129,6 +132,7 @@ impl Results {
     pub(super) fn add_model(&mut self, name: String, model: &Model, setup: &Setup) {
         let kind = prediction_kind(setup.task(), model.settings().offers(Output::Probability));
         let mut evaluator = kind.map(|kind| Evaluator::new(kind, setup.options.window));
+        evaluator.iter_mut().filter(|_| setup.has_groups()).for_each(|own| own.keep_groups(false));
         let sampled = kind.filter(|_| setup.samples_frozen());
         let mut frozen = sampled.map(|kind| Evaluator::without_drift(kind, 1));
         if setup.options.compared {
@@ -143,6 +147,17 @@ impl Results {
             seconds: 0.0,
             held_out: None,
         });
+    }
+
+    /// Counts the last group of the log.
+    pub(super) fn end_group(&mut self) {
+        let models = self.models.iter_mut().map(|model| &mut model.evaluator);
+        let all = models.chain([&mut self.baseline, &mut self.last_label]);
+        all.flatten().for_each(Evaluator::end_group);
+        let lacks_ndcg = |own: &Evaluator| own.metrics(false).ndcg.is_none();
+        if self.models.iter().filter_map(|model| model.evaluator.as_ref()).any(lacks_ndcg) {
+            self.notes.push(NO_RANKING.into());
+        }
     }
 
     /// Takes the classes as they are at the end of the run.

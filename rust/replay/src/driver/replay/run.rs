@@ -81,7 +81,10 @@ impl<'a> Run<'a> {
         extend_distinct(&mut self.state.results.notes, self.source.notes());
         self.draft_checkpoint()?;
 
-        let Checkpoint { ordered, results, .. } = &mut self.state;
+        let Checkpoint { setup, ordered, results, .. } = &mut self.state;
+        if setup.has_groups() {
+            results.end_group();
+        }
         extend_distinct(&mut results.notes, &ordered.notes);
         results.set_classes(&ordered.classes);
         self.finish_predictions()?;
@@ -105,7 +108,10 @@ impl<'a> Run<'a> {
             let waiting = waiting.with_notes(notes);
             Pipeline { model, encoder: Some(encoder.clone()), waiting, files }
         };
-        let pipelines: Vec<_> = models.into_iter().map(pipeline).collect();
+        let mut pipelines: Vec<_> = models.into_iter().map(pipeline).collect();
+        if setup.has_groups() && !setup.options.fixed {
+            pipelines.iter_mut().try_for_each(Pipeline::end_group)?;
+        }
         results.notes.extend(pipelines.first().and_then(waiting_note));
         let rest = (!finished).then_some(ordered.position);
         Ok(Replayed { pipelines, results, rest, drafts: self.drafts })

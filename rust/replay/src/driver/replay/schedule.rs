@@ -50,6 +50,8 @@ pub struct BlockRows<'a> {
     pub records: &'a [u32],
     /// By record.
     pub times: &'a [Times],
+    /// By record, if there are groups: whether it is in that of the row before.
+    pub continues: &'a [bool],
 }
 
 impl BlockRows<'_> {
@@ -110,7 +112,7 @@ impl Schedule {
             rows.positions(in_time.is_some()).zip(rows.records).zip(rows.first..)
         {
             let record = record as usize;
-            if now >= self.next {
+            if now >= self.next && rows.continues.get(record) != Some(&true) {
                 self.next = self.after(now);
                 let time = in_time.map_or(f64::INFINITY, |period| self.next - period);
                 let is_held = row >= self.next_held;

@@ -10,7 +10,8 @@ use crate::source::block::Ledger;
 use crate::source::positions::Positions;
 use crate::source::{Roles, excerpt};
 
-pub const ROLES: Roles = Roles { label: Some("label"), weight: None, initial: None, tag: None };
+pub const ROLES: Roles =
+    Roles { label: Some("label"), weight: None, initial: None, tag: None, group: Some("qid") };
 const LABEL: usize = 0;
 const FEATURES: usize = 1;
 
@@ -75,6 +76,7 @@ fn features(
     word: &mut Word,
     list: &mut RecordList,
 ) -> Result<(), String> {
+    let mut query = None;
     loop {
         let name = &text[word.name.clone()];
         let long = || !name.is_empty() && name.iter().all(u8::is_ascii_digit);
@@ -84,8 +86,8 @@ fn features(
             Some(value) if indexed && word.stop != b'|' => {
                 list.push_span(FEATURES, Cell::Feature { name, value }, word.name.clone());
             }
-            Some(_) if name == b"qid" => {}
-            _ if name.starts_with(b"#") => return Ok(()),
+            Some(_) if name == b"qid" => query = spelled,
+            _ if name.starts_with(b"#") => break,
             _ if word.whole().is_empty() && word.stop != b'|' => {}
             _ => {
                 let found = &text[word.name.start..word.end + usize::from(word.stop == b'|')];
@@ -93,8 +95,14 @@ fn features(
             }
         }
         if word.stop == b'\n' {
-            return Ok(());
+            break;
         }
         *word = words.next();
     }
+    // Last, because the cells of the fixed fields must come first.
+    if let Some(query) = query {
+        let field = list.field(b"qid");
+        list.push(field, Cell::Text(query));
+    }
+    Ok(())
 }

@@ -17,6 +17,7 @@ pub const ROLES: Roles = Roles {
     weight: Some("weight"),
     initial: Some("initial"),
     tag: Some("tag"),
+    group: None,
 };
 const FIXED: [&[u8]; 4] = [b"label", b"weight", b"initial", b"tag"];
 const TAG: usize = 3;
