@@ -38,9 +38,12 @@ if TYPE_CHECKING:
     from .learners.sgd import *  # noqa: F403
     from .learners.tree import *  # noqa: F403
     from .models.bandit import *  # noqa: F403
+    from .models.live import Live as Live
     from .models.loading import load as load
     from .models.merging import merge as merge
     from .models.pipeline import *  # noqa: F403
+    from .models.river import for_river as for_river
+    from .models.watcher import Watcher as Watcher
     from .reports.board import Leaderboard as Leaderboard
     from .reports.report import Report as Report
     from .runs.evaluating import evaluate as evaluate

@@ -32,6 +32,33 @@ class Input(NamedTuple):
     value: Any
 
 
+class Pairs:
+    """Pairs of a dict and its label, as River's data sets give them, read as records."""
+
+    def __init__(self, pairs: Iterable[Any]) -> None:
+        self.pairs = pairs
+        # The column in which each label is put.
+        self.label = "target"
+
+    def __iter__(self) -> Iterator[dict[Any, Any]]:
+        return map(self._record, self.pairs)
+
+    def _record(self, pair: Any) -> dict[Any, Any]:
+        if not _is_pair(pair):
+            raise TypeError(f"pairs of a dict and a label are followed by a {type(pair).__name__}")
+        if self.label in pair[0]:
+            raise ValueError(
+                f"the features have a column {self.label!r}, which is the name for their label; "
+                "choose another with label="
+            )
+        return {**pair[0], self.label: pair[1]}
+
+
+def pairs_among(inputs: Iterable[Input]) -> list[Pairs]:
+    """The inputs that bring their labels apart from their columns."""
+    return [value for _, value in inputs if isinstance(value, Pairs)]
+
+
 def shard(description: Mapping[str, Any]) -> Input:
     """One of the shards that a source listed, as a source of its own."""
     return Input("shard", json.dumps(description))
@@ -58,6 +85,8 @@ def resolve(source: Any) -> list[Input]:
         return resolve(_exportable(source).collect_batches())
     if hasattr(source, "to_batches") and hasattr(source, "scanner"):  # A pyarrow data set.
         return resolve(source.scanner().to_reader())
+    if isinstance(source, list | tuple) and source and _is_pair(source[0]):
+        return _iterated(source)
     if isinstance(source, list | tuple) and source and not _is_record(source[0]):
         if not isinstance(source[0], list | tuple) or isinstance(source[0], Input):
             return [part for item in source for part in resolve(item)]
@@ -72,6 +101,13 @@ def resolve(source: Any) -> list[Input]:
 def _is_record(item: object) -> bool:
     """Whether it is a dict, or a row of a pandas frame."""
     return isinstance(item, Mapping) or (hasattr(item, "iloc") and getattr(item, "ndim", 0) == 1)
+
+
+def _is_pair(item: object) -> bool:
+    """Whether it is a dict and its label. River's may have further arguments for the model."""
+    if type(item) is not tuple or len(item) not in (2, 3):
+        return False
+    return isinstance(item[0], Mapping) and not isinstance(item[1], Mapping)
 
 
 def _is_not_records(source: object) -> bool:
@@ -91,7 +127,7 @@ def _iterated(items: Iterable[Any]) -> list[Input]:
             return resolve(list(whole()))
         if hasattr(first, "__arrow_c_stream__") and not _is_record(first):
             return [Input("arrow", map(_one_of_many, whole()))]
-        return [Input("dicts", whole())]
+        return [Input("dicts", Pairs(whole()) if _is_pair(first) else whole())]
     return []
 
 

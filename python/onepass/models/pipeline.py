@@ -377,6 +377,18 @@ class Pipeline(RecordScoring, Wrapper):
         return _taking_records(get_tags(self.learner) if known else super().__sklearn_tags__())
 
 
+def for_records(model: Learner) -> Pipeline:
+    """A pipeline as it is, or a new learner behind the default encoder."""
+    if isinstance(model, Pipeline):
+        return model
+    if model._core is not None and model._core.width is not None:
+        raise ValueError(
+            f"this {type(model).__name__} has learned from plain numbers, so it cannot take "
+            "records; give a new learner, or a Pipeline"
+        )
+    return Pipeline(Encoder(), model)
+
+
 def _listed(names: Any) -> list[Any]:
     """A single name stands for a list of one."""
     if names is None:

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 
 from ..inputs import history, spans
 from ..inputs.history import HistoryFeature
-from ..inputs.sources import Input
+from ..inputs.sources import Input, pairs_among
 from ..reports import ranking
 from .progress import Progress
 
@@ -177,6 +177,8 @@ def log(
     inputs: list[Input], request: Mapping[str, Any], known: Iterable[str] = ()
 ) -> tuple[list[Input], str]:
     """The inputs with the options for reading them. `known` columns help to tell a header."""
+    for pairs in pairs_among(inputs):
+        pairs.label = request.get("label", pairs.label)
     expected = [*known, *filter(None, pick(request, _COLUMN_KEYS).values())]
     for names in pick(request, (*_LIST_KEYS, "ids")).values():
         expected += names

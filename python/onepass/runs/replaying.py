@@ -35,7 +35,8 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
     Parameters
     ----------
     source
-        A file, folder or glob, a list of those, ``"-"``, a data frame or an iterable of dicts.
+        A file, folder or glob, a list of those, ``"-"``, a data frame, an iterable of dicts, or
+        one of pairs of a dict and its label, such as a River data set.
     model
         A learner, a `Pipeline`, or a name such as ``"ftrl"``; by default ``"auto"``. It is not
         changed: what was learned is in the report's `model`.
@@ -234,6 +235,8 @@ def _drive(
             candidates, notes = {name: mergeable}, [_WITHOUT_TREES]
     inherited = resuming.inherited(candidates.values(), request)
     request = {**inherited, **request}
+    if pairs := sources.pairs_among(inputs):
+        request.setdefault("label", pairs[0].label)
     driver, models = settle(candidates, request, options.get("rank_by"))
     driver["inherited"] = list(inherited)
     controls["request"] = json.dumps({"encoding": "utf-8", **request})

@@ -8,6 +8,7 @@ mod drift;
 mod ensemble;
 mod errors;
 mod event;
+mod live;
 mod merge;
 mod model;
 mod oco;
@@ -21,6 +22,7 @@ mod shards;
 mod shared;
 mod sources;
 mod values;
+mod workers;
 
 use onepass_core::base::{parallel, simd};
 use pyo3::prelude::*;
@@ -52,6 +54,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<event::Events>()?;
     module.add_class::<record_event::RecordEvents>()?;
     module.add_class::<rank::Catalogue>()?;
+    module.add_class::<live::LiveCore>()?;
     module.add_class::<drift::Detector>()?;
     module.add_class::<oco::Player>()?;
     module.add_function(wrap_pyfunction!(get_threads, module)?)?;

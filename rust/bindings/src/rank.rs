@@ -25,6 +25,13 @@ const KEPT_CELLS: usize = 1 << 16;
 #[pyclass(frozen, module = "onepass._core")]
 pub struct Catalogue(pipeline::Catalogue);
 
+impl Catalogue {
+    /// One that no model has met.
+    pub fn read(items: &Object) -> PyResult<Self> {
+        Ok(Self(pipeline::Catalogue::new(read_items(items)?)))
+    }
+}
+
 #[pymethods]
 impl Catalogue {
     fn __len__(&self) -> usize {
@@ -221,8 +228,8 @@ impl Core {
     }
 
     pub fn prepare(&self, items: &Object) -> PyResult<Catalogue> {
-        let catalogue = pipeline::Catalogue::new(read_items(items)?);
-        self.state.reading(items.py(), HEAVY, |state, _| state.prepare(&catalogue))?;
-        Ok(Catalogue(catalogue))
+        let catalogue = Catalogue::read(items)?;
+        self.state.reading(items.py(), HEAVY, |state, _| state.prepare(&catalogue.0))?;
+        Ok(catalogue)
     }
 }

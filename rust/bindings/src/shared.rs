@@ -202,6 +202,11 @@ fn holding<R: Send>(
     detached(py, work)
 }
 
+/// Runs `work`, which takes locks of its own, without the GIL. A fork waits for it.
+pub fn without_gil<R: Send>(py: Python, work: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
+    locking(py, work)?.or_raise()
+}
+
 /// Runs `work`, which takes no shared lock, without the GIL. Ctrl-C reaches it as an interrupt.
 pub fn detached<R: Send>(
     py: Python,

@@ -1,9 +1,12 @@
 //! Numbers, memory, threads and files: nothing here knows about learning.
 
 pub mod error;
+mod image;
 pub mod linalg;
+pub mod list;
 pub mod memory;
 pub mod moments;
+pub mod paged;
 pub mod parallel;
 pub mod random;
 pub mod real;

@@ -4,14 +4,16 @@ use std::alloc::{Layout, handle_alloc_error};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use memmap2::MmapMut;
 use serde::de::{Error as _, SeqAccess, Visitor};
-use serde::ser::SerializeSeq;
+use serde::ser::{Error as _, SerializeSeq};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::{ByteBuf, Bytes};
 
+use super::image::{self, Image};
 use super::memory;
 use crate::Result;
 
@@ -26,6 +28,11 @@ struct CacheLine([u64; 8]);
 enum Memory {
     Heap(Vec<CacheLine>),
     Mapped(MmapMut),
+    /// Other processes have the same pages.
+    Shared {
+        map: MmapMut,
+        _image: Arc<Image>,
+    },
 }
 
 /// A fixed number of values, starting on a cache line.
@@ -74,7 +81,7 @@ impl<T: Pod> Table<T> {
         const { assert!(align_of::<T>() <= align_of::<CacheLine>()) };
         let lines: &mut [CacheLine] = match &mut memory {
             Memory::Heap(lines) => lines,
-            Memory::Mapped(map) => bytemuck::cast_slice_mut(map),
+            Memory::Mapped(map) | Memory::Shared { map, .. } => bytemuck::cast_slice_mut(map),
         };
         assert!(len * size_of::<T>() <= size_of_val(lines));
         Self { start: NonNull::from(lines).cast(), len, _memory: memory }
@@ -162,9 +169,12 @@ impl<T: Pod> Default for Table<T> {
 }
 
 /// The length, then one byte string per chunk: a bit for each word that is not zero, then those
-/// words. A chunk of zeros is an empty string.
+/// words. A chunk of zeros is an empty string. In an [`image`], the length and an offset.
 impl<T: Pod> Serialize for Table<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if let Some(offset) = image::put(bytemuck::cast_slice(self)) {
+            return (self.len, offset.map_err(S::Error::custom)?).serialize(serializer);
+        }
         let chunks = self.words().chunks(CHUNK_WORDS);
         let mut sequence = serializer.serialize_seq(Some(1 + chunks.len()))?;
         sequence.serialize_element(&self.len)?;
@@ -208,7 +218,13 @@ impl<'de, T: Pod> Visitor<'de> for TableVisitor<T> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Table<T>, A::Error> {
         let short = || A::Error::custom("a table is cut short");
-        let len = sequence.next_element()?.ok_or_else(short)?;
+        let len: usize = sequence.next_element()?.ok_or_else(short)?;
+        let bytes = len.saturating_mul(size_of::<T>());
+        if let Some(image) = image::holding(bytes) {
+            let offset = sequence.next_element()?.ok_or_else(short)?;
+            let map = image.map(offset, bytes).map_err(A::Error::custom)?;
+            return Ok(Table::within(Memory::Shared { map, _image: image }, len));
+        }
         let mut table = Table::zeros(&[len]).map_err(A::Error::custom)?;
         for chunk in table.words_mut().chunks_mut(CHUNK_WORDS) {
             let packed: ByteBuf = sequence.next_element()?.ok_or_else(short)?;

@@ -52,7 +52,7 @@ pub use column::Kind;
 pub use cross::MAX_CROSSED;
 pub use describe::{Feature, HIDDEN};
 pub use encoded::{Encoded, Refusal};
-pub use history::{Arrival, GroupKey, HistoryFeature, Outcome, Span, Statistic};
+pub use history::{Arrival, GroupKey, HistoryFeature, Outcome, Span, Statistic, WaitingRow};
 pub use keys::category_keys;
 pub use misspelt::unknown_column;
 pub use parts::{ContextRow, PartialRows};

@@ -179,9 +179,9 @@ impl Model {
         self.learn_event(row, target, slot, weight)
     }
 
-    /// Refuses all that [`Self::learn_event`] could. Returns the slot of a class that is known.
+    /// Refuses all that learning an event could. Returns the slot of a class that is known.
     #[inline]
-    pub(crate) fn check_event(&self, target: Target, weight: f64) -> Result<Option<usize>> {
+    pub fn check_event(&self, target: Target, weight: f64) -> Result<Option<usize>> {
         if weight != 1.0 {
             check_weights(&[weight], 0)?;
         }

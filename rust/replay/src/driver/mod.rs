@@ -7,6 +7,7 @@ mod columns;
 mod counts;
 mod coverage;
 mod labels;
+pub mod live;
 mod monitor;
 mod options;
 mod predict;

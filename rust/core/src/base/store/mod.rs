@@ -5,6 +5,7 @@ mod descriptor;
 mod form;
 mod lock;
 pub mod packed;
+mod shared;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Seek, SeekFrom, Write};
@@ -19,6 +20,7 @@ use crate::{Error, Result};
 pub use atomic::AtomicFile;
 pub use descriptor::descriptor;
 pub use lock::PathLock;
+pub use shared::load_shared;
 
 /// The format that this release writes, and the latest that it reads.
 pub const FORMAT_VERSION: u32 = 2;

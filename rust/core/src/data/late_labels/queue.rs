@@ -112,9 +112,24 @@ impl LabelQueue {
         for _ in 0..most {
             let arrived = self.waiting.peek_mut().filter(|first| first.due <= now);
             let Some(label) = arrived.map(PeekMut::pop) else { return };
-            self.latest = Some(self.latest.map_or(label.due, |latest| latest.max(label.due)));
-            self.free_ids.push(label.id);
+            self.mark_arrived(label);
             steps.push(Action::Learn(label.id), label.target, label.weight);
         }
+    }
+
+    /// The label that is next to arrive: when it is due, its row, and its id.
+    pub fn first(&self) -> Option<(f64, u64, PendingId)> {
+        self.waiting.peek().map(|label| (label.due, label.row, label.id))
+    }
+
+    /// Takes out that label, with no step for it.
+    pub fn remove_first(&mut self) {
+        self.waiting.pop().into_iter().for_each(|label| self.mark_arrived(label));
+    }
+
+    #[inline]
+    fn mark_arrived(&mut self, label: WaitingLabel) {
+        self.latest = Some(self.latest.map_or(label.due, |latest| latest.max(label.due)));
+        self.free_ids.push(label.id);
     }
 }

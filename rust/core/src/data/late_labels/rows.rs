@@ -4,6 +4,7 @@ use bytemuck::{Pod, cast_slice};
 use serde_bytes::ByteBuf;
 
 use super::{Action, PendingId, Steps, too_many};
+use crate::base::paged::Paged;
 use crate::data::rows::{Dense, Row, Rows, Sparse};
 use crate::{Error, Result, stored_as};
 
@@ -14,7 +15,7 @@ pub const MAX_WAITING_BYTES: usize = 4 << 30;
 #[derive(Clone, Default)]
 pub struct PendingRows {
     /// By id: a row's indices if it is sparse, then its values.
-    rows: Vec<ByteBuf>,
+    rows: Paged<ByteBuf>,
     bytes: usize,
     /// The width of the rows, if they are dense.
     width: Option<usize>,
@@ -57,9 +58,6 @@ impl PendingRows {
     }
 
     fn store(&mut self, id: PendingId, [indices, values]: [&[u8]; 2]) -> Result<()> {
-        if id as usize >= self.rows.len() {
-            self.rows.resize_with(id as usize + 1, ByteBuf::new);
-        }
         let row = &mut self.rows[id as usize];
         let len = indices.len() + values.len();
         self.bytes = self.bytes + len - row.len();
@@ -74,13 +72,25 @@ impl PendingRows {
     }
 
     /// Stores as `id` the row that `other` holds as `theirs`.
-    pub(super) fn copy(&mut self, id: PendingId, other: &Self, theirs: PendingId) -> Result<()> {
+    pub fn copy(&mut self, id: PendingId, other: &Self, theirs: PendingId) -> Result<()> {
         self.width = other.width;
-        self.store(id, [&[], &other.rows[theirs as usize]])
+        self.store(id, [&[], other.of(theirs)])
     }
 
-    pub(super) fn forget(&mut self, id: PendingId) {
-        self.bytes -= self.rows.get_mut(id as usize).map_or(0, |row| std::mem::take(row).len());
+    fn of(&self, id: PendingId) -> &[u8] {
+        self.rows.get(id as usize).map_or(&[], |row| row)
+    }
+
+    /// Frees a row that will not be gathered again.
+    pub fn forget(&mut self, id: PendingId) {
+        if self.rows.get(id as usize).is_some() {
+            self.bytes -= std::mem::take(&mut self.rows[id as usize]).len();
+        }
+    }
+
+    /// The memory that the rows take.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 }
 
@@ -100,20 +110,27 @@ impl PendingNotes {
 
     /// The number of notes on a row.
     pub fn count(&self, id: PendingId) -> usize {
-        self.bytes(id).len() / size_of::<f64>()
+        self.by_id.of(id).len() / size_of::<f64>()
     }
 
     /// Appends the notes on a row to `out`.
     pub fn recall(&self, id: PendingId, out: &mut Vec<f64>) {
-        append(out, self.bytes(id));
+        append(out, self.by_id.of(id));
     }
 
-    fn bytes(&self, id: PendingId) -> &[u8] {
-        self.by_id.rows.get(id as usize).map_or(&[], |notes| notes)
+    /// Stores as `id` the notes that `other` holds as `theirs`.
+    pub fn copy(&mut self, id: PendingId, other: &Self, theirs: PendingId) -> Result<()> {
+        self.by_id.copy(id, &other.by_id, theirs)
     }
 
-    pub(super) fn forget(&mut self, id: PendingId) {
+    /// Frees the notes on a row.
+    pub fn forget(&mut self, id: PendingId) {
         self.by_id.forget(id);
+    }
+
+    /// The memory that the notes take.
+    pub fn bytes(&self) -> usize {
+        self.by_id.bytes
     }
 }
 

@@ -23,6 +23,14 @@ impl Action {
     pub fn scores(&self) -> bool {
         matches!(self, Self::Score(_))
     }
+
+    /// Where its row is held, if it is.
+    pub fn id(&self) -> Option<PendingId> {
+        match *self {
+            Self::Score(id) => id,
+            Self::Learn(id) => Some(id),
+        }
+    }
 }
 
 /// What a model does with a block, in order: its rows, and between them those whose labels arrive.
@@ -56,8 +64,9 @@ impl Steps {
         self.weights.extend(weights);
     }
 
+    /// Adds a step.
     #[inline]
-    pub(super) fn push(&mut self, action: Action, target: f64, weight: f64) {
+    pub fn push(&mut self, action: Action, target: f64, weight: f64) {
         self.actions.push(action);
         self.targets.push(target);
         self.weights.push(weight);

@@ -82,12 +82,12 @@ impl ClassNumbers {
     }
 }
 
-/// A row whose label has not arrived.
+/// What history keeps of a row whose label has not arrived.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct WaitingRow {
+pub struct WaitingRow {
     /// By feature.
-    pub keys: Vec<u64>,
-    pub moment: Moment,
+    pub(super) keys: Vec<u64>,
+    pub(super) moment: Moment,
 }
 
 /// The labels that have not arrived. They keep to the order of those that wait for the learner.

@@ -21,7 +21,7 @@ pub(super) use events::Events;
 pub(super) use extended::Extended;
 pub use feature::{HistoryFeature, Span, Statistic};
 pub use group::GroupKey;
-pub use labels::{Arrival, Outcome};
+pub use labels::{Arrival, Outcome, WaitingRow};
 pub(super) use state::History;
 
 impl Schema {
@@ -103,6 +103,23 @@ impl Encoder {
     ) -> Result<()> {
         let Some(history) = &mut self.history else { return Ok(()) };
         history.observe(&self.schema, block.events.get_or_insert_default(), outcome_of)
+    }
+
+    /// [`Self::observe`] for records whose labels are not known yet. If history is of the label,
+    /// it returns what [`Self::observe_label`] will need of each.
+    pub fn observe_unlabelled(&mut self, block: &mut Encoded) -> Result<Vec<WaitingRow>> {
+        let (Some(history), Some(events)) = (&mut self.history, &mut block.events) else {
+            return Ok(Vec::new());
+        };
+        let takes_labels = self.schema.label_features().next().is_some();
+        let rows = if takes_labels { history.waiting_rows(events) } else { Vec::new() };
+        history.observe(&self.schema, events, &|_| (Outcome::Unlabelled, Arrival::Prompt))?;
+        Ok(rows)
+    }
+
+    /// Lets history see the label of such a record.
+    pub fn observe_label(&mut self, row: &WaitingRow, outcome: Outcome) -> Result<()> {
+        self.history.as_mut().map_or(Ok(()), |own| own.observe_label(&self.schema, row, outcome))
     }
 
     /// Refuses an `outcome` that [`Self::observe`] would.

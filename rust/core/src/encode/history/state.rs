@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::events::{Events, NO_KEY};
 use super::feature::{HistoryFeature, Moment, Statistic};
 use super::group::OpenGroup;
-use super::labels::{Arrival, ClassNumbers, Outcome, WaitingLabels};
+use super::labels::{Arrival, ClassNumbers, Outcome, WaitingLabels, WaitingRow};
 use super::table::KeyTable;
 use crate::base::memory;
 use crate::data::label::Label;
@@ -150,10 +150,8 @@ impl History {
             let stepped_back = events.steps_back;
             recall(schema, writer.tables, events, record, at);
             let keys = &events.keys[record * count..][..count];
-            let label = self.classes.label(schema, outcome).filter(|_| takes_labels).transpose()?;
-            if let (Outcome::Class(Label::Text(word)), Some(number)) = (outcome, label) {
-                Arc::make_mut(&mut self.classes).insert(word, number as u32);
-            }
+            let label =
+                if takes_labels { admit(&mut self.classes, schema, outcome)? } else { None };
             if matches!(outcome, Outcome::Omitted) {
                 events.steps_back = stepped_back;
             } else if let Some(open) = self.group.as_mut().filter(|_| group.is_some()) {
@@ -173,6 +171,22 @@ impl History {
             }
         }
         Ok(())
+    }
+
+    /// The keys and the time of each record, if these are the next.
+    pub fn waiting_rows(&self, events: &Events) -> Vec<WaitingRow> {
+        let row = |(record, keys): (usize, &[u64])| WaitingRow {
+            keys: keys.to_vec(),
+            moment: events.moment(record, self.rows + record as u64),
+        };
+        events.keys.chunks(self.tables.len()).enumerate().map(row).collect()
+    }
+
+    /// Remembers the label of a `row` that was observed without one.
+    pub fn observe_label(&mut self, schema: &Schema, row: &WaitingRow, of: Outcome) -> Result<()> {
+        let Some(label) = admit(&mut self.classes, schema, of.by_value())? else { return Ok(()) };
+        let mut writer = Writer { schema, tables: unshared(&mut self.tables)? };
+        writer.remember(true, &row.keys, row.moment, |_| label)
     }
 
     /// Refuses an `outcome` that [`Self::observe`] would.
@@ -228,6 +242,20 @@ impl ClassNumbers {
             ))),
         })
     }
+}
+
+/// [`ClassNumbers::label`], after which a new word keeps its number.
+#[inline]
+fn admit(
+    classes: &mut Arc<ClassNumbers>,
+    schema: &Schema,
+    outcome: Outcome,
+) -> Result<Option<f64>> {
+    let label = classes.label(schema, outcome).transpose()?;
+    if let (Outcome::Class(Label::Text(word)), Some(number)) = (outcome, label) {
+        Arc::make_mut(classes).insert(word, number as u32);
+    }
+    Ok(label)
 }
 
 /// Appends the features of one record.

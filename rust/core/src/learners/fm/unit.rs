@@ -6,10 +6,10 @@
 
 use super::USUAL_FEATURES;
 use super::features::Entry;
+use crate::base::list::List;
 use crate::base::random::Random;
 use crate::base::simd::vectors::{f32x4, f32x16};
 use crate::base::simd::{self, Simd, SimdBase};
-use crate::base::store::packed;
 use crate::learn::prelude::*;
 
 /// Vectors are padded with zeros to whole quads, and a feature's block to whole cache lines.
@@ -107,8 +107,7 @@ pub struct Unit {
     /// Whether its pairs count against the score. No change of the vectors could negate them, so
     /// they always speak for the larger of two classes, and models agree whichever they met first.
     pub negates_pairs: bool,
-    #[serde(with = "packed")]
-    pub blocks: Vec<Line>,
+    pub blocks: List<Line>,
 }
 
 #[inline(always)]
@@ -149,12 +148,8 @@ fn add_scaled<const N: usize>(sums: &mut [[f32; N]], factor: f32, terms: &[[f32;
 impl Unit {
     /// Starts a block for each of `places` that has none.
     pub fn cover(&mut self, geometry: Geometry, places: &[u32]) -> Result<()> {
-        let len = places.len() * geometry.lines;
-        if self.blocks.capacity() < len {
-            memory::require_values::<Line>(2 * len)?;
-        }
         let known = self.blocks.len() / geometry.lines;
-        self.blocks.resize(len, [0.0; 16]);
+        self.blocks.grow(places.len() * geometry.lines)?;
         for (&place, block) in places.iter().zip(self.blocks.chunks_mut(geometry.lines)).skip(known)
         {
             geometry.draw_vectors(place, block);

@@ -93,6 +93,16 @@ impl Bandit {
         Choice { index, probability: probabilities[index].min(1.0) }
     }
 
+    /// How many choices have been drawn.
+    pub fn draws(&self) -> u64 {
+        self.draws.0.load(Relaxed)
+    }
+
+    /// Goes on from the draws of another copy, so that the two repeat none.
+    pub fn set_draws(&mut self, count: u64) {
+        *self.draws.0.get_mut() = count;
+    }
+
     /// Refuses a context that has only unknown keys, as a pipeline does. Some actions may be wholly
     /// new, but not all.
     fn check_known(&self, context: Span, actions: Span, work: &mut Workspace) -> Result<()> {

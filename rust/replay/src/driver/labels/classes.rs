@@ -65,11 +65,21 @@ impl ClassList {
         if model.task() != Task::Classification {
             return Ok(Self::default());
         }
-        let learned = model.classes().labels();
+        Self::of_labels(model.classes().labels(), model.positive_class())
+    }
+
+    /// Starts from classes whose rows have not been counted.
+    pub fn of_labels(labels: &[Label], positive: Option<&Label>) -> Result<Self> {
         let mut kind = LabelKind::Numbers;
-        kind.follow(learned);
-        let known = learned.iter().map(|label| (label.clone(), 1)).collect();
-        Self::new(&known, &kind, model.positive_class())
+        kind.follow(labels);
+        let known = labels.iter().map(|label| (label.clone(), 1)).collect();
+        Self::new(&known, &kind, positive)
+    }
+
+    /// The classes that are more than a guess.
+    pub fn known(&self) -> impl Iterator<Item = &Label> {
+        let columns = (0..self.labels.len()).filter(|column| !self.placeholders.contains(column));
+        columns.map(|column| &self.labels[column])
     }
 
     pub fn labels(&self) -> &Arc<Vec<Label>> {

@@ -1,0 +1,222 @@
+//! What has been served, and when its window ends.
+
+use std::time::SystemTime;
+
+use onepass_core::data::late_labels::{Action, LabelQueue, PendingId, Steps};
+use onepass_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::events::{Event, EventId, Events, Status};
+use super::job::{Job, Labelled};
+use super::settings::{Settings, Window};
+
+/// The most memory that the remembered rows take, besides a fixed amount for each.
+const MAX_EVENT_BYTES: usize = 2 << 30;
+/// So many windows are closed at a time, because requests need the ledger too.
+const CLOSED_AT_ONCE: usize = 128;
+
+/// What has happened to the rows so far.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Counts {
+    /// Rows that were served.
+    pub served: u64,
+    /// Of those, the ones that have no label yet.
+    pub waiting: u64,
+    /// The ones that got feedback.
+    pub labelled: u64,
+    /// The ones whose window ended without any.
+    pub expired: u64,
+    /// The ones whose window was cut short, without any, for want of room.
+    pub evicted: u64,
+    /// Requests and feedback that came again.
+    pub repeated: u64,
+    /// Feedback for nothing that is remembered.
+    pub unknown: u64,
+}
+
+/// Which windows are to be closed: those that end before that of `row` would at `time`, and as many
+/// others as leave `room` for new rows.
+#[derive(Clone, Copy)]
+pub(super) struct Deadline {
+    pub time: f64,
+    pub row: u64,
+    pub room: usize,
+}
+
+/// The names are those of the file.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub(super) struct Ledger<J: Job> {
+    pub settings: Settings,
+    pub job: J,
+    pub events: Events<J::Served>,
+    pub counts: Counts,
+    /// The time of the latest request, unless that went by the system's clock.
+    pub given_time: Option<f64>,
+    /// Each row is due at the end of its window.
+    queue: LabelQueue,
+}
+
+impl<J: Job> Ledger<J> {
+    pub fn new(settings: Settings, job: J) -> Self {
+        let (counts, given_time, queue) = Default::default();
+        Self { settings, job, events: Events::new(), counts, given_time, queue }
+    }
+
+    /// A quick copy that is good only for saving.
+    pub fn snapshot(&self) -> Self {
+        Self {
+            settings: self.settings.clone(),
+            job: self.job.clone(),
+            events: self.events.snapshot(),
+            queue: self.queue.clone(),
+            ..*self
+        }
+    }
+
+    /// Whether windows end by the system's clock, and so without any call.
+    pub fn keeps_time(&self) -> bool {
+        matches!(self.settings.window, Window::Seconds(_)) && self.given_time.is_none()
+    }
+
+    /// The present, on the clock of the window.
+    pub fn now(&self, given: Option<f64>) -> f64 {
+        let system = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        match self.settings.window {
+            Window::Rows(_) => self.queue.rows as f64,
+            Window::Seconds(_) => given.or(self.given_time).unwrap_or_else(system),
+        }
+    }
+
+    /// What a request for so many rows has to close first. By the system's clock it only makes
+    /// `room`, and windows are closed in the background.
+    pub fn before_request(&self, room: usize) -> Deadline {
+        let time = if self.keeps_time() { f64::NEG_INFINITY } else { self.now(None) };
+        Deadline { time, row: u64::MAX, room }
+    }
+
+    /// Whether `id` has been served, in which case that is counted.
+    pub fn is_repeated(&mut self, id: EventId, is_ranking: bool) -> Result<bool> {
+        let Some((_, first)) = self.events.of(id).next() else { return Ok(false) };
+        if first.item.is_some() != is_ranking {
+            let cause = "this id was served by another method; give each event an id of its own";
+            return Err(Error::Input(cause.into()));
+        }
+        self.counts.repeated += 1;
+        Ok(true)
+    }
+
+    /// Opens the windows of so many `rows`, and lists the `steps` that score them. If the learner
+    /// has been too busy to make room, the oldest rows are forgotten unlearned.
+    pub fn open(&mut self, rows: usize, steps: &mut Steps) -> Result<()> {
+        let deadline = Deadline { time: f64::NEG_INFINITY, row: 0, room: rows };
+        while let Some((place, _)) = self.next_to_close(deadline) {
+            self.remove_first(place, true);
+        }
+        let now = self.now(None);
+        steps.clear();
+        (0..rows).try_for_each(|row| {
+            let due = match self.settings.window {
+                Window::Rows(delay) => now + row as f64 + 1.0 + delay,
+                Window::Seconds(delay) => now + delay,
+            };
+            self.queue.hold(due, 0.0, 1.0, steps)
+        })
+    }
+
+    /// Remembers the rows of those `steps` under `id`. Each comes as its item, and what was served.
+    pub fn remember(
+        &mut self,
+        id: EventId,
+        steps: &Steps,
+        status: Status,
+        rows: impl IntoIterator<Item = (Option<u32>, J::Served)>,
+    ) {
+        let len = steps.actions.len() as u64;
+        let places = || steps.actions.iter().filter_map(Action::id);
+        let mut later = places().skip(1);
+        for ((place, (item, served)), row) in places().zip(rows).zip(self.queue.rows - len..) {
+            let next = later.next();
+            self.events.insert(place, Event { id, row, status, item, next, served });
+        }
+        if status == Status::Open {
+            self.counts.served += len;
+            self.counts.waiting += len;
+        }
+    }
+
+    /// The place of the row that feedback is for, if that is remembered.
+    pub fn find(&self, id: EventId, item: Option<u32>) -> Result<Option<PendingId>> {
+        let mut rows = self.events.of(id).peekable();
+        if item.is_none() && rows.peek().is_some_and(|(_, first)| first.item.is_some()) {
+            let cause = "this event was a ranking; say which candidate the label is for, with item";
+            return Err(Error::Input(cause.into()));
+        }
+        Ok(rows.find(|(_, event)| event.item == item).map(|(place, _)| place))
+    }
+
+    /// Joins a label to an open row.
+    pub fn join(&mut self, place: PendingId, label: Labelled, out: &mut J::Arrivals) -> Result<()> {
+        self.counts.labelled += 1;
+        self.counts.waiting -= 1;
+        let event = self.events.get_mut(place);
+        if self.settings.hold_labels {
+            event.status = Status::Held(label);
+            return Ok(());
+        }
+        event.status = Status::Learned;
+        self.job.hand_over(place, &mut event.served, Some(label), out)?;
+        self.job.seal(out)
+    }
+
+    /// The place of the next row whose window is to be closed, and whether that is cut short.
+    fn next_to_close(&self, deadline: Deadline) -> Option<(PendingId, bool)> {
+        let (due, row, place) = self.queue.first()?;
+        let is_due = (due, row) < (deadline.time, deadline.row);
+        let is_full = self.queue.waiting() + deadline.room > self.settings.max_events
+            || self.job.bytes() > MAX_EVENT_BYTES;
+        (is_due || is_full).then_some((place, !is_due))
+    }
+
+    /// Closes some windows that leave nothing to learn, and says whether there are more to close.
+    pub fn tidy(&mut self, deadline: Deadline) -> bool {
+        for _ in 0..CLOSED_AT_ONCE {
+            let Some((place, is_early)) = self.next_to_close(deadline) else { return false };
+            if self.events.get(place).status != Status::Learned {
+                break;
+            }
+            self.remove_first(place, is_early);
+        }
+        true
+    }
+
+    /// Closes some windows, and hands over their labels.
+    pub fn close(&mut self, deadline: Deadline, out: &mut J::Arrivals) -> Result<()> {
+        for _ in 0..CLOSED_AT_ONCE {
+            let Some((place, is_early)) = self.next_to_close(deadline) else { break };
+            let event = self.events.get_mut(place);
+            let label = match (event.status, &self.settings.default_label) {
+                (Status::Held(label), _) => Some(label),
+                (Status::Open, Some(default)) => {
+                    Some(Labelled { target: self.job.admit(default)?, weight: 1.0 })
+                }
+                _ => None,
+            };
+            if event.status != Status::Learned {
+                self.job.hand_over(place, &mut event.served, label, out)?;
+            }
+            self.remove_first(place, is_early);
+        }
+        self.job.seal(out)
+    }
+
+    fn remove_first(&mut self, place: PendingId, is_early: bool) {
+        self.queue.remove_first();
+        let Some(event) = self.events.remove(place) else { return };
+        if event.status == Status::Open {
+            self.counts.waiting -= 1;
+            *if is_early { &mut self.counts.evicted } else { &mut self.counts.expired } += 1;
+        }
+        self.job.forget(place, event.served);
+    }
+}
