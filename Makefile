@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 FUZZ := --manifest-path rust/replay/fuzz/Cargo.toml
 export PATH := $(BIN):$(PATH)
+export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
@@ -9,12 +10,16 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 # An optimised, editable install into .venv.
 build: .venv/.base
-	$(BIN)/pip install -q --no-build-isolation -e .
+	@echo "Compiling onepass. The first time takes several minutes, most of them in onepass-core."
+	$(BIN)/maturin develop --release --locked
 
 demo: build
+	$(BIN)/pip install -q matplotlib
 	mkdir -p build
-	$(BIN)/python -m benches.clicklog 1000000 build/clicks.csv
-	$(BIN)/onepass replay build/clicks.csv --label click --save build/clicks.onepass
+	$(BIN)/python examples/deliveries.py build/deliveries.csv
+	$(BIN)/onepass replay build/deliveries.csv --label late --model auto --model adagrad \
+		--save build/deliveries.onepass --report build/deliveries.html
+	@echo "Open build/deliveries.html for the report."
 
 test: build .venv/.dev
 	cargo test --locked -p onepass-core -p onepass-replay
