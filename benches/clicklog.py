@@ -84,13 +84,13 @@ def _csv_parts(clicks: NDArray[np.bool_], cells: list[Text]) -> Iterator[Text]:
 
 
 def _vw_parts(clicks: NDArray[np.bool_], cells: list[Text]) -> Iterator[Text]:
-    """Counts in the namespace i and ids in c, under one-letter names, which VW reads fastest."""
+    """Counts in the namespace i and ids in c, as categories after their column's letter."""
     always = np.ones_like(clicks)
     yield from (_literal("-", ~clicks), _literal("1", always))
-    for space, joint, group in (("i", ":", cells[: len(COUNTS)]), ("c", "", cells[len(COUNTS) :])):
+    for space, group in (("i", cells[: len(COUNTS)]), ("c", cells[len(COUNTS) :])):
         yield _literal(f" |{space}", always)
         for letter, cell in zip(string.ascii_lowercase, group, strict=False):
-            yield from (_literal(f" {letter}{joint}", cell[:, -1] > 0), cell)
+            yield from (_literal(f" {letter}", cell[:, -1] > 0), cell)
 
 
 def write(path: Path, rows: int, form: str = "csv", seed: int = 0) -> None:
@@ -106,7 +106,14 @@ def write(path: Path, rows: int, form: str = "csv", seed: int = 0) -> None:
 
 def click_log(rows: int, form: str = "csv", seed: int = 0) -> Path:
     """The log as a cached file."""
-    return cached(f"clicks-{rows}-{seed}.{form}", lambda path: write(path, rows, form, seed))
+    return cached(f"clicklog-{rows}-{seed}.{form}", lambda path: write(path, rows, form, seed))
+
+
+def trivial_loss(rows: int) -> float:
+    """The log loss of predicting the log's share of clicks."""
+    with click_log(rows).open("rb") as lines:
+        rate = sum(line.startswith(b"1") for line in lines) / rows
+    return float(-rate * np.log(rate) - (1 - rate) * np.log1p(-rate))
 
 
 if __name__ == "__main__":

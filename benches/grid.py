@@ -86,6 +86,11 @@ class Data:
     def stem(self) -> str:
         return f"grid-{self.task}-{self.values}-{self.rows}x{self.width}"
 
+    @property
+    def trivial(self) -> float | None:
+        """The quality of one answer for all rows. The two classes are equally common."""
+        return None if self.y is None else 0.5 if self.task == "classes" else float(self.y.std())
+
     def part(self, rows: slice) -> tuple[Any, Any]:
         return self.X[rows], None if self.y is None else self.y[rows]
 
@@ -129,7 +134,8 @@ def race(name: str, entry: Entry, interface: str, size: str, small: bool) -> Wor
     else:
         ours = _ours(learner, interface, data)
     makers = {_label(peer): partial(_theirs, peer, interface, data) for peer in peers}
-    return Work(timed_rows, ours, makers, streams.QUALITIES[data.task], {"X": data.X, "y": data.y})
+    inputs = {"X": data.X, "y": data.y}
+    return Work(timed_rows, ours, makers, streams.QUALITIES[data.task], inputs, data.trivial)
 
 
 def _label(peer: Spec | str) -> str:

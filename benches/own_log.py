@@ -1,17 +1,18 @@
-"""A race on the user's own CSV log: the default learner against Vowpal Wabbit's default."""
+"""The user's own CSV log: a race against Vowpal Wabbit's default, and loss against CPU time."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import math
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from .harness import Missing, Run, Work, cached, case, replay_run
+from . import arena
+from .harness import Figure, Missing, Run, Work, cached, case, replay_run
 from .peers.vw import average_loss, vw
 
 _CHUNK_ROWS = 100_000
@@ -44,28 +45,45 @@ def _write_vw(log: Path, report: dict[str, Any], path: Path) -> None:
             out.writelines(lines + "\n")
 
 
-def register(log: str | Path, label: str) -> None:
-    """Add the case `own/<file name>`."""
-    log = Path(log).resolve()
+def _as_log(log: Path, key: str, report: dict[str, Any]) -> arena.Log:
+    kinds = {column["name"]: column["kind"] for column in report["columns"]}
+    X = pd.read_csv(log, sep="\t" if ".tsv" in log.suffixes else ",", low_memory=False)
+    X = X.dropna(subset=report["label"])
+    y = X.pop(report["label"])
+    y = y.to_numpy() if report["task"] == "regression" else y.factorize()[0]
+    times = [name for name in X if kinds.get(name) == "time"]
+    categorical = [name for name in X if kinds.get(name) not in ("number", "time")]
+    return arena.Log(key, X, y, report["task"], categorical, times)
 
-    @case("own/{file}", threads=2, file=log.name)
-    def own(small: bool, file: str) -> Work:
-        replay = partial(replay_run, log, "--label", label, "--threads", 2)
-        report = json.loads(replay().run().result.stdout)
+
+def register(log: str | Path, label: str) -> None:
+    """Add the cases under `own`."""
+    log = Path(log).resolve()
+    stamp = f"{log} {label} {log.stat().st_size} {log.stat().st_mtime_ns}"
+    key = f"own-{hashlib.sha256(stamp.encode()).hexdigest()[:16]}"
+    replay = partial(replay_run, log, "--label", label, "--model")
+    described = cache(lambda: json.loads(replay("adagrad").run().result.stdout))
+
+    @case("own/arena")
+    def quality(small: bool) -> list[Figure]:
+        return arena.figures([_as_log(log, key, described())])
+
+    @case("own/{model}", threads=2, quick=True, model="auto", target=1)
+    @case("own/{model}", threads=2, quick=True, model="adagrad")
+    def speed(small: bool, model: str) -> Work:
+        report = described()
         binary = report["task"] == "binary"
         metric = "rmse" if report["task"] == "regression" else "log_loss"
 
         def peer() -> Run:
             if report["task"] == "multiclass":
                 raise Missing("the log is converted for two classes or a quantity only")
-            stamp = f"{log} {label} {log.stat().st_size} {log.stat().st_mtime_ns}"
-            name = f"own-{hashlib.sha256(stamp.encode()).hexdigest()[:16]}.vw"
-            text = cached(name, lambda path: _write_vw(log, report, path))
+            text = cached(f"{key}.vw", lambda path: _write_vw(log, report, path))
             loss = "logistic" if binary else "squared"
             return Run(
                 lambda: vw("-d", text, "-b", 20, "--loss_function", loss),
                 quality=average_loss if binary else lambda done: math.sqrt(average_loss(done)),
             )
 
-        ours = replay(metric=metric)
+        ours = replay(model, metric=metric)
         return Work(report["rows"], ours, {"VW": peer}, metric.replace("_", " "))

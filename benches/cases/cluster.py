@@ -58,7 +58,7 @@ def two_workers(small: bool) -> list[Figure]:
     files = [click_log(rows, seed=seed) for seed in range(2 if small else 8)]
 
     def replay(log: list[Path], **options: Any) -> float:
-        return seconds(lambda: op.replay(log, label="click", threads=1, **options))
+        return seconds(lambda: op.replay(log, "adagrad", label="click", threads=1, **options))
 
     replay(files)
     log = files * math.ceil(1.1 * least / replay(files))
@@ -118,7 +118,7 @@ def quality(small: bool, model: str) -> list[Figure]:
 def merge_round(small: bool) -> list[Figure]:
     """What each copy of the default model adds to a round, once all its slots are in use."""
     rows = 250_000 if small else 1_000_000
-    start = op.replay(click_log(rows), label="click").model
+    start = op.replay(click_log(rows), "adagrad", label="click").model
     copies = [op.replay(click_log(rows, seed=seed), start, label="click").model for seed in (1, 2)]
     saved = pickle.dumps(copies[0])
 

@@ -11,7 +11,7 @@ from typing import Any
 from ..clicklog import COUNTS, IDS, click_log
 from ..harness import Run, Work, cached, case, replay_run
 from ..peers.vw import vw_run
-from .replay import ALPHA, FTRL, vw_cache, vw_ftrl
+from .replay import ALPHA, CATEGORIES, FTRL, race, vw_cache, vw_ftrl
 
 BITS = 22
 
@@ -51,17 +51,9 @@ def _write(form: str, rows: int, path: Path) -> None:
 
 
 def _log(form: str, rows: int) -> Path:
-    if form == "vw":
-        return click_log(rows, "vw")
-    return cached(f"clicks-{rows}-0.{form}", lambda path: _write(form, rows, path))
+    return cached(f"clicklog-{rows}-0.{form}", lambda path: _write(form, rows, path))
 
 
-def _replay(log: Path, *options: str) -> Run:
-    model = [*FTRL, "--set", f"alpha={ALPHA}", "--bits", BITS]
-    return replay_run(log, *model, *options)
-
-
-@case("formats/{form}", form="vw", target=6, threads=2, quick=True)
 @case("formats/{form}", form="parquet", target=5, threads=2, quick=True)
 @case("formats/{form}", form="jsonl", target=3, threads=2)
 @case("formats/{form}", form="quoted.csv", threads=2)
@@ -73,10 +65,12 @@ def against_vw(small: bool, form: str) -> Work:
         if form == "parquet":
             # VW's Python launcher reads nothing unless it is given --data or --passes.
             return vw_run("--cache_file", vw_cache(rows), "--passes", 1, *vw_ftrl(ALPHA))
-        return vw_run("-d", _log("vw.gz" if form == "csv.gz" else "vw", rows), *vw_ftrl(ALPHA))
+        text = _log("vw.gz", rows) if form == "csv.gz" else click_log(rows, "vw")
+        return vw_run("-d", text, *vw_ftrl(ALPHA))
 
-    ours = _replay(_log(form, rows), *([] if form == "vw" else ["--label", "click"]))
-    return Work(rows, ours, {"Vowpal Wabbit": peer}, quality="log loss")
+    model = [*FTRL, "--set", f"alpha={ALPHA}", "--bits", BITS]
+    ours = replay_run(_log(form, rows), *model, *CATEGORIES, "--label", "click")
+    return race(rows, ours, {"VW": peer})
 
 
 @case("formats/libsvm", target=10, threads=2)

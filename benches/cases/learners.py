@@ -63,13 +63,28 @@ def _features(loop: str) -> Entry:
 
 ADAGRAD, FTRL = "VW --adaptive -l 0.1", "VW --ftrl --ftrl_alpha 0.1 --ftrl_beta 1"
 TREE = spec("river.tree.HoeffdingTreeClassifier")
+REGRESSION_TREE = spec("river.tree.HoeffdingTreeRegressor")
 LMS = {"learning_rate": "constant", "eta0": 0.3, "penalty": None, "fit_intercept": False}
 # The schedules of VW's --sgd.
 LOGISTIC = {"loss": "log_loss", "learning_rate": "invscaling", "eta0": 0.5}
 SQUARED = {"eta0": 0.1, "power_t": 0.5}
 FOURIER = {"features": _loop("fourier", count=100)}
 
+BOOSTED = {"random_state": 0}
+
 TABLE = {
+    "AutoClassifier": _alone("classes", TREE, rows=50_000),
+    "AutoRegressor": _alone("quantity", REGRESSION_TREE, rows=20_000),
+    "OnlineGradientBoostingClassifier": _alone("classes", TREE, params=BOOSTED, rows=50_000),
+    "OnlineGradientBoostingRegressor": _alone(
+        "quantity", REGRESSION_TREE, params=BOOSTED, rows=20_000
+    ),
+    "FMClassifier": _alone(
+        "classes", spec("river.facto.FMClassifier", n_factors=4), rows=2000, events=300
+    ),
+    "FMRegressor": _alone(
+        "quantity", spec("river.facto.FMRegressor", n_factors=4), rows=2000, events=300
+    ),
     "AdaGradClassifier": _alone("classes", ADAGRAD),
     "AdaGradRegressor": _alone("quantity", ADAGRAD),
     "FTRLClassifier": _alone("classes", FTRL),
@@ -155,7 +170,7 @@ TABLE = {
 ELSEWHERE = {
     ("AdaGradClassifier", "batch"): (None, "adaptive/adagrad/partial_fit/csr"),
     ("AdaGradClassifier", "one_event"): ("adaptive/adagrad/learn_one/16", None),
-    ("AdaGradClassifier", "command"): (None, "replay/default"),
+    ("AdaGradClassifier", "command"): (None, "replay/adagrad"),
     ("FTRLClassifier", "batch"): (None, "adaptive/ftrl/partial_fit/csr"),
     ("FTRLClassifier", "one_event"): ("adaptive/ftrl/learn_one/16", None),
     ("FTRLClassifier", "command"): (None, "replay/ftrl"),

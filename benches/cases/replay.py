@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from ..clicklog import click_log
+from ..clicklog import COUNTS, click_log, trivial_loss
 from ..harness import (
     Figure,
     Run,
@@ -22,9 +23,10 @@ from ..harness import (
 )
 from ..peers.vw import LOGISTIC, average_loss, vw, vw_run
 
-# Raw counts reach millions, so only a small rate keeps either side's loss sensible.
-ALPHA = 0.001
+ALPHA = 0.1
 FTRL = ("--model", "ftrl", "--numeric", "raw", "--set", "beta=1")
+# As in the log's VW text.
+CATEGORIES = ("--categorical", ",".join(COUNTS))
 
 _DATATABLE = """
 import sys
@@ -48,26 +50,33 @@ def vw_ftrl(alpha: float, bits: int = 22) -> tuple[object, ...]:
 def vw_cache(rows: int) -> Path:
     """To read it without `-d`, VW also needs `--passes 1`."""
     learn = ("-d", click_log(rows, "vw"), *vw_ftrl(ALPHA), "--cache_file")
-    return cached(f"clicks-{rows}-0.22.vwcache", lambda path: vw(*learn, path))
+    return cached(f"clicklog-{rows}-0.22.vwcache", lambda path: vw(*learn, path))
 
 
 def _replay(logs: list[Path], *options: object, bits: int = 22) -> Run:
-    return replay_run(*logs, "--label", "click", "--bits", bits, "--threads", 2, *options)
+    return replay_run(*logs, "--label", "click", "--bits", bits, *CATEGORIES, *options)
 
 
 def _ours(rows: int, *options: object, bits: int = 22) -> Run:
     return _replay([click_log(rows)], *options, bits=bits)
 
 
+def race(rows: int, ours: Run, peers: dict[str, Callable[[], Run]]) -> Work:
+    """A race on the click log."""
+    return Work(rows, ours, peers, "log loss", trivial=trivial_loss(rows))
+
+
 @case("replay/ftrl", target=8, threads=2, quick=True)
+@case("replay/ftrl/one-thread", target=5, threads=2, quick=True, our_threads=1)
 @case("replay/ftrl/avx2", threads=2, simd="avx2")
-@case("replay/ftrl/{bits}-bits", threads=2, bits=18)
-@case("replay/ftrl/{bits}-bits", threads=2, bits=26)
-def ftrl(small: bool, bits: int = 22) -> Work:
-    rows = _rows(small or bits != 22)
-    peer = ("-d", click_log(rows, "vw"), *vw_ftrl(ALPHA, bits))
-    ours = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}", bits=bits)
-    return Work(rows, ours, {"VW --ftrl": lambda: vw_run(*peer)}, "log loss")
+def ftrl(small: bool, our_threads: int = 2) -> Work:
+    """Both read the same VW text. VW always has two threads."""
+    rows = _rows(small)
+    text = click_log(rows, "vw")
+    ours = replay_run(
+        text, *FTRL, "--set", f"alpha={ALPHA}", "--bits", 22, "--threads", our_threads
+    )
+    return race(rows, ours, {"VW --ftrl": lambda: vw_run("-d", text, *vw_ftrl(ALPHA))})
 
 
 @case("replay/ftrl/datatable", target=6, threads=2)
@@ -79,14 +88,16 @@ def datatable(small: bool) -> Work:
         return Run(lambda: command(sys.executable, "-c", _DATATABLE, click_log(rows), ALPHA))
 
     ours = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}")
-    return Work(rows, ours, {"datatable": peer}, "log loss")
+    return race(rows, ours, {"datatable": peer})
 
 
-@case("replay/default", target=4, threads=2, quick=True)
-def default(small: bool) -> Work:
+@case("replay/{model}", model="auto", target=1, threads=2, quick=True)
+@case("replay/{model}", model="adagrad", target=6, threads=2, quick=True)
+def against_default(small: bool, model: str) -> Work:
+    """From CSV, against VW's default on its own text."""
     rows = _rows(small)
     peer = ("-d", click_log(rows, "vw"), *LOGISTIC, "-b", 22)
-    return Work(rows, _ours(rows), {"VW": lambda: vw_run(*peer)}, "log loss")
+    return race(rows, _ours(rows, "--model", model), {"VW": lambda: vw_run(*peer)})
 
 
 @case("replay/predict", target=8, threads=2, quick=True)
@@ -99,7 +110,7 @@ def predict(small: bool) -> Work:
     def peer() -> Run:
         text = click_log(rows, "vw")
         learn = ("-d", text, *vw_ftrl(ALPHA), "--predict_only_model", "-f")
-        saved = cached(f"ftrl-{rows}-{ALPHA}.vwmodel", lambda path: vw(*learn, path))
+        saved = cached(f"clicklog-{rows}-{ALPHA}.vwmodel", lambda path: vw(*learn, path))
         return Run(
             lambda: vw("-d", text, "-t", "-i", saved, "--link", "logistic", "-p", out, "--quiet")
         )
@@ -112,9 +123,9 @@ def predict(small: bool) -> Work:
 def interactions(small: bool) -> Work:
     """Every pair of the 26 id columns. VW also crosses each with itself, 26 more features."""
     rows = _rows(small) // 4
-    peer = ("-d", click_log(rows, "vw"), *vw_ftrl(ALPHA), "-q", "cc")
-    ours = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}", "--interactions", "C*:C*")
-    return Work(rows, ours, {"VW -q": lambda: vw_run(*peer)}, "log loss")
+    peer = ("-d", click_log(rows, "vw"), *vw_ftrl(ALPHA / 10), "-q", "cc")
+    ours = _ours(rows, *FTRL, "--set", f"alpha={ALPHA / 10}", "--interactions", "C*:C*")
+    return race(rows, ours, {"VW -q": lambda: vw_run(*peer)})
 
 
 def _alphas() -> list[float]:
@@ -139,13 +150,13 @@ def sweep(small: bool) -> Work:
 
         return Run(each, quality=lambda runs: min(map(average_loss, runs)))
 
-    return Work(rows, _sweep(rows), {"8 VW runs from cache": peer}, "log loss")
+    return race(rows, _sweep(rows), {"8 VW runs from cache": peer})
 
 
 @case("replay/costs", threads=2)
 def costs(small: bool) -> list[Figure]:
     rows = _rows(small)
-    log, tiny = click_log(rows), click_log(100)
+    log, tiny = click_log(rows), click_log(1000)
 
     def seconds(run: Run) -> float:
         return sorted(run.run().seconds for _ in range(3))[1]
@@ -158,7 +169,7 @@ def costs(small: bool) -> list[Figure]:
     start_up = Run(lambda: onepass_command("replay", tiny, "--label", "click"))
     single = _ours(rows, *FTRL, "--set", f"alpha={ALPHA}")
     return [
-        Figure("100 rows from the command line", seconds(start_up), "s", at_most=0.2),
+        Figure("1,000 rows from the command line", seconds(start_up), "s", at_most=0.3),
         Figure("peak memory beyond the model", once, "MB", at_most=150),
         Figure("the same at ten times the rows", extra_memory(10), "MB", at_most=once + 5),
         Figure("8 settings over one", seconds(_sweep(rows)) / seconds(single), "x", at_most=3),

@@ -48,14 +48,14 @@ def replay(small: bool, columns: int, rows: int, length: int = 6) -> Work:
     name = f"shape-{rows}-{columns}-{length}"
     log = cached(f"{name}.csv", lambda path: _frame(rows, columns, length).write_csv(path))
     text = cached(f"{name}.vw", lambda path: _write_vw(_frame(rows, columns, length), path))
-    ours = replay_run(log, "--label", "label")
+    ours = replay_run(log, "--label", "label", "--model", "adagrad")
     return Work(rows, ours, {"VW": lambda: vw_run("-d", text, *LOGISTIC, "-b", 20)}, "log loss")
 
 
 @case("shapes/ten-times-the-rows", threads=2)
 def scaling(small: bool) -> list[Figure]:
     log = click_log(500_000)
-    short, long = (op.replay([log] * copies, label="click") for copies in (1, 10))
+    short, long = (op.replay([log] * copies, "adagrad", label="click") for copies in (1, 10))
     growth = (long.seconds / long.rows) / (short.seconds / short.rows)
     return [Figure("time per row, over that of the short log", growth, "x", at_most=1.1)]
 

@@ -44,6 +44,8 @@ class Work:
     quality: str = ""
     # The inputs, for peers that are added with `peer`.
     data: dict[str, Any] = field(default_factory=dict)
+    # The quality of the trivial predictor. The race fails unless onepass's is better.
+    trivial: float | None = None
 
 
 @dataclass

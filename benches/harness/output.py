@@ -190,8 +190,28 @@ def chart(races: list[Result], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
+def quality_chart(figures: list[Result], path: Path) -> None:
+    """A point per contender: its loss against its CPU time."""
+    from matplotlib.figure import Figure
+
+    values = {figure["name"]: figure["value"] for figure in figures}
+    figure = Figure(figsize=(8.5, 4.2), layout="constrained")
+    axes = figure.subplots()
+    axes.axhline(1, color="#c9ced6", linewidth=1)
+    for name in (name.removesuffix(": loss") for name in values if name.endswith(": loss")):
+        point = values[f"{name}: CPU"], values[f"{name}: loss"]
+        colour = "#2a6fb0" if name.startswith("onepass") else "#555b66"
+        axes.plot(*point, "o", color=colour, fillstyle="none" if "live" in name else "full")
+        axes.annotate(name, point, (7, -3), textcoords="offset points", color=colour, fontsize=9)
+    axes.set(xscale="log", xlabel="µs of CPU a row", ylabel="loss over a retrained LightGBM's")
+    axes.set_xlim(right=4 * axes.get_xlim()[1])
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
 def write(folder: Path, machine: Result, results: list[Result]) -> None:
-    """results.json, results.md, chart.png, and headline.png for the main cases."""
+    """results.json, results.md, chart.png, headline.png for the main cases, and quality.png."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_text(
         json.dumps({"machine": machine, "results": results}, indent=1)
@@ -201,3 +221,6 @@ def write(folder: Path, machine: Result, results: list[Result]) -> None:
         chart(races, folder / "chart.png")
     if headline := [race for race in races if race["headline"]]:
         chart(headline, folder / "headline.png")
+    for result in results:
+        if result["name"].endswith("/arena") and "figures" in result:
+            quality_chart(result["figures"], folder / "quality.png")
