@@ -155,16 +155,19 @@ impl Evidence {
             self.ids += usize::from(is_id(text));
             return;
         }
-        if amounts::with_commas(text).is_some() {
+        if let Some(number) = amounts::with_commas(text) {
+            self.has_fractions |= number.fract() != 0.0;
             self.numbers += 1;
             return;
         }
-        if time::duration(text).is_some() {
+        if let Some(seconds) = time::duration(text) {
+            self.has_fractions |= seconds.fract() != 0.0;
             self.numbers += 1;
             self.durations += 1;
             return;
         }
         if let Some(amount) = Amount::of(Cell::Text(text)) {
+            self.has_fractions |= amount.value().is_some_and(|number| number.fract() != 0.0);
             return self.amounts.add(amount, text);
         }
         match [true, false].map(|day_first| time::parse(text, day_first)) {

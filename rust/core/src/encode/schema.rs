@@ -239,9 +239,10 @@ impl Schema {
         self.check_count(&drafts).map_err(Error::TooLarge)?;
         drafts.sort_by(|a, b| a.name.cmp(&b.name));
         // Fields are numbered now, so that shards whose first rows have other gaps still agree.
+        // A column without a value gets no number, since another container might not show it.
         let mut geometry = Geometry::default();
         for mut column in drafts {
-            if self.views().is_some() && column.kind != Some(Kind::Ignored) {
+            if self.views().is_some() && !matches!(column.kind, None | Some(Kind::Ignored)) {
                 column.place = geometry.admit(&column, self).map_err(Error::TooLarge)?;
             }
             self.store(column);

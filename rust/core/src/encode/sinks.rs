@@ -206,7 +206,8 @@ impl Sink for ViewSink<'_> {
         let (Some(field), [numbers, keys]) = (term.place, &mut *self.viewed) else { return };
         if matches!(term.role, Role::Raw | Role::Scaled | Role::Hour | Role::Weekday) {
             let column = self.views.number_column(field, term.role == Role::Weekday);
-            push_if(numbers, (column, term.quantity), present);
+            // Readers differ on the sign of a zero, which adding one takes away.
+            push_if(numbers, (column, term.quantity + 0.0), present);
         }
         if term.role != Role::Scaled && field < MAX_KEYED_FIELDS {
             let entry = (self.views.key_column(field, term.key), term.value as f32);
