@@ -225,7 +225,9 @@ def test_the_driver_holds_few_models_at_once(frame, tmp_path, monkeypatch):
 
     monkeypatch.setattr(_rounds, "_take_turn", counted)
     with ThreadPoolExecutor(1) as pool:
-        report = op.replay(shards(frame, 64, tmp_path), label="click", bits=12, executor=pool)
+        report = op.replay(
+            shards(frame, 64, tmp_path), "ftrl", label="click", executor=pool, bits=12
+        )
     assert report.rows == ROWS
     assert int(report.notes[-1].split("up to ")[1].split()[0]) > 50
     assert most < 8

@@ -162,7 +162,7 @@ def test_a_terminal_gets_a_bar_and_none_of_the_logs_escapes():
 
 
 def test_a_swept_setting_outranks_the_option(folder):
-    words = "replay log.csv --label click --bits 12 --set bits=8,14 --json"
+    words = "replay log.csv --label click --bits 12 --model adagrad --set bits=8,14 --json"
     board = json.loads(onepass(*words.split(), cwd=folder).stdout)["leaderboard"]
     sizes = {entry["name"]: entry["nbytes"] for entry in board}
     assert sizes["adagrad bits=14"] > 10 * sizes["adagrad bits=8"]

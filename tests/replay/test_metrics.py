@@ -40,7 +40,7 @@ def test_weighted_metrics_overall_recent_and_by_segment(tmp_path):
         weighted, label="click", weight="w", segment="site", window=500, predictions=out
     )
     y, p = np.array([r["click"] for r in records]), np.array(logs.column(out))
-    model = op.Pipeline(op.Encoder(), op.AdaGradClassifier())
+    model = op.Pipeline(op.Encoder(), op.AutoClassifier())
     assert p == pytest.approx(model.progressive(logs.only(records, "site", "price"), y, w)[:, 1])
 
     w[np.argmax(w > 0)] = 0  # it was predicted before any label

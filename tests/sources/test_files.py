@@ -88,7 +88,7 @@ def test_the_sample_is_bounded_in_bytes(tmp_path, kind):
         count = 20 if kind == "blank lines" else 200
         saved(tmp_path, gzip.compress(TEXT[:200_024]) + gzip.compress(filler) * count)
     script = (
-        f"import onepass; onepass.replay({str(tmp_path)!r}, label='y', on_error='skip');"
+        f"import onepass; onepass.replay({str(tmp_path)!r}, 'ftrl', label='y', on_error='skip');"
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     assert int(subprocess.check_output([sys.executable, "-c", script])) < 200_000

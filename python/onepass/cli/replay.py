@@ -69,6 +69,9 @@ from .shared import STANDARD_OUTPUT, columns, judging, reading
     help="Predict with a frozen copy, renewed after so many rows, or with --time a span.",
 )
 @click.option("--warmup", metavar="AMOUNT", help="Rows or a span that the metrics leave out.")
+@click.option(
+    "--interval", type=float, metavar="SHARE", help="Keep prediction intervals, as with 0.9."
+)
 @judging
 @click.option("--save", metavar="FILE", help="Save the model, or the best of several.")
 @click.option("--checkpoint", metavar="FILE", help="Save the run now and then, and on Ctrl-C.")

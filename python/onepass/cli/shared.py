@@ -49,6 +49,9 @@ def judging(command: Command) -> Command:
         ),
         click.option("--weight", metavar="COLUMN", help="Each row's weight."),
         click.option(
+            "--exposure", metavar="COLUMN", help="How long each row was at risk of its count."
+        ),
+        click.option(
             "--negative-rate",
             type=float,
             metavar="SHARE",

@@ -73,6 +73,19 @@ class RecordScoring(RecordEvents, ClassScoring, AnomalyScoring):
     def _score_event(self, core: Core, x: Any) -> Any:
         return self._output_record("score", x)
 
+    def predict_interval(self, X: Any) -> NDArray[np.float64]:
+        """For each row, the lower and the upper bound of its prediction interval.
+
+        The model must come from a replay with `interval`. A frozen scorer's intervals allow for
+        its getting no more labels, so use those for rows whose labels it will not learn.
+        """
+        return self._output("interval", X)[:, 1:]
+
+    def predict_interval_one(self, x: Any) -> tuple[float, float]:
+        """`predict_interval` for one record."""
+        _, low, high = self._output_record("interval", x).tolist()
+        return low, high
+
     @property
     def columns_(self) -> dict[str, Column]:
         """How each column is read, with its count of stray values and its running statistics."""
@@ -116,8 +129,9 @@ class RecordScoring(RecordEvents, ClassScoring, AnomalyScoring):
     def contributions(self, x: Any, label: Any = None) -> dict[str, float]:
         """One record's score, split by feature, largest in size first.
 
-        The values sum to `decision_function`, or to a regressor's `predict`. Of more than two
-        classes, `label` picks whose score is split: by default the predicted one's.
+        The values sum to `decision_function`, or to a regressor's `predict`; under the Poisson
+        loss, to its logarithm. Of more than two classes, `label` picks whose score is split: by
+        default the predicted one's.
         """
         core = self._fitted()
         scores, features = core.explain(x, True)

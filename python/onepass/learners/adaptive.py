@@ -63,14 +63,15 @@ class AdaGradRegressor(Regressor):
     """A linear regressor by AdaGrad, at several rates mixed online.
 
     The target is standardised as it streams by, so its scale needs no tuning, and `epsilon` is in
-    its standard deviations. `loss` is any of `SGDRegressor`'s. The other parameters and the
-    attributes are as for `AdaGradClassifier`.
+    its standard deviations. `loss` is any of `SGDRegressor`'s, ``"poisson"`` for counts and rates,
+    or ``"quantile"`` to predict the value that the share `quantile` of the targets lie below. The
+    other parameters and the attributes are as for `AdaGradClassifier`.
     """
 
     coef_ = Fitted()
     intercept_ = Fitted()
     mixture_ = Fitted()
-    loss, epsilon = "squared_error", 0.1  # for pickles that lack them
+    loss, epsilon, quantile = "squared_error", 0.1, 0.5  # for pickles that lack them
 
     def __init__(
         self,
@@ -79,6 +80,7 @@ class AdaGradRegressor(Regressor):
         fit_intercept: bool = True,
         loss: str = "squared_error",
         epsilon: float = 0.1,
+        quantile: float = 0.5,
     ) -> None:
         self._store(locals())
 
@@ -129,12 +131,12 @@ class FTRLRegressor(Regressor):
 
     On arrays and on VW or libsvm text the target is taken as it is, so `alpha` should be of the
     size of the expected weights, and `epsilon` is in the target's units. On other records it is
-    standardised. `loss` is any of `SGDRegressor`'s, and there is no `class_weight`.
+    standardised. `loss` and `quantile` are as for `AdaGradRegressor`.
     """
 
     coef_ = Fitted()
     intercept_ = Fitted()
-    loss, epsilon = "squared_error", 0.1  # for pickles that lack them
+    loss, epsilon, quantile = "squared_error", 0.1, 0.5  # for pickles that lack them
 
     def __init__(
         self,
@@ -146,5 +148,6 @@ class FTRLRegressor(Regressor):
         fit_intercept: bool = True,
         loss: str = "squared_error",
         epsilon: float = 0.1,
+        quantile: float = 0.5,
     ) -> None:
         self._store(locals())

@@ -10,7 +10,7 @@ __all__ = ["FMClassifier", "FMRegressor"]
 class FMClassifier(Classifier):
     """A linear model plus a learned product for every pair of features.
 
-    In a `Pipeline` it is field-aware (Juan et al. 2016): a value has a vector for each other column.
+    In a `Pipeline` it is field-aware (Juan et al. 2016): a value has a vector per column.
     On an array, a column has one vector (Rendle 2010). `fit` makes one pass.
 
     Parameters
@@ -40,7 +40,7 @@ class FMClassifier(Classifier):
 class FMRegressor(Regressor):
     """`FMClassifier` for a quantity, in any units.
 
-    `loss` is any of `SGDRegressor`'s, and `epsilon` is in the target's standard deviations.
+    `loss`, `epsilon` and `quantile` are as for `AdaGradRegressor`.
     """
 
     def __init__(
@@ -50,6 +50,7 @@ class FMRegressor(Regressor):
         eta0: float = 0.25,
         loss: str = "squared_error",
         epsilon: float = 0.1,
+        quantile: float = 0.5,
         random_state: int | None = None,
     ) -> None:
         self._store(locals())

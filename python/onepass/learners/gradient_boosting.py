@@ -49,7 +49,7 @@ class OnlineGradientBoostingClassifier(Classifier):
 class OnlineGradientBoostingRegressor(Regressor):
     """`OnlineGradientBoostingClassifier` for a quantity, in any units.
 
-    `loss` is any of `SGDRegressor`'s, and `epsilon` is in the target's standard deviations.
+    `loss`, `epsilon` and `quantile` are as for `AdaGradRegressor`.
     """
 
     def __init__(
@@ -62,6 +62,7 @@ class OnlineGradientBoostingRegressor(Regressor):
         window: int = 65_536,
         loss: str = "squared_error",
         epsilon: float = 0.1,
+        quantile: float = 0.5,
         random_state: int | None = None,
     ) -> None:
         self._store(locals())

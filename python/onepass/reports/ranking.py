@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from .summary import FROZEN, METRICS, OF_GROUPS
 
 # The first of these that any model has is the default.
-DEFAULTS = ("log_loss", "rmse", "auc", "accuracy")
-_LOSSES = ("log_loss", "brier", "rmse", "mae")
-_OF_QUANTITIES = ("rmse", "mae", "r2")
-_RANKING = [key for key in METRICS if key != "predicted_over_observed"]
+DEFAULTS = ("log_loss", "deviance", "pinball", "rmse", "auc", "accuracy")
+_LOSSES = ("log_loss", "brier", "rmse", "mae", "deviance", "pinball", "width")
+_OF_QUANTITIES = ("rmse", "mae", "r2", "deviance", "pinball", "width")
+_RANKING = [key for key in METRICS if key not in ("predicted_over_observed", "coverage")]
 
 
 class Difference(NamedTuple):

@@ -24,16 +24,8 @@ if TYPE_CHECKING:
 Metrics = dict[str, float]
 
 _SPANS = ("update_every", "warmup")
-_OPTIONS = (
-    "weight",
-    "group",
-    "time",
-    "label_time",
-    "delay",
-    "delay_seconds",
-    "negative_rate",
-    *_SPANS,
-)
+_COLUMNS = ("weight", "exposure", "group", "time", "label_time")
+_OPTIONS = (*_COLUMNS, "delay", "delay_seconds", "negative_rate", "interval", *_SPANS)
 
 
 @dataclass(repr=False, eq=False)
@@ -41,9 +33,9 @@ class Report:
     """How one model did on a log, each row being predicted before it was learned.
 
     A dict of metrics has `log_loss`, `auc`, `pr_auc`, `accuracy`, `brier`,
-    `predicted_over_observed`, `macro_f1` and `kappa`, or `rmse`, `mae` and `r2`. With groups it
-    also has `ndcg`, `mrr` and `group_auc`. One that does not apply is left out, and so are
-    predictions that were made before any label had arrived.
+    `predicted_over_observed`, `macro_f1` and `kappa`, or `rmse`, `mae`, `r2`, `deviance`,
+    `pinball`, `coverage` and `width`. With groups it also has `ndcg`, `mrr` and `group_auc`. One
+    that does not apply is left out, and so are predictions made before any label had arrived.
 
     Attributes
     ----------

@@ -28,6 +28,10 @@ METRICS = {
     "ndcg": "NDCG",
     "mrr": "MRR",
     "group_auc": "group AUC",
+    "deviance": "deviance",
+    "pinball": "pinball",
+    "coverage": "coverage",
+    "width": "width",
 }
 OF_GROUPS = ("ndcg", "mrr", "group_auc")
 FROZEN = "frozen_"

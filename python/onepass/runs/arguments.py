@@ -44,6 +44,7 @@ class EvaluationOptions(ReadingOptions, total=False):
     task: Literal["binary", "multiclass", "classification", "regression"] | None
     positive: object
     weight: str | int | None
+    exposure: str | int | None
     negative_rate: float | None
     segment: str | int | None
     group: str | int | None
@@ -56,6 +57,7 @@ class Options(EvaluationOptions, total=False):
     """The keywords of `replay` and `compare`. They mirror the command's options."""
 
     rank_by: str | None
+    interval: float | None
     delay: float | str | timedelta | None
     time: str | int | None
     label_time: str | int | None
@@ -90,7 +92,7 @@ SOURCE_KEYS = (
     "day_first",
     "skip_lines",
 )
-_COLUMN_KEYS = ("label", "weight", "segment", "group", "time", "label_time")
+_COLUMN_KEYS = ("label", "weight", "exposure", "segment", "group", "time", "label_time")
 _LIST_KEYS = ("categorical", "numbers", "times", "text", "ignore")
 ENCODER_KEYS = ("bits", "numeric", "ngrams", "interactions", "history", "day_first", *_LIST_KEYS)
 DRIVER_KEYS = (
@@ -103,6 +105,7 @@ DRIVER_KEYS = (
     "update_every",
     "warmup",
     "negative_rate",
+    "interval",
     "ids",
     "relearn",
 )
@@ -148,8 +151,9 @@ def normalize(options: Mapping[str, Any]) -> dict[str, Any]:
     request |= {
         key: _span(key, span) for key, span in pick(given, ("update_every", "warmup")).items()
     }
-    if "negative_rate" in request:
-        request["negative_rate"] = _share("negative_rate", request["negative_rate"])
+    request |= {
+        key: _share(key, share) for key, share in pick(given, ("negative_rate", "interval")).items()
+    }
     if "delay" in request:
         amount, in_seconds = spans.amount("delay", request.pop("delay"))
         request["delay_seconds" if in_seconds else "delay"] = amount

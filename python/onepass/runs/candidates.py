@@ -176,6 +176,13 @@ def named(name: str, params: Mapping[str, Any] | None = None) -> Candidate:
     return candidate
 
 
+def defaults(request: Mapping[str, Any]) -> dict[str, Candidate]:
+    """The model of a run that names none."""
+    if request.get("exposure"):
+        return {"adagrad": named("adagrad", {"loss": "poisson"})}
+    return {DEFAULT_MODEL: named(DEFAULT_MODEL)}
+
+
 def of_core(core: Core) -> Candidate:
     """A pipeline that goes on learning. The run uses `core` up."""
     if core.frozen:

@@ -25,6 +25,8 @@ def evaluate(model: Any, source: Any, **options: Unpack[EvaluationOptions]) -> R
         The column to judge by; by default the one that the model learned from.
     weight : str
         A column of row weights. Those that the model learned with are not assumed.
+    exposure : str
+        The column of exposures; by default the one that the model learned with.
     negative_rate : float
         The share of the negatives that this log kept. The model's own correction always applies.
     **options

@@ -17,12 +17,12 @@ from ..reports.board import Leaderboard, leaderboard
 from ..reports.report import Report
 from . import arguments, files, in_memory, resuming
 from .arguments import Options
-from .candidates import DEFAULT_MODEL, Candidate, Models, of_model, of_models
+from .candidates import Candidate, Models, defaults, of_models
 from .progress import showing
 from .spelling import for_python, python_errors
 
 # An empty name turns these off, where a model would bring them along.
-_OPTIONAL_COLUMNS = ("weight", "time", "label_time")
+_OPTIONAL_COLUMNS = ("weight", "exposure", "time", "label_time")
 _WITHOUT_TREES = (
     "boosted trees cannot be merged, so on an executor the model has only its linear member and "
     "its factorisation machine"
@@ -48,6 +48,11 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
         The positive one of two classes; by default the event.
     weight : str
         A column of row weights, for both model and metrics.
+    exposure : str
+        A column of how long each row was at risk. Model, predictions and metrics are then of the
+        label per unit of that, and the default model is AdaGrad with the Poisson loss.
+    interval : float
+        Keep prediction intervals that hold this share of a quantity's values, such as 0.9.
     delay : int, str or timedelta
         How late labels arrive: a number of rows, or with `time` a span such as ``"2h"``.
     time, label_time : str
@@ -227,7 +232,7 @@ def _drive(
 
     if earlier is not None:
         candidates = resuming.saved_candidate(earlier, candidates)
-    candidates = candidates or {DEFAULT_MODEL: of_model(None)}
+    candidates = candidates or defaults(request)
     sharded = executor is not None and len(candidates) == 1 and not exact
     notes = []
     for name, candidate in candidates.items():
@@ -245,7 +250,7 @@ def _drive(
         from . import distributed
 
         board = distributed.replay(executor, log, driver, models, controls, progress, sharded)
-        board.best.notes.extend(notes)
+        board.best.notes[:0] = notes
         return board
     cores, results, _ = _core.replay(
         log, json.dumps(driver), json.dumps(controls), models, progress, outputs
@@ -278,6 +283,8 @@ def settle(
         raise ValueError(f"the models have no task in common: {', '.join(kinds)}")
     if driver.get("label") and all(candidate.is_detector for candidate in candidates.values()):
         tasks = {"binary"}
+    if "regression" in tasks and (driver.get("exposure") or driver.get("interval")):
+        tasks = {"regression"}
     if len(tasks) == 1:
         driver.setdefault("task", tasks.pop())
     encoder = arguments.pick(request, arguments.ENCODER_KEYS)

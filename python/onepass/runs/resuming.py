@@ -65,8 +65,7 @@ def saved_candidate(saved: Core, given: Mapping[str, Candidate]) -> dict[str, Ca
 def inherited(candidates: Iterable[Candidate], request: Mapping[str, Any]) -> dict[str, Any]:
     """The options that models bring from their last log, where the `request` leaves them out."""
     cores = [candidate.started for candidate in candidates if candidate.started is not None]
-    # A fixed model is judged on another kind of log than it learned from.
-    saved = [json.loads(core.log_options) for core in cores if not core.frozen]
+    saved = [_lasting(core) for core in cores]
     brought = [own for options in saved if (own := _left_open(options, request))]
     for other in brought:
         if other != brought[0]:
@@ -79,11 +78,17 @@ def inherited(candidates: Iterable[Candidate], request: Mapping[str, Any]) -> di
     return {key: value for key, value in options.items() if key not in request}
 
 
+def _lasting(core: Core) -> dict[str, Any]:
+    """A fixed model is judged on another kind of log than it learned from, but on the same rate."""
+    options: dict[str, Any] = json.loads(core.log_options)
+    return {"exposure": options["exposure"]} if core.frozen else options
+
+
 def _left_open(saved: Mapping[str, Any], request: Mapping[str, Any]) -> dict[str, Any]:
     replaced = set(request)
     if replaced.intersection(_DELAYS):
         replaced.update(_DELAYS)
-    if "time" in request and bool(request["time"]) != bool(saved["time"]):
+    if "time" in request and bool(request["time"]) != bool(saved.get("time")):
         # A delay in rows is none in time, nor the other way round.
         replaced.update(_DELAYS, ["label_time"])
     return {key: value for key, value in saved.items() if value is not None and key not in replaced}

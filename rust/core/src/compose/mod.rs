@@ -3,3 +3,4 @@
 mod auto;
 pub mod ensemble;
 mod feature_map;
+pub mod intervals;

@@ -27,6 +27,8 @@ pub struct Supervision<'a> {
     pub(super) weights: Option<Array<'a>>,
     /// For a classifier, each number that occurs in the targets, ascending, and its class's code.
     codes: Vec<(f64, f64)>,
+    /// Whether a negative target is refused.
+    pub(crate) are_counts: bool,
 }
 
 impl<'a> Supervision<'a> {
@@ -35,7 +37,7 @@ impl<'a> Supervision<'a> {
         if weights.is_some_and(|weights| weights.width != 1) {
             return Err(Error::Input("sample_weight must hold one number per row".into()));
         }
-        let supervision = Self { targets, weights, codes: Vec::new() };
+        let supervision = Self { targets, weights, codes: Vec::new(), are_counts: false };
         if let Some((y, weights)) = supervision.target_array().zip(weights) {
             same_len(("y", y.len), ("sample_weight", weights.len))?;
         }
@@ -109,7 +111,9 @@ impl<'a> Supervision<'a> {
         if self.codes.is_empty() {
             let targets = array.read(rows.clone(), buffer);
             let columns = (array.width > 1).then_some(array.width);
-            return check_values("y", targets, rows.start, columns).map(|()| targets);
+            check_values("y", targets, rows.start, columns)?;
+            return check_counts(if self.are_counts { targets } else { &[] }, rows.start)
+                .map(|()| targets);
         }
         buffer.resize(rows.len(), 0.0);
         array.copy_to(rows, buffer, 1);
@@ -256,6 +260,16 @@ pub fn check_weights(weights: &[f64], first_row: usize) -> Result<()> {
             first_row + at
         ))),
     }
+}
+
+/// Refuses a negative target.
+pub fn check_counts(targets: &[f64], first_row: usize) -> Result<()> {
+    let Some(at) = targets.iter().position(|&target| target < 0.0) else { return Ok(()) };
+    Err(Error::Input(format!(
+        "y is negative ({}) at row {}; the Poisson loss is for counts and rates",
+        targets[at],
+        first_row + at
+    )))
 }
 
 fn same_len((first, len): (&str, usize), (second, other): (&str, usize)) -> Result<()> {

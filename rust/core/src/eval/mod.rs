@@ -21,6 +21,7 @@ mod sums;
 
 use crate::base::simd::take_logarithms;
 use crate::base::table::Table;
+use crate::learn::loss::AnyLoss;
 use crate::{Error, Result, stored_as};
 pub use baseline::{Baseline, BaselinePredictions};
 use batches::Batches;
@@ -101,6 +102,8 @@ pub struct Evaluator {
     batches: Option<Batches>,
     confusion: Option<Confusion>,
     groups: Option<Ranking>,
+    /// A loss of quantities that is reported beside the usual ones.
+    pub loss: Option<AnyLoss>,
 }
 
 stored_as!(Evaluator {
@@ -116,6 +119,7 @@ stored_as!(Evaluator {
     #[serde(default)] "batches" => batches,
     #[serde(default)] "confusion" => confusion,
     #[serde(default)] "groups" => groups,
+    #[serde(default)] "loss" => loss,
 });
 
 impl Evaluator {
@@ -149,6 +153,7 @@ impl Evaluator {
             batches: None,
             confusion: None,
             groups: None,
+            loss: None,
         }
     }
 
@@ -212,7 +217,7 @@ impl Evaluator {
             let class = target as u32 as usize;
             *outcome = match self.kind {
                 _ if weight == 0.0 || start + index < scored.uncounted => Outcome::default(),
-                PredictionKind::Values => Outcome::of_value(predicted[0], target, weight),
+                PredictionKind::Values => Outcome::of_value(predicted, self.loss, target, weight),
                 PredictionKind::Scores => Outcome::of_scores(predicted, class, weight),
                 PredictionKind::Probabilities => {
                     likelihoods[index] = predicted[class].max(SMALLEST_PROBABILITY);

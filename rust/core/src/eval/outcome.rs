@@ -4,9 +4,12 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use crate::base::simd::argmax;
+use crate::learn::loss::{AnyLoss, Loss, Poisson};
 
 /// A prediction is taken as no larger than this, so that sums of squares stay finite.
 const LARGEST_VALUE: f64 = 1e100;
+/// The deviance takes no prediction as smaller than this.
+const SMALLEST_MEAN: f64 = 1e-9;
 
 /// What the predictions are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,15 +33,15 @@ pub(super) struct Outcome {
     pub weight: f64,
     /// The target quantity, or 1 for a positive row.
     pub truth: f64,
-    /// The probability of a positive row.
+    /// The probability of a positive row; or 1 if a quantity is within its bounds.
     pub probability: f64,
-    /// Grows with the belief in a positive row.
+    /// Grows with the belief in a positive row; or the distance between those bounds.
     pub rank: f64,
     /// Log loss, or absolute error.
     pub loss: f64,
     /// Squared error, summed over the classes.
     pub squared: f64,
-    /// 1 if the predicted class is the right one.
+    /// 1 if the predicted class is the right one; or a regressor's deviance or pinball loss.
     pub correct: f64,
 }
 
@@ -53,10 +56,18 @@ impl Outcome {
         }
     }
 
+    /// `predicted` is a value, which its bounds may follow.
     #[inline(always)]
-    pub fn of_value(value: f64, truth: f64, weight: f64) -> Self {
-        let loss = (value - truth).abs().min(LARGEST_VALUE);
-        Self { weight, truth, loss, squared: loss * loss, ..Self::default() }
+    pub fn of_value(predicted: &[f64], own: Option<AnyLoss>, truth: f64, weight: f64) -> Self {
+        let value = predicted[0].clamp(-LARGEST_VALUE, LARGEST_VALUE);
+        let loss = (predicted[0] - truth).abs().min(LARGEST_VALUE);
+        let mut outcome = Self { weight, truth, loss, squared: loss * loss, ..Self::default() };
+        if let [_, low, high] = *predicted {
+            outcome.probability = f64::from((low..=high).contains(&truth));
+            outcome.rank = (high - low).min(LARGEST_VALUE);
+        }
+        outcome.correct = own.map_or(0.0, |own| reported_loss(own, value, truth));
+        outcome
     }
 
     #[inline(always)]
@@ -87,6 +98,15 @@ impl Outcome {
         }
         let rank = rank_of(probability, rest);
         Self { weight, truth, probability, rank, loss: 0.0, squared, correct }
+    }
+}
+
+#[inline(never)]
+fn reported_loss(loss: AnyLoss, value: f64, truth: f64) -> f64 {
+    let mean = value.max(SMALLEST_MEAN);
+    match loss.name.has_log_link() {
+        true => 2.0 * Poisson::at_mean(mean, mean.ln(), truth),
+        false => loss.value(value, truth),
     }
 }
 

@@ -67,6 +67,7 @@ impl Evaluator {
         let ranks = ranks.filter(|_| self.binary).map(|ranks| self.sided(ranks, is_reversed));
         let ranks = ranks.as_deref();
         let auc = ranks.and_then(ScoreHistogram::auc);
+        let has_bounds = self.kind == PredictionKind::Values && self.expected.len() > 1;
         Metrics {
             auc,
             pr_auc: auc.and(ranks).and_then(ScoreHistogram::pr_auc),
@@ -75,7 +76,7 @@ impl Evaluator {
                 .and_then(ScoreHistogram::predicted_over_observed),
             macro_f1: confusion.and_then(Confusion::macro_f1),
             kappa: confusion.and_then(Confusion::kappa),
-            ..sums.metrics(self.kind, self.binary)
+            ..sums.extend(sums.metrics(self.kind, self.binary), self.loss, has_bounds)
         }
     }
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::outcome::{Outcome, PredictionKind};
+use crate::learn::loss::{AnyLoss, LossName};
 use crate::stored_as;
 
 /// The metrics of some rows. One that does not apply to them is absent.
@@ -32,6 +33,14 @@ pub struct Metrics {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub r2: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub deviance: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pinball: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub width: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ndcg: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mrr: Option<f64>,
@@ -50,6 +59,9 @@ pub(super) struct Sums {
     origin: f64,
     distance: f64,
     squared_distance: f64,
+    /// Of prediction intervals.
+    covered: f64,
+    width: f64,
 }
 
 stored_as!(Sums {
@@ -61,6 +73,8 @@ stored_as!(Sums {
     "origin" => origin,
     "distance" => distance,
     "squared_distance" => squared_distance,
+    #[serde(default)] "covered" => covered,
+    #[serde(default)] "width" => width,
 });
 
 impl Sums {
@@ -76,6 +90,8 @@ impl Sums {
         self.loss += weight * outcome.loss;
         self.squared += weight * outcome.squared;
         self.correct += weight * outcome.correct;
+        self.covered += weight * outcome.probability;
+        self.width += weight * outcome.rank;
         self.distance += weight * distance;
         self.squared_distance += weight * distance * distance;
     }
@@ -90,9 +106,25 @@ impl Sums {
         self.loss += other.loss;
         self.squared += other.squared;
         self.correct += other.correct;
+        self.covered += other.covered;
+        self.width += other.width;
         self.distance += other.distance + other.weight * shift;
         self.squared_distance +=
             other.squared_distance + shift * (2.0 * other.distance + other.weight * shift);
+    }
+
+    /// Adds to the `metrics` of a quantity those of a regressor's own `loss`, and of its bounds.
+    pub fn extend(&self, metrics: Metrics, loss: Option<AnyLoss>, has_bounds: bool) -> Metrics {
+        let mean =
+            |sum: f64, applies: bool| (applies && self.weight > 0.0).then(|| sum / self.weight);
+        let own = |name| mean(self.correct, loss.is_some_and(|loss| loss.name == name));
+        Metrics {
+            deviance: own(LossName::Poisson),
+            pinball: own(LossName::Quantile),
+            coverage: mean(self.covered, has_bounds),
+            width: mean(self.width, has_bounds),
+            ..metrics
+        }
     }
 
     /// The metrics that are means over the rows, or follow from those.

@@ -31,6 +31,11 @@ macro_rules! abilities {
 }
 pub(crate) use abilities;
 
+/// The optional traits that a wrapper passes through to a learner which has them.
+pub(crate) trait Forwarding {
+    fn find_ability(&self, wanted: TypeId) -> Option<&'static dyn Any>;
+}
+
 /// From one type of learner to its ability `T`.
 pub(crate) struct Cast<T: ?Sized> {
     pub shared: fn(&dyn Any) -> Option<&T>,

@@ -26,6 +26,8 @@ pub enum Output {
     /// The uncertainty of each column of the prediction, as a standard deviation; or the
     /// distance from a row to its cluster's centre.
     Spread,
+    /// A regressor's value, then the bounds of its prediction interval. No learner is asked for it.
+    Interval,
     /// New features.
     Transform,
 }

@@ -23,25 +23,23 @@ pub struct Link {
     /// The number of class slots, or 0 for a quantity.
     classes: usize,
     targets: RobustMoments,
+    has_negative: bool,
     rows: u64,
     weight: f64,
 }
 
 impl Link {
-    /// Without a `loss`, it is the log loss for classes and the squared error for a quantity.
-    pub fn new(loss: Option<LossName>, epsilon: f64, task: Task) -> Result<Self> {
-        let (usual, classes) = match task {
-            Task::Classification => (LossName::LogLoss, 2),
-            _ => (LossName::SquaredError, 0),
-        };
-        Ok(Self {
-            loss: AnyLoss::new(loss.unwrap_or(usual), epsilon, task)?,
+    /// Before any row.
+    pub fn new(loss: AnyLoss, task: Task) -> Self {
+        Self {
+            loss,
             handicaps: Handicaps::default(),
-            classes,
+            classes: if task == Task::Classification { 2 } else { 0 },
             targets: RobustMoments::default(),
+            has_negative: false,
             rows: 0,
             weight: 0.0,
-        })
+        }
     }
 
     /// [`Settings::offers`] for a learner with this `loss`.
@@ -92,10 +90,28 @@ impl Link {
         self.rows
     }
 
-    /// The mean and the standard deviation of a quantity; 0 and 1 for classes.
+    /// Whether a score is a quantity's z-score, and no logarithm of odds or of a rate.
+    #[inline(always)]
+    pub fn is_standardised(&self) -> bool {
+        self.classes == 0 && !self.loss.name.has_log_link()
+    }
+
+    /// Keeps a predicted quantity from going below zero, if no target has.
+    #[inline(always)]
+    pub fn keep_sign(&self, scores: &mut [f64]) {
+        if let (0, false, [value]) = (self.classes, self.has_negative, scores) {
+            *value = value.max(0.0);
+        }
+    }
+
+    /// The mean and the standard deviation behind a z-score; otherwise 0 and 1.
     #[inline(always)]
     pub fn scale(&self) -> (f64, f64) {
-        if self.classes > 0 { (0.0, 1.0) } else { (self.targets.mean(), self.targets.deviation()) }
+        if self.is_standardised() {
+            (self.targets.mean(), self.targets.deviation())
+        } else {
+            (0.0, 1.0)
+        }
     }
 
     /// Counts a row. Returns its target, clipped if it is wild, and its weight in average rows.
@@ -103,7 +119,8 @@ impl Link {
     pub fn observe(&mut self, target: f64, weight: f64) -> (f64, f64) {
         self.rows += 1;
         self.weight += weight;
-        let target = if self.classes > 0 { target } else { self.targets.add(target, 1.0) };
+        self.has_negative |= target < 0.0;
+        let target = if self.is_standardised() { self.targets.add(target, 1.0) } else { target };
         (target, (weight / self.weight * self.rows as f64).min(HEAVIEST))
     }
 
@@ -156,13 +173,14 @@ impl Link {
     pub fn merge(&mut self, merge: &Merge<Self>) {
         merge.add(&mut self.rows, |link| link.rows);
         merge.add(&mut self.weight, |link| link.weight);
+        self.has_negative |= merge.other.has_negative;
         self.targets.merge(&merge.other.targets, &merge.start.targets);
         self.handicaps.merge(&merge.other.handicaps);
     }
 }
 
 /// Registers a classifier and a regressor that share the parameters `$parameters`, which has the
-/// methods `offers`, `check` and `build`. Each takes the task first.
+/// methods `loss`, `offers`, `check` and `build`. Each takes the task first.
 macro_rules! classifier_and_regressor {
     ($classifier:ident, $regressor:ident, $parameters:ty) => {
         classifier_and_regressor!(@one $classifier, Classification, $parameters);
@@ -186,6 +204,10 @@ macro_rules! classifier_and_regressor {
 
             fn offers(&self, output: Output) -> bool {
                 self.0.offers(Task::$task, output)
+            }
+
+            fn loss(&self) -> Option<$crate::learn::loss::AnyLoss> {
+                self.0.loss(Task::$task).ok()
             }
 
             fn wants_standard_target(&self, _: &Shape) -> bool {

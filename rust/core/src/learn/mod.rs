@@ -7,6 +7,7 @@ pub mod context;
 pub mod late_classes;
 pub mod learner;
 pub mod link;
+pub mod log_link;
 pub mod loss;
 pub mod merge;
 pub mod mixer;

@@ -6,6 +6,7 @@
 use crate::Result;
 use crate::data::batch::Batch;
 use crate::data::rows::Rows;
+use crate::learn::learner::{Learner, Output};
 
 /// Takes notes on a prediction, such as each member's score, and gets them back with its label.
 ///
@@ -19,4 +20,28 @@ pub trait Serving {
     /// Learns the examples in order. Each has an equal share of `notes`, which
     /// [`Batch::notes_of`] finds: those from when it was served, perhaps with fewer classes.
     fn learn_served(&mut self, batch: Batch, notes: &[f64]) -> Result<()>;
+}
+
+impl dyn Learner {
+    /// [`Serving::serve`], for any learner whose step reports `output`.
+    pub fn serve(
+        &self,
+        output: Output,
+        rows: Rows,
+        out: &mut [f64],
+        notes: &mut Vec<f64>,
+    ) -> Result<()> {
+        match self.ability::<dyn Serving>() {
+            Some(learner) => learner.serve(rows, out, notes),
+            None => self.predict(output, rows, out),
+        }
+    }
+
+    /// [`Serving::learn_served`], for any learner, and perhaps without `notes`.
+    pub fn learn_served(&mut self, batch: Batch, notes: &[f64]) -> Result<()> {
+        match self.ability_mut::<dyn Serving>().filter(|_| !notes.is_empty()) {
+            Some(learner) => learner.learn_served(batch, notes),
+            None => self.step(batch, &mut []),
+        }
+    }
 }

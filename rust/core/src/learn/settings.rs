@@ -11,6 +11,7 @@ use crate::data::label::Label;
 use crate::data::rows::{MAX_MAGNITUDE, Precision};
 use crate::data::views::Views;
 use crate::learn::learner::{Learner, Output};
+use crate::learn::loss::AnyLoss;
 use crate::learn::standardised::Standardised;
 use crate::{Error, Result};
 
@@ -112,6 +113,20 @@ pub struct Shape {
 pub const LATE_GROUP: usize = 2;
 
 impl Shape {
+    /// That of rows which come from no encoder.
+    pub fn plain(width: usize, targets: usize, precision: Precision) -> Self {
+        Self {
+            width,
+            inputs: width,
+            targets,
+            precision,
+            categorical: Vec::new(),
+            views: None,
+            is_scaled: false,
+            has_any_units: false,
+        }
+    }
+
     /// This shape of dense rows, once an encoder has added columns up to `width`.
     pub fn widened(&self, width: usize) -> Self {
         let mut categorical = self.categorical.clone();
@@ -172,6 +187,11 @@ pub trait Settings: Any + Send + Sync {
         self.inner().is_none()
     }
 
+    /// Its loss, if that can be one which [is reported](super::loss::LossName::is_reported).
+    fn loss(&self) -> Option<AnyLoss> {
+        self.inner()?.settings.loss()
+    }
+
     /// Whether multiplying a regressor's targets only multiplies its steps.
     fn is_linear_in_target(&self) -> bool {
         false
@@ -222,6 +242,12 @@ macro_rules! transformer_methods {
 pub(crate) use transformer_methods;
 
 impl dyn Settings {
+    /// Whether its scores are the logarithms of its predictions, so that no target may be negative.
+    #[inline]
+    pub fn has_log_link(&self) -> bool {
+        self.loss().is_some_and(|loss| loss.name.has_log_link())
+    }
+
     /// These settings as their own type.
     pub fn downcast<T: Settings>(&self) -> Option<&T> {
         (self as &dyn Any).downcast_ref()
@@ -271,6 +297,7 @@ impl Checked {
         self.settings.task() == Task::Regression
             && shape.has_any_units
             && self.settings.wants_standard_target(shape)
+            && !self.settings.has_log_link()
     }
 
     /// [`Settings::build`], with the scaling of its target if it wants that.

@@ -5,6 +5,7 @@ use std::any::{Any, TypeId};
 use crate::base::robust::RobustMoments;
 use crate::data::rows::Array;
 use crate::data::supervision::{Supervision, Targets};
+use crate::learn::abilities::Forwarding;
 use crate::learn::prelude::*;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,11 +83,6 @@ impl Learner for Standardised {
     fn find_ability(&self, wanted: TypeId) -> Option<&'static dyn Any> {
         self.regressor.find_ability(wanted).and(Forwarding::find_ability(self, wanted))
     }
-}
-
-/// The optional traits that pass through to a regressor which has them.
-trait Forwarding {
-    fn find_ability(&self, wanted: TypeId) -> Option<&'static dyn Any>;
 }
 
 impl Forwarding for Standardised {

@@ -124,6 +124,7 @@ impl Model {
         checks_first: bool,
     ) -> Result<()> {
         let LearnCall { call, mut supervision, declared, mut before, given, interrupt, .. } = call;
+        supervision.are_counts = self.settings().has_log_link();
         let takes_whole = self.settings().feeding().takes_whole(call) && before.is_none();
         let whole = if takes_whole { rows.whole(&*self.started()?.learner)? } else { None };
         if call == Call::PartialFit || whole.is_none() {

@@ -35,6 +35,6 @@ fn scale_odds(output: Output, factor: f64, slot: usize, raw: &mut [f64]) {
             let shift = if slot == 1 { factor.ln() } else { -factor.ln() };
             raw.iter_mut().for_each(|score| *score += shift);
         }
-        Output::Value | Output::Spread | Output::Transform => {}
+        Output::Value | Output::Interval | Output::Spread | Output::Transform => {}
     }
 }

@@ -8,7 +8,6 @@ use crate::data::label::Label;
 use crate::data::late_labels::{Action, PendingNotes};
 use crate::data::rows::Rows;
 use crate::learn::learner::Output;
-use crate::learn::served::Serving;
 use crate::learn::settings::Task;
 
 /// Reused from step to step, since scoring and learning often take turns row by row.
@@ -32,7 +31,8 @@ impl Model {
     ) -> Result<()> {
         self.check_stream()?;
         self.widen(batch.rows.dense_width())?;
-        let output = Output::of_step(self.settings());
+        let scored = actions.iter().filter(|action| action.scores()).count();
+        let output = self.step_output(served.len() / scored.max(1));
         let columns = self.columns(output, labels.len())?;
         let mut scratch = Scratch::default();
         let mut reordering = None;
@@ -56,7 +56,7 @@ impl Model {
             }
 
             let out = served.split_off_mut(..steps.len() * columns).unwrap_or_default();
-            let width = self.started()?.learner.columns(output);
+            let width = self.raw_columns(output)?;
             match reordering.get_or_insert_with(|| self.reordering(output, labels, width)) {
                 None => self.serve(output, run.rows, out, &mut scratch.notes)?,
                 Some(reordering) => {
@@ -89,11 +89,7 @@ impl Model {
         notes: &mut Vec<f64>,
     ) -> Result<()> {
         notes.clear();
-        let learner = &self.started()?.learner;
-        match learner.ability::<dyn Serving>() {
-            Some(learner) => learner.serve(rows, out, notes)?,
-            None => learner.predict(output, rows, out)?,
-        }
+        self.serve_raw(output, rows, out, notes)?;
         self.correct_odds(output, out);
         Ok(())
     }
@@ -120,11 +116,7 @@ impl Model {
         }
         let batch =
             Batch { targets: if slots.is_empty() { batch.targets } else { slots }, ..batch };
-        let learner = self.learner_mut()?;
-        match learner.ability_mut::<dyn Serving>().filter(|_| !notes.is_empty()) {
-            Some(learner) => learner.learn_served(batch, notes)?,
-            None => learner.step(batch, &mut [])?,
-        }
+        self.learn_served_raw(batch, notes)?;
         self.rows_learned += actions.len() as u64;
         Ok(())
     }
@@ -139,6 +131,7 @@ mod tests {
     use crate::data::rows::{Dense, Precision};
     use crate::learn::abilities::abilities;
     use crate::learn::learner::Learner;
+    use crate::learn::served::Serving;
     use crate::learn::settings::Spec;
 
     /// Notes how many labels it had learned, once per class, and lists the notes that come back.

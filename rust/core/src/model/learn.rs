@@ -7,9 +7,8 @@ use super::columns::Columns;
 use crate::data::batch::{Batch, Example};
 use crate::data::label::Label;
 use crate::data::rows::{Row, check_values};
-use crate::data::supervision::check_weights;
+use crate::data::supervision::{check_counts, check_weights};
 use crate::learn::abilities::{FusedValidation, WholeSetFitting};
-use crate::learn::learner::Output;
 use crate::learn::settings::{Call, Task};
 use crate::{Error, Result};
 
@@ -52,6 +51,7 @@ impl Model {
         if width > shape.width {
             let shape = shape.widened(width);
             self.learner_mut()?.widen(&shape)?;
+            self.intervals.iter_mut().for_each(|intervals| intervals.widen(&shape));
             self.started.iter_mut().for_each(|started| started.shape = shape.clone());
         }
         Ok(())
@@ -101,8 +101,8 @@ impl Model {
         self.check_stream()?;
         self.widen(batch.rows.dense_width())?;
         let (len, classifies) = (batch.rows.len(), self.task() == Task::Classification);
-        let output = Output::of_step(self.settings());
         let columns = before.len() / len.max(1);
+        let output = self.step_output(columns);
         let part = |rows: &Range<usize>| rows.start * columns..rows.end * columns;
         // NaN marks a class that has no slot yet.
         let slot_of = |label| self.classes.slot(label).map_or(f64::NAN, |slot| slot as f64);
@@ -146,13 +146,13 @@ impl Model {
                 run.targets = &slot_targets;
             }
             let out = &mut before[part(&rows)];
-            let width = self.started()?.learner.columns(output);
+            let width = self.raw_columns(output)?;
             let reordering =
                 (columns > 0).then(|| self.reordering(output, labels, width)).flatten();
             raw.resize(if reordering.is_some() { rows.len() * width } else { 0 }, 0.0);
             let own = if reordering.is_some() { &mut raw } else { &mut *out };
             match unchecked {
-                None => self.learner_mut()?.step(run, own)?,
+                None => self.step_raw(run, own)?,
                 Some(check) => {
                     let fused = self.learner_mut()?.ability_mut::<dyn FusedValidation>();
                     let taken = fused.map_or(0, |learner| learner.step_unchecked(run, own));
@@ -188,7 +188,13 @@ impl Model {
         self.check_learns(target.columns())?;
         let label = match target {
             Target::Class(label) => label,
-            Target::Values(values) => return check_values("y", values, 0, None).map(|()| None),
+            Target::Values(values) => {
+                check_values("y", values, 0, None)?;
+                if values.iter().any(|&y| y < 0.0) && self.settings().has_log_link() {
+                    check_counts(values, 0)?;
+                }
+                return Ok(None);
+            }
         };
         let slot = self.classes.slot(label);
         if slot.is_none() && weight > 0.0 {
@@ -220,8 +226,7 @@ impl Model {
                 Target::Class(label) => &[slot.map_or_else(|| self.add_class(label), Ok)? as f64],
                 Target::Values(values) => values,
             };
-            let learner = self.learner_mut()?;
-            Example { row, target, weight }.as_batch(|batch| learner.step(batch, &mut []))?;
+            Example { row, target, weight }.as_batch(|batch| self.step_raw(batch, &mut []))?;
             self.rows_learned += 1;
         }
         Ok(())

@@ -21,6 +21,10 @@ pub struct LogOptions {
     /// The column whose consecutive rows of one value are predicted before any is learned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    /// The column of how long each row was at risk. A model learns the label per unit of that.
+    pub exposure: Option<String>,
+    /// The share of the targets that a regressor's prediction intervals should hold.
+    pub interval: Option<f64>,
 }
 
 /// What the lateness of labels is measured in.

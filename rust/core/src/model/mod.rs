@@ -5,6 +5,7 @@ mod call;
 mod columns;
 mod criterion;
 mod down_sampling;
+mod intervals;
 mod late;
 mod learn;
 mod learned_files;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::memory;
 use crate::compose::ensemble::Ensemble;
+use crate::compose::intervals::Intervals;
 use crate::data::label::{Classes, Label};
 use crate::data::positive;
 use crate::data::rows::Precision;
@@ -59,6 +61,8 @@ pub struct Model {
     /// The options of the replay that it last learned from.
     #[serde(default)]
     pub log_options: LogOptions,
+    #[serde(default)]
+    intervals: Option<Box<Intervals>>,
 }
 
 impl Model {
@@ -75,6 +79,7 @@ impl Model {
             positive: None,
             event_is_positive: true,
             log_options: LogOptions::default(),
+            intervals: None,
         })
     }
 
@@ -146,6 +151,7 @@ impl Model {
     /// The memory that its state takes.
     pub fn bytes(&self) -> usize {
         self.learner().map_or(0, Learner::bytes)
+            + self.intervals.as_ref().map_or(0, |own| own.bytes())
     }
 
     /// Builds the learner for data of `shape`. A started model instead checks that `shape` fits.
@@ -175,17 +181,7 @@ impl Model {
 
     /// The shape of plain rows of `width` with the usual number of targets.
     pub fn plain_shape(&self, width: usize, precision: Precision) -> Shape {
-        let targets = self.target_len();
-        Shape {
-            width,
-            inputs: width,
-            targets,
-            precision,
-            categorical: Vec::new(),
-            views: None,
-            is_scaled: false,
-            has_any_units: false,
-        }
+        Shape::plain(width, self.target_len(), precision)
     }
 
     /// Refuses rows of another width than the first ones had.
@@ -216,6 +212,9 @@ impl Model {
     /// Refuses an output that the learner does not offer.
     #[inline]
     pub fn check_offers(&self, output: Output) -> Result<()> {
+        if output == Output::Interval {
+            return self.intervals().map(drop);
+        }
         if self.settings().offers(output) {
             return Ok(());
         }
@@ -247,7 +246,8 @@ impl Model {
     pub fn freeze(&self) -> Result<Self> {
         self.require_copy()?;
         let learner = self.learner().map(Learner::freeze);
-        Ok(Self { frozen: true, ..self.around(self.spec.clone(), learner) })
+        let intervals = self.intervals.as_ref().map(|own| Box::new(own.freeze()));
+        Ok(Self { frozen: true, intervals, ..self.around(self.spec.clone(), learner) })
     }
 
     /// A copy, unless it does not fit in memory.
@@ -290,6 +290,7 @@ impl Model {
             feature_names: self.feature_names.clone(),
             positive: self.positive.clone(),
             log_options: self.log_options.clone(),
+            intervals: None,
             ..*self
         }
     }

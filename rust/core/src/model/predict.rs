@@ -21,12 +21,8 @@ impl Model {
     /// The columns that the caller sees of `output`, when a classifier has `classes` classes.
     pub fn columns(&self, output: Output, classes: usize) -> Result<usize> {
         self.check_offers(output)?;
-        let learner = &self.started()?.learner;
-        Ok(if self.has_class_columns(output) {
-            Columns::count(output, classes)
-        } else {
-            learner.columns(output)
-        })
+        let raw = self.raw_columns(output)?;
+        Ok(if self.has_class_columns(output) { Columns::count(output, classes) } else { raw })
     }
 
     /// Dense rows grow a block at a time, so a copy of a model may have places that the copy of its
@@ -70,13 +66,12 @@ impl Model {
         read: impl FnOnce(&[f64]) -> T,
     ) -> Result<T> {
         self.check_offers(output)?;
-        let learner = &self.started()?.learner;
-        let (width, mut few, mut many) = (learner.columns(output), [0.0; 16], Vec::new());
+        let (width, mut few, mut many) = (self.raw_columns(output)?, [0.0; 16], Vec::new());
         let out = few.get_mut(..width).unwrap_or_else(|| {
             many.resize(width, 0.0);
             &mut many
         });
-        row.as_rows(|row| learner.predict(output, row, out))?;
+        row.as_rows(|row| self.predict_raw(output, row, out))?;
         self.correct_odds(output, out);
         Ok(read(out))
     }

@@ -65,7 +65,7 @@ impl Model {
         let output = output.unwrap_or_else(|| self.deciding_output());
         let columns = if T::IS_CLASS { 1 } else { self.columns(output, labels.len())? };
         let learner = &*self.started()?.learner;
-        let width = learner.columns(output);
+        let width = self.raw_columns(output)?;
         let reordering = (!T::IS_CLASS).then(|| self.reordering(output, labels, width)).flatten();
         Ok(Scorer { model: self, learner, output, width, reordering, columns, answer: PhantomData })
     }
@@ -141,9 +141,9 @@ impl<T: Answer> Scorer<'_, T> {
                 {
                     return Ok(());
                 }
-                self.learner.predict(self.output, self.checked(matrix, rows, block)?, out)
+                self.model.predict_raw(self.output, self.checked(matrix, rows, block)?, out)
             }
-            Input::Checked(rows) => self.learner.predict(self.output, rows, out),
+            Input::Checked(rows) => self.model.predict_raw(self.output, rows, out),
         }
     }
 

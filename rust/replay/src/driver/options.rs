@@ -101,6 +101,7 @@ impl Options {
         let roles = [
             ("label", &self.label),
             ("weight", &self.log.weight),
+            ("exposure", &self.log.exposure),
             ("segment", &self.segment),
             ("group", &self.log.group),
             ("time", &self.log.time),
@@ -131,6 +132,11 @@ impl Options {
         require("delay", delay.unwrap_or(0.0), 0.0..)?;
         if self.log.negative_rate.is_some_and(|rate| !(rate > 0.0 && rate <= 1.0)) {
             return refuse("negative_rate is the share of negatives kept: above 0, and at most 1");
+        }
+        if self.log.interval.is_some_and(|share| !(share > 0.0 && share < 1.0)) {
+            return refuse(
+                "interval is the share of targets to cover: above 0 and below 1, as 0.9",
+            );
         }
         if matches!(self.update_every, Some(Span::Rows(0) | Span::Seconds(..=0.0))) {
             return refuse("update_every must be above 0");

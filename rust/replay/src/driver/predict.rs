@@ -7,7 +7,6 @@ use onepass_core::data::label::Label;
 use onepass_core::data::record_list::RecordList;
 use onepass_core::data::records::Records;
 use onepass_core::encode::{Encoded, Encoder, SAMPLE_ROWS};
-use onepass_core::learn::learner::Output;
 use onepass_core::learn::settings::Task;
 use onepass_core::model::Model;
 use onepass_core::model::pipeline::Pipeline;
@@ -121,7 +120,7 @@ impl<'a> Scorer<'a> {
             labels.reject(refusal.record, refusal.cause.clone());
         }
         predictions.resize(block.len() * self.columns, 0.0);
-        let output = Output::of_step(self.model.settings());
+        let output = self.model.full_output();
         self.model.scorer(Some(output), &self.classes)?.write(encoded.rows(), predictions)?;
 
         text.clear();

@@ -41,7 +41,7 @@ stored_as!(OutputSchema { "names" => names, "ids" => ids, "models" => models });
 
 /// The numbers that a model predicts for a row when there are so many classes.
 pub fn prediction_columns(model: &Model, classes: usize) -> Result<usize> {
-    model.columns(Output::of_step(model.settings()), classes)
+    model.columns(model.full_output(), classes)
 }
 
 /// Rows to write.
@@ -65,7 +65,7 @@ impl OutputSchema {
 
     /// Adds the columns of a model that has `columns` of them. One of several has a `name`.
     pub fn add(&mut self, name: Option<&str>, model: &Model, labels: &[Label], columns: usize) {
-        let output = Output::of_step(model.settings());
+        let output = model.full_output();
         let shown = match model.task() {
             Task::Classification if labels.len() == 2 => Shown::Positive,
             Task::Classification => Shown::Classes(labels.len()),
@@ -73,14 +73,16 @@ impl OutputSchema {
             _ => Shown::Plain,
         };
         let main = name.unwrap_or(PREDICTION);
-        if shown == Shown::Plain && columns > 1 {
+        let owner = name.map(|name| format!("{name}:")).unwrap_or_default();
+        if output == Output::Interval {
+            self.names.extend([main.to_owned(), format!("{owner}low"), format!("{owner}high")]);
+        } else if shown == Shown::Plain && columns > 1 {
             self.names.extend((0..columns).map(|column| format!("{main}_{column}")));
         } else {
             self.names.push(main.to_owned());
         }
         if let Shown::Classes(_) = shown {
             let what = if output == Output::Probability { "p" } else { "score" };
-            let owner = name.map(|name| format!("{name}:")).unwrap_or_default();
             self.names.extend(labels.iter().map(|label| format!("{owner}{what}_{label}")));
         }
         self.models.push(shown);
@@ -156,7 +158,9 @@ impl OutputSchema {
             for (shown, &(values, columns)) in self.models.iter().zip(rows.models) {
                 let values = &values[row * columns..][..columns];
                 match rows.offsets.get(row) {
-                    Some(offset) => style.push(Cell::Number(values[0] + offset), out),
+                    Some(offset) => values
+                        .iter()
+                        .for_each(|value| style.push(Cell::Number(value + offset), out)),
                     None if grown => all_classes.push(values, rows.labels, style, out),
                     None => shown.push(values, rows.labels, style, out),
                 }

@@ -98,6 +98,12 @@ impl<const N: usize> Blend<N> {
         gradient
     }
 
+    /// The slope of a row's loss as all weights grow in proportion.
+    #[inline(always)]
+    pub fn slope(&self, terms: &[[f64; N]], row: Judged) -> f64 {
+        dot(&self.weights, &self.gradient(terms, row))
+    }
+
     /// Takes a Newton step on a row that was predicted from these `terms`.
     #[inline(always)]
     pub fn learn(&mut self, terms: &[[f64; N]], row: Judged) {

@@ -88,6 +88,7 @@ impl Auto {
         if is_live {
             out.copy_from_slice(&row.scores[..out.len()]);
         }
+        self.link.keep_sign(out);
         self.is_settled = false;
         self.learn_blends(
             simd,

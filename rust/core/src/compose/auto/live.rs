@@ -3,6 +3,7 @@
 use super::blend::{Blend, Judged};
 use super::member::Member;
 use super::recency::{ByKey, Gaps, Overall};
+use super::redundancy::Redundancy;
 use super::sleep::Sleep;
 use crate::data::views::Event;
 use crate::learn::prelude::*;
@@ -25,6 +26,7 @@ pub struct Live {
     by_key: ByKey,
     pub by_key_sleep: Sleep,
     pub blend: Blend<TERMS>,
+    pub redundancy: Redundancy,
 }
 
 impl Live {
@@ -38,6 +40,7 @@ impl Live {
             by_key: ByKey::new()?,
             by_key_sleep: Sleep::default(),
             blend: Blend::new(weights, PRIOR, DRIFT, true),
+            redundancy: Redundancy::default(),
         })
     }
 

@@ -119,11 +119,8 @@ impl Member {
                 }
                 Job::Learn(at) => {
                     let batch = backlog.chunks[at].batch(is_linear);
-                    let notes = self.notes.get(at).filter(|notes| !notes.0.is_empty());
-                    match (self.learner.ability_mut::<dyn Serving>(), notes) {
-                        (Some(learner), Some(notes)) => learner.learn_served(batch, &notes.0)?,
-                        _ => self.learner.step(batch, &mut [])?,
-                    }
+                    let notes = self.notes.get(at).map_or(&[][..], |notes| &notes.0);
+                    self.learner.learn_served(batch, notes)?;
                     learned += 1;
                 }
             }

@@ -14,6 +14,7 @@ mod live;
 mod member;
 mod merge;
 mod recency;
+mod redundancy;
 mod row;
 mod scoring;
 mod settings;
@@ -24,6 +25,7 @@ use crate::data::views::Views;
 use crate::learn::abilities::{FieldContributions, Settling};
 use crate::learn::context::ContextScoring;
 use crate::learn::link::Link;
+use crate::learn::loss::AnyLoss;
 use crate::learn::prelude::*;
 use crate::learn::served::Serving;
 use backlog::{Backlog, Chunk, FIRST_LATE_ROW};
@@ -50,11 +52,12 @@ struct Auto {
 impl Auto {
     fn new(
         kinds: impl Iterator<Item = Kind>,
+        loss: AnyLoss,
         task: Task,
         shape: &Shape,
         seed: u64,
     ) -> Result<Self> {
-        let link = Link::new(None, 0.0, task)?;
+        let link = Link::new(loss, task);
         let member = |kind| Member::new(kind, task, shape, seed);
         Ok(Self {
             steady: Steady::new(kinds.map(member).collect::<Result<_>>()?, &link),

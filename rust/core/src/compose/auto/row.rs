@@ -208,8 +208,14 @@ impl Auto {
             steady.credit(&row.steady_terms, by_steady);
             live.credit(&row.live_terms, by_live);
         }
-        steady.blend.learn(&row.steady_terms, by_steady);
-        live.blend.learn(&row.live_terms, by_live);
+        // The steady weights hardly drift, so with the whole discount they would never move.
+        let discount = steady.redundancy.discount(steady.blend.slope(&row.steady_terms, by_steady));
+        steady.blend.learn(
+            &row.steady_terms,
+            Judged { weight: weight * discount.sqrt().sqrt(), ..by_steady },
+        );
+        let discount = live.redundancy.discount(live.blend.slope(&row.live_terms, by_live));
+        live.blend.learn(&row.live_terms, Judged { weight: weight * discount, ..by_live });
         steady.base.learn(target, weight, link);
     }
 }

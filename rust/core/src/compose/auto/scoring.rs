@@ -42,6 +42,7 @@ impl Auto {
                 dispatch!(simd => for index in 0..rows.len() {
                     let out = &mut out[(first + index) * units..][..units];
                     self.score_row(simd, scratch, index, rows.row(index), out);
+                    self.link.keep_sign(out);
                     if let (Some(notes), Some(_)) = (&mut notes, self.live_part()) {
                         notes.extend(scratch.row.live_terms.as_flattened());
                     }
@@ -111,9 +112,10 @@ impl ContextScoring for Auto {
                 };
                 self.score_members(Some(context), own.slice(0..whole.len()), scratch)?;
                 dispatch!(simd => for index in 0..whole.len() {
-                    let out = &mut out[(first + index) * units..][..units];
-                    self.score_row(simd, scratch, index, whole.row(index), out);
-                });
+                                   let out = &mut out[(first + index) * units..][..units];
+                                   self.score_row(simd, scratch, index, whole.row(index), out);
+                self.link.keep_sign(out);
+                               });
                 first += whole.len();
             }
             Ok::<_, Error>(())

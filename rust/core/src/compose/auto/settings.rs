@@ -3,6 +3,7 @@
 use super::Auto;
 use super::member::Kind;
 use crate::learn::link::{Link, classifier_and_regressor};
+use crate::learn::loss::AnyLoss;
 use crate::learn::prelude::*;
 
 #[derive(Deserialize)]
@@ -20,6 +21,10 @@ impl Default for AutoParameters {
 }
 
 impl AutoParameters {
+    fn loss(&self, task: Task) -> Result<AnyLoss> {
+        AnyLoss::chosen(None, 0.0, 0.5, task)
+    }
+
     fn offers(&self, task: Task, output: Output) -> bool {
         Link::offers(None, task, output)
     }
@@ -32,7 +37,13 @@ impl AutoParameters {
         let kinds = [(Kind::Linear, true), (Kind::Machine, self.fm), (Kind::Trees, self.trees)];
         let kinds = kinds.into_iter().filter_map(|(kind, is_wanted)| is_wanted.then_some(kind));
         // A default model gives the same figures every time.
-        Ok(Box::new(Auto::new(kinds, task, shape, self.random_state.unwrap_or(0))?))
+        Ok(Box::new(Auto::new(
+            kinds,
+            self.loss(task)?,
+            task,
+            shape,
+            self.random_state.unwrap_or(0),
+        )?))
     }
 }
 

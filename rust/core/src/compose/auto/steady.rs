@@ -3,6 +3,7 @@
 use super::blend::{Blend, Judged};
 use super::hedge::Hedge;
 use super::member::{Kind, Member};
+use super::redundancy::Redundancy;
 use super::sleep::Sleep;
 use crate::learn::link::Link;
 use crate::learn::merge::reorder;
@@ -82,6 +83,7 @@ pub struct Steady {
     pub blend: Blend<TERMS>,
     pub base: BaseRate,
     pub hedge: Hedge,
+    pub redundancy: Redundancy,
 }
 
 impl Steady {
@@ -97,6 +99,7 @@ impl Steady {
             blend,
             base: BaseRate::new(link),
             hedge: Hedge::default(),
+            redundancy: Redundancy::default(),
         }
     }
 

@@ -204,3 +204,56 @@ impl Loss for SquaredEpsilonInsensitive {
         Some(2.0)
     }
 }
+
+/// The pinball loss, whose best constant is a quantile (Koenker and Bassett 1978).
+#[derive(Clone, Copy, Debug)]
+pub struct Pinball {
+    /// The share of targets that should lie below the score.
+    pub quantile: f64,
+}
+
+impl Loss for Pinball {
+    #[inline(always)]
+    fn value(self, p: f64, y: f64) -> f64 {
+        self.slope(p, y) * (p - y)
+    }
+
+    #[inline(always)]
+    fn slope(self, p: f64, y: f64) -> f64 {
+        f64::from(p > y) - self.quantile
+    }
+}
+
+/// Half the Poisson deviance of the mean `μ = e^p`: `y·ln(y / μ) - y + μ`.
+#[derive(Clone, Copy, Debug)]
+pub struct Poisson;
+
+impl Poisson {
+    /// A learner's score counts as no higher than this.
+    pub const HIGHEST_SCORE: f64 = 16.0;
+
+    /// The loss at a `mean`, whose logarithm is `p`.
+    #[inline(always)]
+    pub fn at_mean(mean: f64, p: f64, y: f64) -> f64 {
+        mean - y + y * (y.max(f64::MIN_POSITIVE).ln() - p)
+    }
+}
+
+impl Loss for Poisson {
+    #[inline(never)]
+    fn value(self, p: f64, y: f64) -> f64 {
+        let p = p.min(Self::HIGHEST_SCORE);
+        Self::at_mean(p.exp(), p, y)
+    }
+
+    #[inline(always)]
+    fn slope(self, p: f64, y: f64) -> f64 {
+        p.min(Self::HIGHEST_SCORE).exp() - y
+    }
+
+    /// `(μ + y) / 2` in place of `μ`, which keeps a Newton step within ±2 and near `ln(y / μ)`.
+    #[inline(always)]
+    fn curvature_at(self, slope: f64, y: f64) -> f64 {
+        y + 0.5 * slope
+    }
+}

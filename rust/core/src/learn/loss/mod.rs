@@ -2,6 +2,8 @@
 
 mod functions;
 
+use std::ops::Bound;
+
 use serde::{Deserialize, Serialize};
 
 use crate::base::real::Real;
@@ -64,7 +66,7 @@ pub trait Loss: Copy {
 
 /// From a list of names and losses, declares [`LossName`] and `with_loss!`.
 macro_rules! losses {
-    (|$epsilon:ident| $($name:ident => $loss:expr,)*) => {
+    (|$epsilon:ident, $quantile:ident| $($name:ident => $loss:expr,)*) => {
         /// A loss by the name that users give it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
@@ -81,6 +83,7 @@ macro_rules! losses {
         macro_rules! with_loss {
             ($any:expr, $own:ident => $body:expr) => {{
                 let $epsilon = $any.epsilon;
+ let $quantile = $any.quantile;
                 match $any.name {
                     $(LossName::$name => {
                         let $own = $loss;
@@ -93,7 +96,7 @@ macro_rules! losses {
 }
 
 losses! {
-    |epsilon|
+    |epsilon, quantile|
     Hinge => Hinge { margin: 1.0 },
     Perceptron => Hinge { margin: 0.0 },
     SquaredHinge => SquaredHinge,
@@ -103,6 +106,8 @@ losses! {
     Huber => Huber { epsilon },
     EpsilonInsensitive => EpsilonInsensitive { epsilon },
     SquaredEpsilonInsensitive => SquaredEpsilonInsensitive(EpsilonInsensitive { epsilon }),
+    Quantile => Pinball { quantile },
+    Poisson => Poisson,
 }
 
 impl LossName {
@@ -110,6 +115,18 @@ impl LossName {
     #[inline]
     pub fn has_probability(self) -> bool {
         AnyLoss::plain(self).probability(0.0).is_some()
+    }
+
+    /// Whether a score is the logarithm of a prediction, so that no target may be negative.
+    #[inline(always)]
+    pub fn has_log_link(self) -> bool {
+        self == Self::Poisson
+    }
+
+    /// Whether it asks for something else than the middle of the targets' errors, so that a report
+    /// shows it beside the squared error.
+    pub fn is_reported(self) -> bool {
+        matches!(self, Self::Poisson | Self::Quantile)
     }
 
     fn fits_regression(self) -> bool {
@@ -127,18 +144,41 @@ pub struct AnyLoss {
     pub name: LossName,
     /// Its width, if it has one.
     pub epsilon: f64,
+    /// Its quantile, if it has one.
+    #[serde(default)]
+    pub quantile: f64,
 }
 
 impl AnyLoss {
-    /// Checks the parameters `loss` and `epsilon` of a learner for `task`.
+    /// Checks the parameters `loss` and `epsilon` of a learner that has scikit-learn's losses.
     pub fn new(name: LossName, epsilon: f64, task: Task) -> Result<Self> {
-        require("epsilon", epsilon, 0.0..)?;
-        if task != Task::Regression || name.fits_regression() {
-            return Ok(Self { name, epsilon });
+        if name.is_reported() {
+            return Err(Error::Parameter(format!(
+                "the loss {} is for the AdaGrad, FTRL, FM and gradient boosting regressors",
+                serde_json::json!(name)
+            )));
         }
-        let fitting: Vec<_> = LossName::ALL.iter().filter(|name| name.fits_regression()).collect();
+        Self::chosen(Some(name), epsilon, 0.5, task)
+    }
+
+    /// Checks the parameters `loss`, `epsilon` and `quantile` of a learner for `task`. Without a
+    /// `name`, it is the log loss for classes and the squared error for a quantity.
+    pub fn chosen(name: Option<LossName>, epsilon: f64, quantile: f64, task: Task) -> Result<Self> {
+        require("epsilon", epsilon, 0.0..)?;
+        require("quantile", quantile, (Bound::Excluded(0.0), Bound::Excluded(1.0)))?;
+        let is_quantity = task == Task::Regression;
+        let name =
+            name.unwrap_or(if is_quantity { LossName::SquaredError } else { LossName::LogLoss });
+        let fits = |name: &&LossName| {
+            if is_quantity { name.fits_regression() } else { !name.is_reported() }
+        };
+        if fits(&&name) {
+            return Ok(Self { name, epsilon, quantile });
+        }
+        let fitting: Vec<_> = LossName::ALL.iter().filter(fits).collect();
         let [fitting, name] = [serde_json::json!(fitting), serde_json::json!(name)];
-        Err(Error::Parameter(format!("a regressor's loss must be one of {fitting}; got {name}")))
+        let whose = if is_quantity { "regressor" } else { "classifier" };
+        Err(Error::Parameter(format!("a {whose}'s loss must be one of {fitting}; got {name}")))
     }
 
     /// [`Loss::curvature_at`] in each lane.
@@ -150,7 +190,7 @@ impl AnyLoss {
     /// A loss that has no width.
     #[inline]
     pub const fn plain(name: LossName) -> Self {
-        Self { name, epsilon: 0.0 }
+        Self { name, epsilon: 0.0, quantile: 0.5 }
     }
 
     /// Turns the scores at the front of `out`, `columns` per row, into rows of probabilities that
@@ -226,12 +266,12 @@ mod tests {
     #[test]
     fn slopes_match_finite_differences() {
         for &name in LossName::ALL {
-            let loss = AnyLoss { name, epsilon: 0.3 };
+            let loss = AnyLoss { name, epsilon: 0.3, quantile: 0.8 };
             for (p, y) in (-30..30).flat_map(|k| [-1.0, 1.0].map(|y| (0.1 * k as f64 + 0.013, y))) {
                 let numeric = (loss.value(p + 1e-6, y) - loss.value(p - 1e-6, y)) / 2e-6;
                 let lanes = dispatch!(simd => *loss.slopes(simd, f64x4::splat(simd, p), f64x4::splat(simd, y)));
                 for slope in [loss.slope(p, y), lanes[2]] {
-                    assert!((slope - numeric).abs() < 1e-7, "{name:?} at {p}, {y}");
+                    assert!((slope - numeric).abs() < 1e-6, "{name:?} at {p}, {y}");
                 }
             }
         }

@@ -88,13 +88,13 @@ impl Booster {
     fn fit(&mut self, at: usize, unit: &mut Unit, link: &Link) {
         let (derivatives, sample, grower) = &mut *self.buffers;
         let (mean, deviation) = link.scale();
-        let is_quantity = link.classes() == 0;
+        let is_quantity = link.is_standardised();
         if is_quantity && unit.trees.is_empty() {
             unit.intercept = mean;
         }
         self.window.derive(at, unit, link, derivatives);
         let Totals { slope, curvature, dispersion } = Totals::of(derivatives);
-        // A class's curvature changes with its score, so a whole Newton step could overshoot.
+        // The curvature of odds or of a rate changes with the score, so a whole step could overshoot.
         let shift = -slope / (curvature + 1.0);
         let shift = if is_quantity { shift } else { (shift / 2.0).clamp(-2.0, 2.0) };
         unit.intercept += f64::from(shift) * deviation;
@@ -115,7 +115,7 @@ impl Booster {
             least_gain: LEAST_GAIN * dispersion,
         };
         let (mut tree, gains) = grower.grow(sample, limits);
-        tree.weight = (self.parameters.rate(is_quantity) * deviation) as f32;
+        tree.weight = (self.parameters.rate(link.classes() == 0) * deviation) as f32;
         self.window.add_tree(at, &tree, 1.0);
         unit.trees.push_back(tree);
 

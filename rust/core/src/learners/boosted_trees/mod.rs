@@ -5,6 +5,7 @@
 //! even, the memory is fixed, and no tree is much older than the rows that it was grown on.
 
 mod booster;
+mod calibration;
 mod grow;
 mod inputs;
 mod key_statistics;
@@ -21,6 +22,7 @@ use crate::learn::context::ContextScoring;
 use crate::learn::link::Link;
 use crate::learn::prelude::*;
 use booster::Booster;
+use calibration::Calibration;
 use inputs::{Inputs, Lookups};
 use key_statistics::AsOf;
 use settings::BoostingParameters;
@@ -39,6 +41,8 @@ struct BoostedTrees {
     link: Link,
     inputs: Inputs,
     units: Vec<Unit>,
+    /// Only under the Poisson and the quantile loss, which have one unit.
+    calibration: Option<Calibration>,
     /// A frozen scorer has none, and so no rows.
     booster: Option<Booster>,
 }
@@ -51,11 +55,23 @@ impl BoostedTrees {
         // A wide table gets a shorter window, in the same memory.
         let rows = parameters.window * INPUT_LIMITS.0 / limit;
         Ok(Self {
+            calibration: link.loss.name.is_reported().then_some(Calibration::NONE),
             link,
             inputs: Inputs::new(shape, limit)?,
             units: vec![Unit::default()],
             booster: Some(Booster::new(parameters, rows, seed)),
         })
+    }
+
+    /// Writes `output` for the rows of `tile`.
+    fn answer(&self, output: Output, tile: &Tile, out: &mut [f64]) {
+        tile.scores(&self.units, out);
+        if let Some(calibration) = &self.calibration {
+            let apply =
+                |score| calibration.apply(score, self.units[0].intercept, self.link.scale().1);
+            out.iter_mut().for_each(|score| *score = apply(*score));
+        }
+        self.link.finish(output, out);
     }
 
     /// Learns rows among which no tree is due, and writes their scores to `before` if it is asked.
@@ -66,7 +82,7 @@ impl BoostedTrees {
         scratch: &mut ([Tile; 2], Lookups),
     ) -> Result<()> {
         let ([served, learned], lookups) = scratch;
-        let Self { link, inputs, units, booster } = self;
+        let Self { link, inputs, units, calibration, booster } = self;
         let booster = booster.as_mut().ok_or_else(Error::frozen)?;
         let len = batch.rows.len();
         let held = booster.window.len();
@@ -77,17 +93,26 @@ impl BoostedTrees {
         served.reset(len);
         learned.reset(len);
         let mut labels = [(0.0, 0.0); STRIDE];
+        let mut scales = labels;
         for (index, label) in labels[..len].iter_mut().enumerate() {
             let Example { row, target, weight } = batch.example(index);
-            if !before.is_empty() {
+            if !before.is_empty() || calibration.is_some() {
                 inputs.read(row, link.rows(), AsOf::Now, lookups, served);
             }
             inputs.admit(row, link);
             inputs.read(row, link.rows(), AsOf::EpochStart, lookups, learned);
+            scales[index] = link.scale();
             *label = link.observe(target[0], weight);
             inputs.learn(lookups, label.0, link);
         }
-        if !before.is_empty() {
+        if let Some(calibration) = calibration {
+            let scores = &mut [0.0; STRIDE][..len];
+            served.scores(units, scores);
+            for ((score, label), scale) in scores.iter_mut().zip(labels).zip(scales) {
+                *score = calibration.step(*score, units[0].intercept, scale, label, link.loss);
+            }
+            before.copy_from_slice(&scores[..before.len()]);
+        } else if !before.is_empty() {
             served.scores(units, before);
             link.finish(link.output(), before);
         }
@@ -130,8 +155,7 @@ impl Learner for BoostedTrees {
                 for index in first..first + len {
                     self.inputs.read(rows.row(index), self.link.rows(), AsOf::Now, lookups, tile);
                 }
-                tile.scores(&self.units, out);
-                self.link.finish(output, out);
+                self.answer(output, tile, out);
             }
         });
         Ok(())
@@ -161,6 +185,7 @@ impl Learner for BoostedTrees {
         let Self { link, inputs, units, .. } = self;
         Box::new(Self {
             link: link.clone(),
+            calibration: self.calibration,
             inputs: inputs.clone(),
             units: units.clone(),
             booster: None,
@@ -191,8 +216,7 @@ impl ContextScoring for BoostedTrees {
                 for index in first..first + len {
                     read((shared.only_row(), paired), rows.row(index), tile);
                 }
-                tile.scores(&self.units, out);
-                self.link.finish(output, out);
+                self.answer(output, tile, out);
             }
         });
         Ok(())
@@ -204,12 +228,13 @@ impl FieldContributions for BoostedTrees {
         let mut tile = Tile::default();
         tile.reset(1);
         self.inputs.read(row, self.link.rows(), AsOf::Now, &mut Lookups::default(), &mut tile);
+        let factor = self.calibration.map_or(1.0, |calibration| calibration.factor);
         for (column, unit) in self.units.iter().enumerate() {
             unit.explain(tile.only_row(), |input, amount| {
                 self.inputs
                     .source(input)
                     .into_iter()
-                    .for_each(|field| credit(field, column, amount / 2.0));
+                    .for_each(|field| credit(field, column, factor * amount / 2.0));
             });
         }
     }

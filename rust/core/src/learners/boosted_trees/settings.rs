@@ -3,7 +3,8 @@
 use super::BoostedTrees;
 use super::tree::MAX_LEAVES;
 use crate::learn::link::{Link, classifier_and_regressor};
-use crate::learn::loss::LossName;
+use crate::learn::log_link::linked;
+use crate::learn::loss::{AnyLoss, LossName};
 use crate::learn::prelude::*;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -16,6 +17,7 @@ pub struct BoostingParameters {
     pub window: usize,
     pub loss: Option<LossName>,
     pub epsilon: f64,
+    quantile: f64,
     pub random_state: Option<u64>,
 }
 
@@ -29,6 +31,7 @@ impl Default for BoostingParameters {
             window: 1 << 16,
             loss: None,
             epsilon: 0.1,
+            quantile: 0.5,
             random_state: None,
         }
     }
@@ -37,6 +40,10 @@ impl Default for BoostingParameters {
 impl BoostingParameters {
     pub fn rate(&self, is_quantity: bool) -> f64 {
         self.learning_rate.unwrap_or(if is_quantity { 0.3 } else { 0.22 })
+    }
+
+    fn loss(&self, task: Task) -> Result<AnyLoss> {
+        AnyLoss::chosen(self.loss, self.epsilon, self.quantile, task)
     }
 
     fn offers(&self, task: Task, output: Output) -> bool {
@@ -49,12 +56,13 @@ impl BoostingParameters {
         require("max_leaf_nodes", self.max_leaf_nodes, 2..=MAX_LEAVES)?;
         require("l2_regularization", self.l2_regularization, 1e-9..=1e9)?;
         require("window", self.window, 64..=1 << 22)?;
-        Link::new(self.loss, self.epsilon, task).map(drop)
+        self.loss(task).map(drop)
     }
 
     fn build(&self, task: Task, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
-        let link = Link::new(self.loss, self.epsilon, task)?;
-        Ok(Box::new(BoostedTrees::new(*self, link, shape, self.random_state.unwrap_or(seed))?))
+        let loss = self.loss(task)?;
+        let seed = self.random_state.unwrap_or(seed);
+        Ok(linked(BoostedTrees::new(*self, Link::new(loss, task), shape, seed)?, loss, shape))
     }
 }
 

@@ -196,10 +196,15 @@ impl Window {
         let reach = deviation * (link.rows() as f64).sqrt();
         let class = link.class_of(at) as f64;
         let doubles = |values: &[f32]| std::array::from_fn(|lane| f64::from(values[lane]));
+        let lacks_curvature = link.is_standardised() && link.loss.curvature().is_none();
+        let mut losses = 0.0;
+        let mut squared_slopes = f64::MIN_POSITIVE;
         for first in (0..self.len()).step_by(LANES) {
             let rows = first..first + LANES;
             let targets = f64x8::from_slice(simd, &self.targets[rows.clone()]);
-            let y = if link.classes() == 0 {
+            let y = if link.loss.name.has_log_link() {
+                targets
+            } else if link.classes() == 0 {
                 let targets = targets.max(mean - reach).min(mean + reach);
                 targets.store_slice(&mut self.targets[rows.clone()]);
                 (targets - mean) * per_deviation
@@ -215,6 +220,15 @@ impl Window {
             for (out, values) in [(&mut out.slopes, slopes), (&mut out.curvatures, curvatures)] {
                 out[rows.clone()].copy_from_slice(&(values * weights).to_array().map(|x| x as f32));
             }
+            if lacks_curvature {
+                losses += (link.loss.values(simd, p, y) * weights).reduce_sum();
+                squared_slopes += (slopes * slopes * weights).reduce_sum();
+            }
+        }
+        if lacks_curvature {
+            // Polyak's step, which is 1 for the squared error, gives slopes the size of residuals.
+            let step = (2.0 * losses / squared_slopes).min(STEEPEST) as f32;
+            out.slopes.iter_mut().for_each(|slope| *slope *= step);
         }
     }
 }

@@ -16,7 +16,8 @@ use crate::dispatch;
 use crate::learn::abilities::FieldContributions;
 use crate::learn::context::ContextScoring;
 use crate::learn::link::{Link, classifier_and_regressor};
-use crate::learn::loss::LossName;
+use crate::learn::log_link::linked;
+use crate::learn::loss::{AnyLoss, LossName};
 use crate::learn::prelude::*;
 use features::{Entry, Features};
 use unit::{Geometry, Rates, Sums, Unit};
@@ -28,6 +29,8 @@ const CLASS_RATE: f32 = 0.1;
 const QUANTITY_RATE: f32 = 0.04;
 /// A slope is clipped here, in standard deviations of a quantity.
 const STEEPEST: f64 = 4.0;
+/// The same in means of a rate, of which one rare event is many.
+const STEEPEST_OF_RATES: f64 = 1e6;
 /// The most memory for the vectors of all classes. Features that come later share them.
 const MOST_BYTES: usize = 128 << 20;
 
@@ -38,16 +41,21 @@ struct FmParameters {
     eta0: f64,
     loss: Option<LossName>,
     epsilon: f64,
+    quantile: f64,
     random_state: Option<u64>,
 }
 
 impl Default for FmParameters {
     fn default() -> Self {
-        Self { rank: 4, eta0: 0.25, loss: None, epsilon: 0.1, random_state: None }
+        Self { rank: 4, eta0: 0.25, loss: None, epsilon: 0.1, quantile: 0.5, random_state: None }
     }
 }
 
 impl FmParameters {
+    fn loss(&self, task: Task) -> Result<AnyLoss> {
+        AnyLoss::chosen(self.loss, self.epsilon, self.quantile, task)
+    }
+
     fn offers(&self, task: Task, output: Output) -> bool {
         Link::offers(self.loss, task, output)
     }
@@ -55,20 +63,22 @@ impl FmParameters {
     fn check(&self, task: Task) -> Result<()> {
         require("rank", self.rank, 1..=256)?;
         require("eta0", self.eta0, 1e-9..=10.0)?;
-        Link::new(self.loss, self.epsilon, task).map(drop)
+        self.loss(task).map(drop)
     }
 
     fn build(&self, task: Task, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
         // Models that began apart can be merged only if they drew the same first vectors.
         let geometry = Geometry::new(shape, self.rank, self.random_state.unwrap_or(0));
-        Ok(Box::new(Machine {
-            link: Link::new(self.loss, self.epsilon, task)?,
+        let loss = self.loss(task)?;
+        let machine = Machine {
+            link: Link::new(loss, task),
             rate: self.eta0 as f32,
             geometry,
             features: Features::new(shape)?,
             units: vec![Unit::default()],
             first_class: None,
-        }))
+        };
+        Ok(linked(machine, loss, shape))
     }
 }
 
@@ -123,21 +133,22 @@ impl Machine {
     fn update<S: Simd>(&mut self, simd: S, example: Example, scratch: &mut Scratch) {
         let Scratch { entries, sums, scores } = scratch;
         let (mut target, weight) = self.link.observe(example.target[0], example.weight);
-        let is_quantity = self.link.classes() == 0;
-        if is_quantity {
+        if self.link.is_standardised() {
             let (mean, deviation) = self.link.scale();
             target = if deviation > 0.0 { (target - mean) / deviation } else { 0.0 };
-        } else {
+        } else if self.link.classes() > 0 {
             self.link.handicaps.relieve(target as usize);
         }
         self.link.slopes(simd, scores, target);
         let paired = entries.iter().filter(|entry| entry.field.is_some()).count();
         let rates = Rates {
-            weights: if is_quantity { QUANTITY_RATE } else { CLASS_RATE },
+            weights: if self.link.classes() == 0 { QUANTITY_RATE } else { CLASS_RATE },
             vectors: self.rate * (USUAL_FEATURES / paired as f32).min(1.0),
         };
+        let steepest =
+            if self.link.loss.name.has_log_link() { STEEPEST_OF_RATES } else { STEEPEST };
         for ((unit, sums), slope) in self.units.iter_mut().zip(sums).zip(&*scores) {
-            let slope = (weight * slope.clamp(-STEEPEST, STEEPEST)) as f32;
+            let slope = (weight * slope.clamp(-steepest, steepest)) as f32;
             unit.update(self.geometry, entries, sums, slope, rates);
         }
     }

@@ -200,10 +200,11 @@ impl Pipeline {
             }
         }
         let weights = raw.chunks(linear.columns).map(|raw| linear.shown(raw).collect());
+        let has_log_link = self.model.settings().has_log_link();
+        let to_score = |shown: f64| if has_log_link { shown.ln() } else { shown };
+        let scores = |raw: &[f64]| linear.shown(raw).map(to_score).collect();
         Ok(Explanation {
-            scores: self
-                .model
-                .predict_one(linear.output, row, |raw| linear.shown(raw).collect())?,
+            scores: self.model.predict_one(linear.output, row, scores)?,
             features: features.into_iter().zip(weights).collect(),
         })
     }

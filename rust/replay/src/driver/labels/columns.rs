@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use onepass_core::data::label::Label;
 use onepass_core::data::records::{Cell, Records};
+use onepass_core::data::rows::MAX_MAGNITUDE;
 use onepass_core::encode::cells::{self, word};
 use onepass_core::encode::{Arrival, GroupKey, Outcome, day_order};
 use onepass_core::eval::SegmentCodes;
@@ -122,6 +123,7 @@ impl LabelColumns {
         for (target, offset) in self.targets.iter_mut().zip(&self.offsets) {
             *target -= offset;
         }
+        self.read_exposures(setup, block);
         self.read_times(setup, block);
         self.read_segments(setup, block);
         self.read_groups(setup, block);
@@ -214,7 +216,14 @@ impl LabelColumns {
                 self.weights[record] = 0.0;
                 f64::NAN
             } else {
-                self.accept(record, quantity("label", cell))
+                let label = match quantity("label", cell) {
+                    Ok(number) if number < 0.0 && setup.are_counts => Err(format!(
+                        "the label {} is negative; the Poisson loss is for counts and rates",
+                        quoted(cell)
+                    )),
+                    label => label,
+                };
+                self.accept(record, label)
             };
             self.targets.push(target);
         }
@@ -235,6 +244,29 @@ impl LabelColumns {
                 },
             };
             self.weights[record] = self.accept(record, weight);
+        }
+    }
+
+    /// A count over an exposure is a rate that weighs as much as the exposure.
+    fn read_exposures(&mut self, setup: &Setup, block: &Block) {
+        if setup.options.log.exposure.is_none() {
+            return;
+        }
+        for (record, cell) in column(block, &setup.options.log.exposure).enumerate() {
+            let count = self.targets[record];
+            let exposure = match cell {
+                _ if self.weights[record] == 0.0 => continue,
+                Cell::Missing => Err("the exposure is empty".into()),
+                _ => match quantity("exposure", cell) {
+                    Ok(own) if own < 0.0 || count.abs() > own * MAX_MAGNITUDE => {
+                        Err(format!("the exposure {} must be above 0", quoted(cell)))
+                    }
+                    exposure => exposure,
+                },
+            };
+            let exposure = self.accept(record, exposure);
+            self.targets[record] = if exposure > 0.0 { count / exposure } else { 0.0 };
+            self.weights[record] = (self.weights[record] * exposure).min(MAX_MAGNITUDE);
         }
     }
 

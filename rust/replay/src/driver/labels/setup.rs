@@ -46,6 +46,8 @@ pub struct Setup {
     pub(crate) sample_rows: u64,
     /// Whether the times of a frame are instants. In format 1 they were on the wall clock.
     pub(super) times_keep_zones: bool,
+    /// Whether a model cannot learn a negative label.
+    pub(super) are_counts: bool,
     pub(crate) notes: Vec<String>,
 }
 
@@ -61,6 +63,7 @@ stored_as!(Setup {
     #[serde(default)] "units_per_second" => units_per_second,
     #[serde(default)] "sample_rows" => sample_rows,
     #[serde(default)] "times_keep_zones" => times_keep_zones,
+    #[serde(default)] "are_counts" => are_counts,
     "notes" => notes,
 });
 
@@ -86,6 +89,9 @@ impl Setup {
 
         let labels = values(sample, options.label.as_deref());
         let kind = label_kind(&options, &labels, sample)?;
+        if options.log.exposure.is_some() && kind != LabelKind::Quantities {
+            return Err(Error::Parameter("exposure is for counts; use --task regression".into()));
+        }
         let mut notes = Vec::new();
         notes.extend(options.task.is_none().then(|| kind.other_reading(&labels)).flatten());
         let offset = roles.initial.filter(|_| kind == LabelKind::Quantities).map(str::to_owned);
@@ -122,6 +128,7 @@ impl Setup {
             units_per_second,
             sample_rows: sample.len() as u64,
             times_keep_zones: true,
+            are_counts: false,
             notes,
         })
     }
@@ -132,6 +139,7 @@ impl Setup {
         pipelines: &[&Pipeline],
         sample: &RecordList,
     ) -> Result<()> {
+        self.are_counts = pipelines.iter().any(|own| own.model.settings().has_log_link());
         if self.task() != Task::Classification {
             return self.settle_negatives();
         }
@@ -318,7 +326,7 @@ impl Setup {
         let Options { label, log, .. } = &self.options;
         // A fixed model is judged as it is, even by groups of a column that it reads.
         let group = log.group.iter().filter(|_| !self.options.fixed);
-        let others = [label, &log.weight, &log.label_time, &self.offset, &self.tag];
+        let others = [label, &log.weight, &log.exposure, &log.label_time, &self.offset, &self.tag];
         others.into_iter().flatten().chain(group)
     }
 

@@ -160,6 +160,20 @@ impl Results {
         }
     }
 
+    /// Has each of the `models` report its own Poisson or quantile loss, or else the first that
+    /// any has. The baseline knows no quantile, so it has only a deviance.
+    pub(super) fn report_losses<'a>(&mut self, models: impl Iterator<Item = &'a Model>) {
+        let reported = |model: &Model| model.settings().loss().filter(|own| own.name.is_reported());
+        let losses = Vec::from_iter(models.map(reported));
+        let first = losses.iter().flatten().next().copied();
+        for (results, loss) in self.models.iter_mut().zip(losses) {
+            let evaluators = results.evaluator.iter_mut().chain(&mut results.frozen);
+            evaluators.for_each(|evaluator| evaluator.loss = loss.or(first));
+        }
+        let deviance = first.filter(|loss| loss.name.has_log_link());
+        self.baseline.iter_mut().chain(&mut self.last_label).for_each(|own| own.loss = deviance);
+    }
+
     /// Takes the classes as they are at the end of the run.
     pub(super) fn set_classes(&mut self, classes: &ClassList) {
         self.classes = classes.labels().to_vec();

@@ -48,6 +48,11 @@ impl Replay {
         if !pipeline.is_started() {
             pipeline.start(&self.sample)?;
         }
+        if let Some(coverage) = log.interval
+            && pipeline.model.keep_intervals(coverage)?
+        {
+            pipeline.waiting.notes = Default::default();
+        }
         Ok(Candidate { name, pipeline, is_new })
     }
 

@@ -50,7 +50,7 @@ stored_as!(RunningModel {
 impl RunningModel {
     /// What it predicts for each row.
     pub fn output(&self) -> Output {
-        Output::of_step(self.model.settings())
+        self.model.full_output()
     }
 }
 
@@ -129,6 +129,7 @@ impl Checkpoint {
             state.results.add_model(name, &model, &state.setup);
             state.models.push(RunningModel { model, encoder, notes, files, snapshot: None });
         }
+        state.results.report_losses(state.models.iter().map(|own| &own.model));
         let first = encoders.first().map(|shared| &shared.encoder);
         state.results.timeline = Timeline::new(&state.setup, first);
         state.output = state.output_schema(state.setup.classes.labels())?;

@@ -154,6 +154,7 @@ impl Retuning for Adaptive {
         let keeps_states = |new: &Config| {
             new.objective.mixer.members() == self.objective.mixer.members()
                 && new.rule.state_len() == self.rule.state_len()
+                && new.objective.loss.name.has_log_link() == self.objective.loss.name.has_log_link()
                 && new.fit_intercept == self.fit_intercept
                 && (new.class_weight.is_none() || self.row_weights.knows_classes())
         };

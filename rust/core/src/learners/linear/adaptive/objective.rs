@@ -10,7 +10,7 @@ use crate::base::simd::vectors::{f32x4, f64x4};
 use crate::base::simd::{Select, Simd, SimdBase, exp, within};
 use crate::data::rows::MAX_MAGNITUDE;
 use crate::learn::late_classes::Handicaps;
-use crate::learn::loss::{AnyLoss, Logistic, Loss, LossName};
+use crate::learn::loss::{AnyLoss, Logistic, Loss, LossName, Poisson};
 use crate::learn::mixer::{Mixer, PerMember};
 use crate::learn::prelude::*;
 
@@ -75,6 +75,7 @@ impl Objective {
     pub fn curvature(&self, target: f64) -> Option<f64> {
         match self.target {
             Target::Classes(_) => (self.handicaps.of(target as u32 as usize) > 0.0).then_some(1.0),
+            _ if self.loss.name.has_log_link() => Some(Poisson.curvature_at(1.0 - target, target)),
             _ => self.loss.curvature(),
         }
     }

@@ -8,6 +8,7 @@ use super::rule::AnyRule;
 use super::target::{ClassCounts, Target};
 use super::{LANES, MAX_BANKS};
 use crate::learn::class_weight::ClassWeight;
+use crate::learn::log_link::linked;
 use crate::learn::loss::{AnyLoss, LossName};
 use crate::learn::mixer::Mixer;
 use crate::learn::prelude::*;
@@ -28,6 +29,7 @@ struct AdaGradParameters {
     fit_intercept: bool,
     loss: Option<LossName>,
     epsilon: f64,
+    quantile: f64,
     class_weight: Option<ClassWeight>,
 }
 
@@ -38,18 +40,19 @@ impl Default for AdaGradParameters {
             fit_intercept: true,
             loss: None,
             epsilon: 0.1,
+            quantile: 0.5,
             class_weight: None,
         }
     }
 }
 
 impl AdaGradParameters {
-    fn config(&self, target: Target) -> Result<Config> {
+    fn config(&self, target: Target, loss: AnyLoss) -> Result<Config> {
         require("the number of rates in eta0", self.eta0.len(), 1..=MAX_BANKS * LANES)?;
         self.eta0.iter().try_for_each(|&rate| require("eta0", rate, 1e-9..=1e9))?;
         let rates: Vec<_> = self.eta0.iter().map(|&rate| rate as f32).collect();
         let rule = AnyRule::AdaGrad(AdaGrad::new(&rates, false));
-        let objective = objective(target, self.loss, self.epsilon, self.eta0.len())?;
+        let objective = objective(target, loss, self.eta0.len());
         Ok(Config {
             rule,
             objective,
@@ -69,6 +72,7 @@ struct FtrlParameters {
     fit_intercept: bool,
     loss: Option<LossName>,
     epsilon: f64,
+    quantile: f64,
     class_weight: Option<ClassWeight>,
 }
 
@@ -82,20 +86,21 @@ impl Default for FtrlParameters {
             fit_intercept: true,
             loss: None,
             epsilon: 0.1,
+            quantile: 0.5,
             class_weight: None,
         }
     }
 }
 
 impl FtrlParameters {
-    fn config(&self, target: Target) -> Result<Config> {
+    fn config(&self, target: Target, loss: AnyLoss) -> Result<Config> {
         require("alpha", self.alpha, 1e-9..=1e9)?;
         for (name, value) in [("beta", self.beta), ("l1", self.l1), ("l2", self.l2)] {
             require(name, value, 0.0..=1e12)?;
         }
         let [alpha, beta, l1, l2] = [self.alpha, self.beta, self.l1, self.l2].map(|x| x as f32);
         let rule = AnyRule::Ftrl(Ftrl { alpha, beta, l1, l2 });
-        let objective = objective(target, self.loss, self.epsilon, 1)?;
+        let objective = objective(target, loss, 1);
         Ok(Config {
             rule,
             objective,
@@ -105,22 +110,9 @@ impl FtrlParameters {
     }
 }
 
-fn objective(
-    target: Target,
-    loss: Option<LossName>,
-    epsilon: f64,
-    rates: usize,
-) -> Result<Objective> {
-    let (task, usual) = match target {
-        Target::Classes(_) => (Task::Classification, LossName::LogLoss),
-        _ => (Task::Regression, LossName::SquaredError),
-    };
-    Ok(Objective {
-        target,
-        loss: AnyLoss::new(loss.unwrap_or(usual), epsilon, task)?,
-        mixer: Mixer::new(rates),
-        handicaps: Default::default(),
-    })
+fn objective(target: Target, loss: AnyLoss, rates: usize) -> Objective {
+    let target = if loss.name.has_log_link() { Target::Quantity } else { target };
+    Objective { target, loss, mixer: Mixer::new(rates), handicaps: Default::default() }
 }
 
 macro_rules! classes {
@@ -130,6 +122,16 @@ macro_rules! classes {
             #[serde(transparent)]
             #[allow(clippy::upper_case_acronyms)]
             struct $name($parameters);
+
+            impl $name {
+                fn chosen_loss(&self) -> Result<AnyLoss> {
+                    AnyLoss::chosen(self.0.loss, self.0.epsilon, self.0.quantile, Task::$task)
+                }
+
+                fn config(&self) -> Result<Config> {
+                    self.0.config($target, self.chosen_loss()?)
+                }
+            }
 
             #[typetag::deserialize]
             impl Settings for $name {
@@ -154,7 +156,11 @@ macro_rules! classes {
                         return Err(Error::Parameter("a regressor has no class_weight".into()));
                     }
                     self.0.class_weight.iter().try_for_each(ClassWeight::check)?;
-                    self.0.config($target).map(drop)
+                    self.config().map(drop)
+                }
+
+                fn loss(&self) -> Option<AnyLoss> {
+                    self.chosen_loss().ok()
                 }
 
                 fn check_labels(&self, labels: &[Label], all: bool) -> Result<()> {
@@ -167,7 +173,7 @@ macro_rules! classes {
                 }
 
                 fn build(&self, shape: &Shape, _: u64) -> Result<Box<dyn Learner>> {
-                    Ok(Box::new(Adaptive::new(self.0.config($target)?, shape)?))
+                    Ok(linked(Adaptive::new(self.config()?, shape)?, self.chosen_loss()?, shape))
                 }
             }
         )*
@@ -175,7 +181,7 @@ macro_rules! classes {
         impl Config {
             /// The configuration of `settings`, if they are of one of these classes.
             pub fn of(settings: &dyn Settings) -> Option<Self> {
-                None$(.or_else(|| settings.downcast::<$name>().map(|own| own.0.config($target))))*?.ok()
+                None$(.or_else(|| settings.downcast::<$name>().map($name::config)))*?.ok()
             }
         }
     };

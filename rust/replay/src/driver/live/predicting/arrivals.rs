@@ -12,9 +12,8 @@ use onepass_core::eval::{Evaluator, Scored};
 use onepass_core::learn::learner::Output;
 use onepass_core::model::Model;
 
-use super::{Predicting, Served};
+use super::{Predicting, Served, served_columns};
 use crate::driver::live::job::Labelled;
-use crate::output::prediction_columns;
 
 /// Each step names its row and its notes by its own position.
 #[derive(Default)]
@@ -68,7 +67,7 @@ impl Arrivals {
             return Ok(());
         }
         model.positive.clone_from(&self.positive);
-        self.columns = prediction_columns(model, self.classes.len())?;
+        self.columns = served_columns(model, self.classes.len())?;
         let gives_scores = Output::of_step(model.settings()) == Output::Score;
         self.unexpected = if gives_scores { f64::NEG_INFINITY } else { 0.0 };
 

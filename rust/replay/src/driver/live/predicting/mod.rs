@@ -10,8 +10,9 @@ use onepass_core::data::label::Label;
 use onepass_core::data::late_labels::{PendingId, PendingNotes, PendingRows};
 use onepass_core::encode::{Encoder, Outcome, WaitingRow};
 use onepass_core::eval::Evaluator;
-use onepass_core::model::Target;
+use onepass_core::learn::learner::Output;
 use onepass_core::model::pipeline::Pipeline;
+use onepass_core::model::{Model, Target};
 use serde::{Deserialize, Serialize};
 
 use super::job::{Job, Labelled};
@@ -60,6 +61,11 @@ impl Predicting {
         let [_, positive] = &self.classes.labels()[..] else { return None };
         self.classes.known().find(|&known| known == positive)
     }
+}
+
+/// The numbers in an answer, which has no prediction interval.
+fn served_columns(model: &Model, classes: usize) -> Result<usize> {
+    model.columns(Output::of_step(model.settings()), classes)
 }
 
 fn outcome(classes: &ClassList, target: f64) -> Outcome<'_> {

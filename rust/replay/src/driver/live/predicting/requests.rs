@@ -17,11 +17,10 @@ use onepass_core::model::{Model, Target};
 use onepass_core::{Error, Result};
 
 use super::classes::first_classes;
-use super::{Predicting, Served};
+use super::{Predicting, Served, served_columns};
 use crate::driver::live::events::Status;
 use crate::driver::live::ledger::Ledger;
 use crate::driver::live::{EventId, Feedback, Live, RECENT_ROWS, Settings};
-use crate::output::prediction_columns;
 
 /// What was served for one record.
 pub enum Prediction {
@@ -148,7 +147,7 @@ impl Live<Predicting> {
         shown: &[(u32, f64)],
     ) -> Result<()> {
         let model = &mut self.free_copy(ledger).model;
-        let columns = prediction_columns(model, ledger.job.classes.labels().len())?;
+        let columns = served_columns(model, ledger.job.classes.labels().len())?;
         SCRATCH.with_borrow_mut(|Scratch { block, steps, rows, predictions }| {
             ledger.job.encoder.learn(records, block, None);
             block.check(None)?;
