@@ -153,3 +153,10 @@ def test_without_its_trees_it_merges():
     assert errors[0] < 1.05 * min(errors[1:])
     with pytest.raises(ValueError, match="trees=False"):
         op.merge([pipeline(op.AutoRegressor()).partial_fit(*orders(50, s)) for s in (1, 2)])
+
+
+@pytest.mark.parametrize("model", ["auto", "gbdt", "fm"])
+def test_a_target_far_from_zero_is_near_from_the_second_row(model):
+    X, y = orders(100)
+    found = op.replay(X.assign(y=y + 1e4), model, label="y", predictions=True).predictions
+    assert np.abs(found["prediction"][1:] - 1e4).max() < 20

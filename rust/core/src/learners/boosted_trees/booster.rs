@@ -87,11 +87,8 @@ impl Booster {
 
     fn fit(&mut self, at: usize, unit: &mut Unit, link: &Link) {
         let (derivatives, sample, grower) = &mut *self.buffers;
-        let (mean, deviation) = link.scale();
+        let (_, deviation) = link.scale();
         let is_quantity = link.is_standardised();
-        if is_quantity && unit.trees.is_empty() {
-            unit.intercept = mean;
-        }
         self.window.derive(at, unit, link, derivatives);
         let Totals { slope, curvature, dispersion } = Totals::of(derivatives);
         // The curvature of odds or of a rate changes with the score, so a whole step could overshoot.

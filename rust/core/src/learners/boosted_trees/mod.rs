@@ -105,7 +105,10 @@ impl BoostedTrees {
             *label = link.observe(target[0], weight);
             inputs.learn(lookups, label.0, link);
         }
-        if let Some(calibration) = calibration {
+        if link.is_standardised() && units[0].trees.is_empty() {
+            before.iter_mut().zip(scales).for_each(|(out, (mean, _))| *out = mean);
+            units[0].intercept = link.scale().0;
+        } else if let Some(calibration) = calibration {
             let scores = &mut [0.0; STRIDE][..len];
             served.scores(units, scores);
             for ((score, label), scale) in scores.iter_mut().zip(labels).zip(scales) {
