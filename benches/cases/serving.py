@@ -94,20 +94,19 @@ def workers(small: bool) -> list[Figure]:
     """The default model after 100,000 rows of the click log, as a replay saved it."""
     log = click_log(100_000)
     path = cached("served.onepass", lambda path: op.replay(log, label="click", save=path))
+    frozen = cached("frozen.onepass", op.load(path).freeze().save)
 
-    def start() -> Any:
-        return min((command(sys.executable, "-c", WORKER, path) for _ in range(5)), key=seconds)
+    def start(file: Path) -> float:
+        return min(command(sys.executable, "-c", WORKER, file).seconds for _ in range(5))
 
-    def seconds(run: Any) -> float:
-        return float(run.seconds)
-
-    first = start()
-    scorer = op.Watcher(path).current()
-    further = start()
     figures = [
-        Figure("the frozen weights", scorer._core.nbytes / 1e6, "MB"),
-        Figure("the first worker, from launch to its first answer", first.seconds, "s"),
-        Figure("a further worker", further.seconds, "s", at_most=0.2),
+        Figure("from launch to the first answer, frozen file", start(frozen), "s", at_most=0.2),
+        Figure("the same, if the worker must freeze it", start(path), "s"),
+    ]
+    scorer = op.Watcher(path).current()
+    figures += [
+        Figure("the same, once another worker has it", start(path), "s", at_most=0.2),
+        Figure("the shared weights", scorer._core.nbytes / 1e6, "MB"),
     ]
     if sys.platform == "linux":
         code = WORKER + "print(flush=True); input()"
@@ -116,7 +115,7 @@ def workers(small: bool) -> list[Figure]:
             worker.stdout.readline()
             own = _memory_mb(worker.pid, "Anonymous")
             worker.communicate(b"\n")
-        figures.append(Figure("its own memory, with Python and NumPy", own, "MB"))
+        figures.append(Figure("a worker's own memory, Python included", own, "MB"))
     return figures
 
 
@@ -143,11 +142,12 @@ def _request(route: str, **body: Any) -> bytes:
     return f"{head}content-length: {len(text)}\r\n\r\n{text}".encode()
 
 
-def _load(port: int, seconds: float) -> tuple[float, float]:
-    """Requests per second, and the 99th percentile in seconds. Each connection sends its next
-    request when it has an answer, and one ranking in ten gets a click."""
+def _load(port: int, seconds: float) -> dict[str, list[float]]:
+    """The seconds that each request took, by route. Each connection sends its next request when
+    it has an answer, and one ranking in ten gets a click."""
     contexts = [dict(list(record.items())[:20]) for record in clicks(2_000)[1]]
-    poller, latencies, number = selectors.DefaultSelector(), [], 0
+    poller, number = selectors.DefaultSelector(), 0
+    latencies: dict[str, list[float]] = {"rank": [], "feedback": []}
 
     def send(link: socket.socket, click: tuple[int, int] | None) -> None:
         nonlocal number
@@ -174,11 +174,11 @@ def _load(port: int, seconds: float) -> tuple[float, float]:
                     continue
                 if not answer.startswith(b"HTTP/1.1 200"):
                     raise RuntimeError(answer.decode())
-                if sent >= start:
-                    latencies.append(time.perf_counter() - sent)
                 items = json.loads(answer.partition(b"\r\n\r\n")[2]).get("items")
+                if sent >= start:
+                    latencies["rank" if items else "feedback"].append(time.perf_counter() - sent)
                 send(key.fileobj, (event, items[0]) if items and event % 10 == 0 else None)
-    return len(latencies) / seconds, float(np.quantile(latencies, 0.99))
+    return latencies
 
 
 @case("serving/service")
@@ -189,12 +189,11 @@ def service(small: bool) -> list[Figure]:
         "the example": [EXAMPLES / "service.py"],
         "empty handlers": ["-c", EMPTY_SERVICE, EXAMPLES],
     }
-    figures = []
+    figures, seconds = [], 2 if small else 6
     for name, program in programs.items():
         with _service(*program) as port:
-            rate, slowest = _load(port, 2 if small else 8)
-        figures += [
-            Figure(name, rate, "requests/s"),
-            Figure(f"{name}, 99th percentile", 1e3 * slowest, "ms"),
-        ]
+            latencies = _load(port, seconds)
+        figures.append(Figure(name, sum(map(len, latencies.values())) / seconds, "requests/s"))
+        for route, times in latencies.items():
+            figures.append(Figure(f"{name}, p99 of {route}", 1e3 * np.quantile(times, 0.99), "ms"))
     return figures

@@ -229,7 +229,13 @@ class LiveCore:
     MODEL_SIGNATURE: bytes
     BANDIT_SIGNATURE: bytes
     def __new__(
-        cls, model: Core, options: str, default_label: Any, classes: list[Any], positive: Any
+        cls,
+        model: Core,
+        options: str,
+        default_label: Any,
+        classes: list[Any],
+        positive: Any,
+        sample: Any,
     ) -> LiveCore: ...
     @staticmethod
     def of_bandit(bandit: BanditCore, options: str, default_label: Any) -> LiveCore: ...

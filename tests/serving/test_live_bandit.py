@@ -47,7 +47,10 @@ def test_it_gives_the_choices_of_a_plain_loop_across_restarts(tmp_path):
         if row % 150 == 2:
             live.save(tmp_path / "live")
             live = op.load(tmp_path / "live")
-    rewards = [reward(context, index) for context, index, _ in decisions[:-6]]
+    live.flush()
+    for earlier, index, probability in decisions[-6:]:
+        plain.learn_one(earlier, ACTIONS[index], reward(earlier, index), probability)
+    rewards = [reward(context, index) for context, index, _ in decisions]
     assert live.metrics == live.recent == {"reward": pytest.approx(sum(rewards) / len(rewards))}
     assert live.metrics["reward"] > 0.5
     assert live.model.choose(context, ACTIONS) == plain.choose(context, ACTIONS)

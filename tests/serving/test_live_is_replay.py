@@ -87,6 +87,20 @@ def test_clicks_at_their_own_times_and_a_default_across_restarts(name, tmp_path)
     assert live.counts["waiting"] == report.waiting
 
 
+@pytest.mark.parametrize("learner", [op.AutoClassifier, op.KernelSGDClassifier])
+def test_a_sample_types_the_columns_as_a_replay_does(learner):
+    _, _, records, labels = setting("auto")
+    records = [{"site": "a"}, *(x | {"code": row % 3} for row, x in enumerate(records[1:300]))]
+    log = [record | {"click": y} for record, y in zip(records, labels, strict=False)]
+    report = op.replay(log, learner(), label="click", delay=5, predictions=True)
+
+    live, served = op.Live(learner(), 5, hold_labels=True, sample=records), []
+    for row, record in enumerate(records):
+        served.append(live.predict(row, record))
+        live.feedback(row, labels[row])
+    assert served == replayed(report)
+
+
 def test_it_goes_on_from_a_replay_as_the_next_log_would():
     log = [{key: row[key] for key in ("site", "price", "click")} for row in events(2000)]
     for row in log[1500::7]:

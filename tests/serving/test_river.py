@@ -16,9 +16,20 @@ def test_pairs_are_read_as_records_with_their_label(form):
     assert op.predict(expected.model, form(PAIRS))["rows"] == 60
 
 
+def test_a_data_set_says_that_its_whole_numbers_are_quantities():
+    class Ratings(list):
+        task = "Regression"
+
+    ratings = [(x, 1 + 4 * y) for x, y in PAIRS]
+    assert "rmse" in op.replay(Ratings(ratings), "ftrl").metrics
+    assert "auc" in op.replay(ratings, "ftrl").metrics
+
+
 def test_a_feature_is_never_replaced_by_the_label():
     with pytest.raises(ValueError, match="choose another with label="):
         op.replay(PAIRS, label="site")
+    with pytest.raises(ValueError, match="pick one"):
+        op.replay([({"site": "a"}, {"first": 1, "second": 0})])
     with pytest.raises(TypeError, match="followed by a dict"):
         op.replay([*PAIRS, {"site": "a"}])
 

@@ -20,7 +20,7 @@ import onepass as op
 watcher = op.Watcher(sys.argv[1])
 for line in sys.stdin:
     chance = watcher.current().predict_proba_one({RECORD})[1]
-    print(chance, any(name in sys.modules for name in ("sklearn", "scipy")), flush=True)
+    print(chance, any(name in sys.modules for name in ("sklearn", "numpy")), flush=True)
 """
 
 

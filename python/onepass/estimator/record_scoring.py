@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._core import Core, RecordEvents
 from ..inputs import positions
+from ..inputs.lazy_numpy import np
 from ..inputs.records import stream
 from .scoring import AnomalyScoring, ClassScoring, Frozen
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _ITSELF: Any = object()
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from os import PathLike
 from types import MethodType
-from typing import Any, Generic, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .._core import Core
 from ..inputs import arrays
+from ..inputs.lazy_numpy import np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

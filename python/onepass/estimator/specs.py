@@ -8,12 +8,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 import onepass
 
 from .._core import Core
 from .._registry import LEARNERS
+from ..inputs.lazy_numpy import np
 
 
 class Packed:

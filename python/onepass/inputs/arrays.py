@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
+from .lazy_numpy import np
 
-_READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
 # A frame with fewer cells is cheaper to copy whole than to take apart.
 _SMALL_FRAME = 1 << 18
 
 
+@cache
+def _readable() -> frozenset[np.dtype[Any]]:
+    """The types that the core reads in place."""
+    return frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+
+
 def matrix(X: Any) -> Any:
     """An array, a list of column arrays, or a CSR matrix's parts."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _READABLE and X.shape[1]:
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _readable() and X.shape[1]:
         return X
     if hasattr(X, "tocsr") and X.ndim == 2 and X.shape[1]:
         X = X.tocsr()
@@ -38,7 +47,7 @@ def _converted(X: Any) -> NDArray[Any]:
 def _frame(X: Any) -> Any:
     if 0 < X.shape[0] * X.shape[1] < _SMALL_FRAME:
         whole = X.to_numpy()
-        if whole.dtype in _READABLE:
+        if whole.dtype in _readable():
             return whole
     columns = X.get_columns() if hasattr(X, "get_columns") else [c for _, c in X.items()]
     return [_column(column) for column in columns] or _converted(X)
@@ -46,7 +55,7 @@ def _frame(X: Any) -> Any:
 
 def _column(column: Any) -> NDArray[Any]:
     values = column.to_numpy()
-    if values.dtype in _READABLE or values.dtype.kind == "f":
+    if values.dtype in _readable() or values.dtype.kind == "f":
         return _numbers(values)
     try:
         if values.dtype.kind == "O":
@@ -60,7 +69,7 @@ def _column(column: Any) -> NDArray[Any]:
 def _numbers(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
-    return values if values.dtype in _READABLE else values.astype(np.float64)
+    return values if values.dtype in _readable() else values.astype(np.float64)
 
 
 def _needs_pipeline(cause: str) -> ValueError:

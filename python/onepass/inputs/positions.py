@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+from .lazy_numpy import np
 
 # The table's columns, and those of them that give features.
 Header = tuple[Sequence[str], Sequence[str]]

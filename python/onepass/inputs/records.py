@@ -13,9 +13,8 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from . import sources
+from .lazy_numpy import np
 
 # The types that the core reads from their text, by their positions in its `Type::ALL`.
 _TYPES = {datetime.date: 1, Decimal: 3, datetime.time: 5, uuid.UUID: 6}

@@ -35,8 +35,10 @@ class Input(NamedTuple):
 class Pairs:
     """Pairs of a dict and its label, as River's data sets give them, read as records."""
 
-    def __init__(self, pairs: Iterable[Any]) -> None:
+    def __init__(self, pairs: Iterable[Any], task: object) -> None:
         self.pairs = pairs
+        # River's data sets say so, which matters where a quantity has a few whole values.
+        self.are_quantities = task == "Regression"
         # The column in which each label is put.
         self.label = "target"
 
@@ -46,6 +48,8 @@ class Pairs:
     def _record(self, pair: Any) -> dict[Any, Any]:
         if not _is_pair(pair):
             raise TypeError(f"pairs of a dict and a label are followed by a {type(pair).__name__}")
+        if isinstance(pair[1], Mapping):
+            raise ValueError("each label is a dict of several, and a replay takes one; pick one")
         if self.label in pair[0]:
             raise ValueError(
                 f"the features have a column {self.label!r}, which is the name for their label; "
@@ -105,9 +109,7 @@ def _is_record(item: object) -> bool:
 
 def _is_pair(item: object) -> bool:
     """Whether it is a dict and its label. River's may have further arguments for the model."""
-    if type(item) is not tuple or len(item) not in (2, 3):
-        return False
-    return isinstance(item[0], Mapping) and not isinstance(item[1], Mapping)
+    return type(item) is tuple and len(item) in (2, 3) and isinstance(item[0], Mapping)
 
 
 def _is_not_records(source: object) -> bool:
@@ -127,7 +129,9 @@ def _iterated(items: Iterable[Any]) -> list[Input]:
             return resolve(list(whole()))
         if hasattr(first, "__arrow_c_stream__") and not _is_record(first):
             return [Input("arrow", map(_one_of_many, whole()))]
-        return [Input("dicts", Pairs(whole()) if _is_pair(first) else whole())]
+        if _is_pair(first):
+            return [Input("dicts", Pairs(whole(), getattr(items, "task", None)))]
+        return [Input("dicts", whole())]
     return []
 
 

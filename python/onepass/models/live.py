@@ -12,16 +12,17 @@ import weakref
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from numbers import Real
-from typing import Any, Self
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Self
 
 from .._core import BanditCore, Catalogue, Core, LiveCore
 from ..estimator.scoring import Frozen
 from ..inputs import spans
 from .loading import file_kind, wrap
 from .policy import Choosing, Policy
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 Path = str | os.PathLike[str]
 Time = float | datetime | None
@@ -53,6 +54,9 @@ class Live:
         A classifier's classes, where the model has not met them. More than two must be listed.
     positive
         The positive one of two classes; by default the model's, or else the event.
+    sample : list of dicts or data frame
+        Typical records, without labels, by which a new model types its columns. By default it
+        has only its first request.
     max_events : int
         The most events that are remembered. Past it, the oldest one's window ends early.
     log : path
@@ -77,6 +81,7 @@ class Live:
         hold_labels: bool = False,
         classes: Iterable[Any] = (),
         positive: Any = None,
+        sample: Any = None,
         max_events: int = 1_000_000,
         log: Path | None = None,
     ) -> None:
@@ -92,9 +97,9 @@ class Live:
         }
         core, classes, options = _core_of(model), list(classes), json.dumps(settings)
         if isinstance(core, Core):
-            self._begin(LiveCore(core, options, default_label, classes, positive), log)
-        elif classes or positive is not None:
-            raise ValueError("a bandit has rewards, and no classes")
+            self._begin(LiveCore(core, options, default_label, classes, positive, sample), log)
+        elif classes or positive is not None or sample is not None:
+            raise ValueError("classes, positive and sample are not for a bandit")
         else:
             self._begin(LiveCore.of_bandit(core, options, default_label), log)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from os import PathLike
-from typing import Any, Self
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Self
 
 from .._core import BanditCore
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 class Choosing:

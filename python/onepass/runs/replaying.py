@@ -242,6 +242,8 @@ def _drive(
     request = {**inherited, **request}
     if pairs := sources.pairs_among(inputs):
         request.setdefault("label", pairs[0].label)
+        if pairs[0].are_quantities and all("regression" in c.tasks for c in candidates.values()):
+            request.setdefault("task", "regression")
     driver, models = settle(candidates, request, options.get("rank_by"))
     driver["inherited"] = list(inherited)
     controls["request"] = json.dumps({"encoding": "utf-8", **request})

@@ -143,12 +143,16 @@ impl LiveCore {
         default_label: Option<Object>,
         classes: Vec<Object>,
         positive: Option<Object>,
+        sample: Option<Object>,
     ) -> PyResult<Self> {
         let settings = settings(options, model.task, default_label)?;
         let classes = classes.iter().enumerate().map(|(row, class)| values::label(class, row));
         let classes = classes.collect::<PyResult<Vec<_>>>()?;
         let positive = positive.map(|class| values::label(&class, 0)).transpose()?;
-        let pipeline = model.state.copying(py, |state| state.try_clone())?;
+        let mut pipeline = model.state.copying(py, |state| state.try_clone())?;
+        if let Some(sample) = sample.filter(|_| !pipeline.is_started()) {
+            pipeline.start(&rank::read_items(&sample)?).or_raise()?;
+        }
         detached(py, |_| Live::new(pipeline, settings, &classes, positive.as_ref())).map(Self::from)
     }
 

@@ -142,7 +142,7 @@ fn read_list(list: &Bound<PyList>, reader: &mut DictReader) -> PyResult<()> {
 }
 
 /// The records of a list, a frame or any iterable.
-fn read_items(items: &Object) -> PyResult<RecordList> {
+pub fn read_items(items: &Object) -> PyResult<RecordList> {
     let helpers = items.py().import("onepass.inputs.records")?;
     let inputs = helpers.call_method1("candidates", (items,))?;
     if let Ok(list) = inputs.cast_exact::<PyList>() {

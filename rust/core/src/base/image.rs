@@ -69,11 +69,6 @@ pub(super) fn put(bytes: &[u8]) -> Option<io::Result<u64>> {
     WRITING.with_borrow_mut(|file| file.as_mut().filter(|_| bytes.len() >= BLOCK_BYTES).map(write))
 }
 
-/// Whether an image is being written or read.
-pub(super) fn is_open() -> bool {
-    WRITING.with_borrow(Option::is_some) || READING.with_borrow(Option::is_some)
-}
-
 /// The image that is being read, if an array of `len` bytes lies in it.
 pub(super) fn holding(len: usize) -> Option<Arc<Image>> {
     READING.with_borrow(|image| image.clone().filter(|_| len >= BLOCK_BYTES))

@@ -1,12 +1,14 @@
 //! A large array that grows as a model learns, and that processes can share once it is frozen.
 
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
+use serde::de::{self, SeqAccess, Visitor};
+use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::image;
-use super::store::packed;
 use super::table::Table;
 use crate::Result;
 
@@ -65,18 +67,37 @@ impl<T: Pod> DerefMut for List<T> {
 
 impl<T: Pod> Serialize for List<T> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match image::is_open() {
-            true => self.clone().table.serialize(out),
-            false => packed::serialize(self, out),
+        let bytes = bytemuck::cast_slice(self);
+        match image::put(bytes) {
+            Some(offset) => (self.len, offset.map_err(S::Error::custom)?).serialize(out),
+            None => out.serialize_bytes(bytes),
         }
     }
 }
 
 impl<'de, T: Pod> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        match image::is_open() {
-            true => Table::deserialize(input).map(Self::from),
-            false => packed::deserialize::<T, D>(input).map(|values| Table::from(&*values).into()),
-        }
+        input.deserialize_any(ListVisitor(PhantomData)).map(Self::from)
+    }
+}
+
+struct ListVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Pod> Visitor<'de> for ListVisitor<T> {
+    type Value = Table<T>;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("a list of numbers")
+    }
+
+    fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Table<T>, E> {
+        let mut table = Table::zeros(&[bytes.len().div_ceil(size_of::<T>())]).map_err(E::custom)?;
+        bytemuck::cast_slice_mut(&mut table)[..bytes.len()].copy_from_slice(bytes);
+        Ok(table)
+    }
+
+    /// In an image, it lies as a table does.
+    fn visit_seq<A: SeqAccess<'de>>(self, sequence: A) -> Result<Table<T>, A::Error> {
+        Table::deserialize(de::value::SeqAccessDeserializer::new(sequence))
     }
 }
