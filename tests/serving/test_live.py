@@ -148,6 +148,7 @@ def test_a_further_class_joins_three():
         (lambda live: live.predict("new", A, now=1.7e12), "in seconds"),
         (lambda live: live.predict("new", A, now=float("nan")), "in seconds"),
         (lambda live: live.predict("new", {"site": object()}), "column 'site'"),
+        (lambda live: live.predict("new", ["a", 1.5]), "must be a dict"),
         (lambda live: live.predict(None, A), "id is None"),
         (lambda live: live.rank("open", A, [B], 1), "another method"),
         (lambda live: live.choose("new", A, [B]), "only a Bandit"),

@@ -33,11 +33,11 @@ class Classifier(_Adapter, base.Classifier):
     def _multiclass(self) -> bool:
         return True
 
-    def predict_proba_one(self, x: Any) -> Any:
+    def predict_proba_one(self, x: Any, **kwargs: Any) -> Any:
         # River's metrics pass over an empty answer. A guess of 0 and 1 would add classes to them.
         return self.model.predict_proba_one(x) if self.model.__sklearn_is_fitted__() else {}
 
-    def predict_one(self, x: Any) -> Any:
+    def predict_one(self, x: Any, **kwargs: Any) -> Any:
         return self.model.predict_one(x) if self.model.__sklearn_is_fitted__() else None
 
 

@@ -201,6 +201,7 @@ impl LiveCore {
     ) -> PyResult<Object<'py>> {
         let (py, live, id) = (x.py(), self.of_model()?, event_id(id)?);
         let prediction = self.with_readers(py, |Readers { record, .. }| {
+            rank::refuse_bare_row("a record", x)?;
             record.clear();
             record.push(x)?;
             self.catch_up(py, id, now, 1)?;

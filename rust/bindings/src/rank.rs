@@ -20,6 +20,7 @@ type Object<'py> = Bound<'py, PyAny>;
 
 /// A reader keeps buffers for up to so many values between requests.
 const KEPT_CELLS: usize = 1 << 16;
+const PARTS: &str = "the context and each candidate";
 
 /// Items that have been read and encoded once, to be ranked many times. Made by `prepare`.
 #[pyclass(frozen, module = "onepass._core")]
@@ -87,7 +88,7 @@ impl RequestReader {
         if context.is_none() {
             self.context.list.end_record();
         } else {
-            refuse_bare_row(context)?;
+            refuse_bare_row(PARTS, context)?;
             self.context.push_at(context, format_args!("context"))?;
         }
         let all = if let Ok(catalogue) = candidates.cast_exact::<Catalogue>() {
@@ -119,7 +120,7 @@ impl RequestReader {
 }
 
 /// A row of values has no names, so nothing tells the context's columns from the candidate's.
-fn refuse_bare_row(record: &Object) -> PyResult<()> {
+pub fn refuse_bare_row(what: &str, record: &Object) -> PyResult<()> {
     let is_bare = !record.is_exact_instance_of::<PyDict>()
         && (record.is_exact_instance_of::<PyList>()
             || record.is_exact_instance_of::<PyTuple>()
@@ -127,7 +128,7 @@ fn refuse_bare_row(record: &Object) -> PyResult<()> {
     match is_bare {
         false => Ok(()),
         true => Err(PyTypeError::new_err(format!(
-            "the context and each candidate must be a dict of columns and values; got {}",
+            "{what} must be a dict of columns and values; got {}",
             record.get_type().name()?
         ))),
     }
@@ -136,7 +137,7 @@ fn refuse_bare_row(record: &Object) -> PyResult<()> {
 fn read_list(list: &Bound<PyList>, reader: &mut DictReader) -> PyResult<()> {
     reader.clear();
     list.iter().enumerate().try_for_each(|(index, record)| {
-        refuse_bare_row(&record)?;
+        refuse_bare_row(PARTS, &record)?;
         reader.push_at(&record, format_args!("candidate {index}"))
     })
 }
