@@ -100,6 +100,14 @@ def test_evaluate_judges_a_fixed_model_by_any_column():
     assert_allclose(of_groups(report.metrics), expected(log, scores), rtol=1e-9)
 
 
+def test_frozen_metrics_are_of_whole_groups():
+    log = CLICKS[:300]
+    later = log["query"].isin(log["query"][150:]) & ~log["query"].isin(log["query"][:150])
+    scorer = op.replay(log[~later], "ftrl", **OPTIONS).model.freeze()
+    found = op.replay(log, "ftrl", **OPTIONS).frozen
+    assert_allclose(of_groups(found), expected(log[later], scorer.predict_proba(log[later])[:, 1]))
+
+
 def test_a_group_is_predicted_whole_and_then_learned():
     model = op.Pipeline(op.Encoder(ignore=["query", "grade"]), op.FTRLClassifier())
     found = predicted(CLICKS[:300], model)

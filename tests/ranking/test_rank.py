@@ -152,7 +152,11 @@ def test_the_best_come_first_and_ties_keep_their_order(model):
     assert [len(part) for part in model.rank(context, [], 3)] == [0, 0]
 
 
-@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, tuple, iter])
+def by_item(items):
+    return pd.DataFrame(items).set_index("item")
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, by_item, pl.DataFrame, tuple, iter])
 def test_candidates_come_in_any_container(model, form):
     context, items = request()
     check(model, context, items, form(items))
@@ -255,6 +259,19 @@ def test_a_catalogue_of_no_use_is_refused(model):
         model.prepare([{"itme": "i1"}])
     with pytest.raises(TypeError, match="prepare its items in each process"):
         pickle.dumps(model.prepare([]))
+
+
+def test_a_large_catalogue_gives_the_same_bits_on_any_threads(model):
+    context, items = request()
+    catalogue, subset = model.prepare(items), np.arange(20_000) % 39
+    found = []
+    for threads in (1, 3, 0):
+        op.set_threads(threads)
+        found.append(model.rank(context, catalogue, subset=subset))
+    assert_array_equal(found[0], found[1])
+    best, scores = found[0]
+    assert_allclose(scores, merged_scores(model, context, items)[best], atol=1e-5)
+    assert_array_equal(np.sort(best), np.sort(subset))
 
 
 def test_threads_share_a_catalogue_while_the_model_learns():

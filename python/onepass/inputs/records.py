@@ -43,8 +43,12 @@ def stream(X: Any) -> Any:
 
 def candidates(items: Any) -> Any:
     """The records to rank, as a list or as the inputs of a frame."""
-    if hasattr(items, "columns") or hasattr(items, "__arrow_c_stream__"):
-        return stream(items)
+    if hasattr(items, "iloc") and hasattr(items, "columns"):
+        # A catalogue is often indexed by the item, which would otherwise count as missing.
+        named = [name for name in items.index.names if name is not None and name not in items]
+        return stream(items.reset_index(named) if named else items)
+    if hasattr(items, "collect_schema") or hasattr(items, "__arrow_c_stream__"):
+        return tuple(sources.resolve(items))
     if isinstance(items, Iterable) and not isinstance(items, str | bytes | Mapping):
         return items if type(items) is list else list(items)
     raise TypeError(

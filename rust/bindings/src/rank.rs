@@ -215,7 +215,12 @@ impl Core {
         k: usize,
         label: Option<&Object>,
     ) -> PyResult<Object<'py>> {
-        let label: Option<Label> = label.map(|label| values::label(label, 0)).transpose()?;
+        let class = |label: &Object| {
+            values::label(label, 0).map_err(|_| {
+                PyValueError::new_err(format!("label must be one of the classes; got {label:?}"))
+            })
+        };
+        let label: Option<Label> = label.map(class).transpose()?;
         let Request { context, candidates } = request;
         let is_light = self.state.read(py)?.ranks_by_candidate_alone();
         let size = if is_light { candidates.cells() + context.cells() } else { request.size() };

@@ -3,17 +3,21 @@
 use std::cell::RefCell;
 
 use super::{Candidates, Catalogue, Pipeline};
+use crate::base::parallel;
 use crate::data::label::Label;
 use crate::data::record_list::RecordList;
 use crate::data::records::Records;
 use crate::encode::{ContextRow, Encoded, PartialRows, Refusal, SAMPLE_ROWS};
 use crate::learn::context::ContextScoring;
 use crate::learn::settings::Layout;
+use crate::model::append_room;
 use crate::model::criterion::Criterion;
 use crate::{Error, Result};
 
 /// Merged records are encoded this many at a time.
 const MERGED_AT_ONCE: usize = 256;
+/// Threads share out a large catalogue in pieces of so many candidates.
+const SHARED_AT_ONCE: usize = 8192;
 /// A thread keeps buffers of up to about this size between requests.
 const KEPT_BYTES: usize = 1 << 20;
 
@@ -34,7 +38,7 @@ struct Request<'a> {
     pipeline: &'a Pipeline,
     context: &'a RecordList,
     candidates: Candidates<'a>,
-    criterion: Criterion,
+    criterion: &'a Criterion,
 }
 
 impl Pipeline {
@@ -72,18 +76,22 @@ impl Pipeline {
             blank.prime(&list)?;
             return blank.score_candidates(context, candidates, label, scores);
         }
-        let criterion = self.model.criterion(label)?;
+        let criterion = &self.model.criterion(label)?;
         let request = Request { pipeline: self, context, candidates, criterion };
-        scores.reserve(candidates.len());
-        SCRATCH.with_borrow_mut(|scratch| {
-            let outcome = match request.score_parts(scratch, scores) {
-                Ok(false) => request.score_merged(scratch, scores),
-                outcome => outcome.map(drop),
-            };
-            if scratch.candidates.bytes() + scratch.merged.bytes() > KEPT_BYTES {
-                *scratch = Scratch::default();
+        if candidates.len() <= SHARED_AT_ONCE || candidates.catalogue.is_none() {
+            return request.score(scores);
+        }
+        let indices = Vec::from_iter((0..candidates.len()).map(|at| candidates.index(at) as u32));
+        // Whole pieces, so that their bounds are the same at any thread count.
+        let share = indices.len().div_ceil(parallel::threads()).next_multiple_of(SHARED_AT_ONCE);
+        let parts = indices.chunks(share).zip(append_room(scores, indices.len()).chunks_mut(share));
+        parallel::each(parts, |(indices, out)| {
+            let mut own = Vec::new();
+            for (piece, out) in indices.chunks(SHARED_AT_ONCE).zip(out.chunks_mut(SHARED_AT_ONCE)) {
+                Request { candidates: candidates.pick(piece)?, ..request }.score(&mut own)?;
+                out.copy_from_slice(&own);
             }
-            outcome
+            Ok(())
         })
     }
 
@@ -101,6 +109,20 @@ impl Pipeline {
 }
 
 impl Request<'_> {
+    fn score(&self, scores: &mut Vec<f64>) -> Result<()> {
+        scores.clear();
+        SCRATCH.with_borrow_mut(|scratch| {
+            let outcome = match self.score_parts(scratch, scores) {
+                Ok(false) => self.score_merged(scratch, scores),
+                outcome => outcome.map(drop),
+            };
+            if scratch.candidates.bytes() + scratch.merged.bytes() > KEPT_BYTES {
+                *scratch = Scratch::default();
+            }
+            outcome
+        })
+    }
+
     /// Encodes and scores the context once. Returns false where only merged records will do.
     fn score_parts(&self, scratch: &mut Scratch, scores: &mut Vec<f64>) -> Result<bool> {
         let Self { pipeline, context, candidates, criterion } = self;

@@ -132,9 +132,11 @@ impl Results {
     pub(super) fn add_model(&mut self, name: String, model: &Model, setup: &Setup) {
         let kind = prediction_kind(setup.task(), model.settings().offers(Output::Probability));
         let mut evaluator = kind.map(|kind| Evaluator::new(kind, setup.options.window));
-        evaluator.iter_mut().filter(|_| setup.has_groups()).for_each(|own| own.keep_groups(false));
         let sampled = kind.filter(|_| setup.samples_frozen());
         let mut frozen = sampled.map(|kind| Evaluator::without_drift(kind, 1));
+        if setup.has_groups() {
+            evaluator.iter_mut().chain(&mut frozen).for_each(|own| own.keep_groups(false));
+        }
         if setup.options.compared {
             evaluator.iter_mut().chain(&mut frozen).for_each(Evaluator::keep_batches);
         }
@@ -151,7 +153,7 @@ impl Results {
 
     /// Counts the last group of the log.
     pub(super) fn end_group(&mut self) {
-        let models = self.models.iter_mut().map(|model| &mut model.evaluator);
+        let models = self.models.iter_mut().flat_map(|own| [&mut own.evaluator, &mut own.frozen]);
         let all = models.chain([&mut self.baseline, &mut self.last_label]);
         all.flatten().for_each(Evaluator::end_group);
         let lacks_ndcg = |own: &Evaluator| own.metrics(false).ndcg.is_none();

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use onepass_core::eval::{Baseline, BaselinePredictions, Evaluator, Scored};
+use onepass_core::eval::{Baseline, BaselinePredictions, Evaluator, Groups, Scored};
 use onepass_core::learn::learner::Output;
 
 use super::block::{EncodedSteps, PreparedBlock};
@@ -35,7 +35,12 @@ impl ModelResults {
                 evaluator.add(Scored {
                     predictions: &for_positive(&predicted.frozen, is_detector),
                     targets: &own.frozen.targets[sampled.clone()],
-                    weights: &own.frozen.weights[sampled],
+                    weights: &own.frozen.weights[sampled.clone()],
+                    groups: Groups {
+                        continues: own.frozen.continues.get(sampled).unwrap_or_default(),
+                        classes: &span.classes,
+                        offsets: &[],
+                    },
                     ..Scored::default()
                 });
             }

@@ -43,6 +43,8 @@ pub struct FrozenRows {
     pub targets: Vec<f64>,
     /// The same, for all the rows that each stands for.
     pub weights: Vec<f64>,
+    /// If there are groups, whether each row of a sample is in that of the one before.
+    pub continues: Vec<bool>,
 }
 
 impl FrozenRows {
@@ -91,6 +93,8 @@ pub struct Snapshots {
     /// Whether the models had learned a label by then.
     has_learned: bool,
     strata: Vec<Stratum>,
+    /// The groups that the latest one stands for, if it is in the sample.
+    group_weight: Option<f64>,
 }
 
 stored_as!(Snapshots {
@@ -98,6 +102,7 @@ stored_as!(Snapshots {
     "encoder" => encoder,
     "has_learned" => has_learned,
     "strata" => strata,
+    #[serde(default)] "group_weight" => group_weight,
 });
 
 impl Snapshots {
@@ -108,6 +113,7 @@ impl Snapshots {
             encoder: None,
             has_learned: false,
             strata: Vec::new(),
+            group_weight: None,
         })
     }
 
@@ -126,6 +132,7 @@ impl Snapshots {
         out.records.clear();
         out.targets.clear();
         out.weights.clear();
+        out.continues.clear();
         out.parts.resize_with(out.refreshes.len() + 1, FrozenPart::default);
         let mut encoder = out.earlier_encoder.take();
         let mut start = 0;
@@ -140,7 +147,10 @@ impl Snapshots {
                 out.records.extend(&rows[good]);
             } else if self.has_learned {
                 let counted = (*uncounted).clamp(good.start, good.end)..good.end;
-                self.sample(setup.task(), labels, &rows[counted], out);
+                match setup.has_groups() {
+                    true => self.sample_groups(labels, &rows[counted], out),
+                    false => self.sample(setup.task(), labels, &rows[counted], out),
+                }
             }
             out.parts[index].rows = first..out.records.len();
             self.encode(block, &out.records[first..], &mut out.parts[index].encoded);
@@ -176,6 +186,23 @@ impl Snapshots {
                 out.records.push(record);
                 out.targets.push(target);
                 out.weights.push(rows * weight);
+            }
+        }
+    }
+
+    /// Takes whole groups, all from one stratum.
+    fn sample_groups(&mut self, labels: &LabelColumns, records: &[u32], out: &mut FrozenRows) {
+        self.strata.resize(1, Stratum::default());
+        for &record in records {
+            let continues = labels.continues[record as usize];
+            if !continues {
+                self.group_weight = self.strata[0].take(1);
+            }
+            if let Some(groups) = self.group_weight {
+                out.records.push(record);
+                out.targets.push(labels.targets[record as usize]);
+                out.weights.push(groups * labels.weights[record as usize]);
+                out.continues.push(continues);
             }
         }
     }
