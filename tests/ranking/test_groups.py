@@ -136,7 +136,7 @@ def test_history_sees_a_group_only_once_it_is_over():
 def test_no_label_bears_on_its_own_group(options):
     log = pd.concat([CLICKS[:150], CLICKS[:40].assign(query="last")]).assign(at=1)
     flipped = log.assign(grade=np.where(log["query"] == "last", 1 - log.grade, log.grade))
-    assert_array_equal(*(predicted(own, "adagrad", **options) for own in (log, flipped)))
+    assert_array_equal(*(predicted(own, "adagrad", bits=12, **options) for own in (log, flipped)))
 
 
 def outcome(report):

@@ -1,5 +1,6 @@
 """`rank` against the predictions for the merged records."""
 
+import functools
 import pickle
 import threading
 
@@ -43,7 +44,8 @@ def without(records, columns):
     return [{k: v for k, v in record.items() if k not in columns} for record in records]
 
 
-def log(rows=900, seed=0, lacking=()):
+@functools.cache
+def log(rows=700, seed=0, lacking=()):
     rng = np.random.default_rng(seed)
     records = sorted((user(rng) | item(rng) for _ in range(rows)), key=lambda own: own["at"])
     match = [hash_of(r.get("user")) % 2 == hash_of(r["item"]) % 2 for r in records]
@@ -55,6 +57,7 @@ def hash_of(name):
     return int(name[1:]) if name else 0
 
 
+@functools.cache
 def request(count=40, seed=1, lacking=()):
     rng = np.random.default_rng(seed)
     return without([user(rng)], lacking)[0], without([item(rng) for _ in range(count)], lacking)
@@ -88,8 +91,8 @@ SUPERVISED = [case for case in STREAMING if is_classifier(case.make()) or is_reg
 @pytest.mark.parametrize("case", SUPERVISED, ids=str)
 def test_every_learner_gives_the_scores_of_the_merged_records(case):
     lacking = ("query", "title", "likes", "vector")
-    model = trained(case.make(), lacking)
-    context, items = request(lacking=lacking)
+    model = trained(case.make(), lacking, bits=14)
+    context, items = request(300, lacking=lacking)
     for scorer in (model, model.freeze()):
         check(scorer, context, items)
         check(scorer, context, items, scorer.prepare(items), subset=[31, 2, 7])
@@ -125,14 +128,14 @@ LEARNERS = [
 @pytest.mark.parametrize("learner", LEARNERS, ids=lambda learner: type(learner).__name__)
 @pytest.mark.parametrize("encoder", ENCODERS)
 def test_every_kind_of_feature(encoder, learner):
-    model = trained(learner, **ENCODERS[encoder])
+    model = trained(learner, bits=16, **ENCODERS[encoder])
     for scorer in (model, model.freeze()):
-        context, items = request(300)
+        context, items = request(70)
         catalogue = scorer.prepare(items)
         check(scorer, context, items, catalogue)
         for seed in (2, 3):
             check(scorer, request(0, seed)[0], items[:20])
-            check(scorer, request(0, seed)[0], items, catalogue, subset=[299, 5, 5, 17])
+            check(scorer, request(0, seed)[0], items, catalogue, subset=[69, 5, 5, 17])
 
 
 @pytest.fixture(scope="module")
@@ -167,7 +170,7 @@ def test_candidates_come_in_any_container(model, form):
 def test_a_candidates_column_replaces_the_contexts(encoder):
     model = trained(op.AutoClassifier(), **ENCODERS[encoder])
     context, items = request()
-    context |= {"price": 9.0, "item": "i3"}
+    context = context | {"price": 9.0, "item": "i3"}
     check(model, context, items)
     check(model, context, [own | {"user": "u1"} if own["stock"] else {} for own in items])
     blank = [own | {"price": None} for own in without(items, ["item"])]

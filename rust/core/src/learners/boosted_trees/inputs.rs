@@ -122,6 +122,22 @@ impl Inputs {
         self.sources[input]
     }
 
+    /// Of the `values` that were read from a `context`, those that no row beside it can change.
+    pub fn known_from(&self, context: Row, values: &[f32]) -> Vec<Option<f32>> {
+        let mut is_given = vec![false; self.fields.len()];
+        if let Some(event) = self.event(context) {
+            let numbered = event.numbers().map(|(column, _)| column / 2);
+            for field in event.keys().map(|keyed| keyed.field).chain(numbered) {
+                is_given.get_mut(field as usize).into_iter().for_each(|given| *given = true);
+            }
+        }
+        let is_given = |field: &u32| is_given.get(*field as usize) == Some(&true);
+        let known = |(input, &value): (usize, &f32)| {
+            (input == POSITION || self.sources[input].iter().all(is_given)).then_some(value)
+        };
+        values.iter().enumerate().map(known).collect()
+    }
+
     #[inline(always)]
     fn event<'a>(&self, row: Row<'a>) -> Option<Event<'a, f32>> {
         self.views?.event(row)
@@ -177,7 +193,7 @@ impl Inputs {
         }
         for &(places, mean) in &self.pairs {
             let key = |place: u8| paired[usize::from(place)].or(context.1[usize::from(place)]);
-            if let [Some(first), Some(second)] = places.map(key) {
+            if let (Some(first), Some(second)) = (key(places[0]), key(places[1])) {
                 let hash = scramble(u64::from(first + 1) << 32 | u64::from(second));
                 lookups.0.push(Lookup { hash, class: 1, mean, share: 0, field: u32::MAX });
             }

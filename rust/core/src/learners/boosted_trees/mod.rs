@@ -9,6 +9,7 @@ mod calibration;
 mod grow;
 mod inputs;
 mod key_statistics;
+mod pruning;
 mod sample;
 mod settings;
 mod tile;
@@ -33,8 +34,11 @@ use window::Window;
 /// The limit on inputs is this many for each column, within these bounds.
 const INPUTS_PER_COLUMN: usize = 3;
 const INPUT_LIMITS: (usize, usize) = (512, 4096);
+/// So many rows of one context pay for taking its splits out of the trees.
+const PRUNED_ROWS: usize = 32;
 
 thread_local!(static SCRATCH: RefCell<([Tile; 2], Lookups)> = RefCell::default());
+thread_local!(static PRUNED: RefCell<Vec<Unit>> = RefCell::default());
 
 #[derive(Clone, Serialize, Deserialize)]
 struct BoostedTrees {
@@ -63,9 +67,9 @@ impl BoostedTrees {
         })
     }
 
-    /// Writes `output` for the rows of `tile`.
-    fn answer(&self, output: Output, tile: &Tile, out: &mut [f64]) {
-        tile.scores(&self.units, out);
+    /// Writes `output` for the rows of `tile`, from its `units` or pruned copies of them.
+    fn answer(&self, output: Output, units: &[Unit], tile: &Tile, out: &mut [f64]) {
+        tile.scores(units, out);
         if let Some(calibration) = &self.calibration {
             let apply =
                 |score| calibration.apply(score, self.units[0].intercept, self.link.scale().1);
@@ -158,7 +162,7 @@ impl Learner for BoostedTrees {
                 for index in first..first + len {
                     self.inputs.read(rows.row(index), self.link.rows(), AsOf::Now, lookups, tile);
                 }
-                self.answer(output, tile, out);
+                self.answer(output, &self.units, tile, out);
             }
         });
         Ok(())
@@ -213,14 +217,27 @@ impl ContextScoring for BoostedTrees {
             };
             shared.reset(1);
             let paired = read((self.inputs.blanks(), Default::default()), context, shared);
+            let mut pruned = PRUNED.take();
+            let units = if rows.len() < PRUNED_ROWS {
+                &self.units
+            } else {
+                let known = self.inputs.known_from(context, shared.only_row());
+                pruned.resize_with(self.units.len(), Unit::default);
+                pruned
+                    .iter_mut()
+                    .zip(&self.units)
+                    .for_each(|(own, unit)| own.prune_from(unit, &known));
+                &pruned
+            };
             for (first, out) in (0..).step_by(TILE_ROWS).zip(out.chunks_mut(TILE_ROWS * columns)) {
                 let len = out.len() / columns;
                 tile.reset(len);
                 for index in first..first + len {
                     read((shared.only_row(), paired), rows.row(index), tile);
                 }
-                self.answer(output, tile, out);
+                self.answer(output, units, tile, out);
             }
+            PRUNED.set(pruned);
         });
         Ok(())
     }
