@@ -43,6 +43,7 @@ def as_text(record: Record) -> str:
 
 
 @case("ranking/linear/prepared", learner="linear", form="prepared", target=25, quick=True)
+@case("ranking/linear/parsed", learner="linear", form="parsed")
 @case("ranking/linear/subset", learner="linear", form="subset", target=25)
 @case("ranking/linear/list", learner="linear", form="list", target=5)
 @case("ranking/linear/crossed", learner="linear", form="prepared", crossed=True, target=5)
@@ -50,7 +51,7 @@ def as_text(record: Record) -> str:
 @case("ranking/auto/prepared", learner="auto", form="prepared")
 @case("ranking/auto/list", learner="auto", form="list")
 def request(small: bool, learner: str, form: str, crossed: bool = False) -> Work:
-    """A row is a request. VW gets its lines ready-made, and always has a linear model."""
+    """A row is a request. VW has a linear model, and gets its lines ready-made or even parsed."""
     contexts, items, shown = shop(2000)
     log = [(c | items[i], y) for c, own in zip(contexts, shown, strict=True) for i, y in own]
     encoder = op.Encoder(interactions=[("u*", "i*")] * crossed)
@@ -80,6 +81,9 @@ def request(small: bool, learner: str, form: str, crossed: bool = False) -> Work
             + (lines[:ITEMS] if subset is None else [lines[i] for i in subset])
             for context, subset in zip(asked, subsets, strict=True)
         ]
+        if form == "parsed":
+            parsed = model.parse(lines[:ITEMS])
+            return Run(lambda: [model.predict([model.example(own[0]), *parsed]) for own in texts])
         return Run(lambda: [model.predict(text) for text in texts])
 
     return Work(len(asked), Run(ours), {"VW": vw})

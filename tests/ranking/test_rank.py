@@ -230,6 +230,16 @@ def test_one_class_so_far(only):
     assert_allclose(model.rank({"user": "u"}, [{"item": "a"}])[1], expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("loss", ["poisson", "quantile"])
+@pytest.mark.parametrize("family", ["Auto", "OnlineGradientBoosting", "FM", "AdaGrad"])
+def test_counts_and_quantiles(family, loss):
+    records, signal = log()
+    model = op.Pipeline(op.Encoder(bits=16), getattr(op, f"{family}Regressor")(loss=loss))
+    model.partial_fit(records, np.exp(signal).round())
+    for scorer in (model, model.freeze()):
+        check(scorer, *request())
+
+
 def test_down_sampled_negatives_are_corrected_for():
     records, signal = log()
     rows = [own | {"y": int(value > 0.5)} for own, value in zip(records, signal, strict=True)]

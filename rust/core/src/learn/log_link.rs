@@ -7,6 +7,7 @@ use std::any::{Any, TypeId};
 
 use crate::base::robust::RobustMoments;
 use crate::learn::abilities::{FieldContributions, Forwarding};
+use crate::learn::context::ContextScoring;
 use crate::learn::loss::{AnyLoss, Poisson};
 use crate::learn::prelude::*;
 use crate::learn::served::Serving;
@@ -88,7 +89,31 @@ impl Learner for LogLink {
 }
 
 impl Forwarding for LogLink {
-    abilities!(Attributes, Explaining, FieldContributions, Merging, Retuning, Serving);
+    abilities!(
+        Attributes,
+        ContextScoring,
+        Explaining,
+        FieldContributions,
+        Merging,
+        Retuning,
+        Serving
+    );
+}
+
+impl ContextScoring for LogLink {
+    fn predict_in_context(
+        &self,
+        output: Output,
+        context: Row,
+        rows: Rows,
+        out: &mut [f64],
+    ) -> Result<()> {
+        if let Some(regressor) = self.regressor.ability::<dyn ContextScoring>() {
+            regressor.predict_in_context(output, context, rows, out)?;
+        }
+        out.iter_mut().for_each(|score| to_prediction(score, self.mean()));
+        Ok(())
+    }
 }
 
 impl Serving for LogLink {

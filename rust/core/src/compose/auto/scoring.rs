@@ -112,10 +112,10 @@ impl ContextScoring for Auto {
                 };
                 self.score_members(Some(context), own.slice(0..whole.len()), scratch)?;
                 dispatch!(simd => for index in 0..whole.len() {
-                                   let out = &mut out[(first + index) * units..][..units];
-                                   self.score_row(simd, scratch, index, whole.row(index), out);
-                self.link.keep_sign(out);
-                               });
+                    let out = &mut out[(first + index) * units..][..units];
+                    self.score_row(simd, scratch, index, whole.row(index), out);
+                    self.link.keep_sign(out);
+                });
                 first += whole.len();
             }
             Ok::<_, Error>(())
