@@ -2,16 +2,15 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 FUZZ := --manifest-path rust/replay/fuzz/Cargo.toml
 export PATH := $(BIN):$(PATH)
-export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(BIN)/python
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: build demo test lint format bench package-test
+.PHONY: build demo test rust-test python-test lint rust-lint python-lint format bench package-test
 
 # An optimised, editable install into .venv.
 build: .venv/.base
 	@echo "Compiling onepass. The first time takes several minutes, most of them in onepass-core."
-	$(BIN)/maturin develop --release --locked
+	$(BIN)/pip install -v --no-build-isolation -e .
 
 demo: build
 	$(BIN)/pip install -q matplotlib
@@ -21,15 +20,23 @@ demo: build
 		--save build/deliveries.onepass --report build/deliveries.html
 	@echo "Open build/deliveries.html for the report."
 
-test: build .venv/.dev
+test: rust-test python-test
+
+lint: rust-lint python-lint
+
+rust-test: .venv/.base
 	cargo test --locked -p onepass-core -p onepass-replay
+
+python-test: build .venv/.dev
 	$(BIN)/pytest -q -n 2
 
-lint: build .venv/.dev
+rust-lint: .venv/.base
 	cargo fmt --all --check
 	cargo fmt --check $(FUZZ)
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy $(FUZZ) --no-default-features --target-dir target -- -D warnings
+
+python-lint: build .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
