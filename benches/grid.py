@@ -32,7 +32,7 @@ from .harness import Run, Work, cached, command, onepass_command, require
 from .peers import moa, streams, vw
 from .peers.streams import Spec
 
-SMALL_ROWS, WIDTHS = 1000, {"small": 5, "large": 37}
+WIDTH = 37
 # Before its events are timed, a model learns this many rows.
 WARM_ROWS = 128
 _LABELS = {"sklearn": "scikit-learn", "river": "River"}
@@ -47,7 +47,7 @@ class Entry:
     peers: list[Spec | str]
     event_peers: list[Spec | str]
     params: dict[str, Any] = field(default_factory=dict)
-    # The length of the large input, and the number of single events: what the peers have time for.
+    # The length of the input, and the number of single events: what the peers have time for.
     rows: int = 200_000
     events: int = 2000
     # "real", "counts" or "codes".
@@ -118,16 +118,14 @@ class Data:
 _data = cache(Data)
 
 
-def race(name: str, entry: Entry, interface: str, size: str, small: bool) -> Work:
+def race(name: str, entry: Entry, interface: str, small: bool) -> Work:
     """The learner `name` against its peers."""
     warnings.filterwarnings("ignore", module="sklearn")
-    rows = SMALL_ROWS if size == "small" else entry.rows // (4 if small else 1)
+    rows = entry.rows // (4 if small else 1)
     peers, timed_rows = entry.peers, rows
     if interface == "one_event":
         peers, timed_rows, rows = entry.event_peers, entry.events, entry.events + WARM_ROWS
-    if size == "small":  # on which the JVM never warms up
-        peers = [peer for peer in peers if _label(peer) != "MOA"]
-    data = _data(entry.task, entry.values, rows, WIDTHS[size])
+    data = _data(entry.task, entry.values, rows, WIDTH)
     learner = streams.spec(f"onepass.{name}", **entry.params)
     if interface == "batch" and (fits := [p for p in peers if _label(p) == "scikit-learn"]):
         ours, peers = _fit_and_predict(learner, data), fits

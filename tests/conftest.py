@@ -1,3 +1,4 @@
+import importlib.util
 import os
 from pathlib import Path
 
@@ -19,3 +20,12 @@ def data_dir():
 def set_threads():
     yield op.set_threads
     op.set_threads(0)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Name the peers whose comparisons could not run."""
+    for peer in ("river", "vowpalwabbit"):
+        if importlib.util.find_spec(peer) is None:
+            terminalreporter.write_line(
+                f"{peer} is missing, so its tests were skipped", yellow=True
+            )

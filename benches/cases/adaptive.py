@@ -66,7 +66,7 @@ def _event_peers(kind: str, events: list[dict[int, float]], y: Any) -> dict[str,
 
 
 @case("adaptive/{kind}/partial_fit/csr", kind="adagrad")
-@case("adaptive/{kind}/partial_fit/csr", kind="ftrl", quick=True)
+@case("adaptive/{kind}/partial_fit/csr", kind="ftrl")
 def partial_fit(small: bool, kind: str) -> Work:
     X, y = hashed_rows(100_000 if small else 400_000)
     columns = X.indices.reshape(-1, PER_ROW)

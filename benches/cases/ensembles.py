@@ -63,9 +63,9 @@ def _river(kind: str, X: Any, y: Any) -> Run:
 PROGRESSIVE = "ensembles/{kind}/progressive/{width}x{classes}"
 
 
-@case(PROGRESSIVE, kind="boosting-nb", width=16, classes=2, target=10, quick=True)
-@case(PROGRESSIVE, kind="bagging-nb", width=16, classes=2, target=10, quick=True)
-@case(PROGRESSIVE, kind="tree", width=16, classes=2, target=4, quick=True)
+@case(PROGRESSIVE, kind="boosting-nb", width=16, classes=2, target=10)
+@case(PROGRESSIVE, kind="bagging-nb", width=16, classes=2, target=10)
+@case(PROGRESSIVE, kind="tree", width=16, classes=2, target=4)
 @case(PROGRESSIVE, kind="bagging-tree", width=16, classes=2, target=4)
 @case(PROGRESSIVE, kind="boosting-nb", width=3, classes=2)
 @case(PROGRESSIVE, kind="bagging-nb", width=37, classes=7)
@@ -96,7 +96,7 @@ def one_event(small: bool, kind: str) -> Work:
 MLP = "ensembles/mlp/{solver}/{width}x{hidden}"
 
 
-@case(MLP, solver="adam", width=16, hidden=100, target=50, quick=True)
+@case(MLP, solver="adam", width=16, hidden=100, target=50)
 @case(MLP, solver="sgd", width=16, hidden=100, target=50)
 @case(MLP, solver="adam", width=3, hidden=10, target=50)
 @case(MLP, solver="adam", width=300, hidden=100)

@@ -54,7 +54,7 @@ def _log(form: str, rows: int) -> Path:
     return cached(f"clicklog-{rows}-0.{form}", lambda path: _write(form, rows, path))
 
 
-@case("formats/{form}", form="parquet", target=5, threads=2, quick=True)
+@case("formats/{form}", form="parquet", target=5, threads=2)
 @case("formats/{form}", form="jsonl", target=3, threads=2)
 @case("formats/{form}", form="quoted.csv", threads=2)
 @case("formats/{form}", form="csv.gz", threads=2)

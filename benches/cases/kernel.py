@@ -30,7 +30,7 @@ LEARNERS = {
 }
 
 
-@case("kernel/{kind}/progressive/{width}", kind="sgd", width=10, target=10, quick=True)
+@case("kernel/{kind}/progressive/{width}", kind="sgd", width=10, target=10)
 @case("kernel/{kind}/progressive/{width}", kind="krls", width=10, target=4)
 @case("kernel/{kind}/progressive/{width}", kind="sgd", width=37)
 @case("kernel/{kind}/progressive/{width}/avx2", kind="sgd", width=10, simd="avx2")

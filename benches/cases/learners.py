@@ -1,4 +1,4 @@
-"""Every learner through every interface that it has, on a small and a large input.
+"""Every learner through every interface that it has.
 
 `benches/grid.py` says what each race does.
 """
@@ -11,7 +11,7 @@ from onepass._registry import LEARNERS
 
 from ..grid import Entry, race
 from ..harness import case
-from ..harness.model import GRID, INTERFACES, SIZES
+from ..harness.model import GRID, INTERFACES
 from ..peers.loops import ALPHA, CENTERS, FORGETTING, NU, RATE
 from ..peers.streams import Spec, spec
 
@@ -166,59 +166,44 @@ TABLE = {
     ),
 }
 
-# The cells that other modules fill: the small case and the large one.
+# The cells that other modules fill.
 ELSEWHERE = {
-    ("AdaGradClassifier", "batch"): (None, "adaptive/adagrad/partial_fit/csr"),
-    ("AdaGradClassifier", "one_event"): ("adaptive/adagrad/learn_one/16", None),
-    ("AdaGradClassifier", "command"): (None, "replay/adagrad"),
-    ("FTRLClassifier", "batch"): (None, "adaptive/ftrl/partial_fit/csr"),
-    ("FTRLClassifier", "one_event"): ("adaptive/ftrl/learn_one/16", None),
-    ("FTRLClassifier", "command"): (None, "replay/ftrl"),
-    ("BernoulliNB", "batch"): (None, "ensembles/BernoulliNB/fit_and_predict/2"),
-    ("CategoricalNB", "batch"): (None, "ensembles/CategoricalNB/fit_and_predict/2"),
-    ("GaussianNB", "batch"): (None, "ensembles/GaussianNB/fit_and_predict/2"),
-    ("GaussianNB", "one_event"): ("ensembles/nb/one_event/16", None),
-    ("MultinomialNB", "batch"): (None, "ensembles/MultinomialNB/fit_and_predict/2"),
-    ("MLPClassifier", "batch"): ("ensembles/mlp/adam/3x10", "ensembles/mlp/adam/300x100"),
-    ("HoeffdingTreeClassifier", "batch"): (None, "ensembles/tree/progressive/37x7"),
-    ("HoeffdingTreeClassifier", "one_event"): ("ensembles/tree/one_event/16", None),
-    ("OnlineBaggingClassifier", "batch"): (None, "ensembles/bagging-tree/progressive/16x2"),
-    ("OnlineBaggingClassifier", "one_event"): ("ensembles/bagging-tree/one_event/16", None),
-    ("OnlineBoostingClassifier", "batch"): (None, "ensembles/boosting-nb/progressive/16x2"),
-    ("IncrementalPCA", "batch"): ("pca/partial_fit/32x37-k5", "pca/partial_fit/4000x784-k50"),
-    ("MiniBatchDictionaryLearning", "batch"): (
-        "dictionary/partial_fit/32x64-k100",
-        "dictionary/partial_fit/1024x64-k100",
-    ),
-    ("MiniBatchKMeans", "batch"): (
-        "kmeans/partial_fit/32x37-k8",
-        "kmeans/partial_fit/100000x50-k64",
-    ),
-    ("SAGClassifier", "batch"): ("sag/logistic/500x3", "sag/logistic/30000x37"),
-    ("SAGRegressor", "batch"): ("sag/ridge/500x3", "sag/ridge/30000x37"),
-    ("RLSRegressor", "batch"): ("rls/progressive/3", "rls/progressive/37"),
-    ("RLSRegressor", "one_event"): ("rls/one_event/8", "rls/one_event/37"),
-    ("KernelRLSRegressor", "batch"): ("kernel/krls/progressive/10", None),
-    ("KernelRLSRegressor", "one_event"): ("kernel/krls/one_event/10", None),
-    ("KernelSGDRegressor", "batch"): ("kernel/sgd/progressive/10", "kernel/sgd/progressive/37"),
-    ("KernelSGDRegressor", "one_event"): ("kernel/sgd/one_event/10", None),
-    ("KernelApproximation", "batch"): (None, "kernel/fourier_into_sgd/10x500"),
-    ("Nystroem", "batch"): ("kernel/nystroem/10x100", "kernel/nystroem/37x500"),
-    ("RandomFourierFeatures", "batch"): ("kernel/fourier/37x100", "kernel/fourier/784x1000"),
-    ("SGDClassifier", "batch"): ("sgd/partial_fit/batches-of-32", "sgd/partial_fit/log/37/f64"),
-    ("SGDRegressor", "batch"): (None, "sgd/partial_fit/regression"),
+    ("AdaGradClassifier", "batch"): "adaptive/adagrad/partial_fit/csr",
+    ("AdaGradClassifier", "command"): "replay/adagrad",
+    ("FTRLClassifier", "batch"): "adaptive/ftrl/partial_fit/csr",
+    ("FTRLClassifier", "command"): "replay/ftrl",
+    ("BernoulliNB", "batch"): "ensembles/BernoulliNB/fit_and_predict/2",
+    ("CategoricalNB", "batch"): "ensembles/CategoricalNB/fit_and_predict/2",
+    ("GaussianNB", "batch"): "ensembles/GaussianNB/fit_and_predict/2",
+    ("MultinomialNB", "batch"): "ensembles/MultinomialNB/fit_and_predict/2",
+    ("MLPClassifier", "batch"): "ensembles/mlp/adam/300x100",
+    ("HoeffdingTreeClassifier", "batch"): "ensembles/tree/progressive/37x7",
+    ("OnlineBaggingClassifier", "batch"): "ensembles/bagging-tree/progressive/16x2",
+    ("OnlineBoostingClassifier", "batch"): "ensembles/boosting-nb/progressive/16x2",
+    ("IncrementalPCA", "batch"): "pca/partial_fit/4000x784-k50",
+    ("MiniBatchDictionaryLearning", "batch"): "dictionary/partial_fit/1024x64-k100",
+    ("MiniBatchKMeans", "batch"): "kmeans/partial_fit/100000x50-k64",
+    ("SAGClassifier", "batch"): "sag/logistic/30000x37",
+    ("SAGRegressor", "batch"): "sag/ridge/30000x37",
+    ("RLSRegressor", "batch"): "rls/progressive/37",
+    ("RLSRegressor", "one_event"): "rls/one_event/37",
+    ("KernelSGDRegressor", "batch"): "kernel/sgd/progressive/37",
+    ("KernelApproximation", "batch"): "kernel/fourier_into_sgd/10x500",
+    ("Nystroem", "batch"): "kernel/nystroem/37x500",
+    ("RandomFourierFeatures", "batch"): "kernel/fourier/784x1000",
+    ("SGDClassifier", "batch"): "sgd/partial_fit/log/37/f64",
+    ("SGDRegressor", "batch"): "sgd/partial_fit/regression",
 }
 
 
-def _cell(small: bool, learner: str, interface: str, size: str) -> object:
-    return race(learner, TABLE[learner], interface, size, small)
+def _cell(small: bool, learner: str, interface: str) -> object:
+    return race(learner, TABLE[learner], interface, small)
 
 
-for _learner, _interface, _size in product(LEARNERS, INTERFACES, SIZES):
-    if _name := ELSEWHERE.get((_learner, _interface), (None, None))[SIZES.index(_size)]:
-        GRID[_learner, _interface, _size] = _name
+for _learner, _interface in product(LEARNERS, INTERFACES):
+    if _name := ELSEWHERE.get((_learner, _interface)):
+        GRID[_learner, _interface] = _name
     elif _learner in TABLE:
-        GRID[_learner, _interface, _size] = _name = f"learners/{_learner}/{_interface}/{_size}"
-        _cell_of = {"learner": _learner, "interface": _interface, "size": _size}
+        GRID[_learner, _interface] = _name = f"learners/{_learner}/{_interface}"
         _threads = 2 if _interface in ("replay", "command") else 1
-        case(_name, threads=_threads, share=0.15, **_cell_of)(_cell)
+        case(_name, threads=_threads, share=0.15, learner=_learner, interface=_interface)(_cell)

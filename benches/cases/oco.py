@@ -62,7 +62,7 @@ LOOPS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-@case("oco/{kind}/{dim}", kind="linear", dim=100, target=20, quick=True)
+@case("oco/{kind}/{dim}", kind="linear", dim=100, target=20)
 @case("oco/{kind}/{dim}", kind="logistic", dim=100, target=20)
 @case("oco/{kind}/{dim}", kind="experts", dim=100, target=20)
 @case("oco/{kind}/{dim}", kind="linear", dim=3)

@@ -59,9 +59,7 @@ KMEANS = (op.MiniBatchKMeans, cluster.MiniBatchKMeans)
 
 @case("kmeans/partial_fit/{batch}x{width}-k{k}", batch=1, width=37, k=8, rows=500)
 @case("kmeans/partial_fit/{batch}x{width}-k{k}", batch=32, width=37, k=8, rows=16_000)
-@case(
-    "kmeans/partial_fit/{batch}x{width}-k{k}", batch=1024, width=50, k=64, rows=100_000, quick=True
-)
+@case("kmeans/partial_fit/{batch}x{width}-k{k}", batch=1024, width=50, k=64, rows=100_000)
 @case("kmeans/partial_fit/{batch}x{width}-k{k}", batch=100_000, width=50, k=64, rows=100_000)
 @case(
     "kmeans/partial_fit/{batch}x{width}-k{k}-avx2",
@@ -109,7 +107,7 @@ def kmeans_fit(small: bool, form: str) -> Work:
 @case("pca/partial_fit/{batch}x{width}-k{k}", batch=1, width=37, k=5, rows=300)
 @case("pca/partial_fit/{batch}x{width}-k{k}", batch=32, width=37, k=5, rows=6400)
 @case("pca/partial_fit/{batch}x{width}-k{k}", batch=32, width=5000, k=10, rows=640)
-@case("pca/partial_fit/{batch}x{width}-k{k}", batch=500, width=100, k=10, rows=20_000, quick=True)
+@case("pca/partial_fit/{batch}x{width}-k{k}", batch=500, width=100, k=10, rows=20_000)
 @case("pca/partial_fit/{batch}x{width}-k{k}", batch=256, width=256, k=32, rows=2048)
 @case("pca/partial_fit/{batch}x{width}-k{k}", batch=4000, width=784, k=50, rows=4000)
 @case("pca/partial_fit/{batch}x{width}-k{k}", batch=1_000_000, width=3, k=2, rows=1_000_000)
@@ -154,7 +152,7 @@ def dictionary(small: bool, batch: int, width: int, k: int, rows: int) -> Work:
 
 
 @case("sag/{task}/{rows}x{width}", task="logistic", rows=500, width=3)
-@case("sag/{task}/{rows}x{width}", task="logistic", rows=30_000, width=37, quick=True)
+@case("sag/{task}/{rows}x{width}", task="logistic", rows=30_000, width=37)
 @case("sag/{task}/{rows}x{width}", task="logistic", rows=1000, width=2000)
 @case("sag/{task}/csr", task="logistic", rows=10_000, width=0)
 @case("sag/{task}/{rows}x{width}", task="softmax", rows=5000, width=37)

@@ -80,8 +80,8 @@ def _streaming_peers(X: Any, y: Any) -> dict[str, Any]:
     return {"River": lambda: _river(X, y), "padasip": lambda: _padasip(X, y)}
 
 
-@case("rls/progressive/{width}", width=8, target=15, quick=True)
-@case("rls/progressive/{width}", width=32, target=10, quick=True)
+@case("rls/progressive/{width}", width=8, target=15)
+@case("rls/progressive/{width}", width=32, target=10)
 @case("rls/progressive/{width}", width=128, target=10)
 @case("rls/progressive/{width}", width=3)
 @case("rls/progressive/{width}", width=37)

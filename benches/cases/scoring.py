@@ -41,7 +41,7 @@ def batch_race(
 @case("scoring/predict_proba/{width}/{dtype}", width=3, dtype="f64")
 @case("scoring/predict_proba/{width}/{dtype}", width=16, dtype="f64")
 @case("scoring/predict_proba/{width}/{dtype}", width=37, dtype="f32")
-@case("scoring/predict_proba/{width}/{dtype}", width=128, dtype="f64", quick=True)
+@case("scoring/predict_proba/{width}/{dtype}", width=128, dtype="f64")
 @case("scoring/predict_proba/{width}/{dtype}", width=1024, dtype="f64")
 @case("scoring/predict_proba/{classes}-classes", width=128, classes=10)
 @case("scoring/predict_proba/{classes}-classes", width=128, classes=100)
@@ -79,7 +79,7 @@ def each(method: Any, events: list[Any]) -> Run:
     return Run(run)
 
 
-@case("scoring/predict_one/row", target=1.5, quick=True)
+@case("scoring/predict_one/row", target=1.5)
 def one_row(small: bool) -> Work:
     """A checked prediction against an unchecked dot product."""
     X, y = dense(True, 16)
@@ -88,8 +88,8 @@ def one_row(small: bool) -> Work:
     return Work(EVENTS, each(model.predict_one, rows), peers)
 
 
-@case("scoring/{method}/dict", method="predict_proba_one", target=2)
-@case("scoring/{method}/dict", method="learn_one", target=8)
+@case("scoring/{method}/dict", method="predict_proba_one", target=2.5, quick=True)
+@case("scoring/{method}/dict", method="learn_one", target=8, quick=True)
 def one_dict(small: bool, method: str) -> Work:
     """Sixteen numbers, taken as they are by both."""
     X, y = (part[:20_000] for part in dense(True, 16))

@@ -119,7 +119,7 @@ for _rule, _width in [("log", 3), ("log", 37), ("log", 5000), ("hinge", 37), ("a
     case(_NAME, rule=_rule, width=_width, dtype="f64")(partial_fit)
 case("sgd/partial_fit/avx2", simd="avx2", rule="log", width=128)(partial_fit)
 _NAME = "sgd/partial_fit/{classes}-classes"
-case(_NAME, target=10, quick=True, rule="log", width=128, classes=10)(partial_fit)
+case(_NAME, target=10, rule="log", width=128, classes=10)(partial_fit)
 case(_NAME, rule="log", width=128, classes=100)(partial_fit)
 case(_NAME, rule="log", width=128, classes=3)(partial_fit)
 
@@ -132,7 +132,7 @@ def regression(small: bool) -> Work:
     return race(X, y, lambda model, X: model.partial_fit(X, y), "SGDRegressor", shuffle=False)
 
 
-@case("sgd/partial_fit/csr/{form}", form="sorted", quick=True)
+@case("sgd/partial_fit/csr/{form}", form="sorted")
 @case("sgd/partial_fit/csr/{form}", form="unsorted")
 @case("sgd/partial_fit/csr/{form}", form="int64")
 def partial_fit_csr(small: bool, form: str) -> Work:

@@ -75,9 +75,9 @@ class Case:
 CASES: dict[str, Case] = {}
 ADDED_PEERS: list[tuple[str, str, Callable[[Work], Run]]] = []
 
-INTERFACES, SIZES = ("batch", "one_event", "replay", "command"), ("small", "large")
-# The name of the case for each learner, interface and size.
-GRID: dict[tuple[str, str, str], str] = {}
+INTERFACES = ("batch", "one_event", "replay", "command")
+# The name of the case for each learner and interface.
+GRID: dict[tuple[str, str], str] = {}
 
 
 def case(

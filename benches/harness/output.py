@@ -14,7 +14,7 @@ from pathlib import Path
 import onepass as op
 
 from .measure import Result
-from .model import GRID, INTERFACES, SIZES
+from .model import GRID, INTERFACES
 
 
 def environment() -> Result:
@@ -112,35 +112,26 @@ def _missed(race: Result) -> bool:
     return "ratio" in race and race["ratio"] < race["target"]
 
 
-def _grid_cell(races: list[Result | None]) -> str:
-    """The ratio on the small input and on the large one, then who was fastest."""
-    if not any(races):
+def _grid_cell(race: Result | None) -> str:
+    if race is None:
         return ""
-    ratios = [
-        "–"
-        if not race
-        else f"**{_ratio(race['ratio'])}**"
-        if _missed(race)
-        else _ratio(race["ratio"])
-        for race in races
-    ]
-    fastest = dict.fromkeys(race["fastest"] for race in races if race)
-    return f"{' / '.join(ratios)} {' / '.join(fastest)}"
+    mark = "**" * _missed(race)
+    return f"{mark}{_ratio(race['ratio'])}{mark} {race['fastest']}"
 
 
 def _grid(races: list[Result]) -> list[str]:
-    """A row per learner and a column per interface, with the quality of the large replay."""
+    """A row per learner and a column per interface, with the quality of the replay."""
     by_name = {race["name"]: race for race in races if "ratio" in race}
     found = {cell: by_name[name] for cell, name in GRID.items() if name in by_name}
     rows = []
-    for learner in dict.fromkeys(learner for learner, _, _ in found):
-        cells = [[found.get((learner, way, size)) for size in SIZES] for way in INTERFACES]
-        judged = found.get((learner, "replay", "large")) or found.get((learner, "batch", "large"))
-        rows.append([learner, *map(_grid_cell, cells), _quality(judged) if judged else ""])
+    for learner in dict.fromkeys(learner for learner, _ in found):
+        cells = [_grid_cell(found.get((learner, interface))) for interface in INTERFACES]
+        judged = found.get((learner, "replay")) or found.get((learner, "batch"))
+        rows.append([learner, *cells, _quality(judged) if judged else ""])
     header = ", ".join(["learner", *INTERFACES, "quality (ours / its)"]).replace("_", " ")
     legend = (
-        "Times faster than the fastest peer, on a small / a large input; a miss is in bold. "
-        "The quality is that of the large replay. results.json has every time and quality."
+        "Times faster than the fastest peer; a miss is in bold. "
+        "The quality is that of the replay. results.json has every time and quality."
     )
     return ["### Every learner", legend, *_table(header, rows)] if rows else []
 
