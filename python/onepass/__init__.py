@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from .models.river import for_river as for_river
     from .models.watcher import Watcher as Watcher
     from .reports.board import Leaderboard as Leaderboard
+    from .reports.policies import PolicyReport as PolicyReport
     from .reports.report import Report as Report
     from .runs.evaluating import evaluate as evaluate
     from .runs.predicting import predict as predict

@@ -21,12 +21,14 @@ __all__ = [
     "Tally",
     "__version__",
     "get_threads",
+    "has_decisions",
     "list_shards",
     "merge_summaries",
     "predict_log",
     "predict_part",
     "prepare_shards",
     "replay",
+    "replay_policies",
     "replay_shard",
     "set_threads",
     "simd_level",
@@ -271,6 +273,7 @@ class Outputs:
     @staticmethod
     def check(path: str | PathLike[str]) -> None: ...
     def add_model(self, path: str | PathLike[str], model: Core) -> None: ...
+    def add_bandit(self, path: str | PathLike[str], bandit: BanditCore) -> None: ...
     def add_bytes(self, path: str | PathLike[str], content: bytes) -> None: ...
     def commit(self) -> None: ...
     def close(self) -> None: ...
@@ -323,6 +326,16 @@ class Checkpoint:
 def replay(
     log: _Log, options: str, controls: str, models: _Models, progress: _Progress, outputs: Outputs
 ) -> _Replayed: ...
+def replay_policies(
+    log: _Log,
+    table: _Log | None,
+    options: str,
+    controls: str,
+    bandits: list[tuple[str, BanditCore]],
+    progress: _Progress,
+    outputs: Outputs,
+) -> tuple[list[BanditCore], str]: ...
+def has_decisions(log: _Log) -> bool: ...
 def prepare_shards(
     log: _Log, options: str, models: _Models, primed: bool
 ) -> tuple[list[Core], str, str]: ...

@@ -55,6 +55,7 @@ OTHERS = {
     "Watcher": "models.watcher",
     "for_river": "models.river",
     "Leaderboard": "reports.board",
+    "PolicyReport": "reports.policies",
     "Report": "reports.report",
     "compare": "runs.replaying",
     "evaluate": "runs.evaluating",

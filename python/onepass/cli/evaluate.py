@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from ..runs.evaluating import fixed_candidate
-from .replay import run_and_show
+from ..runs.evaluating import fixed_candidate, fixed_policy
+from .replay import run_and_show, run_bandits
 from .shared import judging, reading
 
 
@@ -19,4 +19,6 @@ from .shared import judging, reading
 @reading
 def evaluate(model: str, logs: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Say how good a saved MODEL's predictions are for a log. Nothing is learned."""
-    run_and_show(logs, fixed_candidate(model, options), options, as_json)
+    if policy := fixed_policy(model, options):
+        return run_bandits(logs, policy, options, as_json)
+    return run_and_show(logs, fixed_candidate(model, options), options, as_json)

@@ -7,10 +7,11 @@ from typing import Any
 
 import click
 
-from .._core import Core
-from ..reports import summary
+from .._core import BanditCore, Core
+from ..reports import policies, policy_summary, summary
 from ..reports.features import STRONGEST, strongest, toward_positive
 from ..reports.report import log_options
+from ..runs import bandits
 
 
 @click.command(short_help="Describe a saved model.")
@@ -40,6 +41,10 @@ def inspect(
     model: str, top: int, lookups: tuple[str, ...], record: str | None, as_json: bool
 ) -> None:
     """Describe a saved MODEL: its learner, its columns and its strongest features."""
+    if bandits.is_saved(model):
+        if lookups or record is not None:
+            raise ValueError("a bandit keeps no names of features, so it cannot be explained")
+        return click.echo(_describe_bandit(BanditCore.load(model), as_json))
     core = Core.load(model)
     if lookups or record is not None:
         found = _look_up(core, lookups, record)
@@ -47,7 +52,22 @@ def inspect(
     else:
         found = _describe(core, top)
         lines = _description_lines(found)
-    click.echo(json.dumps(found) if as_json else "\n".join(lines))
+    return click.echo(json.dumps(found) if as_json else "\n".join(lines))
+
+
+def _describe_bandit(core: BanditCore, as_json: bool) -> str:
+    params, learner = policies.explorer(core), json.loads(core.spec)["name"]
+    contexts, actions = json.loads(core.columns)
+    if as_json:
+        found = {"learner": learner, "params": params, "rows_learned": core.rows_learned}
+        found |= {"nbytes": core.nbytes, "frozen": core.frozen}
+        return json.dumps(found | {"columns": contexts, "action_columns": actions})
+    facts = [
+        policy_summary.model(params, learner, core.nbytes),
+        ("Learned", summary.counted(core.rows_learned, "event") + ", and frozen" * core.frozen),
+        *policy_summary.columns(contexts, actions),
+    ]
+    return "\n".join(summary.facts(facts))
 
 
 def _describe(core: Core, top: int) -> dict[str, Any]:

@@ -8,18 +8,19 @@ from typing import Any
 
 import click
 
-from .._core import Core
+from .._core import BanditCore, Core
 from ..reports import summary
 from ..reports.board import Leaderboard
-from ..runs import replaying, resuming
-from ..runs.candidates import DEFAULT_MODEL, Candidate, model_names, sweep
+from ..runs import bandits, policies, replaying, resuming
+from ..runs.bandits import BanditCandidate
+from ..runs.candidates import DEFAULT_MODEL, Candidate, model_names, named, sweep
 from ..runs.progress import command_bar
 from .shared import STANDARD_OUTPUT, columns, judging, reading
 
 
 @click.command(
     short_help="Predict each row of a log, then learn from it.",
-    epilog=f"Models: {', '.join(model_names())}.",
+    epilog=f"Models: {', '.join(model_names())}. Bandits: {', '.join(bandits.PRESETS)}.",
 )
 @click.argument("logs", metavar="LOG...", nargs=-1, required=True)
 @click.option("--label", metavar="COLUMN", help="The column to predict.")
@@ -92,9 +93,29 @@ def replay(
 
     A LOG is a file, a folder, a glob, or - for standard input.
     """
+    if policies.is_asked(list(logs), models, options):
+        if assignments and not models:
+            models = [_default_bandit(options["resume"])]
+        return run_bandits(logs, sweep(models, assignments, bandits.named), options, as_json)
     if assignments and not models:
         models = [_default_model(options["resume"])]
-    run_and_show(logs, sweep(models, assignments), options, as_json)
+    return run_and_show(logs, sweep(models, assignments, named), options, as_json)
+
+
+def run_bandits(
+    logs: Sequence[str],
+    candidates: Mapping[str, BanditCandidate],
+    options: Mapping[str, Any],
+    as_json: bool,
+) -> None:
+    """Run the bandits over the logs, and print their report."""
+    options = dict(options)
+    if options.pop("importance"):
+        raise ValueError("--importance does not apply to a bandit; leave it out")
+    piped = options["predictions"] in STANDARD_OUTPUT
+    with command_bar(piped) as progress:
+        board = policies.run(list(logs), candidates, {**options, "progress": progress})
+    click.echo(_as_json(board, False) if as_json else repr(board), err=piped)
 
 
 def run_and_show(
@@ -129,3 +150,10 @@ def _default_model(resume: str | None) -> str:
     if resume is not None and resuming.is_model(resume):
         return str(json.loads(Core.load(resume).spec)["name"])
     return DEFAULT_MODEL
+
+
+def _default_bandit(resume: str | None) -> str:
+    """The same for a run of bandits."""
+    if resume is not None and bandits.is_saved(resume):
+        return bandits.of_core(BanditCore.load(resume)).name
+    return bandits.DEFAULT

@@ -69,6 +69,11 @@ def judging(command: Command) -> Command:
             metavar="N",
             help="Rows in recent metrics; 10,000 by default.",
         ),
+        click.option("--action", metavar="COLUMN", help="For a bandit, the action that was taken."),
+        click.option("--propensity", metavar="COLUMN", help="The probability that the action had."),
+        click.option(
+            "--actions", metavar="FILE", help="A table of actions; by default those seen."
+        ),
         click.option(
             "--predictions",
             metavar="FILE",
@@ -85,6 +90,7 @@ def judging(command: Command) -> Command:
 def reading(command: Command) -> Command:
     """Add the options that say how a log is read."""
     formats = ["csv", "tsv", "jsonl", "parquet", "libsvm", "libffm", "vw"]
+    formats += ["vw_cb", "vw_adf", "dsjson"]
     options = [
         click.option(
             "--format", type=click.Choice(formats), help="The format, if it is misjudged."

@@ -67,7 +67,7 @@ class Bandit(Choosing, BaseEstimator):
         explore: Literal["squarecb", "epsilon", "linucb", "thompson"] = "squarecb",
         *,
         epsilon: float | None = None,
-        gamma: float = 10.0,
+        gamma: float = 20.0,
         alpha: float = 1.0,
         max_weight: float = 1.0,
         random_state: Any = None,

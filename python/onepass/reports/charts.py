@@ -75,11 +75,16 @@ def svg(chart: Chart) -> bytes:
 
 def figure(reports: Sequence[Report], ranked_by: str | None) -> Figure:
     """All the charts, in a figure that pyplot can show."""
-    from matplotlib import pyplot
-
     charts = list(of_run(reports, ranked_by))
     if reports[0].importance:
         charts.insert(0, Chart("Columns that matter", "", partial(_importance, reports[0])))
+    return grid(charts)
+
+
+def grid(charts: Sequence[Chart]) -> Figure:
+    """These charts, in a figure that pyplot can show."""
+    from matplotlib import pyplot
+
     if not charts:
         raise ValueError("there is nothing to plot, because no row had a label")
     columns = min(len(charts), 2)

@@ -169,16 +169,22 @@ def render(shown: Report | Leaderboard) -> str:
     notes = [text for heading, text in facts if heading == "Notes"]
     facts = [fact for fact in facts if fact[0] != "Notes"]
     verdict = [text for _, text in summary.verdict(board)] if len(board) > 1 else []
+    body = f"""<p>{counted(best.rows, "row")}, each predicted {how}.</p>
+{_paragraphs("verdict", [f"Best: {verdict[0]}", *verdict[1:]] if verdict else [])}
+{_paragraphs("note", [f"Note: {note}" for note in notes])}
+{_table(summary.leaderboard_rows(list(board.values())))}
+<div class="grid">{"".join(_panels(board))}</div>
+{_section("Inferred and skipped", "", _table([("", ""), *facts], 2))}"""
+    return document(title, body)
+
+
+def document(title: str, body: str) -> str:
+    """A whole page around `body`, which is HTML."""
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{_text(title)}</title><style>{_STYLE}</style></head>
 <body><div class="onepass"><h1>{_text(title)}</h1>
-<p>{counted(best.rows, "row")}, each predicted {how}.</p>
-{_paragraphs("verdict", [f"Best: {verdict[0]}", *verdict[1:]] if verdict else [])}
-{_paragraphs("note", [f"Note: {note}" for note in notes])}
-{_table(summary.leaderboard_rows(list(board.values())))}
-<div class="grid">{"".join(_panels(board))}</div>
-{_section("Inferred and skipped", "", _table([("", ""), *facts], 2))}
+{body}
 </div></body></html>
 """

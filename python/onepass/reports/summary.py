@@ -216,13 +216,14 @@ def score_name(key: str) -> str:
     return "frozen " * key.startswith(FROZEN) + METRICS[key.removeprefix(FROZEN)]
 
 
-def verdict(board: Leaderboard) -> list[tuple[str, str]]:
-    """Which model is best, and whether that could be chance."""
+def verdict(board: Leaderboard, measure: str | None = None) -> list[tuple[str, str]]:
+    """Which model is best, and whether that could be chance. `measure` names the metric."""
     key = board.ranked_by
     if key is None:
         return []
     gaps, tied = board.gaps, board.tied
-    lines = [f"{board.best.name}, by {score_name(key)}"]
+    measure = measure or score_name(key)
+    lines = [f"{board.best.name}, by {measure}"]
     if tied:
         lines[0] += f", but tied with {listed(tied)}: the gap could be chance"
     if gaps:
@@ -230,7 +231,7 @@ def verdict(board: Leaderboard) -> list[tuple[str, str]]:
         interval = f"95% interval {number(gap.low)} to {number(gap.high)}"
         lines.append(f"{name} minus {board.best.name} is {number(gap.mean)}, {interval}")
     if unranked := [name for name, report in board.items() if key not in report.scores]:
-        lines.append(f"not ranked, for lack of {score_name(key)}: {listed(unranked)}")
+        lines.append(f"not ranked, for lack of {measure}: {listed(unranked)}")
     return [("Best", line) for line in lines]
 
 

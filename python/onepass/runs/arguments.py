@@ -49,6 +49,9 @@ class EvaluationOptions(ReadingOptions, total=False):
     segment: str | int | None
     group: str | int | None
     window: int | None
+    action: str | int | None
+    propensity: str | float | None
+    actions: Any
     predictions: Path | bool | None
     report: Path | None
 

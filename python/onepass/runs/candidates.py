@@ -12,7 +12,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from .._core import Core
 from .._registry import LEARNERS
@@ -53,6 +53,7 @@ _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 
 # Each model if it has learned before, and the function that makes them all once the task is known.
 Models = tuple[list[Core | None], Callable[[str], list[tuple[str, Core]]]]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -219,7 +220,16 @@ def _name(model: Any, candidate: Candidate) -> str:
 
 
 def of_models(models: Mapping[str, Any] | Sequence[Any]) -> dict[str, Candidate]:
-    """What a user gave to compare. In a list, a name that comes again gets a number."""
+    """What a user gave to compare."""
+    return by_name(models, of_model, _name)
+
+
+def by_name(
+    models: Mapping[str, Any] | Sequence[Any],
+    make: Callable[[Any], T],
+    name_of: Callable[[Any, T], str],
+) -> dict[str, T]:
+    """What `make` makes of each model. In a list, a name that comes again gets a number."""
     is_several = isinstance(models, Collection) and not isinstance(models, str)
     if not is_several or not 0 < len(models) <= MAX_MODELS:
         raise ValueError(
@@ -227,12 +237,12 @@ def of_models(models: Mapping[str, Any] | Sequence[Any]) -> dict[str, Candidate]
             "or a dict of them by name"
         )
     if isinstance(models, Mapping):
-        return {str(name): of_model(model) for name, model in models.items()}
-    candidates: dict[str, Candidate] = {}
+        return {str(name): make(model) for name, model in models.items()}
+    candidates: dict[str, T] = {}
     seen: Counter[str] = Counter()
     for model in models:
-        candidate = of_model(model)
-        name = _name(model, candidate)
+        candidate = make(model)
+        name = name_of(model, candidate)
         seen[name] += 1
         candidates[name if seen[name] == 1 else f"{name} {seen[name]}"] = candidate
     return candidates
@@ -262,7 +272,9 @@ def _split(text: str) -> list[str]:
     return [item.strip() for item in re.findall(r"[\[({][^\])}]*[\])}]|[^,\s][^,]*", text)]
 
 
-def sweep(names: Sequence[str], assignments: Iterable[str]) -> dict[str, Candidate]:
+def sweep(
+    names: Sequence[str], assignments: Iterable[str], make: Callable[[str, dict[str, Any]], T]
+) -> dict[str, T]:
     """Each model with each combination of `KEY=A,B` values. `MODEL.KEY` applies to one model."""
     choices: dict[str, list[str]] = {}
     for assignment in assignments:
@@ -270,7 +282,7 @@ def sweep(names: Sequence[str], assignments: Iterable[str]) -> dict[str, Candida
         if not key or not _split(values):
             raise ValueError(f"--set takes KEY=VALUE, as in alpha=0.1; got {assignment!r}")
         choices[key] = list(dict.fromkeys(choices.get(key, []) + _split(values)))
-    candidates: dict[str, Candidate] = {}
+    candidates: dict[str, T] = {}
     for name in names:
         others = tuple(f"{other}." for other in names if other != name)
         own = {
@@ -282,5 +294,5 @@ def sweep(names: Sequence[str], assignments: Iterable[str]) -> dict[str, Candida
             chosen = dict(zip(own, combination, strict=True))
             varied = [f"{key}={text}" for key, text in chosen.items() if len(own[key]) > 1]
             params = {key: _value(text) for key, text in chosen.items()}
-            candidates[" ".join([name, *varied])] = named(name, params)
+            candidates[" ".join([name, *varied])] = make(name, params)
     return candidates

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any, Unpack
 
+from ..inputs import sources
 from ..reports.report import Report
-from . import arguments, predicting, replaying
+from . import arguments, bandits, files, policies, predicting, replaying
 from .arguments import EvaluationOptions
+from .bandits import BanditCandidate
 from .candidates import Candidate
 
 
@@ -18,7 +21,8 @@ def evaluate(model: Any, source: Any, **options: Unpack[EvaluationOptions]) -> R
     Parameters
     ----------
     model
-        A `Pipeline` that has learned, its frozen scorer, or the path of a saved one.
+        A `Pipeline` that has learned, its frozen scorer, or the path of a saved one. For logged
+        actions, a `Bandit`, its policy, the path of one, or ``"uniform"``.
     source
         The log, as for `replay`.
     label : str or int
@@ -31,11 +35,14 @@ def evaluate(model: Any, source: Any, **options: Unpack[EvaluationOptions]) -> R
         The share of the negatives that this log kept. The model's own correction always applies.
     **options
         As for `replay`: `task`, `positive`, `segment`, `group`, `window`, `predictions`, `id`,
-        `report`, `on_error`, `threads`, `progress`, `executor`, and how the log is read.
+        `report`, `action`, `propensity`, `actions`, `on_error`, `threads`, `progress`, `executor`,
+        and how the log is read.
     """
     for key in options.keys() - EvaluationOptions.__annotations__.keys():
         choices = ", ".join(EvaluationOptions.__annotations__)
         raise TypeError(f"evaluate has no option {key!r}; choose from {choices}")
+    if policy := fixed_policy(model, options):
+        return policies.from_python(source, policy, options).best
     return replaying.from_python(source, fixed_candidate(model, options), options).best
 
 
@@ -47,3 +54,15 @@ def fixed_candidate(model: Any, options: Mapping[str, Any]) -> dict[str, Candida
     spec = json.loads(core.spec)
     candidate = Candidate({core.task: spec}, json.loads(core.encoder), started=core.copy())
     return {spec["name"]: candidate}
+
+
+def fixed_policy(model: Any, options: Mapping[str, Any]) -> dict[str, BanditCandidate]:
+    """The policy of `model` by its name, or nothing if this is no run of bandits."""
+    is_file = isinstance(model, str | os.PathLike) and os.path.exists(model)
+    if bandits.is_saved(model):
+        written = arguments.pick(options, ("predictions", "report"))
+        paths = {key: path for key, path in written.items() if not isinstance(path, bool)}
+        files.check_outputs([sources.Input("path", model)], paths)
+    elif not policies.is_asked(None, [] if is_file else [model], options):
+        return {}
+    return bandits.fixed(model)

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 from .. import _core
 from .._core import Core
 from ..inputs import sources
+from ..inputs.actions import is_bandit
 from ..reports.summary import listed
 from . import arguments, files, in_memory
 from .arguments import Path, ReadingOptions
@@ -113,6 +114,11 @@ def scorer(model: Any, outputs: Mapping[str, Any]) -> Core:
     if isinstance(model, str | os.PathLike):
         paths = {key: path for key, path in outputs.items() if not isinstance(path, bool)}
         files.check_outputs([sources.Input("path", model)], paths)
+        if is_bandit(model):
+            raise ValueError(
+                f"{os.fsdecode(model)} is a bandit, which predicts no label; evaluate it on logged "
+                "actions, or load it and call choose"
+            )
         core = Core.load(model)
     else:
         core = _core_of(model)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Unpack
 
@@ -15,7 +15,7 @@ from ..inputs import history, sources
 from ..reports import ranking
 from ..reports.board import Leaderboard, leaderboard
 from ..reports.report import Report
-from . import arguments, files, in_memory, resuming
+from . import arguments, bandits, files, in_memory, policies, resuming
 from .arguments import Options
 from .candidates import Candidate, Models, defaults, of_models
 from .progress import showing
@@ -46,6 +46,12 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
         By default it is inferred from the labels.
     positive
         The positive one of two classes; by default the event.
+    action, propensity : str
+        For a `Bandit`, the columns of the action that was taken and of its probability. `label`
+        is then the reward, and the result is a `PolicyReport`. Without them, a bandit's actions
+        are the classes of `label`.
+    actions : path, frame or list
+        All the actions, by default those seen. A table has a column named like `action`.
     weight : str
         A column of row weights, for both model and metrics.
     exposure : str
@@ -108,6 +114,9 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
     executor
         A Dask client or any `concurrent.futures.Executor`, which shares out the log's files.
     """
+    if policies.is_asked(source, [model], options):
+        given = {} if model is None else bandits.of_models([model])
+        return policies.from_python(source, given, options).best
     return from_python(source, {} if model is None else of_models([model]), options).best
 
 
@@ -120,6 +129,9 @@ def compare(
     the results that `replay` would give it. The options are those of `replay`: `rank_by` names
     the metric, and `save` saves the best model.
     """
+    each = models.values() if isinstance(models, Mapping) else models
+    if isinstance(each, Collection) and policies.is_asked(source, each, options):
+        return policies.from_python(source, bandits.of_models(models), options)
     return from_python(source, of_models(models), options, exact=True)
 
 

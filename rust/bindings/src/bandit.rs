@@ -239,7 +239,7 @@ impl BanditCore {
     /// What is known of each column of the contexts and of the actions, as JSON.
     #[getter]
     fn columns(&self, py: Python) -> PyResult<String> {
-        to_json(&self.state.read(py)?.encoders().map(|encoder| encoder.columns()))
+        to_json(&self.state.read(py)?.columns())
     }
 
     /// The label, action and propensity columns of its last replay, as JSON.

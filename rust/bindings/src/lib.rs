@@ -14,6 +14,7 @@ mod model;
 mod oco;
 mod outputs;
 mod pipeline;
+mod policies;
 mod rank;
 mod record_event;
 mod record_stream;
@@ -60,6 +61,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(get_threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
+    policies::register(module)?;
     replay::register(module)?;
     shards::register(module)?;
     shared::register_fork_hooks(module)

@@ -196,6 +196,12 @@ impl RecordList {
         self.cells.truncate(self.ends.last().copied().unwrap_or(0));
     }
 
+    /// Takes back all but the first `records`, and the open one.
+    pub fn truncate(&mut self, records: usize) {
+        self.ends.truncate(records);
+        self.drop_open_record();
+    }
+
     /// The number of cells in all the records.
     #[inline]
     pub fn cells(&self) -> usize {

@@ -17,6 +17,7 @@ use onepass_core::base::store::AtomicFile;
 use onepass_core::{Error, Result};
 
 pub use cells::{RowBuffer, Style};
+pub use ids::IdColumn;
 pub use parts::{Part, write_parts};
 pub use schema::{Listing, OutputSchema, prediction_columns};
 pub use spool::{Mark, Spool};

@@ -1,6 +1,7 @@
 //! A chunk of input and the records parsed from it.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -89,6 +90,25 @@ impl Ledger {
             Err(cause) => {
                 list.drop_open_record();
                 self.reject(line, cause);
+            }
+        }
+    }
+
+    /// Keeps the records that `list` has gained from these `lines`, or drops them as one bad row.
+    #[inline]
+    pub fn close_event(
+        &mut self,
+        list: &mut RecordList,
+        outcome: Result<(), String>,
+        lines: Range<u32>,
+    ) {
+        let next = self.undecodable.partition_point(|&line| line < lines.start);
+        let is_text = self.undecodable.get(next).is_none_or(|line| !lines.contains(line));
+        match if is_text { outcome } else { Err(NOT_UTF8.into()) } {
+            Ok(()) => self.lines.resize(list.len(), lines.start),
+            Err(cause) => {
+                list.truncate(self.lines.len());
+                self.reject(lines.start, cause);
             }
         }
     }
@@ -263,8 +283,10 @@ impl Block {
             }
             Layout::W3c(fields) => reuse!(self.parsed, List)
                 .parse(chunk, len, |text, list| fields.parse(text, list, ledger)),
-            Layout::Lines(parse) => reuse!(self.parsed, List)
-                .parse(chunk, len, |text, list| parse(text, marks, list, ledger)),
+            Layout::Lines(parse) | Layout::Paragraphs(parse) => {
+                reuse!(self.parsed, List)
+                    .parse(chunk, len, |text, list| parse(text, marks, list, ledger))
+            }
         }
     }
 

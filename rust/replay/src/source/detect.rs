@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::encoding::{Encoding, NOT_UTF8};
 use super::layout::Layout;
-use super::lines::{arff, json, libffm, libsvm, vw, w3c};
+use super::lines::{arff, decisions, dsjson, json, libffm, libsvm, vw, vw_cb, w3c};
 use super::options::Format;
 use super::{Context, Roles, csv};
 
@@ -37,7 +37,13 @@ pub fn layout(
 ) -> Result<(Layout, usize), String> {
     let declared = format.is_none_or(|format| format == Format::Csv);
     let declared = if declared { declared_layout(head, newline, context)? } else { None };
-    let format = format.unwrap_or_else(|| guess(head));
+    let format = match format.unwrap_or_else(|| guess(head)) {
+        Format::Vw => vw_cb::format_of(head).unwrap_or(Format::Vw),
+        Format::Jsonl if context.options.format.is_none() && dsjson::resembles(head) => {
+            Format::Dsjson
+        }
+        format => format,
+    };
     let (layout, start, roles) = match format {
         _ if let Some((layout, start)) = declared => (layout, start, Roles::default()),
         Format::Csv | Format::Parquet => {
@@ -58,6 +64,9 @@ pub fn layout(
         Format::Libsvm => (Layout::Lines(libsvm::parse), 0, libsvm::ROLES),
         Format::Libffm => (Layout::Lines(libffm::parse), 0, libsvm::ROLES),
         Format::Vw => (Layout::Lines(vw::parse), 0, vw::ROLES),
+        Format::VwCb => (Layout::Lines(vw_cb::parse_lines), 0, decisions::ROLES),
+        Format::VwAdf => (Layout::Paragraphs(vw_cb::parse_paragraphs), 0, decisions::ROLES),
+        Format::Dsjson => (Layout::Lines(dsjson::parse), 0, decisions::ROLES),
     };
     if *context.roles.get_or_insert(roles) != roles {
         return Err("its format differs from that of an earlier file; if both are libsvm or VW \
@@ -116,7 +125,8 @@ fn guess(head: &[u8]) -> Format {
     let has_label = |line: &[u8]| matches!(line, [b'0'..=b'9' | b'+' | b'-', ..]);
     if is_document(head) || mostly(is_object) {
         Format::Jsonl
-    } else if mostly(vw::resembles) && vw::resembles(lines[0]) {
+    } else if (mostly(vw::resembles) && vw::resembles(lines[0])) || vw_cb::format_of(head).is_some()
+    {
         Format::Vw
     } else if mostly(libsvm::resembles) {
         Format::Libsvm

@@ -7,7 +7,7 @@ use onepass_core::data::record_list::RecordList;
 use super::BLOCK_ROWS;
 use super::block::Ledger;
 use super::csv::Dialect;
-use super::lines::{arff, w3c};
+use super::lines::{arff, vw_cb, w3c};
 use super::positions::Positions;
 
 /// How the chunks of one file are parsed.
@@ -17,8 +17,12 @@ pub(super) enum Layout {
     Arff(Arc<arff::Attributes>),
     W3c(Arc<w3c::Fields>),
     /// A format that has no header.
-    Lines(fn(&[u8], &mut Positions, &mut RecordList, &mut Ledger)),
+    Lines(Parse),
+    /// The same, with events that end at a blank line.
+    Paragraphs(Parse),
 }
+
+type Parse = fn(&[u8], &mut Positions, &mut RecordList, &mut Ledger);
 
 impl Layout {
     /// How many bytes of `lines` can make a chunk. They are `last` if nothing can follow.
@@ -26,7 +30,8 @@ impl Layout {
         match self {
             Self::Table(dialect) => dialect.whole_records(lines, last),
             Self::W3c(_) => w3c::section_len(lines),
-            Self::Arff(_) | Self::Lines(_) => lines.len(),
+            Self::Paragraphs(_) if !last => vw_cb::whole_paragraphs(lines),
+            Self::Arff(_) | Self::Lines(_) | Self::Paragraphs(_) => lines.len(),
         }
     }
 

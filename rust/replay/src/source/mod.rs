@@ -35,6 +35,7 @@ pub use encoding::Encoding;
 pub use frames::{Batches, Feed, Frame, ticks_per_second};
 use input::Reader;
 pub use input::{Input, Shard};
+pub(crate) use lines::decisions;
 pub use options::{Format, MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES, Options};
 
 use crate::with_records;
@@ -77,6 +78,8 @@ pub struct Roles {
     pub tag: Option<&'static str>,
     /// The query that the row answers. It is no feature.
     pub group: Option<&'static str>,
+    /// Whether its rows are logged decisions, of several records each.
+    pub has_decisions: bool,
 }
 
 type Selection = Arc<dyn Fn(&str) -> bool + Send + Sync>;
@@ -288,7 +291,19 @@ impl Source {
 
     /// The fields that the format defines. They are known after the sample or the first chunk.
     pub fn roles(&self) -> Result<Roles> {
+        if self.has_decisions() {
+            return Err(Error::Input(
+                "this log holds actions and their costs, which only a bandit takes; replay it to \
+                 one, such as squarecb"
+                    .into(),
+            ));
+        }
         Ok(self.context.roles.unwrap_or_default())
+    }
+
+    /// Whether the format is one of logged decisions, which is known as soon as the roles are.
+    pub fn has_decisions(&self) -> bool {
+        self.context.roles.is_some_and(|roles| roles.has_decisions)
     }
 
     /// The bytes of all the inputs as stored, if they are files.

@@ -32,6 +32,14 @@ pub enum Format {
     Libffm,
     /// Vowpal Wabbit's text format.
     Vw,
+    /// The same for `--cb`.
+    #[serde(rename = "vw_cb")]
+    VwCb,
+    /// The same for `--cb_adf`.
+    #[serde(rename = "vw_adf")]
+    VwAdf,
+    /// Vowpal Wabbit's JSON for decisions.
+    Dsjson,
     /// Apache Parquet.
     Parquet,
 }
@@ -48,6 +56,7 @@ impl Format {
             "libffm" | "ffm" => Some(Self::Libffm),
             "parquet" | "pq" => Some(Self::Parquet),
             "vw" => Some(Self::Vw),
+            "dsjson" => Some(Self::Dsjson),
             _ => None,
         }
     }

@@ -153,6 +153,9 @@ impl TextReader {
                     self.discarding = true;
                     let limit = MAX_RECORD_BYTES >> 20;
                     let cause = match memchr(self.newline, &self.buffer[..self.filled]) {
+                        Some(_) if matches!(self.layout, Some(Layout::Paragraphs(_))) => {
+                            format!("there is no blank line within {limit} MiB, the limit")
+                        }
                         Some(_) => format!("a quote is not closed within {limit} MiB, the limit"),
                         None => format!("the line is longer than {limit} MiB, the limit"),
                     };

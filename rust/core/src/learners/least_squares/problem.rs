@@ -361,12 +361,14 @@ impl Problem {
     pub fn append_loadings(&self, rows: Dense<f64>, out: &mut Vec<f64>) {
         let roots: Vec<_> = self.triangle.inverse_pivots().iter().map(|own| own.sqrt()).collect();
         let of_intercept = if self.centered { self.total_weight.sqrt().recip() } else { 0.0 };
-        let mut buffer = Vec::new();
-        for x in rows.values.chunks_exact(rows.width) {
-            buffer.clone_from(&self.means);
-            buffer.as_flattened_mut().iter_mut().zip(x).for_each(|(mean, x)| *mean = x - *mean);
-            self.triangle.forward(&mut buffer);
-            let solved = buffer.as_flattened()[..self.width()].iter().zip(&roots);
+        let pitch = self.means.len();
+        let mut buffer = self.means.repeat(rows.values.len() / rows.width);
+        for (out, x) in buffer.chunks_exact_mut(pitch).zip(rows.values.chunks_exact(rows.width)) {
+            out.as_flattened_mut().iter_mut().zip(x).for_each(|(mean, x)| *mean = x - *mean);
+        }
+        self.triangle.forward_each(&mut buffer, pitch);
+        for row in buffer.chunks_exact(pitch) {
+            let solved = row.as_flattened()[..self.width()].iter().zip(&roots);
             let loadings = solved.map(|(own, root)| own * root).chain([of_intercept]);
             out.extend(loadings.map(|own| tame(own, MAX_MAGNITUDE)));
         }

@@ -2,16 +2,17 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::cross::{Crossed, Crossing};
+use super::cross::{Crossing, SparseRows};
 use super::explore::{self, Forecast};
 use super::{Bandit, Span};
 use crate::base::memory;
 use crate::base::random::Random;
 use crate::base::simd::tame;
 use crate::data::records::Records;
-use crate::data::rows::{MAX_MAGNITUDE, Rows};
+use crate::data::rows::{MAX_MAGNITUDE, Row, Rows};
 use crate::encode::Encoded;
 use crate::learn::abilities::Posterior;
+use crate::learn::context::Joined;
 use crate::learn::learner::Output;
 use crate::learn::settings::Task;
 use crate::model::append_room;
@@ -20,7 +21,7 @@ use crate::{Error, Result};
 /// The most actions of one event.
 pub const MAX_ACTIONS: usize = 100_000;
 /// Actions are scored in groups of about so many features, which stay in the cache.
-const GROUP_ENTRIES: usize = 1 << 12;
+const GROUP_ENTRIES: usize = 1 << 13;
 
 /// An action that was drawn.
 #[derive(Clone, Copy, Debug)]
@@ -36,10 +37,14 @@ pub struct Choice {
 pub struct Workspace {
     pub(super) context: Encoded,
     pub(super) actions: Encoded,
-    pub(super) crossed: Crossed,
+    /// The rows of the actions, in two parts.
+    pub(super) shared: SparseRows,
+    pub(super) crossed: SparseRows,
+    pub(super) joined: Joined,
     pub(super) dense: Vec<f64>,
     pub(super) weights: Vec<f64>,
-    forecast: Forecast,
+    pub(super) forecast: Forecast,
+    rewards: Vec<f64>,
     probabilities: Vec<f64>,
 }
 
@@ -51,7 +56,7 @@ impl Workspace {
 
     /// The reward that was predicted for each; 0 before anything is learned.
     pub fn rewards(&self) -> &[f64] {
-        &self.forecast.rewards
+        &self.rewards
     }
 
     /// Fails if an encoder has refused the context or an action.
@@ -113,7 +118,7 @@ impl Bandit {
         work.check()
     }
 
-    /// Leaves the encoded records, the forecast and the probabilities in `work`.
+    /// Leaves the probabilities in `work`, with all that [`Self::forecast`] does.
     pub(super) fn assess(&self, context: Span, actions: Span, work: &mut Workspace) -> Result<()> {
         let count = actions.len();
         if !(1..=MAX_ACTIONS).contains(&count) {
@@ -121,14 +126,12 @@ impl Bandit {
                 "there must be 1 to {MAX_ACTIONS} actions to choose from; got {count}"
             )));
         }
-        work.forecast.rewards.clear();
-        work.forecast.loadings.clear();
-        if let Some(crossing) = &self.crossing {
-            self.encode(context, actions, work)?;
-            self.forecast(crossing, work)?;
-        }
-        let Workspace { forecast, probabilities, .. } = work;
+        self.forecast(context, actions, work)?;
+        let Workspace { forecast, rewards, probabilities, .. } = work;
         forecast.rewards.resize(count, 0.0);
+        let (low, high) = self.reward_bounds();
+        rewards.clear();
+        rewards.extend(forecast.rewards.iter().map(|own| own.max(low).min(high)));
         probabilities.clear();
         probabilities.resize(count, 1.0 / count as f64);
         if self.scale.is_known() {
@@ -137,62 +140,69 @@ impl Bandit {
         Ok(())
     }
 
-    #[inline(never)]
-    pub(super) fn encode(&self, context: Span, actions: Span, work: &mut Workspace) -> Result<()> {
+    /// Leaves the encoded records and the forecast in `work`, unless there is no learner yet.
+    pub(super) fn forecast(
+        &self,
+        context: Span,
+        actions: Span,
+        work: &mut Workspace,
+    ) -> Result<()> {
+        work.forecast.rewards.clear();
+        work.forecast.loadings.clear();
+        let Some(crossing) = &self.crossing else { return Ok(()) };
         self.contexts.transform(&context, &mut work.context);
         self.actions.transform(&actions, &mut work.actions);
-        work.check()
-    }
-
-    fn forecast(&self, crossing: &Crossing, work: &mut Workspace) -> Result<()> {
-        let (context, actions) = (work.context.rows().row(0), work.actions.rows());
-        let width = self.places.as_ref().map_or(0, |places| places.width(0));
+        work.check()?;
+        let Workspace { context, actions, shared, crossed, dense, forecast, .. } = work;
+        let (context, actions) = (context.rows().row(0), actions.rows());
+        let (count, width) = (actions.len(), self.places.as_ref().map_or(0, |own| own.width(0)));
         if self.settings.explore.needs_posterior() {
-            memory::require_values::<f64>(actions.len() * width)?;
+            memory::require_values::<f64>(count * width)?;
         }
-        work.crossed.clear();
-        for action in 0..actions.len() {
-            crossing.append(context, actions.row(action), &mut work.crossed)?;
-            let rows = work.crossed.rows();
-            let entries = work.crossed.entries() + rows.len() * width;
-            if entries >= GROUP_ENTRIES || action + 1 == actions.len() {
-                self.predict(self.for_learner(rows, &mut work.dense)?, &mut work.forecast)?;
-                work.crossed.clear();
+        crossing.write_shared(context, shared);
+        crossed.clear();
+        for action in 0..count {
+            crossing.append(context, actions.row(action), crossed)?;
+            let waiting = action + 1 - forecast.rewards.len();
+            if crossed.entries() + waiting * width >= GROUP_ENTRIES || action + 1 == count {
+                self.predict(crossing, shared.rows().row(0), crossed.rows(), dense, forecast)?;
+                crossed.clear();
             }
         }
         Ok(())
     }
 
-    /// Crossed rows in the form that the learner takes, unless it refuses them.
-    #[inline]
-    pub(super) fn for_learner<'a>(
+    /// Appends to `forecast` what the learner expects of `rows`, which all have the `shared` part.
+    fn predict(
         &self,
-        crossed: Rows<'a>,
-        dense: &'a mut Vec<f64>,
-    ) -> Result<Rows<'a>> {
-        let rows = self.places.as_ref().map_or(crossed, |places| places.write(crossed, dense));
-        self.model.started()?.learner.check_rows(rows, 0).map(|()| rows)
-    }
-
-    /// Appends to `forecast` what the learner expects of these rows.
-    fn predict(&self, rows: Rows, forecast: &mut Forecast) -> Result<()> {
+        crossing: &Crossing,
+        shared: Row,
+        rows: Rows,
+        dense: &mut Vec<f64>,
+        forecast: &mut Forecast,
+    ) -> Result<()> {
         let learner = &*self.model.started()?.learner;
+        let (output, columns) = match self.model.task() {
+            Task::Classification => (Output::Probability, 2),
+            _ => (Output::Value, 1),
+        };
         let start = forecast.rewards.len();
-        if self.model.task() == Task::Regression {
-            learner.predict(Output::Value, rows, append_room(&mut forecast.rewards, rows.len()))?;
+        let out = append_room(&mut forecast.rewards, columns * rows.len());
+        if let Some(places) = &self.places {
+            let rows = places.write(shared, rows, dense);
+            learner.check_rows(rows, start).and_then(|()| learner.predict(output, rows, out))?;
+            let posterior = learner.ability::<dyn Posterior>();
+            if let Some(posterior) = posterior.filter(|_| self.settings.explore.needs_posterior()) {
+                forecast.noise = posterior.noise();
+                posterior.append_loadings(rows, &mut forecast.loadings);
+            }
         } else {
-            let both = append_room(&mut forecast.rewards, 2 * rows.len());
-            learner.predict(Output::Probability, rows, both)?;
-            (0..rows.len()).for_each(|row| both[row] = both[2 * row + 1]);
-            forecast.rewards.truncate(start + rows.len());
+            learner.predict_in_context(output, (shared, crossing.views), rows, out)?;
         }
-        forecast.rewards[start..].iter_mut().for_each(|own| *own = tame(*own, MAX_MAGNITUDE));
-        if self.settings.explore.needs_posterior() {
-            let cause = || Error::Unsupported("this learner has no posterior".into());
-            let posterior = learner.ability::<dyn Posterior>().ok_or_else(cause)?;
-            forecast.noise = posterior.noise();
-            posterior.append_loadings(rows, &mut forecast.loadings);
+        for row in 0..rows.len() {
+            out[row] = tame(out[(row + 1) * columns - 1], MAX_MAGNITUDE);
         }
+        forecast.rewards.truncate(start + rows.len());
         Ok(())
     }
 }

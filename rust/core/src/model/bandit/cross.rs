@@ -16,8 +16,8 @@ use crate::{Error, Result};
 pub(super) struct Crossing {
     /// Hashed rows have `2^bits` columns.
     pub bits: u32,
-    /// Trees find the products for themselves.
-    pub has_products: bool,
+    /// The factor on the context's own features, which all actions share.
+    pub shared_scale: f32,
     pub views: Option<Views>,
     /// In rows with views, so many fields are the action's, and the context's come after.
     pub action_fields: u32,
@@ -25,30 +25,33 @@ pub(super) struct Crossing {
 
 /// Sparse rows, in buffers that are reused.
 #[derive(Default)]
-pub(super) struct Crossed {
+pub(super) struct SparseRows {
     starts: Vec<u32>,
     /// These two run on past the last row.
     indices: Vec<u32>,
     values: Vec<f32>,
 }
 
-impl Crossed {
+impl SparseRows {
+    #[inline]
     pub fn clear(&mut self) {
         self.starts.clear();
         self.starts.push(0);
     }
 
+    #[inline]
     pub fn entries(&self) -> usize {
         self.starts.last().map_or(0, |&end| end as usize)
     }
 
+    #[inline]
     pub fn rows(&self) -> Rows<'_> {
         let Self { starts, indices, values } = self;
         Rows::Sparse32(Sparse { starts, indices, values })
     }
 
     /// Appends a row of `len` entries, which the caller fills.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, len: usize) -> (&mut [u32], &mut [f32]) {
         let entries = self.entries()..self.entries() + len;
         if self.indices.len() < entries.end {
@@ -58,72 +61,67 @@ impl Crossed {
         self.starts.push(entries.end as u32);
         (&mut self.indices[entries.clone()], &mut self.values[entries])
     }
-}
 
-fn sparse(row: Row<'_>) -> SparseRow<'_, f32> {
-    let Row::Sparse32(row) = row else { unreachable!("both encoders make sparse rows") };
-    row
+    /// Ends the last row with the other views of `row`, in the fields that `renumber` gives.
+    fn add_views(&mut self, views: Views, row: SparseRow<f32>, renumber: impl Fn(u32) -> u32) {
+        let event = views.split(row);
+        let number = |(at, value)| (views.number_column(renumber(at / 2), at % 2 == 1), value);
+        let keys = event.keys();
+        let keys =
+            keys.map(|own| (views.key_column(renumber(own.field), own.key.into()), own.value));
+        let (indices, values) = self.push(row.values.len() - event.hashed.values.len());
+        for (at, entry) in event.numbers().map(number).chain(keys).enumerate() {
+            (indices[at], values[at]) = entry;
+        }
+        self.starts.remove(self.starts.len() - 2);
+    }
 }
 
 impl Crossing {
-    /// Appends the row of `action` in `context`, unless it is past the limit.
-    #[inline]
-    pub fn append(&self, context: Row, action: Row, out: &mut Crossed) -> Result<()> {
-        let (context, action) = (sparse(context), sparse(action));
-        let Some(views) = self.views else {
-            return self.append_hashed(context, action, &[], out);
-        };
-        let (context, action) = (views.split(context), views.split(action));
-        let of_action = |field: u32| field % self.action_fields;
-        let of_context =
-            |field: u32| self.action_fields + field % (MAX_KEYED_FIELDS - self.action_fields);
-        let sides: [(_, &dyn Fn(u32) -> u32); 2] = [(action, &of_action), (context, &of_context)];
-        let mut viewed = Vec::new();
-        for (event, field) in sides {
-            let column = |at: u32| views.number_column(field(at / 2), at % 2 == 1);
-            viewed.extend(event.numbers().map(|(at, number)| (column(at), number)));
-        }
-        for (event, field) in sides {
-            let column = |own, key: u32| views.key_column(field(own), key.into());
-            viewed.extend(event.keys().map(|own| (column(own.field, own.key), own.value)));
-        }
-        self.append_hashed(context.hashed, action.hashed, &viewed, out)
+    /// An encoder's row, and its hashed view.
+    #[inline(always)]
+    fn open<'a>(&self, row: Row<'a>) -> [SparseRow<'a, f32>; 2] {
+        let Row::Sparse32(row) = row else { unreachable!("both encoders make sparse rows") };
+        [row, self.views.map_or(row, |views| views.split(row).hashed)]
     }
 
-    /// A product's column is that of the context's feature, moved along by the action's.
-    #[inline]
-    fn append_hashed(
-        &self,
-        context: SparseRow<f32>,
-        action: SparseRow<f32>,
-        viewed: &[(u32, f32)],
-        out: &mut Crossed,
-    ) -> Result<()> {
-        let (own, crossed) = (context.values.len(), usize::from(self.has_products));
-        let len = own + action.values.len() * (1 + crossed * own);
-        if len > MAX_CROSSED {
-            return Err(too_many(own, action.values.len()));
+    /// Writes the part of the row that is the same for every action.
+    pub fn write_shared(&self, context: Row, out: &mut SparseRows) {
+        let [whole, hashed] = self.open(context);
+        out.clear();
+        let (indices, values) = out.push(hashed.values.len());
+        indices.copy_from_slice(hashed.indices);
+        (0..values.len()).for_each(|at| values[at] = hashed.values[at] * self.shared_scale);
+        if let Some(views) = self.views {
+            let first = self.action_fields;
+            out.add_views(views, whole, |field| first + field % (MAX_KEYED_FIELDS - first));
         }
-        let mask = (1 << self.bits) - 1;
-        let limit = MAX_MAGNITUDE as f32;
-        let (indices, values) = out.push(len + viewed.len());
-        indices[..own].copy_from_slice(context.indices);
-        values[..own].copy_from_slice(context.values);
-        let mut end = own;
-        for (&index, &factor) in action.indices.iter().zip(action.values) {
-            let shift = (scramble(u64::from(index) + 1) >> 32) as u32;
-            (indices[end], values[end]) = (shift & mask, factor);
-            let products = end + 1..end + 1 + crossed * own;
-            end = products.end;
-            for (out, &index) in indices[products.clone()].iter_mut().zip(context.indices) {
-                *out = index.wrapping_add(shift) & mask;
-            }
-            for (out, &value) in values[products].iter_mut().zip(context.values) {
-                *out = (value * factor).clamp(-limit, limit);
+    }
+
+    /// Appends the rest of the row of `action`, unless it is past the limit. A product's column is
+    /// that of the context's feature, moved along by the action's.
+    #[inline(always)]
+    pub fn append(&self, context: Row, action: Row, out: &mut SparseRows) -> Result<()> {
+        let ([_, context], [whole, action]) = (self.open(context), self.open(action));
+        let count = context.values.len();
+        if action.values.len() * (1 + count) > MAX_CROSSED {
+            return Err(too_many(count, action.values.len()));
+        }
+        let (mask, limit) = ((1 << self.bits) - 1, MAX_MAGNITUDE as f32);
+        let (indices, values) = out.push(action.values.len() * (1 + count));
+        for feature in 0..action.values.len() {
+            let shift = (scramble(u64::from(action.indices[feature]) + 1) >> 32) as u32;
+            let (factor, start) = (action.values[feature], feature * (1 + count));
+            (indices[start], values[start]) = (shift & mask, factor);
+            let (indices, from) = (&mut indices[start + 1..][..count], &context.indices[..count]);
+            let values = &mut values[start + 1..][..count];
+            for at in 0..count {
+                indices[at] = from[at].wrapping_add(shift) & mask;
+                values[at] = (context.values[at] * factor).max(-limit).min(limit);
             }
         }
-        for (at, &entry) in (end..).zip(viewed) {
-            (indices[at], values[at]) = entry;
+        if let Some(views) = self.views {
+            out.add_views(views, whole, |field| field % self.action_fields);
         }
         Ok(())
     }

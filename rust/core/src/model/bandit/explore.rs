@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::settings::{BanditSettings, Explorer};
-use crate::base::linalg::dot;
+use crate::base::linalg::{axpy, dot};
 use crate::base::random::Random;
 use crate::base::robust::RobustMoments;
 use crate::base::simd::{argmax, tame};
@@ -30,6 +30,10 @@ impl RewardScale {
         let reward = self.moments.add(reward, 1.0);
         let (low, high) = self.range.unwrap_or((reward, reward));
         self.range = Some((low.min(reward), high.max(reward)));
+    }
+
+    pub fn range(&self) -> Option<(f64, f64)> {
+        self.range
     }
 
     /// Until two rewards have differed, nothing sets one action above another.
@@ -87,7 +91,8 @@ pub(super) fn explore(
             greedy(out);
         }
         Explorer::Thompson => {
-            let errors: Vec<_> = forecast.errors(scale, settings.alpha).collect();
+            let scaled = |(own, unit): (&[f64], f64)| own.iter().map(|x| x * unit).collect();
+            let errors = compacted(forecast.errors(scale, settings.alpha).map(scaled).collect());
             let random = Random::new(seed, scale.moments.weight() as u64);
             thompson(&forecast.rewards, &errors, random, out);
         }
@@ -123,18 +128,39 @@ fn weigh_gaps(gamma: f64, scores: &mut [f64]) {
     favour_best(scores, |gap| 1.0 / (count + gamma * gap));
 }
 
+/// Vectors with the same products, and no longer than their count, if that saves work. It is the
+/// Gram-Schmidt process.
+fn compacted(mut vectors: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
+    if vectors.len() > vectors[0].len().min(POSTERIOR_DRAWS) / 2 {
+        return vectors;
+    }
+    let mut coordinates = vec![Vec::new(); vectors.len()];
+    for first in 0..vectors.len() {
+        let mut axis = std::mem::take(&mut vectors[first]);
+        let length = dot(&axis, &axis).sqrt();
+        axis.iter_mut().for_each(|x| *x = tame(*x / length, 1.0));
+        coordinates[first].push(length);
+        for (vector, own) in vectors.iter_mut().zip(&mut coordinates).skip(first + 1) {
+            let along = dot(vector, &axis);
+            axpy(-along, &axis, vector);
+            own.push(along);
+        }
+    }
+    coordinates
+}
+
 /// An action's probability is the share of the draws in which it is best. The choice is then made
 /// from those shares, so they are exactly the probabilities that were used.
-fn thompson(rewards: &[f64], errors: &[(&[f64], f64)], mut random: Random, out: &mut [f64]) {
+fn thompson(rewards: &[f64], errors: &[Vec<f64>], mut random: Random, out: &mut [f64]) {
     let share = 1.0 / (POSTERIOR_DRAWS + 1) as f64;
     // One more draw is spread evenly, so that a log says something about every action.
     out.fill(share / rewards.len() as f64);
-    let len = errors[0].0.len();
+    let len = errors.iter().map(Vec::len).max().unwrap_or(0);
     let mut sampled = vec![0.0; rewards.len()];
     for _ in 0..POSTERIOR_DRAWS {
         let normals = &NORMALS[random.below(NORMALS.len() - len)..][..len];
-        for ((sampled, reward), (own, unit)) in sampled.iter_mut().zip(rewards).zip(errors) {
-            *sampled = tame(reward + unit * dot(own, normals), f64::MAX);
+        for ((sampled, reward), own) in sampled.iter_mut().zip(rewards).zip(errors) {
+            *sampled = tame(reward + dot(own, &normals[..own.len()]), f64::MAX);
         }
         greedy(&mut sampled);
         out.iter_mut().zip(&sampled).for_each(|(out, won)| *out += share * won);

@@ -1,17 +1,20 @@
 //! Learning from the reward of one action. A refused event changes nothing.
 
 use super::cross::Crossing;
-use super::{Bandit, Span, Workspace, count_inputs};
+use super::{Bandit, Span, Workspace};
 use crate::data::label::Label;
 use crate::data::records::Records;
 use crate::data::rows::{MAX_MAGNITUDE, Precision};
 use crate::data::views::MAX_KEYED_FIELDS;
-use crate::learn::settings::{Layout, Shape, Task};
+use crate::learn::settings::{Shape, Task};
 use crate::model::Target;
 use crate::{Error, Result};
 
 /// In rows with views, fields for the columns that the first actions lack.
 const SPARE_FIELDS: u32 = 2;
+/// What the context says by itself cannot tell actions apart. At full size it would take half of
+/// each gradient step from the features that can.
+const SHARED_SCALE: f32 = 0.25;
 
 /// What came of an action.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +55,13 @@ impl Bandit {
         Err(Error::Input(cause))
     }
 
+    /// What predicted rewards are kept within: for a regressor of sparse rows, the rewards so far.
+    pub(super) fn reward_bounds(&self) -> (f64, f64) {
+        let is_bounded = self.places.is_none() && self.model.task() == Task::Regression;
+        let range = self.scale.range().filter(|_| is_bounded && self.scale.is_known());
+        range.unwrap_or((f64::NEG_INFINITY, f64::INFINITY))
+    }
+
     /// Learns the `reward` of an `action` that was taken in `context` with this `probability`.
     pub fn learn_one(
         &mut self,
@@ -61,9 +71,7 @@ impl Bandit {
         probability: f64,
         work: &mut Workspace,
     ) -> Result<()> {
-        if self.crossing.is_some() {
-            self.encode(context, action, work)?;
-        }
+        self.forecast(context, action, work)?;
         self.learn(context, action, Feedback { index: 0, reward, probability, weight: 1.0 }, work)
     }
 
@@ -80,7 +88,7 @@ impl Bandit {
         play(self, work).map_or(Ok(()), |feedback| self.learn(context, actions, feedback, work))
     }
 
-    /// Unless it is the first, the event has been encoded in `work`.
+    /// Unless it is the first, the event has its forecast in `work`.
     fn learn(
         &mut self,
         context: Span,
@@ -94,10 +102,15 @@ impl Bandit {
         let Some(crossing) = self.crossing else {
             return self.learn_first(context, actions.pick(index), feedback, work);
         };
+        // As in Vowpal Wabbit, to predict past the best or the worst reward is no error if that
+        // reward comes. Otherwise the easy events would bend a linear model at the hard ones' cost.
+        let ((low, high), prediction) = (self.reward_bounds(), work.forecast.rewards[index]);
+        let is_past =
+            (reward >= high && prediction > reward) || (reward <= low && prediction < reward);
         let label = Label::Integer(reward as i64);
         let target = match self.model.task() {
             Task::Classification => Target::Class(&label),
-            _ => Target::Values(&[reward]),
+            _ => Target::Values(&[if is_past { prediction } else { reward }]),
         };
         let weight = weight * probability.recip().min(self.settings.max_weight);
         let slot = self.model.check_event(target, weight)?;
@@ -106,14 +119,17 @@ impl Bandit {
         work.crossed.clear();
         let (own, action) = (work.context.rows().row(0), work.actions.rows().row(index));
         crossing.append(own, action, &mut work.crossed)?;
-        self.for_learner(work.crossed.rows(), &mut work.dense)?;
         self.commit(context, actions, index, work)?;
-        if let Some(places) = &mut self.places {
-            let newcomers = places.newcomers(work.crossed.rows().row(0));
-            self.model.widen(places.width(newcomers.len()))?;
-            places.admit(&newcomers);
-        }
-        let rows = self.for_learner(work.crossed.rows(), &mut work.dense)?;
+        let (shared, crossed) = (work.shared.rows().row(0), work.crossed.rows());
+        let rows = match &mut self.places {
+            None => work.joined.of(shared, crossed, crossing.views)?,
+            Some(places) => {
+                let newcomers = places.newcomers([shared, crossed.row(0)]);
+                self.model.widen(places.width(newcomers.len()))?;
+                places.admit(&newcomers);
+                places.write(shared, crossed, &mut work.dense)
+            }
+        };
         self.model.learn_event(rows.row(0), target, slot, weight)?;
         self.scale.add(reward);
         Ok(())
@@ -159,23 +175,23 @@ impl Bandit {
         first.contexts.prime(&samples[0]);
         first.actions.prime(&samples[1]);
         first.build()?;
-        first.encode(context, action, work)?;
+        first.forecast(context, action, work)?;
         first.learn(context, action, Feedback { index: 0, ..feedback }, work)?;
         *self = first;
         Ok(())
     }
 
     fn build(&mut self) -> Result<()> {
-        let layout = self.model.settings().layout();
         let [context, action] = self.encoders().map(|encoder| encoder.shape(1));
-        let [of_context, of_action] = self.encoders().map(count_inputs);
+        let [of_context, of_action] = self.columns().map(|columns| columns.len());
+        let is_scaled = context.is_scaled && action.is_scaled;
         let crossing = Crossing {
+            shared_scale: if is_scaled && self.places.is_none() { SHARED_SCALE } else { 1.0 },
             bits: self.contexts.settings().bits,
-            has_products: layout != Layout::Coded,
             views: context.views,
             action_fields: (action.inputs as u32 + SPARE_FIELDS).min(MAX_KEYED_FIELDS / 2),
         };
-        let mut shape = Shape { is_scaled: context.is_scaled && action.is_scaled, ..context };
+        let mut shape = Shape { is_scaled, ..context };
         if let Some(places) = &self.places {
             (shape.width, shape.precision) = (places.width(0), Precision::Double);
             shape.inputs = (of_context + 1) * (of_action + 1);

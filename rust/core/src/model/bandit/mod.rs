@@ -12,13 +12,14 @@ mod settings;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{LearnedFiles, Model};
 use crate::base::store::Stored;
 use crate::data::records::Records;
 pub use crate::data::span::Span;
-use crate::encode::{Encoder, EncoderSettings, Kind, Numeric};
+use crate::encode::{ColumnSummary, Encoder, EncoderSettings, Kind, Numeric};
 use crate::learn::settings::Layout;
 use crate::{Error, Result};
 pub use choose::{Choice, MAX_ACTIONS, Workspace};
@@ -29,7 +30,7 @@ use places::Places;
 pub use settings::{BanditSettings, Explorer};
 
 /// The column of an action that is given as a bare value, unless a log has named another.
-const ACTION_COLUMN: &str = "action";
+pub const ACTION_COLUMN: &str = "action";
 /// Features on their way to dense rows fill no table, so they may as well not collide.
 const UNTABLED_BITS: u32 = 30;
 
@@ -135,6 +136,16 @@ impl Bandit {
         [&self.contexts, &self.actions]
     }
 
+    /// The columns that have given features: those of the contexts, and those of the actions.
+    pub fn columns(&self) -> [Vec<ColumnSummary>; 2] {
+        self.encoders().map(|encoder| {
+            let learned: FxHashSet<_> = encoder.learned_columns().collect();
+            let mut columns = encoder.columns();
+            columns.retain(|own| own.kind == Kind::Features || learned.contains(&*own.name));
+            columns
+        })
+    }
+
     /// An action that is a bare value stands for the record with that value in this column.
     pub fn action_column(&self) -> &str {
         &self.action_column
@@ -214,9 +225,4 @@ impl Bandit {
     pub fn try_clone(&self) -> Result<Self> {
         self.model.require_copy().map(|()| self.clone())
     }
-}
-
-/// The columns that give features.
-fn count_inputs(encoder: &Encoder) -> usize {
-    encoder.columns().iter().filter(|column| column.kind != Kind::Ignored).count()
 }

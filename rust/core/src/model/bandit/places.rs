@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::rows::{Dense, MAX_MAGNITUDE, Row, Rows};
 
 /// Least squares takes the square of this per action, so later features share places by hash.
-const USUAL_LIMIT: usize = 1024;
+const USUAL_LIMIT: usize = 512;
 /// Places that nothing has been learned in. New features stand there, and so are uncertain.
 const SPARE: usize = 8;
 
@@ -48,12 +48,13 @@ impl Places {
         (self.given.len() + new + SPARE).next_multiple_of(SPARE).min(self.limit)
     }
 
-    /// The features of `row` that would get a place, in an order that a dict's keys do not affect.
-    pub fn newcomers(&self, row: Row) -> Vec<u32> {
+    /// The features of `rows` that would get a place, in an order that a dict's keys do not affect.
+    pub fn newcomers(&self, rows: [Row; 2]) -> Vec<u32> {
         let mut features = Vec::new();
-        row.for_each(|feature, _| {
-            features.extend(Some(feature as u32).filter(|own| !self.given.contains_key(own)));
-        });
+        for row in rows {
+            row.for_each(|feature, _| features.push(feature as u32));
+        }
+        features.retain(|feature| !self.given.contains_key(feature));
         features.sort_unstable();
         features.dedup();
         features.truncate(self.limit - self.given.len());
@@ -66,20 +67,24 @@ impl Places {
         }
     }
 
-    pub fn write<'a>(&self, rows: Rows, values: &'a mut Vec<f64>) -> Rows<'a> {
+    /// Each of `rows` with the `shared` features, as a dense row.
+    pub fn write<'a>(&self, shared: Row, rows: Rows, values: &'a mut Vec<f64>) -> Rows<'a> {
         let width = self.width(0);
-        let shared = if self.given.len() < width { self.given.len()..width } else { 0..width };
-        values.clear();
-        values.resize(rows.len() * width, 0.0);
-        for (index, out) in values.chunks_exact_mut(width).enumerate() {
-            rows.row(index).for_each(|feature, value| {
+        let spare = if self.given.len() < width { self.given.len()..width } else { 0..width };
+        let add = |row: Row, out: &mut [f64]| {
+            row.for_each(|feature, value| {
                 let place = match self.given.get(&(feature as u32)) {
                     Some(&place) => place as usize,
-                    None => shared.start + feature % shared.len(),
+                    None => spare.start + feature % spare.len(),
                 };
                 out[place] = (out[place] + value).clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE);
             });
-        }
+        };
+        values.clear();
+        values.resize(width, 0.0);
+        add(shared, values);
+        (1..rows.len()).for_each(|_| values.extend_from_within(..width));
+        values.chunks_exact_mut(width).enumerate().for_each(|(at, out)| add(rows.row(at), out));
         Rows::Dense64(Dense { values, width })
     }
 }

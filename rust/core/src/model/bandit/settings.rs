@@ -60,7 +60,7 @@ impl Default for BanditSettings {
             encoder: EncoderSettings::default(),
             explore: Explorer::SquareCb,
             epsilon: None,
-            gamma: 10.0,
+            gamma: 20.0,
             alpha: 1.0,
             max_weight: 1.0,
             random_state: None,
@@ -89,28 +89,28 @@ impl BanditSettings {
         require("gamma", self.gamma, 0.0..=1e9)?;
         require("alpha", self.alpha, 0.0..=1e9)?;
         require("max_weight", self.max_weight, 1.0..=1e9)?;
-        let refuse = |cause: String| Err(Error::Parameter(cause));
+        let refuse = |cause: String| Err::<(), _>(Error::Parameter(cause));
         if !self.encoder.history.is_empty() {
-            return refuse("a Bandit takes no history features; put them in the context".into());
+            refuse("a Bandit takes no history features; put them in the context".into())?;
         }
         let needs_posterior = self.explore.needs_posterior();
         let usual = if needs_posterior { LEAST_SQUARES } else { "AdaGradRegressor" };
         let usual = || Spec { name: usual.into(), params: Default::default() };
         let learner = Checked::try_from(self.learner.clone().unwrap_or_else(usual))?;
-        learner.check_wrappable()?;
-        let Checked { spec, settings } = learner;
+        let Checked { spec, settings } = &learner;
         let name = &spec.name;
         match settings.task() {
             _ if needs_posterior && name != LEAST_SQUARES => refuse(format!(
                 "LinUCB and Thompson sampling need {LEAST_SQUARES}, and the learner is {name}; \
                  leave it out, or explore by squarecb or epsilon"
             )),
-            Task::Regression => Ok(spec),
-            Task::Classification if settings.offers(Output::Probability) => Ok(spec),
+            Task::Regression => Ok(()),
+            Task::Classification if settings.offers(Output::Probability) => Ok(()),
             _ => refuse(format!(
                 "{name} cannot predict a reward; give a regressor, or for rewards of 0 and 1 a \
                  classifier that has probabilities"
             )),
-        }
+        }?;
+        learner.check_wrappable().map(|()| learner.spec)
     }
 }

@@ -212,7 +212,7 @@ pub fn resume(
 }
 
 /// Refuses a source whose sample is empty, unless that is because the models have learned its rows.
-fn require_reason_for_no_rows(source: &mut Source) -> Result<()> {
+pub(super) fn require_reason_for_no_rows(source: &mut Source) -> Result<()> {
     let mut block = Block::default();
     while let Ok(Step::Chunk) = source.read(&mut block) {
         if let Some(row) = block.bad_rows().first() {

@@ -17,7 +17,7 @@ pub const MAX_NAME_BYTES: usize = 1024;
 pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: &mut Ledger) {
     flat::find_marks(text, marks);
     let mut marks = if simdutf8::basic::from_utf8(text).is_ok() { &marks[..] } else { &[] };
-    let mut parser = Parser { text, list, path: Vec::new(), keys: 0 };
+    let mut parser = Parser::new(text, list);
     let mut start = 0;
     let mut line = 0;
     while start < text.len() {
@@ -37,7 +37,7 @@ pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: 
     }
 }
 
-struct Fault(String);
+pub(super) struct Fault(pub String);
 
 impl From<JiterError> for Fault {
     #[cold]
@@ -46,31 +46,52 @@ impl From<JiterError> for Fault {
     }
 }
 
-struct Parser<'a> {
+pub(super) struct Parser<'a> {
     text: &'a [u8],
-    list: &'a mut RecordList,
+    pub list: &'a mut RecordList,
     /// The name of the object being read, and a dot.
     path: Vec<u8>,
     /// How many keys the record has had so far.
     keys: usize,
+    /// Whether keys that start with `_` are passed over, as Vowpal Wabbit does with all but `_text`.
+    pub hides_private_keys: bool,
+    /// Where in its line the value of such a key `_multi` starts.
+    pub multi: Option<usize>,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    pub fn new(text: &'a [u8], list: &'a mut RecordList) -> Self {
+        Self { text, list, path: Vec::new(), keys: 0, hides_private_keys: false, multi: None }
+    }
+
     fn record(&mut self, line: &[u8]) -> Result<(), Fault> {
         let mut json = Jiter::new(line).with_allow_inf_nan();
         if json.peek()? != Peek::Object {
             return Err(Fault("the line is not a JSON object; write one object a line".into()));
         }
+        self.top_object(&mut json)?;
+        Ok(json.finish()?)
+    }
+
+    /// Adds the cells of the object that comes next to the open record.
+    pub fn top_object(&mut self, json: &mut Jiter) -> Result<(), Fault> {
         self.path.clear();
         self.keys = 0;
-        self.object(&mut json, 1)?;
-        Ok(json.finish()?)
+        self.object(json, 1)
     }
 
     fn object(&mut self, json: &mut Jiter, depth: usize) -> Result<(), Fault> {
         let parent = self.path.len();
         let mut key = json.known_object()?;
         while let Some(name) = key {
+            if self.hides_private_keys && name.starts_with('_') && name != "_text" {
+                if name == "_multi" && depth == 1 {
+                    self.multi = Some(json.current_index());
+                }
+                json.next_skip()?;
+                key = json.next_key()?;
+                continue;
+            }
             if parent + name.len() > MAX_NAME_BYTES {
                 return Err(Fault(format!("a name is over {MAX_NAME_BYTES} bytes, the limit")));
             }
@@ -123,7 +144,7 @@ impl Parser<'_> {
 
     /// Where `bytes` lie in the chunk. A string that had escapes lies elsewhere, and is copied.
     #[inline(always)]
-    fn locate(&mut self, bytes: &[u8]) -> Range<usize> {
+    pub fn locate(&mut self, bytes: &[u8]) -> Range<usize> {
         let start = bytes.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr());
         if start < self.text.len() { start..start + bytes.len() } else { self.list.keep(bytes) }
     }

@@ -10,8 +10,14 @@ use crate::source::block::Ledger;
 use crate::source::positions::Positions;
 use crate::source::{Roles, excerpt};
 
-pub const ROLES: Roles =
-    Roles { label: Some("label"), weight: None, initial: None, tag: None, group: Some("qid") };
+pub const ROLES: Roles = Roles {
+    label: Some("label"),
+    weight: None,
+    initial: None,
+    tag: None,
+    group: Some("qid"),
+    has_decisions: false,
+};
 const LABEL: usize = 0;
 const FEATURES: usize = 1;
 

@@ -1,11 +1,14 @@
 //! Formats with one record a line, which may leave fields out.
 
 pub mod arff;
+pub mod decisions;
+pub mod dsjson;
 mod flat;
 pub mod json;
 pub mod libffm;
 pub mod libsvm;
 pub mod vw;
+pub mod vw_cb;
 pub mod w3c;
 mod words;
 

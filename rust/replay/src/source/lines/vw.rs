@@ -18,6 +18,7 @@ pub const ROLES: Roles = Roles {
     initial: Some("initial"),
     tag: Some("tag"),
     group: None,
+    has_decisions: false,
 };
 const FIXED: [&[u8]; 4] = [b"label", b"weight", b"initial", b"tag"];
 const TAG: usize = 3;
@@ -35,28 +36,43 @@ pub fn resembles(line: &[u8]) -> bool {
 
 pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: &mut Ledger) {
     list.fix_fields(&FIXED);
-    let mut parser = Parser { text, words: Words::new(text, marks), stop: b'\n', list };
+    let mut parser = Parser::new(text, marks, list);
     let mut line = 0;
-    while !parser.words.is_done() {
+    while !parser.is_done() {
         if let Some(outcome) = parser.record() {
             ledger.close(parser.list, outcome, line);
         }
-        parser.words.finish_line(parser.stop);
+        parser.finish_line();
         line += 1;
     }
 }
 
-struct Parser<'a> {
-    text: &'a [u8],
+pub(super) struct Parser<'a> {
+    pub text: &'a [u8],
     words: Words<'a>,
     /// The byte after the latest word.
-    stop: u8,
-    list: &'a mut RecordList,
+    pub stop: u8,
+    pub list: &'a mut RecordList,
+    /// How many of the list's fields the format defines.
+    fixed: usize,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    pub fn new(text: &'a [u8], marks: &'a mut Positions, list: &'a mut RecordList) -> Self {
+        let fixed = list.fixed_fields().len();
+        Self { text, words: Words::new(text, marks), stop: b'\n', list, fixed }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.words.is_done()
+    }
+
+    pub fn finish_line(&mut self) {
+        self.words.finish_line(self.stop);
+    }
+
     #[inline(always)]
-    fn word(&mut self) -> Word {
+    pub fn word(&mut self) -> Word {
         let word = self.words.next();
         self.stop = word.stop;
         word
@@ -110,12 +126,16 @@ impl Parser<'_> {
             }
             self.list.push_span(field, label(text), word);
         }
+        Some(self.namespaces())
+    }
+
+    /// Reads the rest of a line, from its first bar.
+    #[inline(always)]
+    pub fn namespaces(&mut self) -> Result<(), String> {
         while self.stop == b'|' {
-            if let Err(cause) = self.namespace() {
-                return Some(Err(cause));
-            }
+            self.namespace()?;
         }
-        Some(Ok(()))
+        Ok(())
     }
 
     #[inline(always)]
@@ -129,7 +149,9 @@ impl Parser<'_> {
         };
         let field = match self.list.field(name) {
             // A namespace called "label" or "tag" keeps its bar.
-            ..=TAG => self.list.field(&text[word.name.start - 1..word.name.end]),
+            field if field < self.fixed => {
+                self.list.field(&text[word.name.start - 1..word.name.end])
+            }
             field => field,
         };
         let mut unnamed = 0u32;

@@ -288,8 +288,8 @@ fn joined<S: Simd>(simd: S, [a, b, c, d]: [Lanes; 4]) -> f32x16<S> {
 
 /// Each value in all the lanes of its feature.
 #[inline(always)]
-fn spread<S: Simd>(simd: S, values: &[f32; 4]) -> f32x16<S> {
-    std::array::from_fn::<_, 16, _>(|lane| values[lane / LANES]).simd_into(simd)
+fn spread<S: Simd>(simd: S, &[a, b, c, d]: &[f32; 4]) -> f32x16<S> {
+    [a, a, a, a, b, b, b, b, c, c, c, c, d, d, d, d].simd_into(simd)
 }
 
 /// The same lanes for each feature.

@@ -1,0 +1,7 @@
+#![no_main]
+
+use onepass_replay::source::Format;
+
+libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+    onepass_fuzz::check_shifted(Format::VwCb, "1:0:0.5 | a\n", body);
+});
