@@ -37,7 +37,9 @@ pub struct Choice {
 pub struct Workspace {
     pub(super) context: Encoded,
     pub(super) actions: Encoded,
-    /// The rows of the actions, in two parts.
+    /// The rows of those two, scaled.
+    pub(super) inputs: [SparseRows; 2],
+    /// The crossed rows, in two parts.
     pub(super) shared: SparseRows,
     pub(super) crossed: SparseRows,
     pub(super) joined: Joined,
@@ -153,9 +155,12 @@ impl Bandit {
         self.contexts.transform(&context, &mut work.context);
         self.actions.transform(&actions, &mut work.actions);
         work.check()?;
-        let Workspace { context, actions, shared, crossed, dense, forecast, .. } = work;
-        let (context, actions) = (context.rows().row(0), actions.rows());
+        for (side, block) in [&work.context, &work.actions].into_iter().enumerate() {
+            work.inputs[side].load(block.rows(), self.magnitudes.as_ref().map(|both| &both[side]));
+        }
         let (count, width) = (actions.len(), self.places.as_ref().map_or(0, |own| own.width(0)));
+        let Workspace { inputs: [context, actions], shared, crossed, dense, forecast, .. } = work;
+        let context = context.row(0);
         if self.settings.explore.needs_posterior() {
             memory::require_values::<f64>(count * width)?;
         }

@@ -5,8 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::magnitudes::Magnitudes;
 use crate::base::random::scramble;
-use crate::data::rows::{MAX_MAGNITUDE, Row, Rows, Sparse, SparseRow};
+use crate::data::rows::{MAX_MAGNITUDE, Rows, Sparse, SparseRow};
 use crate::data::views::{MAX_KEYED_FIELDS, Views};
 use crate::encode::MAX_CROSSED;
 use crate::{Error, Result};
@@ -16,8 +17,9 @@ use crate::{Error, Result};
 pub(super) struct Crossing {
     /// Hashed rows have `2^bits` columns.
     pub bits: u32,
-    /// The factor on the context's own features, which all actions share.
-    pub shared_scale: f32,
+    /// The factor on the context's own features, and that on all the others.
+    pub shared_factor: f32,
+    pub action_factor: f32,
     pub views: Option<Views>,
     /// In rows with views, so many fields are the action's, and the context's come after.
     pub action_fields: u32,
@@ -50,6 +52,25 @@ impl SparseRows {
         Rows::Sparse32(Sparse { starts, indices, values })
     }
 
+    /// Becomes a copy of an encoder's `rows`, in units of their `magnitudes` if there are any.
+    #[inline]
+    pub fn load(&mut self, rows: Rows, magnitudes: Option<&Magnitudes>) {
+        let Rows::Sparse32(rows) = rows else { unreachable!("both encoders make sparse rows") };
+        self.clear();
+        let (indices, values) = self.push(rows.values.len());
+        indices.copy_from_slice(rows.indices);
+        values.copy_from_slice(rows.values);
+        magnitudes.inspect(|own| own.scale(indices, values));
+        self.starts.clear();
+        self.starts.extend_from_slice(rows.starts);
+    }
+
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> SparseRow<'_, f32> {
+        let entries = self.starts[index] as usize..self.starts[index + 1] as usize;
+        SparseRow { indices: &self.indices[entries.clone()], values: &self.values[entries] }
+    }
+
     /// Appends a row of `len` entries, which the caller fills.
     #[inline(always)]
     fn push(&mut self, len: usize) -> (&mut [u32], &mut [f32]) {
@@ -78,31 +99,35 @@ impl SparseRows {
 }
 
 impl Crossing {
-    /// An encoder's row, and its hashed view.
     #[inline(always)]
-    fn open<'a>(&self, row: Row<'a>) -> [SparseRow<'a, f32>; 2] {
-        let Row::Sparse32(row) = row else { unreachable!("both encoders make sparse rows") };
-        [row, self.views.map_or(row, |views| views.split(row).hashed)]
+    fn hashed<'a>(&self, row: SparseRow<'a, f32>) -> SparseRow<'a, f32> {
+        let Some(views) = self.views else { return row };
+        views.split(row).hashed
     }
 
     /// Writes the part of the row that is the same for every action.
-    pub fn write_shared(&self, context: Row, out: &mut SparseRows) {
-        let [whole, hashed] = self.open(context);
+    pub fn write_shared(&self, context: SparseRow<f32>, out: &mut SparseRows) {
+        let hashed = self.hashed(context);
         out.clear();
         let (indices, values) = out.push(hashed.values.len());
         indices.copy_from_slice(hashed.indices);
-        (0..values.len()).for_each(|at| values[at] = hashed.values[at] * self.shared_scale);
+        (0..values.len()).for_each(|at| values[at] = hashed.values[at] * self.shared_factor);
         if let Some(views) = self.views {
             let first = self.action_fields;
-            out.add_views(views, whole, |field| first + field % (MAX_KEYED_FIELDS - first));
+            out.add_views(views, context, |field| first + field % (MAX_KEYED_FIELDS - first));
         }
     }
 
-    /// Appends the rest of the row of `action`, unless it is past the limit. A product's column is
+    /// Appends the rest of the row of an action, unless that is past the limit. A product's column is
     /// that of the context's feature, moved along by the action's.
     #[inline(always)]
-    pub fn append(&self, context: Row, action: Row, out: &mut SparseRows) -> Result<()> {
-        let ([_, context], [whole, action]) = (self.open(context), self.open(action));
+    pub fn append(
+        &self,
+        context: SparseRow<f32>,
+        whole: SparseRow<f32>,
+        out: &mut SparseRows,
+    ) -> Result<()> {
+        let (context, action) = (self.hashed(context), self.hashed(whole));
         let count = context.values.len();
         if action.values.len() * (1 + count) > MAX_CROSSED {
             return Err(too_many(count, action.values.len()));
@@ -111,7 +136,8 @@ impl Crossing {
         let (indices, values) = out.push(action.values.len() * (1 + count));
         for feature in 0..action.values.len() {
             let shift = (scramble(u64::from(action.indices[feature]) + 1) >> 32) as u32;
-            let (factor, start) = (action.values[feature], feature * (1 + count));
+            let (factor, start) =
+                (action.values[feature] * self.action_factor, feature * (1 + count));
             (indices[start], values[start]) = (shift & mask, factor);
             let (indices, from) = (&mut indices[start + 1..][..count], &context.indices[..count]);
             let values = &mut values[start + 1..][..count];

@@ -1,12 +1,13 @@
 //! Learning from the reward of one action. A refused event changes nothing.
 
 use super::cross::Crossing;
+use super::magnitudes::Magnitudes;
 use super::{Bandit, Span, Workspace};
 use crate::data::label::Label;
 use crate::data::records::Records;
 use crate::data::rows::{MAX_MAGNITUDE, Precision};
 use crate::data::views::MAX_KEYED_FIELDS;
-use crate::learn::settings::{Shape, Task};
+use crate::learn::settings::{Layout, Shape, Task};
 use crate::model::Target;
 use crate::{Error, Result};
 
@@ -14,7 +15,9 @@ use crate::{Error, Result};
 const SPARE_FIELDS: u32 = 2;
 /// What the context says by itself cannot tell actions apart. At full size it would take half of
 /// each gradient step from the features that can.
-const SHARED_SCALE: f32 = 0.25;
+const SHARED_FACTOR: f32 = 0.2;
+/// AdaGrad starts slowly on features whose value is exactly 1. A bandit pays for each slow step.
+const ACTION_FACTOR: f32 = 0.95;
 
 /// What came of an action.
 #[derive(Clone, Copy, Debug)]
@@ -117,9 +120,12 @@ impl Bandit {
 
         // The row is the one that was scored, so a new column counts from its next event on.
         work.crossed.clear();
-        let (own, action) = (work.context.rows().row(0), work.actions.rows().row(index));
-        crossing.append(own, action, &mut work.crossed)?;
+        crossing.append(work.inputs[0].row(0), work.inputs[1].row(index), &mut work.crossed)?;
         self.commit(context, actions, index, work)?;
+        if let Some([of_contexts, of_actions]) = &mut self.magnitudes {
+            of_contexts.learn(work.context.rows().row(0))?;
+            of_actions.learn(work.actions.rows().row(index))?;
+        }
         let (shared, crossed) = (work.shared.rows().row(0), work.crossed.rows());
         let rows = match &mut self.places {
             None => work.joined.of(shared, crossed, crossing.views)?,
@@ -184,9 +190,16 @@ impl Bandit {
     fn build(&mut self) -> Result<()> {
         let [context, action] = self.encoders().map(|encoder| encoder.shape(1));
         let [of_context, of_action] = self.columns().map(|columns| columns.len());
-        let is_scaled = context.is_scaled && action.is_scaled;
+        let mut is_scaled = context.is_scaled && action.is_scaled;
+        let is_hashed = matches!(self.model.settings().layout(), Layout::Hashed | Layout::Views);
+        let is_tuned = is_hashed && context.has_any_units;
+        if is_tuned && !is_scaled {
+            let magnitudes = Magnitudes::new(context.hashed().width);
+            (self.magnitudes, is_scaled) = (Some([magnitudes.clone(), magnitudes]), true);
+        }
         let crossing = Crossing {
-            shared_scale: if is_scaled && self.places.is_none() { SHARED_SCALE } else { 1.0 },
+            shared_factor: if is_tuned { SHARED_FACTOR } else { 1.0 },
+            action_factor: if is_tuned { ACTION_FACTOR } else { 1.0 },
             bits: self.contexts.settings().bits,
             views: context.views,
             action_fields: (action.inputs as u32 + SPARE_FIELDS).min(MAX_KEYED_FIELDS / 2),

@@ -7,6 +7,7 @@ mod choose;
 mod cross;
 mod explore;
 mod learn;
+mod magnitudes;
 mod places;
 mod settings;
 
@@ -26,6 +27,7 @@ pub use choose::{Choice, MAX_ACTIONS, Workspace};
 use cross::Crossing;
 use explore::RewardScale;
 pub use learn::{Feedback, check_probability};
+use magnitudes::Magnitudes;
 use places::Places;
 pub use settings::{BanditSettings, Explorer};
 
@@ -64,6 +66,8 @@ pub struct Bandit {
     action_column: String,
     /// Absent until the first reward.
     crossing: Option<Crossing>,
+    /// Those of contexts and of actions, if there are ready-made features to scale.
+    magnitudes: Option<[Magnitudes; 2]>,
     /// Absent if the learner takes sparse rows.
     places: Option<Places>,
     model: Model,
@@ -112,6 +116,7 @@ impl Bandit {
             actions: encoder(&settings.encoder, layout, Some(ACTION_COLUMN))?,
             action_column: ACTION_COLUMN.into(),
             crossing: None,
+            magnitudes: None,
             places: is_dense(layout).then(|| Places::new(settings.encoder.width)),
             model,
             scale: RewardScale::default(),
@@ -186,7 +191,7 @@ impl Bandit {
 
     /// The memory that its state takes.
     pub fn bytes(&self) -> usize {
-        self.model.bytes()
+        self.model.bytes() + self.magnitudes.iter().flatten().map(Magnitudes::bytes).sum::<usize>()
     }
 
     /// Adopts changed parameters, keeping what was learned.
@@ -213,6 +218,7 @@ impl Bandit {
             contexts: self.contexts.frozen(),
             actions: self.actions.frozen(),
             action_column: self.action_column.clone(),
+            magnitudes: self.magnitudes.clone(),
             places: self.places.clone(),
             scale: self.scale.clone(),
             log_columns: self.log_columns.clone(),

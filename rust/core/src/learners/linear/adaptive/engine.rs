@@ -19,6 +19,8 @@ use crate::learn::resampling::MAX_REPEATS;
 const LOOKAHEAD: usize = 3;
 /// The same in entries, among the short rows of a context.
 const ENTRIES_AHEAD: usize = 32;
+/// From so many entries on, such a row is summed four at a time.
+const LONG_RUN: usize = 16;
 /// Each state forgets once in so many rows, or in a quarter as many rows as the table has.
 const FORGETTING_PERIOD: u64 = 1 << 18;
 /// The next part of the table forgets after so many rows.
@@ -334,7 +336,23 @@ fn add_weights<'a, S: Simd, R: Scoring>(
     let mut at = 0;
     for (row, lanes) in sums.enumerate() {
         let mut sum = f32x4::splat(simd, 0.0);
-        while at < (starts[row + 1] - starts[0]) as usize {
+        let end = (starts[row + 1] - starts[0]) as usize;
+        if end - at >= LONG_RUN {
+            // Four sums at once keep enough loads in flight that fetching ahead would only cost.
+            let (places, values) =
+                (places[at..end].as_chunks::<4>().0, values[at..end].as_chunks::<4>().0);
+            let (mut first, mut second, mut third, mut fourth) = (sum, sum, sum, sum);
+            for group in 0..places.len() {
+                let (&[a, b, c, d], &[w, x, y, z]) = (&places[group], &values[group]);
+                first += f32x4::load_array(simd, rule.weights(&states[a as usize])) * w;
+                second += f32x4::load_array(simd, rule.weights(&states[b as usize])) * x;
+                third += f32x4::load_array(simd, rule.weights(&states[c as usize])) * y;
+                fourth += f32x4::load_array(simd, rule.weights(&states[d as usize])) * z;
+            }
+            sum = (first + second) + (third + fourth);
+            at += 4 * places.len();
+        }
+        while at < end {
             if let Some(&ahead) = places.get(at + ENTRIES_AHEAD) {
                 prefetch(states, ahead as usize);
             }
