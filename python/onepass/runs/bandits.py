@@ -52,7 +52,7 @@ class BanditCandidate:
 
 def is_one(model: Any) -> bool:
     """Whether `model` is a bandit, a policy, or the name of an explorer."""
-    return model.lower() in PRESETS if isinstance(model, str) else hasattr(model, "choose")
+    return model.lower() in PRESETS if isinstance(model, str) else hasattr(model, "_current")
 
 
 def is_saved(path: Any) -> bool:
@@ -102,8 +102,6 @@ def of_model(model: Any) -> BanditCandidate:
             raise ValueError("this pipeline has learned labels, and cannot go on as a bandit")
         settings = _learner(candidate)
         return BanditCandidate(settings["learner"]["name"], settings, candidate, candidate.seed)
-    if not hasattr(model, "_current"):
-        raise TypeError(f"a bandit must be a onepass Bandit or Policy; got {type(model).__name__}")
     if model._core is not None and (model._core.frozen or model._core.rows_learned):
         return of_core(model._current())
     settings = json.loads(model._settings())
