@@ -31,7 +31,7 @@ def as_line(user, offered, taken, reward):
 
 
 def as_json(user, offered, taken, reward):
-    context = {"_multi": [{"id": name, "_tag": "x"} for name in offered], "user": user}
+    context = {"_multi": [{"_id": name, "_tag": "x"} for name in offered], "user": user}
     label = {"_label_cost": -reward, "_label_probability": 1 / len(offered), "_labelIndex": taken}
     return json.dumps({"c": context, **label, "EventId": user}) + "\n"
 
@@ -56,9 +56,9 @@ def test_each_format_is_detected_and_its_costs_become_rewards(tmp_path, spell, n
 def test_dsjson_teaches_what_its_dicts_would(tmp_path):
     log, own = list(events(300)), op.Bandit(op.Pipeline(op.Encoder(bits=12), op.AdaGradRegressor()))
     for user, offered, taken, reward in log:
-        own.learn_one({"user": user}, {"id": offered[taken]}, reward)
+        own.learn_one({"user": user}, {"_id": offered[taken]}, reward)
     report = replayed(tmp_path, "".join(as_json(*event) for event in log), predictions=True)
-    asked = {"user": "u1"}, [{"id": f"a{k}"} for k in range(6)]
+    asked = {"user": "u1"}, [{"_id": f"a{k}"} for k in range(6)]
     assert_array_equal(report.model.probabilities(*asked), own.probabilities(*asked))
     assert list(report.predictions["id"]) == [event[0] for event in log]
 
@@ -116,16 +116,10 @@ def test_a_bad_event_is_named_and_skipped_whole(tmp_path, spell, bad, cause):
 
 def test_other_logs_are_not_mistaken_for_decisions(tmp_path):
     assert replayed(tmp_path, "shared | a\nprivate | b\n", "rooms.vw", "ftrl").task == "binary"
-    with pytest.raises(ValueError, match="only a bandit takes"):
-        op.predict(
-            op.replay([{"x": 1, "y": 1}, {"x": 2, "y": 0}], "ftrl", label="y").model,
-            *write(tmp_path),
-        )
-
-
-def write(tmp_path):
+    model = op.replay([{"x": 1, "y": 1}, {"x": 2, "y": 0}], "ftrl", label="y").model
     (tmp_path / "cb").write_text(as_line(*GOOD))
-    return tmp_path / "cb", tmp_path / "out.csv"
+    with pytest.raises(ValueError, match="only a bandit takes"):
+        op.predict(model, tmp_path / "cb", tmp_path / "out.csv")
 
 
 @pytest.mark.parametrize(

@@ -202,7 +202,7 @@ impl Sample {
     /// Types the columns of a new bandit, and refuses a policy that does not know the log's.
     pub fn prepare(&self, bandit: &mut Bandit, columns: &Columns) -> Result<()> {
         if !columns.has_decisions {
-            columns.all().chain(&columns.unused).for_each(|name| bandit.exclude(name));
+            columns.with_roles().chain(&columns.unused).for_each(|name| bandit.exclude(name));
         }
         if self.actions.is_empty() || self.contexts.is_empty() {
             return Ok(());

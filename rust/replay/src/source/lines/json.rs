@@ -37,6 +37,11 @@ pub fn parse(text: &[u8], marks: &mut Positions, list: &mut RecordList, ledger: 
     }
 }
 
+/// Vowpal Wabbit passes over nearly any key that starts with `_`, but a user's `_id` is a feature.
+fn is_private(key: &str) -> bool {
+    matches!(key, "_multi" | "_tag") || key.starts_with("_label") || key.starts_with("__")
+}
+
 pub(super) struct Fault(pub String);
 
 impl From<JiterError> for Fault {
@@ -53,7 +58,7 @@ pub(super) struct Parser<'a> {
     path: Vec<u8>,
     /// How many keys the record has had so far.
     keys: usize,
-    /// Whether keys that start with `_` are passed over, as Vowpal Wabbit does with all but `_text`.
+    /// Whether the keys that Vowpal Wabbit reserves are passed over.
     pub hides_private_keys: bool,
     /// Where in its line the value of such a key `_multi` starts.
     pub multi: Option<usize>,
@@ -84,7 +89,7 @@ impl<'a> Parser<'a> {
         let parent = self.path.len();
         let mut key = json.known_object()?;
         while let Some(name) = key {
-            if self.hides_private_keys && name.starts_with('_') && name != "_text" {
+            if self.hides_private_keys && is_private(name) {
                 if name == "_multi" && depth == 1 {
                     self.multi = Some(json.current_index());
                 }
