@@ -76,6 +76,22 @@ def test_the_log_has_each_decision_once(tmp_path):
     assert "_label_cost" not in expired
 
 
+def test_a_replay_of_the_log_gives_the_same_bandit(tmp_path):
+    log = tmp_path / "decisions.json"
+    live = op.Live(bandit(), 5, 0, log=log)
+    for row, context in enumerate(contexts(400)):
+        index, _ = live.choose(row, context, ACTIONS)
+        if reward(context, index):
+            live.feedback(row, 1)
+    live.flush()
+    report = op.replay(log, bandit())
+    assert report.rows == 400
+    assert report.metrics["logged_reward"] == pytest.approx(live.metrics["reward"], abs=0.005)
+    assert report.model.predict_rewards(context, ACTIONS) == pytest.approx(
+        live.model.predict_rewards(context, ACTIONS)
+    )
+
+
 def test_a_file_does_not_name_the_log(tmp_path):
     live = op.Live(bandit(), log=tmp_path / "first.json")
     live.choose(0, None, ["a", "b"])
