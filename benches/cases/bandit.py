@@ -15,7 +15,6 @@ import onepass as op
 
 from ..harness import Figure, Run, Work, cached, case, data_file, replay_run
 from ..peers.vw import average_loss, vw
-from .quality import remembered
 
 ACTIONS, COLUMNS, VALUES = 10, 20, 50
 EXPLORE = ("--cb_explore_adf", "--squarecb", "-q", "ua")
@@ -138,7 +137,7 @@ SETS: dict[str, tuple[str, int, bool, dict[str, Any]]] = {
     "Balance": ("uci/balance-scale.arff", -1, True, _ARFF | {"skiprows": 66}),
 }
 EXPLORERS = ("--epsilon 0.05", "--cb_explore_adf --squarecb", "--cover 3")
-SEEDS = range(5)
+SEEDS = range(3)
 
 
 def _classes(name: str) -> pd.DataFrame:
@@ -173,7 +172,7 @@ def reward(small: bool) -> list[Figure]:
     figures, ours, theirs = [], [], []
     for name in SETS:
         frame = _classes(name)
-        peers = remembered(f"bandit-{name}", "vowpalwabbit", lambda own=frame: _cbify(own))
+        peers = _cbify(frame)
         board = op.compare(frame, [op.Bandit(random_state=s) for s in SEEDS], label="label")
         ours.append(np.mean([report.metrics["reward"] for report in board.values()]))
         theirs.append(max(peers.values()))
