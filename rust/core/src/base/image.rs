@@ -36,10 +36,11 @@ impl Drop for OnDrop {
 
 pub(super) fn write(file: File, value: &impl Serialize) -> io::Result<()> {
     WRITING.set(Some(file));
-    let body = rmp_serde::to_vec_named(value);
+    let mut body = Vec::new();
+    let written = super::message_pack::write(value, &mut body);
     let mut file = WRITING.take().ok_or(io::ErrorKind::Other)?;
     let offset = file.stream_position()?;
-    file.write_all(&body.map_err(io::Error::other)?)?;
+    written.and_then(|()| file.write_all(&body))?;
     file.write_all(&offset.to_le_bytes())
 }
 
@@ -51,9 +52,9 @@ pub(super) fn read<T: DeserializeOwned>(
     file.seek(SeekFrom::End(-8))?;
     file.read_exact(&mut offset)?;
     file.seek(SeekFrom::Start(u64::from_le_bytes(offset)))?;
-    let body = io::BufReader::with_capacity(BLOCK_BYTES, file.try_clone()?);
+    let mut body = io::BufReader::with_capacity(BLOCK_BYTES, file.try_clone()?);
     READING.set(Some(Arc::new(Image { file, _after_closing: OnDrop(after_closing) })));
-    let value = rmp_serde::from_read(body);
+    let value = super::message_pack::read(&mut body);
     READING.take();
     value.map_err(io::Error::other)
 }

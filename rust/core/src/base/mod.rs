@@ -5,6 +5,7 @@ mod image;
 pub mod linalg;
 pub mod list;
 pub mod memory;
+mod message_pack;
 pub mod moments;
 pub mod paged;
 pub mod parallel;

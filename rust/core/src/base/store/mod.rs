@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::memory;
+use super::{memory, message_pack};
 use crate::{Error, Result};
 pub use atomic::AtomicFile;
 pub use descriptor::descriptor;
@@ -127,7 +127,7 @@ fn write<T: Stored>(state: &T, out: &mut dyn Write) -> io::Result<()> {
 fn write_body<T: Stored>(state: &T, mut out: impl Write) -> io::Result<()> {
     out.write_all(&T::SIGNATURE)?;
     out.write_all(&FORMAT_VERSION.to_le_bytes())?;
-    rmp_serde::encode::write_named(&mut out, state).map_err(io::Error::other)?;
+    message_pack::write(state, &mut out)?;
     out.flush()
 }
 
@@ -137,7 +137,7 @@ fn read<T: Stored>(mut input: impl BufRead + Seek, path: &Path) -> Result<T> {
         return Err(refuse(cause));
     }
     input.seek(SeekFrom::Start(HEADER_BYTES)).map_err(Error::at(path))?;
-    rmp_serde::from_read(input).map_err(|error| refuse(format!("cannot be read: {error}")))
+    message_pack::read(&mut input).map_err(|error| refuse(format!("cannot be read: {error}")))
 }
 
 /// Checks the whole file in a first pass, so that damaged bytes are never parsed.
