@@ -57,7 +57,7 @@ def taxi(small: bool, model: str) -> Work:
     words += [pl.format(f"c{at}={{}}", name) for at, name in enumerate(others)]
     lines = trips.select(pl.concat_str(words, separator=" ", ignore_nulls=True))
     text = cached("taxi.vw", lambda path: lines.write_csv(path, include_header=False))
-    peer = Run(lambda: vw("-d", text), quality=lambda done: average_loss(done) ** 0.5)
+    peer = Run(lambda: vw("-d", text, "-l", 50), quality=lambda done: average_loss(done) ** 0.5)
     ours = replay_run(
         cached("taxi.csv", trips.write_csv), "--label", label, "--model", model, metric="rmse"
     )
@@ -66,7 +66,10 @@ def taxi(small: bool, model: str) -> Work:
 
 @case("default/fm", target=15, threads=2, quick=True)
 def factorisation(small: bool) -> Work:
-    """Rank 4 on ten id columns, from the same VW text with a namespace for each."""
+    """Rank 4 on ten id columns, from the same VW text with a namespace for each.
+
+    VW has its plain SGD, because its default update diverges here.
+    """
     rows, spaces = 100_000 if small else 500_000, "abcdefghij"
 
     def write(path: Any) -> None:
@@ -79,7 +82,7 @@ def factorisation(small: bool) -> Work:
         log.select(lines).write_csv(path, include_header=False)
 
     text = cached(f"clicklog-{rows}-fields.vw", write)
-    peer = ("-d", text, *LOGISTIC, "-b", 24, "--lrqfa", f"{spaces}4", "-l", 0.1)
+    peer = ("-d", text, *LOGISTIC, "-b", 24, "--lrqfa", f"{spaces}4", "--sgd", "-l", 0.1)
     return race(rows, replay_run(text, "--model", "fm"), {"VW --lrqfa": lambda: vw_run(*peer)})
 
 
