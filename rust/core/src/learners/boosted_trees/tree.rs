@@ -1,6 +1,7 @@
 //! One regression tree, and the sum of a unit's trees.
 
 use std::collections::VecDeque;
+use std::hint::select_unpredictable;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,7 @@ pub const MAX_LEAVES: usize = 128;
 pub const LEAF: u8 = 1 << 7;
 /// Columns of inputs are padded to a multiple of this many rows, which fill a vector.
 pub const STRIDE: usize = 16;
+const ABREAST: usize = 8;
 
 /// Sends a row to its second child if the input is above the threshold.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -36,15 +38,14 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Visits each split on a row's way, with the node that it leads to. Returns the leaf.
+    /// Visits each split on a row's way, with the node that it leads to.
     #[inline(always)]
-    fn descend(&self, input: impl Fn(usize) -> f32, mut visit: impl FnMut(&Split, u8)) -> u8 {
+    fn descend(&self, input: impl Fn(usize) -> f32, mut visit: impl FnMut(&Split, u8)) {
         let mut node = 0;
         while let Some(split) = self.splits.get(usize::from(node)) {
             node = split.children[usize::from(input(split.input.into()) > split.threshold)];
             visit(split, node);
         }
-        node
     }
 
     #[inline(always)]
@@ -90,11 +91,7 @@ pub fn add_scores<'a>(
 ) {
     let trees = trees.filter(|tree| !tree.splits.is_empty());
     if let [score] = scores {
-        for tree in trees {
-            let leaf = tree.descend(|input| column(input)[0], |_, _| ());
-            *score += sign * tree.weight * tree.value(leaf);
-        }
-        return;
+        return add_to_row(trees, sign, |input| column(input)[0], score);
     }
     let (long, rest) = scores.split_at_mut(scores.len() / (4 * STRIDE) * 4 * STRIDE);
     let after_long = long.len();
@@ -110,6 +107,37 @@ pub fn add_scores<'a>(
             }
         }
     });
+}
+
+/// One row goes down [`ABREAST`] trees in step, so that the waits for their splits overlap.
+#[inline(always)]
+fn add_to_row<'a>(
+    mut trees: impl Iterator<Item = &'a Tree>,
+    sign: f32,
+    input: impl Fn(usize) -> f32,
+    score: &mut f32,
+) {
+    while let Some(first) = trees.next() {
+        let mut group = [first; ABREAST];
+        let others =
+            group[1..].iter_mut().zip(&mut trees).map(|(place, tree)| *place = tree).count();
+        let mut nodes = [0u8; ABREAST];
+        let mut all = 0;
+        while all & LEAF == 0 {
+            all = LEAF;
+            for (tree, node) in group.iter().zip(&mut nodes) {
+                let is_leaf = *node >= LEAF;
+                let split = &tree.splits[usize::from(select_unpredictable(is_leaf, 0, *node))];
+                let child =
+                    split.children[usize::from(input(split.input.into()) > split.threshold)];
+                *node = select_unpredictable(is_leaf, *node, child);
+                all &= *node;
+            }
+        }
+        for (tree, leaf) in group.iter().zip(nodes).take(1 + others) {
+            *score += sign * tree.weight * tree.value(leaf);
+        }
+    }
 }
 
 /// The trees of one score, oldest first.
