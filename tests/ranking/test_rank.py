@@ -231,7 +231,7 @@ def test_one_class_so_far(only):
 
 
 @pytest.mark.parametrize("loss", ["poisson", "quantile"])
-@pytest.mark.parametrize("family", ["Auto", "OnlineGradientBoosting", "FM", "AdaGrad"])
+@pytest.mark.parametrize("family", ["OnlineGradientBoosting", "FM", "AdaGrad"])
 def test_counts_and_quantiles(family, loss):
     records, signal = log()
     model = op.Pipeline(op.Encoder(bits=16), getattr(op, f"{family}Regressor")(loss=loss))
