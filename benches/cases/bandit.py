@@ -137,6 +137,7 @@ SETS: dict[str, tuple[str, int, bool, dict[str, Any]]] = {
     "Balance": ("uci/balance-scale.arff", -1, True, _ARFF | {"skiprows": 66}),
 }
 EXPLORERS = ("--epsilon 0.05", "--cb_explore_adf --squarecb", "--cover 3")
+# `--cbify` makes the same draws under any seed, so VW runs once.
 SEEDS = range(3)
 
 
@@ -151,6 +152,8 @@ def _classes(name: str) -> pd.DataFrame:
 
 def _cbify(frame: pd.DataFrame) -> dict[str, float]:
     """VW's mean reward under each explorer, given plain numbers and an indicator for any other."""
+    from vowpalwabbit import Workspace
+
     lines = frame["label"].astype(str) + " |"
     for name, column in frame.drop(columns="label").items():
         sign = ":" if column.dtype.kind in "if" else "="
@@ -158,12 +161,13 @@ def _cbify(frame: pd.DataFrame) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "data")
         data.write_text("\n".join(lines) + "\n")
-        start = ["-d", data, "--cbify", frame["label"].max()]
-        return {
-            how: 1
-            - np.mean([average_loss(vw(*start, *how.split(), "--random_seed", s)) for s in SEEDS])
-            for how in EXPLORERS
-        }
+
+        def earned(explorer: str) -> float:
+            options = f"--cbify {frame['label'].max()} {explorer}"
+            model = Workspace(options, data=str(data), quiet=True)
+            return float(1 - model.get_sum_loss() / len(frame))
+
+        return {how: earned(how) for how in EXPLORERS}
 
 
 @case("bandit/reward")

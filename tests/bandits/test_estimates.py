@@ -217,6 +217,16 @@ def test_a_policy_refuses_a_log_that_lacks_its_columns(policy):
     assert renamed.metrics == op.evaluate(policy, logged()).metrics
 
 
+@pytest.mark.parametrize("actions", [None, [0, 1, 2]])
+def test_a_bandit_that_met_bare_values_is_judged_on_any_column(actions):
+    bare, named = bandit(), bandit()
+    for user, arm, p, click in logged(200).to_numpy():
+        bare.learn_one({"user": user}, arm, click, p)
+        named.learn_one({"user": user}, {"arm": arm}, click, p)
+    found = [op.evaluate(each, logged(seed=1), **ROLES, actions=actions) for each in (bare, named)]
+    assert found[0].metrics["dr"] == pytest.approx(found[1].metrics["dr"], abs=0.01)
+
+
 def test_classes_are_replayed_as_the_loop_that_sees_only_its_own_rewards():
     log = logged(800)[["user", "arm"]]
     own, classes, earned = bandit(), [{"arm": arm} for arm in log["arm"].unique()], []

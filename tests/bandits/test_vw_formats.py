@@ -69,6 +69,14 @@ def test_a_bandit_that_learned_text_chooses_for_dicts(tmp_path):
     assert model.probabilities({"u": {"u2": 1}}, offered).argmax() == 2
 
 
+def test_the_units_of_ready_made_features_do_not_matter(tmp_path):
+    rng = np.random.default_rng(0)
+    log = list(zip(rng.normal(size=2000), rng.integers(2, size=2000), strict=True))
+    for unit in (1e-3, 1, 1e4):
+        text = "".join(f"{a + 1}:{-int((x > 0) == a)}:0.5 | x:{x * unit}\n" for x, a in log)
+        assert replayed(tmp_path, text).metrics["dr"] > 0.9
+
+
 def test_events_may_lack_a_context_or_a_label(tmp_path):
     text = "| a\n0:2:0.5 'tag| b\n\n\n \nshared| s\n| a\n| b\n| c\n\n0:-1:0.25| a\n| b\n"
     report = replayed(tmp_path, text, model="uniform")

@@ -49,9 +49,9 @@ def merge(models: Iterable[Model], *, start: Model | None = None) -> Model:
 def _core_of(model: Any) -> Core:
     if isinstance(model, Encoder):
         return model._fitted()
-    if not hasattr(model, "_learning"):
+    if not hasattr(model, "_new_core"):
         raise ValueError(
-            "merge takes onepass learners or pipelines, and no frozen scorers; "
+            "merge takes onepass learners or pipelines, and no frozen scorers or bandits; "
             f"got {type(model).__module__}.{type(model).__name__}"
         )
     core: Core = model._learning() if model._core else model._new_core()

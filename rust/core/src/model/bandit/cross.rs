@@ -143,7 +143,10 @@ impl Crossing {
             let values = &mut values[start + 1..][..count];
             for at in 0..count {
                 indices[at] = from[at].wrapping_add(shift) & mask;
-                values[at] = (context.values[at] * factor).max(-limit).min(limit);
+                // Unlike `min` and `max`, each comparison is one vector instruction.
+                let product = context.values[at] * factor;
+                let below = if product < limit { product } else { limit };
+                values[at] = if below > -limit { below } else { -limit };
             }
         }
         if let Some(views) = self.views {

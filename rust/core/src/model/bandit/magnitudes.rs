@@ -32,6 +32,9 @@ impl Magnitudes {
     /// Puts the `values` of these `features` in units of their usual sizes.
     #[inline]
     pub fn scale(&self, features: &[u32], values: &mut [f32]) {
+        if self.table.is_none() && values.iter().all(|&value| value == 1.0) {
+            return;
+        }
         let known: &[Magnitude] = self.table.as_deref().map_or(&[], cast_slice);
         for at in (0..values.len()).filter(|&at| (features[at] as usize) < self.width) {
             let own = known.get(features[at] as usize).copied().unwrap_or_default();

@@ -22,15 +22,16 @@ pub(super) struct ActionSet {
     /// A record for each action, in the order in which they came.
     records: RecordList,
     positions: FxHashMap<Vec<u8>, usize>,
-    /// What a seen action's one field is called. A table has none, and does not grow.
-    field: Option<String>,
+    /// The field of those that names them.
+    pub field: String,
+    is_growing: bool,
     snapshot: Arc<RecordList>,
 }
 
 impl ActionSet {
     /// No actions yet. Each that is seen becomes a record with this one `field`.
     pub fn growing(field: String) -> Self {
-        Self { field: Some(field), ..Self::default() }
+        Self { field, is_growing: true, ..Self::default() }
     }
 
     /// The rows of a table, which are named in its column `key`.
@@ -71,6 +72,21 @@ impl ActionSet {
         Ok(())
     }
 
+    /// The same table, with its column `key` called `field`.
+    pub fn renamed(self, key: &str, field: &str) -> Self {
+        let mut records = RecordList::default();
+        records.origin = self.records.origin.clone();
+        for record in 0..self.len() {
+            self.records.visit(record, |at, cell| {
+                let name = &self.records.fields()[at];
+                let at = records.field(if name == key { field } else { name }.as_bytes());
+                records.push(at, cell);
+            });
+            records.end_record();
+        }
+        Self { records, field: field.into(), ..self }
+    }
+
     pub fn len(&self) -> usize {
         self.records.len()
     }
@@ -80,14 +96,16 @@ impl ActionSet {
     pub fn find(&mut self, cell: Cell, column: &str) -> Result<Option<usize>> {
         let name = cells::spell(cell);
         let (known, position) = (self.positions.get(&*name).copied(), self.len());
-        let (None, Some(field)) = (known, &self.field) else { return Ok(known) };
+        if known.is_some() || !self.is_growing {
+            return Ok(known);
+        }
         if position == MAX_SEEN {
             return Err(Error::Input(format!(
                 "column {column:?} has more than {MAX_SEEN} values, the limit for actions that are \
                  not listed; name another column, or give a table with --actions"
             )));
         }
-        let field = self.records.field(field.as_bytes());
+        let field = self.records.field(self.field.as_bytes());
         self.records.push(field, cell);
         self.records.end_record();
         self.positions.insert(name.into_owned(), position);

@@ -84,7 +84,8 @@ pub fn replay_policies(
     let (columns, mut set) = prepare(&mut source, table, options, &mut players, monitor)?;
     let leading_actions = set.len();
     let names: Vec<_> = players.iter().map(|player| &*player.name).collect();
-    let mut scores = Scoreboard::new(&names, &columns, controls, options.warmup)?;
+    let mut scores =
+        Scoreboard::new(&names, &columns, controls, set.field.clone(), options.warmup)?;
 
     let threads = scheduler::threads(controls.threads);
     let buffers = scheduler::buffers(threads, || Buffers {
@@ -179,12 +180,12 @@ fn prepare(
         field = field.or(Some(own).filter(|own| own != key));
     }
     // New bandits take the name that the others know the actions by.
-    let field = field.filter(|_| table.is_none()).unwrap_or(key.to_owned());
+    let field = field.unwrap_or(key.to_owned());
     for Player { bandit, .. } in &mut *players {
         bandit.name_actions(&field)?;
     }
     let mut set = match table {
-        Some(table) => ActionSet::of_table(table, key, monitor)?,
+        Some(table) => ActionSet::of_table(table, key, monitor)?.renamed(key, &field),
         None => ActionSet::growing(field),
     };
     let sample = Sample::new(&records, &columns, &mut set)?;

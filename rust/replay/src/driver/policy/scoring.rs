@@ -18,6 +18,8 @@ const OF_SIMULATED: [&str; 3] = ["action", "probability", "reward"];
 pub(super) struct Scoreboard<'a> {
     columns: &'a Columns,
     controls: &'a Controls,
+    /// What the column that names the actions is called in their records.
+    action_field: String,
     warmup: u64,
     pub counts: Counts,
     /// The most actions that an event had.
@@ -33,6 +35,7 @@ impl<'a> Scoreboard<'a> {
         names: &[&str],
         columns: &'a Columns,
         controls: &'a Controls,
+        action_field: String,
         warmup: u64,
     ) -> Result<Self> {
         let id = |name: &String| if name == decisions::ID { "id".into() } else { name.clone() };
@@ -46,6 +49,7 @@ impl<'a> Scoreboard<'a> {
         Ok(Self {
             columns,
             controls,
+            action_field,
             warmup,
             counts: Counts::default(),
             most_actions: 0,
@@ -102,9 +106,8 @@ impl<'a> Scoreboard<'a> {
     ) {
         let (actions, mut cells) = (block.actions(event), [Cell::Missing; 3]);
         if let Some(choice) = turn.choice {
-            // Seen actions have one field, whatever the bandit calls it.
-            let key = actions.find_field(&self.columns.action).unwrap_or(0);
-            cells[0] = actions.cell(choice.index, key);
+            let key = actions.find_field(&self.action_field);
+            cells[0] = key.map_or(Cell::Missing, |key| actions.cell(choice.index, key));
             cells[1] = Cell::Number(choice.probability);
         }
         match turn.trial {
