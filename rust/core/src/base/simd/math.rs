@@ -1,7 +1,7 @@
 //! Elementary functions on whole vectors.
 
-use super::vectors::{f64x2, f64x8};
-use super::{Select, Simd, SimdBase, SimdFloat};
+use super::vectors::{f64x2, f64x8, u64x8};
+use super::{Bytes, Select, Simd, SimdBase, SimdFloat};
 use crate::base::real::Real;
 
 /// `1/k!`, enough terms for an `f64` on ±ln(2)/2.
@@ -32,7 +32,7 @@ pub fn exp<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(_: S, x: V) -> V {
     let shifted = x.mul_add(T::of(std::f64::consts::LOG2_E), shifter);
     let whole = shifted - shifter;
     let rest = whole.mul_add(T::of(-ln2_low), whole.mul_add(T::of(-ln2_high), x));
-    series::<S, T, V>(rest) * V::from_bits(shifted.to_bits() << mantissa_bits)
+    series::<S, T, V>(rest) * (shifted.bitcast::<V::Bits>() << mantissa_bits).bitcast::<V>()
 }
 
 /// `e^x` on ±ln(2)/2 by Estrin's scheme, whose products form a tree and not a chain.
@@ -59,9 +59,11 @@ pub fn ln<S: Simd>(x: f64x8<S>) -> f64x8<S> {
     const TWO_TO_52: f64 = (1u64 << 52) as f64;
     // The offset moves the step between exponents to √2, so the mantissa lies around 1.
     let low = std::f64::consts::FRAC_1_SQRT_2.to_bits();
-    let bits = x.to_bits() + (1f64.to_bits() - low);
-    let exponent = f64x8::from_bits((bits >> 52u32) | TWO_TO_52.to_bits()) - (TWO_TO_52 + 1023.0);
-    let mantissa = f64x8::from_bits((bits & ((1u64 << 52) - 1)) + low);
+    // Unlike `to_bits` and `from_bits`, a `bitcast` is always inlined.
+    let bits = x.bitcast::<u64x8<S>>() + (1f64.to_bits() - low);
+    let exponent =
+        ((bits >> 52u32) | TWO_TO_52.to_bits()).bitcast::<f64x8<S>>() - (TWO_TO_52 + 1023.0);
+    let mantissa = ((bits & ((1u64 << 52) - 1)) + low).bitcast::<f64x8<S>>();
     // ln m = 2 (z + z³/3 + z⁵/5 + ...), with z = (m - 1) / (m + 1).
     let z = (mantissa - 1.0) / (mantissa + 1.0);
     let square = z * z;
