@@ -113,6 +113,15 @@ def test_a_stream_finds_clusters_that_its_first_rows_missed(seed):
     assert adjusted_rand_score(truth[1000:], found[1000:]) > 0.99
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_unsettled_z_scores_strand_no_centre(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(0, 2, 3000) * (np.arange(3000) > 25)
+    log = [{"a": a, "b": b} for a, b in 10 * truth[:, None] + rng.normal(size=(3000, 2))]
+    model = op.replay(log, op.MiniBatchKMeans(2)).model
+    assert adjusted_rand_score(truth, model.predict(log)) > 0.99
+
+
 def test_an_idle_centre_is_reassigned():
     X = np.random.default_rng(3).normal(size=(300, 2))
     model = op.MiniBatchKMeans(3, init=[[0, 1], [0, -1], [500, 500]]).partial_fit(X)

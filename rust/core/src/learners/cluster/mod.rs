@@ -13,6 +13,9 @@ use crate::learn::prelude::*;
 use centres::Centres;
 use settings::KMeansSettings;
 
+/// A centre is idle once this many rows per cluster have all gone to others.
+const IDLE_ROWS: usize = 50;
+
 #[derive(Clone, Serialize, Deserialize)]
 struct KMeans {
     settings: KMeansSettings,
@@ -22,6 +25,9 @@ struct KMeans {
     seeded: bool,
     /// In a stream that began with single rows, how many more may found a cluster.
     founding_rows: usize,
+    /// Meanwhile, the centres' weights at the last search for an idle one.
+    #[serde(default)]
+    earlier_weights: Vec<f64>,
     steps: u64,
     passes: Option<u64>,
     rows_since_revival: usize,
@@ -38,6 +44,7 @@ impl KMeans {
             seed,
             centres,
             founding_rows: 0,
+            earlier_weights: Vec::new(),
             steps: 0,
             passes: None,
             rows_since_revival: 0,
@@ -64,8 +71,14 @@ impl KMeans {
             // The count waits until every centre has had a row.
             self.founding_rows -= usize::from(!centres.weights.contains(&0.0));
             let probe = self.steps as usize % count;
-            centre =
-                seeding::free_centre(centres, nearest, example.weight, probe).unwrap_or(centre);
+            let mut freed = seeding::free_centre(centres, nearest, example.weight, probe);
+            let is_due = self.steps.is_multiple_of((IDLE_ROWS * count) as u64);
+            if is_due && self.settings.reassignment_ratio > 0.0 {
+                let earlier = &self.earlier_weights;
+                freed = freed.or_else(|| seeding::free_stranded_centre(centres, nearest, earlier));
+                self.earlier_weights.clone_from(&centres.weights);
+            }
+            centre = freed.unwrap_or(centre);
         }
         centres.absorb_one(example.row, example.weight, centre);
         self.steps += 1;

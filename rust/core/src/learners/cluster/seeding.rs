@@ -87,13 +87,36 @@ pub fn free_centre(
     weight: f64,
     probe: usize,
 ) -> Option<usize> {
-    let added_inertia = |a: f64, b: f64, distance: f64| a / (a + b) * b * distance;
     if distance == 0.0 {
         return None;
     }
-    if let Some(unused) = centres.weights.iter().position(|&weight| weight == 0.0) {
-        return Some(unused);
-    }
+    let unused = centres.weights.iter().position(|&weight| weight == 0.0);
+    let gain = added_inertia(centres.weights[nearest], weight, distance);
+    unused.or_else(|| join_to_neighbour(centres, probe, gain))
+}
+
+/// Frees a centre that has had no row since it had its `earlier` weight, if halving the cluster of
+/// such a row would save more inertia than that adds. Early rows can strand a centre where no later
+/// one goes, above all while an encoder's z-scores are still unsettled.
+pub fn free_stranded_centre(
+    centres: &mut Centres,
+    (nearest, distance): (usize, f64),
+    earlier: &[f64],
+) -> Option<usize> {
+    let weights = &centres.weights;
+    let idle = (0..earlier.len()).filter(|&at| at != nearest && weights[at] == earlier[at]);
+    let lightest = idle.min_by(|&a, &b| weights[a].total_cmp(&weights[b]))?;
+    // Halving a round cluster saves over half of its variance along one column.
+    let gain = 0.5 * weights[nearest] * distance / centres.width() as f64;
+    join_to_neighbour(centres, lightest, gain)
+}
+
+fn added_inertia(a: f64, b: f64, distance: f64) -> f64 {
+    a / (a + b) * b * distance
+}
+
+/// Joins centre `probe` to its neighbour if that costs less than `gain`, and returns the freed one.
+fn join_to_neighbour(centres: &mut Centres, probe: usize, gain: f64) -> Option<usize> {
     let point = centres.centre(probe).collect::<Vec<_>>();
     let mut gaps = centres.weights.clone();
     centres.distances(Row::Dense64(&point), &mut gaps);
@@ -101,7 +124,7 @@ pub fn free_centre(
     let cost = |other: usize| added_inertia(weights[probe], weights[other], gaps[other]);
     let others = (0..gaps.len()).filter(|&other| other != probe);
     let neighbour = others.min_by(|&a, &b| cost(a).total_cmp(&cost(b)))?;
-    if cost(neighbour) >= added_inertia(weights[nearest], weight, distance) {
+    if cost(neighbour) >= gain {
         return None;
     }
     // The heavier of the two keeps its number.
