@@ -232,7 +232,8 @@ def _theirs(peer: Spec | str, interface: str, data: Data) -> Run:
         events = streams.dicts(data.X)
         if interface == "one_event":
             return _events(peer, events, data)
-        run = partial(streams.event_by_event, events=events, labels=data.y.tolist())
+        labels = None if data.y is None else data.y.tolist()
+        run = partial(streams.event_by_event, events=events, labels=labels)
         return Run(run, partial(streams.make, peer), data.quality)
     if library != "sklearn":
         run = partial(streams.stream, peer, data.X, data.y)

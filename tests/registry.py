@@ -68,6 +68,7 @@ DRAWS_ROWS = dict.fromkeys(
 ONE_SHORT_PASS = ORDER_MATTERS | {
     "check_class_weight_classifiers": "one pass over 50 unscaled rows hardly moves the intercept"
 }
+SMALL_FOREST = {"n_estimators": 3, "tau": 0.2, "max_depth": 4}
 SMALL_NETWORK = {"hidden_layer_sizes": 12, "max_iter": 20}
 
 CASES = [
@@ -108,6 +109,14 @@ CASES = [
         {"grace_period": 30, "tau": 0.5, "max_size": 0.1},
         expected_failures=ORDER_MATTERS,
     ),
+    Case(
+        "HoeffdingTreeRegressor",
+        {"grace_period": 30, "tau": 0.5, "max_size": 0.1},
+        expected_failures=ORDER_MATTERS,
+    ),
+    Case("AdaptiveForestClassifier", SMALL_FOREST, expected_failures=DRAWS_ROWS),
+    Case("AdaptiveForestRegressor", SMALL_FOREST, expected_failures=DRAWS_ROWS),
+    Case("HalfSpaceTrees", {"n_estimators": 5, "max_depth": 5}, expected_failures=ORDER_MATTERS),
     Case("MLPClassifier", SMALL_NETWORK, expected_failures=ORDER_MATTERS),
     Case("MLPRegressor", SMALL_NETWORK, expected_failures=ORDER_MATTERS),
     Case("OnlineBaggingClassifier", {"replace_on_drift": True}, expected_failures=DRAWS_ROWS),

@@ -46,6 +46,10 @@ def _trees(river: str, moa: str) -> Entry:
     return Entry("classes", peers, [peer], {"random_state": 0}, rows=20_000)
 
 
+def _seeded(task: str, river: str, rows: int) -> Entry:
+    return _alone(task, spec(f"river.{river}", seed=0), params={"random_state": 0}, rows=rows)
+
+
 def _decomposition(name: str, rows: int, **params: object) -> Entry:
     peer = spec(f"sklearn.decomposition.{name}", n_components=4, **params)
     return _alone("features", peer, params=peer["params"], rows=rows, events=300)
@@ -97,6 +101,12 @@ TABLE = {
     "MLPClassifier": _mlp("classes", "MLPClassifier"),
     "MLPRegressor": _mlp("quantity", "MLPRegressor"),
     "HoeffdingTreeClassifier": _alone("classes", TREE),
+    "HoeffdingTreeRegressor": _alone(
+        "quantity", spec("river.tree.HoeffdingTreeRegressor"), rows=20_000
+    ),
+    "AdaptiveForestClassifier": _seeded("classes", "forest.ARFClassifier", 20_000),
+    "AdaptiveForestRegressor": _seeded("quantity", "forest.ARFRegressor", 2000),
+    "HalfSpaceTrees": _seeded("outliers", "anomaly.HalfSpaceTrees", 20_000),
     "OnlineBaggingClassifier": _trees("BaggingClassifier", "OzaBag"),
     "OnlineBaggingRegressor": _alone(
         "quantity", "VW --bootstrap 10", params={"random_state": 0}, rows=100_000

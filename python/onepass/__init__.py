@@ -23,10 +23,12 @@ if TYPE_CHECKING:
     from .estimator.scoring import Frozen as Frozen
     from .inputs.history import *  # noqa: F403
     from .learners.adaptive import *  # noqa: F403
+    from .learners.anomaly import *  # noqa: F403
     from .learners.auto import *  # noqa: F403
     from .learners.drift import *  # noqa: F403
     from .learners.ensemble import *  # noqa: F403
     from .learners.factorisation import *  # noqa: F403
+    from .learners.forest import *  # noqa: F403
     from .learners.gradient_boosting import *  # noqa: F403
     from .learners.kernel import *  # noqa: F403
     from .learners.kernel_approximation import *  # noqa: F403

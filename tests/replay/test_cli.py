@@ -70,7 +70,7 @@ def test_output_is_as_recorded(folder, name):
         ("replay log.csv --label click --ignore sight", 'ignore: there is no column "sight"'),
         ("replay none.csv --label click", "none.csv: No such file"),
         ("replay empty.csv --label click", "no rows"),
-        ("replay log.csv --label click --model forest", "no model 'forest'; choose from adagrad"),
+        ("replay log.csv --label click --model jungle", "no model 'jungle'; choose from adagrad"),
         ("replay log.csv --label click --model ftrl --set alpha=-1", "alpha must be in the range"),
         ("replay log.csv --label click --set alfa=1", "alfa"),
         ("predict log.csv log.csv", "log.csv is not a onepass model"),

@@ -7,14 +7,13 @@ from typing import Any
 from sklearn.utils import Tags, get_tags
 
 from ..estimator import specs
-from ..estimator.base import Classifier, Composite, Fitted, Learner, Regressor
+from ..estimator.base import Classifier, Composite, Fitted, Learner, Predictor, Regressor
 from ..inputs import arrays
 
 __all__ = ["OnlineBaggingClassifier", "OnlineBaggingRegressor", "OnlineBoostingClassifier"]
 
 
-class _Ensemble(Composite):
-    estimator: Learner | None
+class _Members(Predictor):
     estimator_errors_ = Fitted()
     estimator_weights_ = Fitted()
 
@@ -23,16 +22,10 @@ class _Ensemble(Composite):
         """A copy of each member, as an estimator of its own."""
         return [specs.around(member) for member in self._fitted().members()]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if isinstance(self.estimator, Learner):
-            member = get_tags(self.estimator)
-            tags.input_tags = member.input_tags
-            tags.target_tags.multi_output = member.target_tags.multi_output
-        return tags
 
+class Bag(_Members):
+    """Members that learn side by side."""
 
-class _Bagging(_Ensemble):
     n_replacements_ = Fitted()
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -44,7 +37,19 @@ class _Bagging(_Ensemble):
         return self._predict(X, return_std)
 
 
-class OnlineBaggingClassifier(Classifier, _Bagging):
+class _Ensemble(_Members, Composite):
+    estimator: Learner | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.estimator, Learner):
+            member = get_tags(self.estimator)
+            tags.input_tags = member.input_tags
+            tags.target_tags.multi_output = member.target_tags.multi_output
+        return tags
+
+
+class OnlineBaggingClassifier(Classifier, Bag, _Ensemble):
     """Online bagging (Oza and Russell 2001): each member learns each row a Poisson number of times.
 
     `fit` makes one pass. Large batches use threads, with the same result as on one.
@@ -99,7 +104,7 @@ class OnlineBaggingClassifier(Classifier, _Bagging):
         self.drift_delta = drift_delta
 
 
-class OnlineBaggingRegressor(Regressor, _Bagging):
+class OnlineBaggingRegressor(Regressor, Bag, _Ensemble):
     """Online bagging of regressors, which predicts their mean.
 
     The default member is an `AdaGradRegressor`, and `estimator_errors_` are mean absolute errors.

@@ -25,6 +25,8 @@ _ALIASES = {
     "gbdt": "onlinegradientboosting",
     "nb": "mixednb",
     "tree": "hoeffdingtree",
+    "forest": "adaptiveforest",
+    "anomaly": "halfspacetrees",
     "bagging": "onlinebagging",
     "boosting": "onlineboosting",
     "kmeans": "minibatchkmeans",

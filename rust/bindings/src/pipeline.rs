@@ -6,7 +6,7 @@ use numpy::PyArray1;
 use onepass_core::data::rows::{Precision, Rows};
 use onepass_core::data::supervision::Supervision;
 use onepass_core::encode::{self, Encoded, EncoderSettings};
-use onepass_core::learn::settings::{Call, Shape};
+use onepass_core::learn::settings::{Call, Layout, Shape};
 use onepass_core::learn::standardised::standardise;
 use onepass_core::model::Model;
 use onepass_core::model::pipeline::{Pipeline, RecordStream};
@@ -105,10 +105,13 @@ impl Core {
         values::to_json(&self.state.read(py)?.encoder().or_raise()?.columns())
     }
 
-    /// Whether the learner's `fit` wants all its rows at once.
+    /// Whether the learner's `fit` wants all its rows at once, and can have them as an array, which
+    /// has no place for the missing values of coded rows.
     #[getter]
     fn fits_whole(&self, py: Python) -> PyResult<bool> {
-        Ok(self.state.read(py)?.model.settings().feeding().takes_whole(Call::Fit))
+        let state = self.state.read(py)?;
+        let settings = state.model.settings();
+        Ok(settings.feeding().takes_whole(Call::Fit) && settings.layout() != Layout::Coded)
     }
 
     /// A copy with the encoder of this one and the learner of `other`, or no encoder without it.

@@ -2,6 +2,7 @@
 
 pub mod abilities;
 pub mod adwin;
+pub mod calibration;
 pub mod class_weight;
 pub mod context;
 pub mod late_classes;

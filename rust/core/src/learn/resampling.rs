@@ -21,6 +21,13 @@ pub struct ResampledBatch<'a> {
     pub after: &'a mut [f64],
 }
 
+impl<'a> ResampledBatch<'a> {
+    /// A plain step, for a learner that takes rows past the end of the repeats once.
+    pub fn once(batch: Batch<'a>, output: Output, before: &'a mut [f64]) -> Self {
+        Self { batch, repeats: &[], output, before, after: &mut [] }
+    }
+}
+
 /// Has a quicker way through a [`ResampledBatch`] than a call per step.
 pub trait Resampling {
     /// Learns the rows in order.

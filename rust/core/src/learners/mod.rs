@@ -6,6 +6,7 @@ pub mod cluster;
 pub(crate) mod columns;
 pub mod decompose;
 mod fm;
+mod half_space;
 pub mod kernel;
 pub mod least_squares;
 pub mod linear;

@@ -1,4 +1,4 @@
-//! Online bagging and boosting over any learner.
+//! Online bagging and boosting over any learner, and forests, which are a kind of bag.
 //!
 //! Both work through a block of rows one member at a time. A draw depends only on the seed, the
 //! row's number and the member, so blocks, threads and restarts do not change a result.
@@ -6,6 +6,7 @@
 mod bagging;
 mod boosting;
 mod factory;
+mod forest;
 mod poisson;
 mod settings;
 

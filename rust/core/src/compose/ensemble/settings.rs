@@ -12,7 +12,7 @@ use crate::learn::learner::{Learner, Output};
 use crate::learn::settings::{Checked, Layout, Settings, Shape, Spec, Task, require};
 use crate::{Error, Result};
 
-const MAX_MEMBERS: usize = 10_000;
+pub const MAX_MEMBERS: usize = 10_000;
 const DEFAULT_CLASSIFIER: &str = "HoeffdingTreeClassifier";
 const DEFAULT_REGRESSOR: &str = "AdaGradRegressor";
 
@@ -149,8 +149,13 @@ impl BaggingParameters {
             (Output::Probability, Voting::Soft) => PredictionKind::Probabilities,
             _ => PredictionKind::Class,
         };
-        let drift_delta = self.replace_on_drift.then_some(self.drift_delta);
-        let config = BaggingConfig { kind, poisson_mean: self.poisson_mean, drift_delta };
+        let config = BaggingConfig {
+            kind,
+            poisson_mean: self.poisson_mean,
+            drift_delta: self.replace_on_drift.then_some(self.drift_delta),
+            warning_delta: None,
+            weighs_votes: false,
+        };
         Ok(Box::new(Bagging::new(factory, config, self.n_estimators)?))
     }
 }

@@ -1,6 +1,6 @@
 //! A count per class, categorical column and code.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -101,11 +101,16 @@ impl Categories {
         &self.counts[class * self.sizes.len() + column]
     }
 
-    /// The codes of `column` that may have occurred, ascending.
-    pub fn codes(&self, column: usize) -> impl Iterator<Item = u32> {
-        let classes = self.counts.iter().skip(column).step_by(self.sizes.len());
-        let rare: BTreeSet<u32> = classes.flat_map(|counts| counts.rare.keys().copied()).collect();
-        (0..self.sizes[column].min(COMMON_CODES)).chain(rare)
+    /// The codes of `column` that have at least this `weight` over all classes, ascending.
+    pub fn codes_of_at_least(&self, column: usize, weight: f64) -> Vec<u32> {
+        let mut common = vec![0.0; self.sizes[column].min(COMMON_CODES) as usize];
+        let mut rare = BTreeMap::new();
+        for counts in self.counts.iter().skip(column).step_by(self.sizes.len()) {
+            common.iter_mut().zip(&counts.common).for_each(|(sum, count)| *sum += count);
+            counts.rare.iter().for_each(|(&code, count)| *rare.entry(code).or_default() += count);
+        }
+        let all = (0..).zip(common).chain(rare);
+        all.filter(|&(_, sum)| sum >= weight).map(|(code, _)| code).collect()
     }
 
     /// `columns` says where in `row` each column is.

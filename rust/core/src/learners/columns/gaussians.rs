@@ -63,6 +63,7 @@ impl Gaussians {
         self.vectors = vectors;
     }
 
+    #[inline(always)]
     pub fn normal(&self, class: usize, column: usize) -> Normal {
         let moments = &self.moments[(class + 1) * self.vectors + column / LANES];
         let lane = column % LANES;

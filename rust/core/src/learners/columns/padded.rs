@@ -33,8 +33,7 @@ pub trait PaddedClassifier {
 }
 
 pub fn step(model: &mut impl PaddedClassifier, batch: Batch, before: &mut [f64]) -> Result<()> {
-    let output = Output::Probability;
-    step_resampled(model, ResampledBatch { batch, repeats: &[], output, before, after: &mut [] })
+    step_resampled(model, ResampledBatch::once(batch, Output::Probability, before))
 }
 
 /// Rows past the end of the repeats are learned once.

@@ -54,13 +54,26 @@ impl Schema {
                 ))
             })? = true;
         }
+        Ok(Self::of(&is_code))
+    }
+
+    pub fn numbers_then_codes(numbers: usize, codes: usize) -> Self {
+        Self::of(&(0..numbers + codes).map(|column| column >= numbers).collect::<Vec<_>>())
+    }
+
+    fn of(is_code: &[bool]) -> Self {
+        let width = is_code.len();
         let end = is_code.iter().rposition(|&is_code| !is_code).map_or(0, |last| last + 1);
         let mut numbers_only = vec![[f64::NAN; LANES]; end.div_ceil(LANES)];
         for column in (0..end).filter(|&column| !is_code[column]) {
             numbers_only.as_flattened_mut()[column] = 0.0;
         }
         let categorical = (0..width).filter(|&column| is_code[column]).collect();
-        Ok(Self { width, categorical, numbers_only })
+        Self { width, categorical, numbers_only }
+    }
+
+    pub fn holds_codes(&self, column: usize) -> bool {
+        self.categorical.binary_search(&column).is_ok()
     }
 
     /// The columns that hold numbers.

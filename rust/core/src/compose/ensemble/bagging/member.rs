@@ -6,6 +6,11 @@ use crate::compose::ensemble::{class_of, poisson};
 use crate::learn::adwin::Adwin;
 use crate::learn::prelude::*;
 
+/// The share of the latest row in a member's recent error.
+const FADING: f64 = 0.02;
+/// Keeps a vote finite and above zero.
+const LEAST_ERROR: f64 = 1e-6;
+
 /// What a member's prediction for a row is made of.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PredictionKind {
@@ -39,6 +44,30 @@ pub struct Member {
     pub error: f64,
     pub detector: Option<Adwin>,
     pub replacements: u64,
+    /// A more sensitive detector, whose alarm starts the `background`.
+    #[serde(default)]
+    pub warning: Option<Adwin>,
+    #[serde(default)]
+    pub background: Option<Background>,
+    #[serde(default)]
+    pub warnings: u64,
+    /// Its rate of mistakes, or its squared error in typical errors, on the latest rows.
+    #[serde(default)]
+    pub recent_error: f64,
+}
+
+/// A learner that has no vote yet, and takes the member's place if a drift is confirmed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Background {
+    pub learner: Box<dyn Learner>,
+    practised: bool,
+}
+
+/// Which detectors have found that a member's error has risen.
+#[derive(Default)]
+struct Alarms {
+    warning: bool,
+    drift: bool,
 }
 
 /// A block of rows, as every member sees it.
@@ -54,16 +83,42 @@ pub struct Round<'a> {
 }
 
 impl Member {
-    pub fn new(learner: Box<dyn Learner>, config: BaggingConfig, replacements: u64) -> Self {
-        let detector = config.drift_delta.map(Adwin::new);
-        Self { learner, practised: false, weight: 0.0, error: 0.0, detector, replacements }
+    pub fn new(learner: Box<dyn Learner>, config: BaggingConfig) -> Self {
+        Self {
+            learner,
+            practised: false,
+            weight: 0.0,
+            error: 0.0,
+            detector: config.drift_delta.map(Adwin::new),
+            replacements: 0,
+            warning: config.warning_delta.map(Adwin::new),
+            background: None,
+            warnings: 0,
+            recent_error: 0.5,
+        }
     }
 
-    /// Predicts and learns the round. `outs` receives for each row whether it votes, as 0 or 1,
-    /// and then its predictions.
+    /// Its learner, and the one in the background.
+    pub fn learners(&self) -> impl Iterator<Item = &dyn Learner> {
+        let background = self.background.iter().map(|background| &*background.learner);
+        [&*self.learner].into_iter().chain(background)
+    }
+
+    pub fn learners_mut(&mut self) -> impl Iterator<Item = &mut Box<dyn Learner>> {
+        let background = self.background.iter_mut().map(|background| &mut background.learner);
+        [&mut self.learner].into_iter().chain(background)
+    }
+
+    /// The weight of its prediction.
+    pub fn vote(&self, config: BaggingConfig) -> f64 {
+        if self.practised { weight_of_vote(config, self.recent_error) } else { 0.0 }
+    }
+
+    /// Predicts and learns the round. `outs` receives its vote on each row, and then its
+    /// predictions times those.
     pub fn play(&mut self, index: usize, round: &Round, outs: &mut [f64]) -> Result<()> {
         let len = round.batch.rows.len();
-        let columns = round.columns;
+        let Round { columns, output, .. } = *round;
         let (repeats, predictions) = outs.split_at_mut(len);
         repeats.fill(round.config.poisson_mean);
         poisson::draw(round.factory.key(index), round.first_row, repeats);
@@ -74,66 +129,100 @@ impl Member {
             let batch = round.batch.slice(start..end);
             let repeats = &mut repeats[start..end];
             let predictions = &mut predictions[start * columns..end * columns];
-            let raw = self.learner.columns(round.output);
+            let raw = self.learner.columns(output);
             let before = &mut predictions[..repeats.len() * raw];
-            self.learner.step_resampled(ResampledBatch {
-                batch,
-                repeats,
-                output: round.output,
-                before,
-                after: &mut [],
-            })?;
+            let rows = |before| ResampledBatch { batch, repeats, output, before, after: &mut [] };
+            self.learner.step_resampled(rows(before))?;
+            if let Some(background) = &mut self.background {
+                background.learner.step_resampled(rows(&mut []))?;
+                background.practised |= repeats.iter().any(|&count| count > 0.0);
+            }
             round.config.kind.mark(predictions, raw, columns);
             let scales = round.scales.get(start..).unwrap_or_default();
-            let worse = self.keep_score(round.config.kind, batch, predictions, columns, scales);
-
-            let first_lesson = || repeats.iter().position(|&count| count > 0.0);
-            let silent = if self.practised { Some(0) } else { first_lesson().map(|row| row + 1) };
-            self.practised = silent.is_some();
-            let silent = silent.unwrap_or(repeats.len());
-            predictions[..silent * columns].fill(0.0);
-            repeats[..silent].fill(0.0);
-            repeats[silent..].fill(1.0);
-            // Should memory for a new member be lacking, the old one stays.
-            let generation = self.replacements + 1;
-            if worse && let Ok(learner) = round.factory.build(index, generation) {
-                *self = Self::new(learner, round.config, generation);
+            let alarms = self.keep_score(round.config, batch, scales, repeats, predictions);
+            if alarms.drift || alarms.warning {
+                self.respond(alarms, index, round);
             }
             start = end;
         }
         Ok(())
     }
 
-    /// Returns whether its error was found to have risen.
+    /// Judges its `predictions`, replaces each row's `repeats` by its vote, and weighs them by that.
     fn keep_score(
         &mut self,
-        kind: PredictionKind,
+        config: BaggingConfig,
         batch: Batch,
-        predictions: &[f64],
-        columns: usize,
         scales: &[f64],
-    ) -> bool {
-        let mut worse = false;
-        let mut total_weight = self.weight;
-        let mut total_error = self.error;
-        let rows =
-            predictions.chunks_exact(columns).zip(batch.targets.chunks_exact(batch.target_len));
-        for (row, (prediction, target)) in rows.enumerate() {
-            let error = if kind == PredictionKind::Values {
+        repeats: &mut [f64],
+        predictions: &mut [f64],
+    ) -> Alarms {
+        let columns = predictions.len() / repeats.len();
+        let mut alarms = Alarms::default();
+        let Self { mut practised, mut weight, error: mut total_error, mut recent_error, .. } =
+            *self;
+        let targets = batch.targets.chunks_exact(batch.target_len);
+        let rows = predictions.chunks_exact_mut(columns).zip(targets).zip(repeats);
+        for (row, ((prediction, target), repeats)) in rows.enumerate() {
+            let error = if config.kind == PredictionKind::Values {
                 prediction.iter().zip(target).map(|(p, y)| (p - y).abs()).sum::<f64>()
                     / columns as f64
             } else {
                 f64::from(class_of(prediction) != target[0] as u32 as usize)
             };
-            total_weight += batch.weight(row);
+            weight += batch.weight(row);
             total_error += batch.weight(row) * error;
-            if let Some(detector) = &mut self.detector {
-                let bounded = scales.get(row).map_or(error, |scale| error / (error + scale));
-                worse |=
-                    detector.update(bounded).is_some_and(|change| change.after > change.before);
-            }
+            let bounded = scales.get(row).map_or(error, |scale| error / (error + scale));
+            let has_risen = |detector: &mut Option<Adwin>| {
+                let change = detector.as_mut().and_then(|detector| detector.update(bounded));
+                change.is_some_and(|change| change.after > change.before)
+            };
+            alarms.drift |= has_risen(&mut self.detector);
+            alarms.warning |= has_risen(&mut self.warning);
+
+            let vote = if practised { weight_of_vote(config, recent_error) } else { 0.0 };
+            prediction.iter_mut().for_each(|value| *value *= vote);
+            practised |= std::mem::replace(repeats, vote) > 0.0;
+            let loss = scales.get(row).map_or(error, |scale| (error / scale).min(10.0).powi(2));
+            recent_error += FADING * (loss + LEAST_ERROR - recent_error);
         }
-        (self.weight, self.error) = (total_weight, total_error);
-        worse
+        (self.practised, self.weight) = (practised, weight);
+        (self.error, self.recent_error) = (total_error, recent_error);
+        alarms
+    }
+
+    /// Starts a background learner on a warning, and gives way to it or to a new one on a drift.
+    /// Should memory for a new one be lacking, the old ones stay.
+    #[cold]
+    fn respond(&mut self, alarms: Alarms, index: usize, round: &Round) {
+        let generation = self.replacements + self.warnings + 1;
+        let fresh = || {
+            let learner = round.factory.build(index, generation).ok()?;
+            Some(Background { learner, practised: false })
+        };
+        if !alarms.drift {
+            self.background = fresh();
+            self.warning = round.config.warning_delta.map(Adwin::new);
+            self.warnings += 1;
+        } else if let Some(Background { learner, practised }) =
+            self.background.take().or_else(fresh)
+        {
+            *self = Self {
+                practised,
+                replacements: self.replacements + 1,
+                warnings: self.warnings,
+                recent_error: self.recent_error,
+                ..Self::new(learner, round.config)
+            };
+        }
+    }
+}
+
+#[inline]
+fn weight_of_vote(config: BaggingConfig, recent_error: f64) -> f64 {
+    match config.kind {
+        _ if !config.weighs_votes => 1.0,
+        PredictionKind::Values => (1.0 / recent_error).powi(2),
+        _ => (1.0 - recent_error).max(LEAST_ERROR).powi(2),
     }
 }

@@ -1,4 +1,5 @@
-//! Online bagging (Oza and Russell 2001), optionally replacing members whose error rises.
+//! Online bagging (Oza and Russell 2001), optionally replacing members whose error rises and
+//! weighing their votes.
 
 mod member;
 
@@ -6,6 +7,8 @@ use super::Ensemble;
 use super::factory::MemberFactory;
 use crate::base::moments::Moments;
 use crate::base::parallel;
+use crate::base::robust::RobustMoments;
+use crate::learn::calibration::Calibration;
 use crate::learn::prelude::*;
 use crate::learn::settings::Spec;
 pub use member::PredictionKind;
@@ -17,6 +20,8 @@ const PREDICTION_VALUES: usize = 1 << 19;
 const VALUES_PER_THREAD: usize = 1 << 16;
 /// What a step costs apart from its row, in values.
 const VALUES_PER_STEP: usize = 16;
+/// A normal value's mean distance from its mean, in standard deviations.
+const MEAN_DISTANCE: f64 = 0.8;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct BaggingConfig {
@@ -24,6 +29,11 @@ pub struct BaggingConfig {
     pub kind: PredictionKind,
     pub poisson_mean: f64,
     pub drift_delta: Option<f64>,
+    #[serde(default)]
+    pub warning_delta: Option<f64>,
+    /// Whether members count by their recent errors, and their probabilities are calibrated.
+    #[serde(default)]
+    pub weighs_votes: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,38 +44,52 @@ pub struct Bagging {
     config: BaggingConfig,
     members: Vec<Member>,
     rows: u64,
-    /// The mean of a watched regressor's targets, and their mean distance from it.
-    target_mean: f64,
-    target_deviation: f64,
+    /// Those of a watched regressor, for the size of a typical error.
+    #[serde(default)]
+    targets: RobustMoments,
+    #[serde(default)]
+    calibration: Option<Calibration>,
 }
 
 impl Bagging {
     pub fn new(factory: MemberFactory, config: BaggingConfig, count: usize) -> Result<Self> {
         let members =
-            factory.build_all(count)?.into_iter().map(|learner| Member::new(learner, config, 0));
+            factory.build_all(count)?.into_iter().map(|learner| Member::new(learner, config));
+        let calibrates = config.weighs_votes && config.kind == PredictionKind::Probabilities;
         Ok(Self {
             members: members.collect(),
             factory,
             config,
             rows: 0,
-            target_mean: 0.0,
-            target_deviation: 0.0,
+            targets: RobustMoments::default(),
+            calibration: calibrates.then(Calibration::default),
         })
     }
 
     fn scales(&mut self, batch: Batch) -> Vec<f64> {
-        if self.config.kind != PredictionKind::Values || self.config.drift_delta.is_none() {
+        let is_watched = self.config.drift_delta.is_some() || self.config.weighs_votes;
+        if self.config.kind != PredictionKind::Values || !is_watched {
             return Vec::new();
         }
-        let rows = (self.rows + 1..).zip(batch.targets.chunks_exact(batch.target_len));
-        rows.map(|(count, target)| {
-            let y = target.iter().sum::<f64>() / target.len() as f64;
-            self.target_mean += (y - self.target_mean) / count as f64;
-            self.target_deviation +=
-                ((y - self.target_mean).abs() - self.target_deviation) / count as f64;
-            self.target_deviation.max(f64::MIN_POSITIVE)
-        })
-        .collect()
+        let scale = |target: &[f64]| {
+            self.targets.add(target.iter().sum::<f64>() / target.len() as f64, 1.0);
+            (MEAN_DISTANCE * self.targets.deviation()).max(f64::MIN_POSITIVE)
+        };
+        batch.targets.chunks_exact(batch.target_len).map(scale).collect()
+    }
+
+    fn step_rounds(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
+        let len = batch.rows.len();
+        let columns = self.columns(Output::Value);
+        let per_row = self.members.len() * (1 + columns);
+        let at_once = (PREDICTION_VALUES / per_row).min(len).max(1);
+        let mut outs = vec![0.0; at_once * per_row];
+        let mut befores = before.chunks_mut(at_once * columns);
+        for start in (0..len).step_by(at_once) {
+            let batch = batch.slice(start..len.min(start + at_once));
+            self.step_round(batch, &mut outs, befores.next().unwrap_or_default())?;
+        }
+        Ok(())
     }
 
     fn step_round(&mut self, batch: Batch, outs: &mut [f64], before: &mut [f64]) -> Result<()> {
@@ -100,7 +124,7 @@ impl Bagging {
         self.rows += len as u64;
         if !before.is_empty() {
             let (sums, others) = outs[..count * out_len].split_at_mut(out_len);
-            others.chunks_exact(out_len).for_each(|other| add(sums, other));
+            others.chunks_exact(out_len).for_each(|other| add(sums, other, 1.0));
             let (voters, sums) = sums.split_at(len);
             let rows = before.chunks_exact_mut(columns).zip(sums.chunks_exact(columns));
             for ((out, sums), &voters) in rows.zip(voters) {
@@ -119,12 +143,12 @@ impl Bagging {
         }
     }
 
-    /// Visits the `len` predictions of each member that has a vote, and returns how many those are.
+    /// Visits the `len` predictions of each member that has a vote, with it, and returns their sum.
     fn each_prediction(
         &self,
         rows: Rows,
         len: usize,
-        mut visit: impl FnMut(&[f64]),
+        mut visit: impl FnMut(&[f64], f64),
     ) -> Result<f64> {
         let output = self.factory.output();
         let columns = self.columns(Output::Value);
@@ -134,15 +158,15 @@ impl Bagging {
             let raw = member.learner.columns(output);
             member.learner.predict(output, rows, &mut predictions[..rows.len() * raw])?;
             self.config.kind.mark(&mut predictions, raw, columns);
-            voters += 1.0;
-            visit(&predictions);
+            voters += member.vote(self.config);
+            visit(&predictions, member.vote(self.config));
         }
         Ok(voters)
     }
 }
 
-fn add(sums: &mut [f64], values: &[f64]) {
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+fn add(sums: &mut [f64], values: &[f64], vote: f64) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value * vote);
 }
 
 #[typetag::serde(name = "bagging")]
@@ -156,59 +180,68 @@ impl Learner for Bagging {
     }
 
     fn step(&mut self, batch: Batch, before: &mut [f64]) -> Result<()> {
-        let len = batch.rows.len();
-        let columns = self.columns(Output::Value);
-        let per_row = self.members.len() * (1 + columns);
-        let at_once = (PREDICTION_VALUES / per_row).min(len).max(1);
-        let mut outs = vec![0.0; at_once * per_row];
-        let mut befores = before.chunks_mut(at_once * columns);
-        for start in (0..len).step_by(at_once) {
-            let batch = batch.slice(start..len.min(start + at_once));
-            self.step_round(batch, &mut outs, befores.next().unwrap_or_default())?;
-        }
-        Ok(())
+        let Some(mut calibration) = self.calibration.take() else {
+            return self.step_rounds(batch, before);
+        };
+        let rows = ResampledBatch::once(batch, Output::Probability, before);
+        let result = calibration.step(rows, |raw| self.step_rounds(raw.batch, raw.before));
+        self.calibration = Some(calibration);
+        result
     }
 
     fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         out.fill(0.0);
         if output != Output::Spread {
             let voters =
-                self.each_prediction(rows, out.len(), |predictions| add(out, predictions))?;
+                self.each_prediction(rows, out.len(), |values, vote| add(out, values, vote))?;
             out.iter_mut().for_each(|sum| *sum = self.mean(*sum, voters));
+            self.calibration.iter().for_each(|calibration| calibration.apply(out));
             return Ok(());
         }
         let mut moments = vec![Moments::default(); out.len()];
-        self.each_prediction(rows, out.len(), |predictions| {
+        self.each_prediction(rows, out.len(), |predictions, vote| {
             moments
                 .iter_mut()
                 .zip(predictions)
-                .for_each(|(moments, &value)| moments.add(value, 1.0));
+                .for_each(|(moments, &value)| moments.add(value, vote));
         })?;
         out.iter_mut().zip(moments).for_each(|(out, moments)| *out = moments.deviation());
         Ok(())
     }
 
     fn bytes(&self) -> usize {
-        self.members.iter().map(|member| size_of::<Member>() + member.learner.bytes()).sum()
+        let learners = self.members.iter().flat_map(Member::learners);
+        size_of_val(&self.members[..]) + learners.map(Learner::bytes).sum::<usize>()
     }
 
     fn add_class(&mut self, slot: usize, label: &Label) -> Result<()> {
-        let members = self.members.iter_mut().map(|member| &mut *member.learner);
-        self.factory.add_class(members.collect(), slot, label)
+        let learners = self.members.iter_mut().flat_map(Member::learners_mut);
+        self.factory.add_class(learners.map(|learner| &mut **learner).collect(), slot, label)?;
+        self.calibration.iter_mut().filter(|_| slot >= 2).for_each(Calibration::add_class);
+        Ok(())
     }
 
     fn bytes_with_classes(&self, count: usize) -> Result<usize> {
-        self.members.iter().map(|member| member.learner.bytes_with_classes(count)).sum()
+        let learners = self.members.iter().flat_map(Member::learners);
+        learners.map(|learner| learner.bytes_with_classes(count)).sum()
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
         let frozen = |member: &Member| Member {
             learner: member.learner.freeze(),
             detector: None,
+            warning: None,
+            background: None,
             ..*member
         };
         let members = self.members.iter().map(frozen).collect();
-        Box::new(Self { members, factory: self.factory.clone(), ..*self })
+        Box::new(Self {
+            members,
+            factory: self.factory.clone(),
+            targets: RobustMoments::default(),
+            calibration: self.calibration.clone(),
+            ..*self
+        })
     }
 
     abilities!(Attributes, Ensemble, Merging, RowCheck, Widening);
@@ -216,23 +249,28 @@ impl Learner for Bagging {
 
 impl Widening for Bagging {
     fn widen(&mut self, shape: &Shape) -> Result<()> {
-        self.factory.widen(self.members.iter_mut().map(|member| &mut member.learner), shape)
+        self.factory.widen(self.members.iter_mut().flat_map(Member::learners_mut), shape)
     }
 }
 
 impl Attributes for Bagging {
     fn attribute(&self, name: &str) -> Result<Value> {
-        let each =
-            |read: fn(&Member) -> f64| Value::vector(self.members.iter().map(read).collect());
+        let members = || self.members.iter();
+        let counts = |read: fn(&Member) -> u64| {
+            let counts = members().map(|member| read(member) as i64);
+            Value::Integers(counts.collect(), vec![self.members.len()])
+        };
         Ok(match name {
-            "estimator_errors_" => {
-                each(|member| member.error / member.weight.max(f64::MIN_POSITIVE))
+            "estimator_errors_" => Value::vector(
+                members()
+                    .map(|member| member.error / member.weight.max(f64::MIN_POSITIVE))
+                    .collect(),
+            ),
+            "estimator_weights_" => {
+                Value::vector(members().map(|member| member.vote(self.config)).collect())
             }
-            "estimator_weights_" => each(|member| member.practised.into()),
-            "n_replacements_" => {
-                let counts = self.members.iter().map(|member| member.replacements as i64);
-                Value::Integers(counts.collect(), vec![self.members.len()])
-            }
+            "n_replacements_" => counts(|member| member.replacements),
+            "n_warnings_" => counts(|member| member.warnings),
             _ => Value::Absent,
         })
     }
