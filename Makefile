@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-FUZZ := --manifest-path rust/replay/fuzz/Cargo.toml
 export PATH := $(BIN):$(PATH)
 export PYO3_PYTHON := $(BIN)/python
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
@@ -24,17 +23,15 @@ test: rust-test python-test
 
 lint: rust-lint python-lint
 
-rust-test: .venv/.base
-	cargo test --locked -p onepass-core -p onepass-replay
+rust-test: build
+	cargo test --locked --release --config .cargo/tests.toml
 
 python-test: build .venv/.dev
 	$(BIN)/pytest -q -n 2
 
 rust-lint: .venv/.base
 	cargo fmt --all --check
-	cargo fmt --check $(FUZZ)
-	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy $(FUZZ) --no-default-features --target-dir target -- -D warnings
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 
 python-lint: build .venv/.dev
 	$(BIN)/ruff format --check
