@@ -52,11 +52,11 @@ def test_a_classifier_doubts_many_whole_numbers(tmp_path):
         return logs.write(tmp_path / "log.csv", rows)
 
     with pytest.raises(ValueError, match=r'"count" has 300 different whole .* task="multiclass"'):
-        op.replay(counts(300), "tree", label="count")
+        op.replay(counts(300), "nb", label="count")
     with pytest.raises(ValueError, match="more than 100 classes"):
-        op.replay(counts(300, late=10_000), "tree", label="count")
-    assert "40 different whole numbers" in op.replay(counts(40), "tree", label="count").notes[0]
-    assert not op.replay(counts(20), "tree", label="count").notes
-    asked = op.replay(counts(300), "tree", label="count", task="multiclass")
+        op.replay(counts(300, late=10_000), "nb", label="count")
+    assert "40 different whole numbers" in op.replay(counts(40), "nb", label="count").notes[0]
+    assert not op.replay(counts(20), "nb", label="count").notes
+    asked = op.replay(counts(300), "nb", label="count", task="multiclass")
     assert not asked.notes
     assert len(op.replay(counts(301), asked.model, label="count").classes) == 301

@@ -44,10 +44,19 @@ def same_request(given: Mapping[str, Any], checkpoint: Checkpoint) -> dict[str, 
     # A run that was saved without an encoding took its bytes as they came.
     saved: dict[str, Any] = {"encoding": "bytes"} | json.loads(checkpoint.request)
     for key, value in given.items():
-        if saved.get(key) != value:
+        if saved.get(key) != (_for_saved_tasks(value, saved) if key == "models" else value):
             was = "other models" if key == "models" else f"{key}={saved.get(key)!r}, not {value!r}"
             raise ValueError(f"the run of the checkpoint had {was}; a resumed run cannot change")
     return saved
+
+
+def _for_saved_tasks(models: Mapping[str, Any], request: Mapping[str, Any]) -> dict[str, Any]:
+    """A name may stand for the learners of more tasks than when the checkpoint was saved."""
+    saved = request.get("models", {})
+    return {
+        name: [{task: specs.get(task) for task in saved.get(name, [specs])[0]}, encoder]
+        for name, (specs, encoder) in models.items()
+    }
 
 
 def saved_candidate(saved: Core, given: Mapping[str, Candidate]) -> dict[str, Candidate]:
