@@ -46,6 +46,10 @@ class Log:
     def classes(self) -> int:
         return 0 if self.task == "regression" else int(self.y.max()) + 1
 
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        return pd.concat([self.X, pd.Series(self.y, self.X.index, name="label")], axis=1)
+
     def parts(self) -> list[slice]:
         cuts = [len(self.y) * part // PARTS for part in range(UNJUDGED, PARTS + 1)]
         return [slice(*ends) for ends in pairwise(cuts)]
@@ -90,7 +94,7 @@ def _onepass_live(model: str, log: Log) -> Callable[[], Any]:
         found = op.replay(rows, model, label="label", task=log.task, predictions=True).predictions
         return found[[f"p_{k}" for k in range(log.classes)] if log.classes > 2 else ["prediction"]]
 
-    rows = log.X.assign(label=log.y)
+    rows = log.rows
     return run
 
 
@@ -107,7 +111,7 @@ def _onepass_shipped(name: str, log: Log) -> Callable[[], Any]:
                 found.append(scorer.predict(log.X[part]))
         return np.concatenate(found)
 
-    rows = log.X.assign(label=log.y)
+    rows = log.rows
     return run
 
 

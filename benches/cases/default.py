@@ -39,7 +39,7 @@ def quality(small: bool) -> list[Figure]:
 def against_moa(small: bool) -> Work:
     """MOA's adaptive forest with its defaults gets the first 5,000 rows of Elec2."""
     log = real_log("elec2")
-    rows = log.X.assign(label=log.y)
+    rows = log.rows
     ours = Run(lambda: op.replay(rows, label="label"), quality=lambda r: r.metrics["accuracy"])
     first = log.X.to_numpy(float)[:5000], log.y[:5000]
     peers = {"MOA": lambda: moa.progressive("meta.AdaptiveRandomForest", *first, "replay")}
@@ -95,7 +95,7 @@ def scoring(small: bool, form: str, log: str) -> Work:
     data = real_log(log)
     learned = len(data.y) * 4 // 5
     later = slice(learned, learned + 3000 if form == "one" else None)
-    rows = data.X.assign(label=data.y)[:learned]
+    rows = data.rows[:learned]
     scorer = op.replay(rows, label="label", task=data.task).model.freeze()
     measure = log_loss if data.classes else root_mean_squared_error
 

@@ -69,7 +69,7 @@ def quantile(small: bool) -> list[Figure]:
                 theirs.append(mean_pinball_loss(log.y[1:], np.loadtxt(out)[1:], alpha=0.9))
         for name, kind in KINDS.items():
             learner = kind(loss="quantile", quantile=0.9)
-            report = op.replay(log.X.assign(label=log.y), learner, label="label")
+            report = op.replay(log.rows, learner, label="label")
             ratios[name].append(report.metrics["pinball"] / min(theirs))
     return [
         Figure(f"{name} over VW, {summary.__name__}", summary(own), "x", at_most=1)
@@ -84,7 +84,7 @@ def intervals(small: bool) -> list[Figure]:
     found = []
     for log in map(real_log, QUANTITIES):
         for way, delay in (("prompt", None), ("late", len(log.y) // 40)):
-            report = op.replay(log.X.assign(label=log.y), label="label", interval=0.9, delay=delay)
+            report = op.replay(log.rows, label="label", interval=0.9, delay=delay)
             coverage = report.metrics["coverage"]
             found.append(Figure(f"{log.name}, {way}", coverage, at_least=0.88, at_most=0.92))
     return found

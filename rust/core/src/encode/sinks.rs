@@ -298,6 +298,8 @@ pub(super) fn bounded(value: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use crate::data::record_list::RecordList;
     use crate::data::records::Cell;
     use crate::data::rows::Row;
@@ -331,7 +333,9 @@ mod tests {
             let rows = (plain.rows().row(record), viewed.rows().row(record));
             let (Row::Sparse32(plain), Row::Sparse32(viewed)) = rows else { panic!("not sparse") };
             let event = views.unwrap().split(viewed);
-            assert_eq!((event.hashed.indices, event.hashed.values), (plain.indices, plain.values));
+            let [hashed, plain] = [event.hashed, plain]
+                .map(|row| BTreeMap::from_iter(row.indices.iter().zip(row.values)));
+            assert_eq!(hashed, plain);
             let mut found: Vec<_> = event.numbers().collect();
             found.sort_by_key(|&(column, _)| column);
             assert_eq!(found, numbers[record]);
