@@ -193,9 +193,10 @@ def quality_chart(figures: list[Result], path: Path) -> None:
         point = values[f"{name}: CPU"], values[f"{name}: loss"]
         colour = "#2a6fb0" if name.startswith("onepass") else "#555b66"
         axes.plot(*point, "o", color=colour, fillstyle="none" if "live" in name else "full")
-        axes.annotate(name, point, (7, -3), textcoords="offset points", color=colour, fontsize=9)
+        shift = (-10, -15) if name.startswith("onepass") else (-10, 8)
+        axes.annotate(name, point, shift, textcoords="offset points", color=colour, fontsize=9)
     axes.set(xscale="log", xlabel="µs of CPU a row", ylabel="loss over a retrained LightGBM's")
-    axes.set_xlim(right=4 * axes.get_xlim()[1])
+    axes.margins(0.15, 0.1)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
