@@ -66,6 +66,10 @@ class Log:
             X[name] = X[name].factorize(use_na_sentinel=False)[0]
         return X.apply(pd.to_numeric, errors="coerce").astype(float)
 
+    @cached_property
+    def matrix(self) -> Any:
+        return self.coded.to_numpy("float32")
+
     def events(self) -> Iterator[tuple[dict[str, float], list[str]]]:
         """Each row's numbers, and the names of its indicators."""
         kinds = [name in self.categorical for name in self.coded]
@@ -73,6 +77,13 @@ class Log:
             cells = list(enumerate(zip(row, kinds, strict=True)))
             numbers = {f"c{at}": x for at, (x, is_code) in cells if not is_code and x == x}
             yield numbers, [f"c{at}={x:.0f}" for at, (x, is_code) in cells if is_code]
+
+    def write_vw(self, path: Path) -> None:
+        """The same as Vowpal Wabbit's text, in which classes are ±1, or numbered from 1."""
+        labels = {0: self.y, 2: 2 * self.y - 1}.get(self.classes, self.y + 1)
+        with path.open("w") as text:
+            for label, (numbers, names) in zip(labels, self.events(), strict=True):
+                print(label, "|", *(f"{k}:{x:g}" for k, x in numbers.items()), *names, file=text)
 
     def loss(self, predicted: Any) -> float:
         """RMSE or log loss. `predicted` ends with the judged rows; of two classes, one will do."""
@@ -119,7 +130,7 @@ def fit_lightgbm(log: Log, rows: int) -> Any:
     """Defaults with a ridge, stopped early on a random tenth of the first `rows`."""
     import lightgbm
 
-    X, y = log.coded.to_numpy("float32")[:rows], log.y[:rows]
+    X, y = log.matrix[:rows], log.y[:rows]
     is_held = np.random.default_rng(0).random(rows) < 0.1
     codes = [at for at, name in enumerate(log.coded) if name in log.categorical]
     learned = lightgbm.Dataset(X[~is_held], y[~is_held], categorical_feature=codes)
@@ -135,7 +146,7 @@ def fit_lightgbm(log: Log, rows: int) -> Any:
 
 
 def _lightgbm(log: Log) -> Callable[[], Any]:
-    X = log.coded.to_numpy("float32")
+    X = log.matrix
     return lambda: np.concatenate(
         [fit_lightgbm(log, part.start).predict(X[part], num_threads=1) for part in log.parts()]
     )
@@ -143,10 +154,7 @@ def _lightgbm(log: Log) -> Callable[[], Any]:
 
 def _vowpal_wabbit(log: Log) -> Callable[[], Any]:
     folder = tempfile.TemporaryDirectory()
-    labels = {0: log.y, 2: 2 * log.y - 1}.get(log.classes, log.y + 1)
-    with Path(folder.name, "log").open("w") as text:
-        for label, (numbers, names) in zip(labels, log.events(), strict=True):
-            print(label, "|", *(f"{name}:{x:g}" for name, x in numbers.items()), *names, file=text)
+    log.write_vw(Path(folder.name, "log"))
     many = [*LOGISTIC, "--oaa", log.classes, "--probabilities"]
     options = {0: [], 2: [*LOGISTIC, "--link", "logistic"]}.get(log.classes, many)
 

@@ -129,11 +129,9 @@ def costs(small: bool) -> list[Figure]:
         replay_run(*[log] * copies, "--label", "click").run().peak_mb - 2 * 33.6
         for copies in (1, 10)
     )
-    trips, model, seconds = (
-        real_log("taxi_green"),
-        op.Pipeline(op.Encoder(), op.AutoRegressor()),
-        [],
-    )
+    trips = real_log("taxi_green")
+    model = op.Pipeline(op.Encoder(), op.AutoRegressor())
+    seconds = []
     for x, y in zip(trips.X.to_dict("records"), trips.y.tolist(), strict=True):
         start = time.thread_time()
         model.learn_one(x, y)

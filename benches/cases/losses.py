@@ -52,9 +52,7 @@ def quantile(small: bool) -> list[Figure]:
     for log in map(real_log, QUANTITIES):
         with tempfile.TemporaryDirectory() as folder:
             text, out, theirs = Path(folder, "log"), Path(folder, "out"), []
-            with text.open("w") as lines:
-                for y, (numbers, names) in zip(log.y, log.events(), strict=True):
-                    print(y, "|", *(f"{k}:{x:g}" for k, x in numbers.items()), *names, file=lines)
+            log.write_vw(text)
             for rate in (0.5, *(log.y.std() * share for share in (0.03, 0.3, 3))):
                 vw(
                     "-d",
