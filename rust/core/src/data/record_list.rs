@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::data::records::{Cell, Origin, Records, Type, new_version};
+use crate::data::records::{Cell, Cells, FeatureSpan, Origin, Records, Type, new_version};
 use crate::data::timestamp::Timestamp;
 
 /// A field and its cell, whose bytes are a span of the list's text.
@@ -21,14 +21,26 @@ enum Held {
     Time(u32, Timestamp),
     /// With the length and the start of its bytes.
     Typed(u32, Type, u32, usize),
-    /// Features come only from the chunks of a log, so their spans are small.
-    Feature(u32, u32, u32, f64),
+    /// A run of the list's features, which is never empty.
+    Features(u32, usize, usize),
+}
+
+/// How many cells and features lie before some point.
+#[derive(Clone, Copy, Default)]
+struct End {
+    cells: usize,
+    features: usize,
 }
 
 impl Held {
     #[inline(always)]
-    fn is_value_of(&self, field: usize) -> bool {
-        self.field() == field && !matches!(self, Self::Missing(_))
+    fn values_of(&self, field: usize) -> usize {
+        match *self {
+            _ if self.field() != field => 0,
+            Self::Missing(_) => 0,
+            Self::Features(_, start, end) => end - start,
+            _ => 1,
+        }
     }
 
     #[inline(always)]
@@ -41,7 +53,7 @@ impl Held {
         | Bool(field, _)
         | Time(field, _)
         | Typed(field, ..)
-        | Feature(field, ..)) = *self;
+        | Features(field, ..)) = *self;
         field as usize
     }
 }
@@ -61,7 +73,9 @@ pub struct RecordList {
     latest: usize,
     version: u64,
     cells: Vec<Held>,
-    ends: Vec<usize>,
+    features: Vec<FeatureSpan>,
+    /// By record.
+    ends: Vec<End>,
     text: Vec<u8>,
     /// The length of the chunk that is being parsed, which will go in front of `text`.
     lent: usize,
@@ -82,7 +96,7 @@ impl RecordList {
     /// then they are forgotten too, and the result is true.
     #[inline]
     pub fn recycle(&mut self) -> bool {
-        let stale = self.fields.len() > 2 * self.cells.len() / self.ends.len().max(1) + 256;
+        let stale = self.fields.len() > 2 * self.cells() / self.ends.len().max(1) + 256;
         if stale {
             self.clear()
         } else {
@@ -94,6 +108,7 @@ impl RecordList {
     #[inline]
     fn clear_records(&mut self) {
         self.cells.clear();
+        self.features.clear();
         self.ends.clear();
         self.text.clear();
     }
@@ -180,20 +195,43 @@ impl RecordList {
             Cell::Time(time) => Held::Time(field, time),
             Cell::Typed(kind, _) => Held::Typed(field, kind, span.len() as u32, span.start),
             Cell::Feature { value, .. } => {
-                Held::Feature(field, span.start as u32, span.end as u32, value)
+                return self.push_features(field as usize, |list| list.add_feature(span, value));
             }
         });
+    }
+
+    /// Gives `field` the features that `fill` adds, by [`Self::add_feature`].
+    #[inline(always)]
+    pub fn push_features<T>(&mut self, field: usize, fill: impl FnOnce(&mut Self) -> T) -> T {
+        let start = self.features.len();
+        let outcome = fill(self);
+        let (end, open) = (self.features.len(), self.before(self.len()).cells);
+        match self.cells[open..].last_mut() {
+            _ if end == start => {}
+            Some(Held::Features(own, _, last)) if *own as usize == field => *last = end,
+            _ => self.cells.push(Held::Features(field as u32, start, end)),
+        }
+        outcome
+    }
+
+    /// Within [`Self::push_features`], adds one whose name lies at `span`.
+    #[inline(always)]
+    pub fn add_feature(&mut self, span: Range<usize>, value: f64) {
+        let (start, len) = (span.start as u32, (span.end - span.start) as u32);
+        self.features.push(FeatureSpan { start, len, value });
     }
 
     /// Closes the open record and opens the next.
     #[inline]
     pub fn end_record(&mut self) {
-        self.ends.push(self.cells.len());
+        self.ends.push(End { cells: self.cells.len(), features: self.features.len() });
     }
 
     /// Takes back the cells of the open record.
     pub fn drop_open_record(&mut self) {
-        self.cells.truncate(self.ends.last().copied().unwrap_or(0));
+        let End { cells, features } = self.before(self.len());
+        self.cells.truncate(cells);
+        self.features.truncate(features);
     }
 
     /// Takes back all but the first `records`, and the open one.
@@ -202,15 +240,15 @@ impl RecordList {
         self.drop_open_record();
     }
 
-    /// The number of cells in all the records.
+    /// The number of cells in all the records, and one more for each run of features.
     #[inline]
     pub fn cells(&self) -> usize {
-        self.cells.len()
+        self.cells.len() + self.features.len()
     }
 
     /// The bytes of the text, or four for each cell if that is more.
     pub fn size(&self) -> usize {
-        self.text.len().max(4 * self.cells.len())
+        self.text.len().max(4 * self.cells())
     }
 
     /// Gives back the unused part of the text's buffer.
@@ -259,6 +297,7 @@ impl RecordList {
             (self.fixed, self.version) = (other.fixed, other.version);
         }
         self.cells.clone_from(&other.cells);
+        self.features.clone_from(&other.features);
         self.ends.clone_from(&other.ends);
         self.text.clone_from(&other.text);
     }
@@ -268,15 +307,21 @@ impl RecordList {
         if field < self.fixed {
             return Vec::new();
         }
-        let count = |record| self.cells_of(record).iter().filter(|h| h.is_value_of(field)).count();
-        (0..self.len()).filter(|&record| count(record) > 1).collect()
+        let count = |record| self.cells_of(record).iter().map(|held| held.values_of(field));
+        (0..self.len()).filter(|&record| count(record).sum::<usize>() > 1).collect()
+    }
+
+    #[inline(always)]
+    fn before(&self, record: usize) -> End {
+        record.checked_sub(1).map_or(End::default(), |previous| self.ends[previous])
     }
 
     #[inline(always)]
     fn cells_of(&self, record: usize) -> &[Held] {
-        &self.cells[record.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[record]]
+        &self.cells[self.before(record).cells..self.ends[record].cells]
     }
 
+    /// The first cell that is `held`.
     #[inline(always)]
     fn open(&self, held: &Held) -> Cell<'_> {
         match *held {
@@ -289,9 +334,7 @@ impl RecordList {
             Held::Typed(_, kind, len, start) => {
                 Cell::Typed(kind, &self.text[start..][..len as usize])
             }
-            Held::Feature(_, start, end, value) => {
-                Cell::Feature { name: &self.text[start as usize..end as usize], value }
-            }
+            Held::Features(_, start, _) => self.features[start].within(&self.text),
         }
     }
 }
@@ -319,7 +362,7 @@ impl Records for RecordList {
     fn cell(&self, record: usize, field: usize) -> Cell<'_> {
         let cells = self.cells_of(record);
         let within = if field < self.fixed { self.fixed.min(cells.len()) } else { cells.len() };
-        let held = cells[..within].iter().find(|held| held.is_value_of(field));
+        let held = cells[..within].iter().find(|held| held.values_of(field) > 0);
         held.map_or(Cell::Missing, |held| self.open(held))
     }
 
@@ -339,7 +382,7 @@ impl Records for RecordList {
 
     #[inline(always)]
     fn most_cells(&self, record: usize) -> usize {
-        self.cells_of(record).len()
+        self.cells_of(record).len() + self.ends[record].features - self.before(record).features
     }
 
     #[inline]
@@ -349,14 +392,28 @@ impl Records for RecordList {
 
     #[inline(always)]
     fn visit<'a>(&'a self, record: usize, mut visit: impl FnMut(usize, Cell<'a>)) {
+        self.visit_runs(
+            record,
+            #[inline(always)]
+            |field, cells| match cells {
+                Cells::One(cell) => visit(field, cell),
+                Cells::Features(spans, text) => {
+                    spans.iter().for_each(|span| visit(field, span.within(text)));
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn visit_runs<'a>(&'a self, record: usize, mut visit: impl FnMut(usize, Cells<'a>)) {
         for held in self.cells_of(record) {
             // The usual kinds get their own copies of `visit`, which need not ask for the kind again.
-            if let Held::Feature(field, ..) = *held {
-                visit(field as usize, self.open(held));
+            if let Held::Features(field, start, end) = *held {
+                visit(field as usize, Cells::Features(&self.features[start..end], &self.text));
             } else if let Held::Text(field, ..) = *held {
-                visit(field as usize, self.open(held));
+                visit(field as usize, Cells::One(self.open(held)));
             } else {
-                visit(held.field(), self.open(held));
+                visit(held.field(), Cells::One(self.open(held)));
             }
         }
     }

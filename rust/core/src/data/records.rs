@@ -133,13 +133,50 @@ pub enum Packed<'a> {
     Numbers(&'a [f64]),
     /// Positions in a dictionary, and its values' keys as categories.
     Coded(&'a [i32], &'a [u64]),
+    /// [`Cell::Text`]s. They are read a word at a time, so `text` should run on past the last.
+    Text {
+        /// The cells, each followed by one delimiter.
+        text: &'a [u8],
+        /// Where each starts.
+        starts: &'a [u32],
+        /// The tile's own, as positions in `starts`.
+        cells: &'a [u32],
+    },
     /// Cells that have to be visited.
     Other,
 }
 
+/// A [`Cell::Feature`] whose name lies in a longer text.
+#[derive(Clone, Copy)]
+pub struct FeatureSpan {
+    /// Where the name starts. Features come only from the chunks of a log, so this is small.
+    pub start: u32,
+    /// Its length.
+    pub len: u32,
+    /// The feature's value.
+    pub value: f64,
+}
+
+impl FeatureSpan {
+    /// The cell, for the `text` that holds its name.
+    #[inline(always)]
+    pub fn within(self, text: &[u8]) -> Cell<'_> {
+        let start = self.start as usize;
+        Cell::Feature { name: &text[start..start + self.len as usize], value: self.value }
+    }
+}
+
+/// Cells of one field that lie together.
+pub enum Cells<'a> {
+    /// A single one.
+    One(Cell<'a>),
+    /// Ready-made features, and the text that holds their names.
+    Features(&'a [FeatureSpan], &'a [u8]),
+}
+
 /// A block of records. The encoder is generic over this, so cells are hashed where they lie.
 pub trait Records {
-    /// Whether every record has every field. A table offers [`Self::tile`] or [`Self::line`].
+    /// Whether every record has every field. A table offers [`Self::tile`].
     const IS_TABLE: bool = false;
 
     /// The names of the fields that occur in this block.
@@ -177,6 +214,16 @@ pub trait Records {
     /// and a list gives several cells of one field in a run.
     fn visit<'a>(&'a self, record: usize, visit: impl FnMut(usize, Cell<'a>));
 
+    /// [`Self::visit`], where the features of a namespace may come at once.
+    #[inline(always)]
+    fn visit_runs<'a>(&'a self, record: usize, mut visit: impl FnMut(usize, Cells<'a>)) {
+        self.visit(
+            record,
+            #[inline(always)]
+            |field, cell| visit(field, Cells::One(cell)),
+        );
+    }
+
     /// The first cell of one field of a record that is not [`Cell::Missing`].
     fn cell(&self, record: usize, field: usize) -> Cell<'_> {
         let mut found = Cell::Missing;
@@ -201,20 +248,18 @@ pub trait Records {
     }
 
     /// Visits the `chosen` values of a [`Self::tile`] as `(offset from first, cell)`.
+    #[inline(always)]
     fn visit_tile<'a>(
         &'a self,
-        _field: usize,
-        _first: usize,
-        _chosen: u64,
-        _visit: impl FnMut(usize, Cell<'a>),
+        field: usize,
+        first: usize,
+        mut chosen: u64,
+        mut visit: impl FnMut(usize, Cell<'a>),
     ) {
-    }
-
-    /// A record of text cells that lie in a line, as `(text, starts)`: field `i` is
-    /// `text[starts[i]..starts[i + 1] - 1]`. The encoder reads those eight bytes at a time, so
-    /// it is quickest if `text` runs on past the last.
-    #[inline(always)]
-    fn line(&self, _record: usize) -> Option<(&[u8], &[u32])> {
-        None
+        while chosen != 0 {
+            let offset = chosen.trailing_zeros() as usize;
+            visit(offset, self.cell(first + offset, field));
+            chosen &= chosen - 1;
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::record_list::RecordList;
-use super::records::{Cell, Origin, Records};
+use super::records::{Cell, Cells, Origin, Records};
 
 /// Consecutive records of a [`RecordList`].
 #[derive(Clone, Copy)]
@@ -71,6 +71,11 @@ impl Records for Span<'_> {
     #[inline(always)]
     fn visit<'a>(&'a self, record: usize, visit: impl FnMut(usize, Cell<'a>)) {
         self.list.visit(self.start + record, visit);
+    }
+
+    #[inline(always)]
+    fn visit_runs<'a>(&'a self, record: usize, visit: impl FnMut(usize, Cells<'a>)) {
+        self.list.visit_runs(self.start + record, visit);
     }
 
     #[inline]

@@ -50,17 +50,24 @@ fn keyword(text: &[u8]) -> Keyword {
     }
 }
 
-/// By first byte, a bit for each length up to eight at which text is surely no keyword. Lengths
-/// from one to three are left out, and 0 is put in, to suit [`is_short_and_plain`].
-static SAFE_LENGTHS: [u16; 256] = {
-    let (mut table, mut byte) = ([0b1_1111_0001; 256], 0);
+/// Whether short text that starts with this byte could be a keyword.
+#[inline(always)]
+const fn may_start_keyword(first: u64) -> bool {
+    let lower = first | 0x20;
+    (lower == b'n' as u64)
+        | (lower == b't' as u64)
+        | (lower == b'f' as u64)
+        | (first == b'?' as u64)
+        | (first == b'\\' as u64)
+}
+
+/// The same as a table, for one cell at a time.
+static KEYWORD_STARTS: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
     while byte < 256 {
-        if matches!((byte as u8).to_ascii_lowercase(), b'n' | b't' | b'f' | b'?' | b'\\') {
-            table[byte] = 0b1_1100_0001;
-        }
+        table[byte] = may_start_keyword(byte as u64);
         byte += 1;
     }
-    table[b' ' as usize] = 1;
     table
 };
 
@@ -235,16 +242,17 @@ fn truth(value: bool) -> &'static [u8] {
 pub(super) fn is_plain(text: &[u8]) -> bool {
     match text {
         [] | [.., b'.', _] | [b' ', ..] | [.., b' '] => false,
-        [first, ..] => (text.len() > 5) | (SAFE_LENGTHS[usize::from(*first)] & 1 << 5 != 0),
+        [first, ..] => (text.len() > 5) | !KEYWORD_STARTS[usize::from(*first)],
     }
 }
 
-/// Whether text is empty, or four to eight bytes and plain, from its first four bytes and its last
-/// four. No branch depends on which of those lengths it has.
+/// [`is_plain`] for the first `len` bytes of `word`, one to eight, without a branch.
 #[inline(always)]
-pub(super) fn is_short_and_plain(head: [u8; 4], tail: [u8; 4], len: usize) -> bool {
-    let ends_plainly = (tail[2] != b'.') & (tail[3] != b' ');
-    len <= 8 && u32::from(SAFE_LENGTHS[usize::from(head[0])]) >> len & 1 != 0 && ends_plainly
+pub(super) fn is_packed_plain(word: u64, len: u64) -> bool {
+    let (first, ending) = (word & 0xFF, word << (64u64.wrapping_sub(len << 3) % 64));
+    let is_padded = (first == u64::from(b' ')) | (ending >> 56 == u64::from(b' '));
+    let has_decimal = ending >> 48 & 0xFF == u64::from(b'.');
+    !is_padded & !has_decimal & ((len > 5) | !may_start_keyword(first))
 }
 
 /// `text` without the spaces around it.

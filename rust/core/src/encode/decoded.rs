@@ -1,105 +1,65 @@
-//! The categories and numbers of a table, decoded ahead of the emitter in the way that suits the
-//! table. A decoded cell is one word: a category's key or a number's bits.
+//! The categories and numbers of a table, decoded ahead of the emitter, a tile of records at a time
+//! and down each column. There the type stays the same, so vectors apply and few branches are missed.
+//! A decoded cell is one word: a category's key or a number's bits.
 
 use std::ops::Range;
 
 use super::cells::{self, LARGEST_EXACT};
 use super::emitter::Value;
 use super::field::{Action, Field};
-use super::numerals;
+use super::numerals::packed_decimal;
 use crate::data::records::{Cell, Packed, Records, TILE};
+use crate::dispatch;
 
-/// The word of an empty cell, and of one that the emitter must read.
-const EMPTY: u64 = numerals::EMPTY.to_bits();
-pub(super) const UNREAD: u64 = numerals::UNREAD.to_bits();
-/// Wider frames are read record by record, because their tile would not stay in cache.
+/// The word of an empty cell, which so needs no branch to pass for a zero. A real zero has no sign.
+const EMPTY: u64 = (-0.0f64).to_bits();
+/// The word of a cell that the emitter must read.
+pub(super) const UNREAD: u64 = f64::NEG_INFINITY.to_bits();
+/// Wider tables are read record by record, because their tile would not stay in cache.
 const MOST_TILE_FIELDS: usize = 2048;
 
-/// A cell's word and whether it has a value, unless the emitter must read the cell.
-type Word = Option<(u64, bool)>;
-
-#[inline(always)]
-fn unless_unread(word: u64) -> Word {
-    if word == UNREAD { None } else { Some((word, word != EMPTY)) }
-}
-
-/// Neighbouring fields that are emitted alike.
-#[derive(Clone)]
-pub(super) struct Run {
-    pub fields: Range<usize>,
-    /// How many numeric fields come before it.
-    pub numbers_before: usize,
-}
-
-/// The cells of one record.
-pub(super) trait DecodedRecord {
-    /// The word of each of a run of categories, by its position in the run.
-    fn categories(&self, run: &Run) -> impl Fn(usize, &Field) -> Word;
-    /// The same for a run of numbers.
-    fn numbers(&self, run: &Run) -> impl Fn(usize, &Field) -> Word;
-    /// The cell of a field as it is.
-    fn cell(&self, field: usize) -> Cell<'_>;
-}
+/// One field's words. The extra one staggers the cache sets.
+type Strip = [u64; TILE + 1];
 
 /// What has been decoded of a block.
 #[derive(Default)]
 pub(super) struct Decoded {
-    /// The fields that give features. Empty unless the block is being encoded.
-    pub runs: Vec<Run>,
-    /// The fields that are numbers.
-    numeric: Vec<u32>,
-    /// For lines, the words of those fields, record by record.
-    numerals: Vec<u64>,
-    forms: Vec<u32>,
-    /// For a frame, the words of [`TILE`] records, field by field. The extra word staggers the
-    /// cache sets.
-    strips: Vec<[u64; TILE + 1]>,
+    /// Neighbouring fields that are emitted alike. Empty unless the block is being encoded.
+    pub runs: Vec<Range<usize>>,
+    /// By field.
+    strips: Vec<Strip>,
 }
 
 impl Decoded {
     /// Prepares a block, unless a cell may hold a list.
     pub fn begin(&mut self, fields: &[Field], records: &impl Records) {
         self.runs.clear();
-        self.numeric.clear();
-        let has_lines = !records.is_empty() && records.line(0).is_some();
         let read = || fields.iter().enumerate().filter(|(_, field)| field.action != Action::Skip);
-        let has_tiles = || {
-            let is_flat = |(position, _)| records.tile(position, 0).is_some();
-            fields.len() <= MOST_TILE_FIELDS && !records.is_empty() && read().all(is_flat)
-        };
-        if !has_lines && !has_tiles() {
+        let is_flat = |(position, _)| records.tile(position, 0).is_some();
+        if fields.len() > MOST_TILE_FIELDS || records.is_empty() || !read().all(is_flat) {
             return;
         }
         let manner = |field: &Field| (field.action, field.numeric, field.is_buffered);
         for (position, field) in read() {
-            match self.runs.last_mut().map(|run| &mut run.fields) {
+            match self.runs.last_mut() {
                 Some(run) if run.end == position && manner(&fields[run.start]) == manner(field) => {
                     run.end += 1;
                 }
-                _ => self.runs.push(Run {
-                    fields: position..position + 1,
-                    numbers_before: self.numeric.len(),
-                }),
+                _ => self.runs.push(position..position + 1),
             }
-            self.numeric.extend((field.action == Action::Number).then_some(position as u32));
         }
-        if has_lines {
-            numerals::read(records, &self.numeric, &mut self.numerals, &mut self.forms);
-        } else {
-            self.strips.resize(fields.len(), [UNREAD; TILE + 1]);
-        }
+        self.strips.resize(fields.len(), [UNREAD; TILE + 1]);
     }
 
-    /// Decodes the records of a frame from `first` on, down each column. There the type stays the
-    /// same and nulls are a bit mask, so few branches are missed.
+    /// Decodes the records from `first` on.
     pub fn load_tile(&mut self, fields: &[Field], records: &impl Records, first: usize) {
-        for position in self.runs.iter().flat_map(|run| run.fields.clone()) {
+        for position in self.runs.iter().cloned().flatten() {
             let Some((valid, packed)) = records.tile(position, first) else { return };
             let (field, [words @ .., _]) = (&fields[position], &mut self.strips[position]);
             records.visit_tile(
                 position,
                 first,
-                valid & unpack(field.action, packed, words),
+                valid & unpack(field, packed, words),
                 #[inline(always)]
                 |offset, cell| words[offset % TILE] = word(field, cell),
             );
@@ -111,104 +71,60 @@ impl Decoded {
         }
     }
 
+    /// For each of these `fields` of a record in the tile, its word and whether it has a value,
+    /// unless the emitter must read the cell.
     #[inline(always)]
-    pub fn line<'a>(&'a self, record: usize, (text, starts): (&'a [u8], &'a [u32])) -> Line<'a> {
-        let width = self.numeric.len();
-        Line { text, starts, numerals: &self.numerals[record * width..][..width] }
+    pub fn words(
+        &self,
+        fields: Range<usize>,
+        record: usize,
+    ) -> impl Iterator<Item = Option<(u64, bool)>> {
+        let words = self.strips[fields].iter().map(move |strip| strip[record % TILE]);
+        words.map(|word| (word != UNREAD).then_some((word, word != EMPTY)))
     }
 
-    #[inline(always)]
-    pub fn tile_row<'a, R>(&'a self, records: &'a R, record: usize) -> TileRow<'a, R> {
-        TileRow { strips: &self.strips, records, record }
-    }
-}
-
-/// A record of a text table.
-pub(super) struct Line<'a> {
-    text: &'a [u8],
-    starts: &'a [u32],
-    numerals: &'a [u64],
-}
-
-impl DecodedRecord for Line<'_> {
-    #[inline(always)]
-    fn categories(&self, run: &Run) -> impl Fn(usize, &Field) -> Word {
-        let (text, fields) = (self.text, run.fields.clone());
-        let (starts, nexts) = (&self.starts[fields.clone()], &self.starts[1..][fields]);
-        #[inline(always)]
-        move |at, field| {
-            let len = nexts[at].wrapping_sub(starts[at] + 1);
-            plain_category(field, text, starts[at] as usize, len as usize)
-        }
-    }
-
-    #[inline(always)]
-    fn numbers(&self, run: &Run) -> impl Fn(usize, &Field) -> Word {
-        let words = &self.numerals[run.numbers_before..][..run.fields.len()];
-        move |at, _| unless_unread(words[at])
-    }
-
-    #[inline(always)]
-    fn cell(&self, field: usize) -> Cell<'_> {
-        Cell::Text(&self.text[self.starts[field] as usize..self.starts[field + 1] as usize - 1])
-    }
-}
-
-/// The word of a cell that is empty or its own spelling. Up to eight bytes, no branch depends on
-/// which.
-#[inline(always)]
-fn plain_category(field: &Field, text: &[u8], start: usize, len: usize) -> Word {
-    let bytes: &[u8; 12] = text.get(start..start + 12)?.first_chunk()?;
-    let head = *bytes.first_chunk()?;
-    let tail = *bytes[len.wrapping_sub(4) % 8..].first_chunk()?;
-    if cells::is_short_and_plain(head, tail, len) {
-        return Some((field.salts.short(head, tail, len), len != 0));
-    }
-    let cell = text.get(start..start + len)?;
-    if cells::is_plain(cell) { Some((field.salts.text(cell), true)) } else { None }
-}
-
-/// A record of a frame, within the tile that is loaded.
-pub(super) struct TileRow<'a, R> {
-    strips: &'a [[u64; TILE + 1]],
-    records: &'a R,
-    record: usize,
-}
-
-impl<R: Records> DecodedRecord for TileRow<'_, R> {
-    #[inline(always)]
-    fn categories(&self, run: &Run) -> impl Fn(usize, &Field) -> Word {
-        self.numbers(run)
-    }
-
-    #[inline(always)]
-    fn numbers(&self, run: &Run) -> impl Fn(usize, &Field) -> Word {
-        let (strips, offset) = (&self.strips[run.fields.clone()], self.record % TILE);
-        move |at, _| unless_unread(strips[at][offset])
-    }
-
-    fn cell(&self, field: usize) -> Cell<'_> {
-        let (mut found, offset) = (Cell::Missing, self.record % TILE);
+    /// The cell of a record in the tile, as it is.
+    pub fn cell<'a>(&self, records: &'a impl Records, record: usize, field: usize) -> Cell<'a> {
+        let (mut found, offset) = (Cell::Missing, record % TILE);
         if self.strips[field][offset] != EMPTY {
-            self.records
-                .visit_tile(field, self.record - offset, 1 << offset, |_, cell| found = cell);
+            records.visit_tile(field, record - offset, 1 << offset, |_, cell| found = cell);
         }
         found
     }
 }
 
 /// Writes the words that need no look at a cell, and returns a bit for each that does.
-fn unpack(action: Action, packed: Packed, words: &mut [u64; TILE]) -> u64 {
+fn unpack(field: &Field, packed: Packed, words: &mut [u64; TILE]) -> u64 {
     let exact = |value: f64| {
         if value.abs() < LARGEST_EXACT as f64 { (value + 0.0).to_bits() } else { UNREAD }
     };
-    match (action, packed) {
+    match (field.action, packed) {
         (Action::Number, Packed::Integers(values)) => fill(words, values, |x| exact(x as f64)),
         (Action::Number, Packed::Numbers(values)) => fill(words, values, exact),
         (Action::Category, Packed::Coded(codes, keys @ [_, ..])) => fill(words, codes, |code| {
             let key = keys[(code as usize).min(keys.len() - 1)];
             if key == 0 { EMPTY } else { key }
         }),
+        (Action::Category | Action::Number, Packed::Text { text, starts, cells }) => {
+            let mut forms = [0; TILE];
+            for ((word, form), &cell) in words.iter_mut().zip(&mut forms).zip(cells) {
+                (*word, *form) = pick(text, starts, cell as usize).unwrap_or((0, u32::MAX));
+            }
+            // Whole vectors, so that a short tile needs no loop for its last cells.
+            let forms = &forms[..cells.len().next_multiple_of(16)];
+            let salts = field.salts;
+            match field.action {
+                Action::Number => dispatch!(_ => evaluate(words, forms, short_number)),
+                _ => dispatch!(_ => evaluate(
+                    words,
+                    forms,
+                    #[inline(always)]
+                    |word, len, _| {
+                        (salts.packed(word, len), (len <= 8) & cells::is_packed_plain(word, len))
+                    },
+                )),
+            }
+        }
         (Action::Category | Action::Number, _) => u64::MAX,
         _ => {
             words.fill(UNREAD);
@@ -219,15 +135,48 @@ fn unpack(action: Action, packed: Packed, words: &mut [u64; TILE]) -> u64 {
 
 #[inline(always)]
 fn fill<T: Copy>(words: &mut [u64; TILE], values: &[T], word: impl Fn(T) -> u64) -> u64 {
-    let mut any_unread = false;
-    for (out, &value) in words.iter_mut().zip(values) {
-        *out = word(value);
-        any_unread |= *out == UNREAD;
-    }
-    match any_unread {
+    words.iter_mut().zip(values).for_each(|(out, &value)| *out = word(value));
+    unread(&words[..values.len().min(TILE)])
+}
+
+/// A bit for each word that is [`UNREAD`].
+#[inline(always)]
+fn unread(words: &[u64]) -> u64 {
+    match words.iter().fold(false, |any, &word| any | (word == UNREAD)) {
         true => words.iter().rfold(0, |bits, &word| bits << 1 | u64::from(word == UNREAD)),
         false => 0,
     }
+}
+
+/// A cell's first eight bytes, and its form: its length, above its ninth byte.
+#[inline(always)]
+fn pick(text: &[u8], starts: &[u32], cell: usize) -> Option<(u64, u32)> {
+    let &[start, next] = starts.get(cell..cell + 2)? else { return None };
+    let &[word @ .., ninth]: &[u8; 9] =
+        text.get(start as usize..start as usize + 9)?.first_chunk()?;
+    let len = next.wrapping_sub(start + 1).min(0xFF);
+    Some((u64::from_le_bytes(word), len << 8 | u32::from(ninth)))
+}
+
+/// Replaces the first bytes of each cell by its word. `read` takes those, the length and the ninth
+/// byte, and also says whether it could read the cell.
+#[inline(always)]
+fn evaluate(words: &mut [u64], forms: &[u32], read: impl Fn(u64, u64, u64) -> (u64, bool)) -> u64 {
+    for (word, &form) in words.iter_mut().zip(forms) {
+        let len = u64::from(form >> 8);
+        let (value, is_read) = read(*word, len, u64::from(form & 0xFF));
+        let value = if is_read { value } else { UNREAD };
+        *word = if len == 0 { EMPTY } else { value };
+    }
+    unread(&words[..forms.len()])
+}
+
+#[inline(always)]
+fn short_number(word: u64, len: u64, ninth: u64) -> (u64, bool) {
+    let minus = u64::from(word & 0xFF == u64::from(b'-'));
+    let unsigned = if minus == 1 { word >> 8 | ninth << 56 } else { word };
+    let (size, valid) = packed_decimal(unsigned, len.wrapping_sub(minus));
+    ((f64::from_bits(size.to_bits() | minus << 63) + 0.0).to_bits(), valid)
 }
 
 #[inline(always)]

@@ -9,7 +9,7 @@ use super::field::{Action, Field};
 use super::keys::{self, Tag};
 use super::spelling::Spelling;
 use super::{Numeric, infer, time, words};
-use crate::data::records::Cell;
+use crate::data::records::{Cell, FeatureSpan};
 use crate::data::rows::MAX_MAGNITUDE;
 
 /// A cell under the type of its column.
@@ -94,6 +94,20 @@ impl Field {
             (Action::Skip, _) | (_, Cell::Missing) => take(Value::Missing),
             _ => return None,
         })
+    }
+
+    /// The value of a ready-made feature in its usual place, a namespace. Its name is in `text`.
+    #[inline(always)]
+    pub fn read_feature(&self, span: FeatureSpan, text: &[u8]) -> Option<Value> {
+        let (start, len) = (span.start as usize, span.len as usize);
+        let key = match text.get(start..start + 8).and_then(<[_]>::first_chunk) {
+            Some(&word) if (1..=8).contains(&len) => {
+                self.salts.packed(u64::from_le_bytes(word), len as u64)
+            }
+            _ => self.salts.text(&text[start..start + len]),
+        };
+        let is_usual = self.action == Action::Category && span.value.abs() <= MAX_MAGNITUDE;
+        is_usual.then_some(Value::Feature(key, span.value))
     }
 
     /// The one cell that this column takes `cell` for, whichever container it came in.

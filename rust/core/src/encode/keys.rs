@@ -2,6 +2,8 @@
 //!
 //! Every formula here is part of the model format.
 
+use std::hint::select_unpredictable;
+
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::cells;
@@ -52,21 +54,31 @@ impl Salts {
     /// The same as [`text`].
     #[inline(always)]
     pub fn text(&self, bytes: &[u8]) -> u64 {
+        let len = bytes.len();
         match (bytes.first_chunk(), bytes.last_chunk()) {
-            (Some(&head), Some(&tail)) if bytes.len() <= 8 => self.short(head, tail, bytes.len()),
+            (Some(&head), Some(&tail)) if len <= 8 => {
+                self.short(u32::from_le_bytes(head), u32::from_le_bytes(tail), len as u64)
+            }
             _ => match (bytes.first_chunk(), bytes.last_chunk()) {
-                (Some(&head), Some(&tail)) if bytes.len() <= 16 => {
-                    medium(self.seed, head, tail, bytes.len())
-                }
+                (Some(&head), Some(&tail)) if len <= 16 => medium(self.seed, head, tail, len),
                 _ => text(self.seed, bytes),
             },
         }
     }
 
+    /// [`text`] for the first `len` bytes of `word`, one to eight. No branch depends on the length.
+    #[inline(always)]
+    pub fn packed(&self, word: u64, len: u64) -> u64 {
+        let ending = word << (64u64.wrapping_sub(len << 3) % 64);
+        let middle = word >> ((len >> 1 << 3) % 64);
+        let bytes = (word & 0xFF) << 16 | (middle & 0xFF) << 24 | ending >> 56 | len << 8;
+        let short = self.short(word as u32, (ending >> 32) as u32, len);
+        select_unpredictable(len < 4, tiny(self.seed, bytes), short)
+    }
+
     /// [`text`] for four to eight bytes, from the first four and the last four.
     #[inline(always)]
-    pub fn short(&self, head: [u8; 4], tail: [u8; 4], len: usize) -> u64 {
-        let [head, tail] = [u32::from_le_bytes(head), u32::from_le_bytes(tail)];
+    fn short(&self, head: u32, tail: u32, len: u64) -> u64 {
         mix((u64::from(head) << 32 | u64::from(tail)) ^ self.text, len)
     }
 
@@ -102,11 +114,20 @@ fn salt(seed: u64) -> u64 {
 }
 
 #[inline(always)]
-fn mix(keyed: u64, len: usize) -> u64 {
+fn mix(keyed: u64, len: u64) -> u64 {
     const PRIME: u64 = 0x9FB2_1C65_1E98_DF25;
     let mixed = (keyed ^ keyed.rotate_left(49) ^ keyed.rotate_left(24)).wrapping_mul(PRIME);
-    let mixed = (mixed ^ (mixed >> 35).wrapping_add(len as u64)).wrapping_mul(PRIME);
+    let mixed = (mixed ^ (mixed >> 35).wrapping_add(len)).wrapping_mul(PRIME);
     mixed ^ mixed >> 28
+}
+
+/// XXH3 for one to three bytes, from the first, the middle, the last and their count.
+#[inline(always)]
+fn tiny(seed: u64, bytes: u64) -> u64 {
+    let keyed = bytes ^ 0x8727_5A9Bu64.wrapping_add(seed);
+    let mixed = (keyed ^ keyed >> 33).wrapping_mul(0xC2B2_AE3D_27D4_EB4F);
+    let mixed = (mixed ^ mixed >> 29).wrapping_mul(0x1656_67B1_9E37_79F9);
+    mixed ^ mixed >> 32
 }
 
 /// XXH3 for nine to sixteen bytes, from the first eight and the last eight.
@@ -175,10 +196,11 @@ mod tests {
             let seed = xxh3_64(&round.to_le_bytes());
             let bytes = [seed.rotate_left(9).to_le_bytes(), seed.to_be_bytes()].concat();
             for len in 0..=bytes.len() {
-                assert_eq!(
-                    Salts::new(seed).text(&bytes[..len]),
-                    xxh3_64_with_seed(&bytes[..len], seed)
-                );
+                let expected = xxh3_64_with_seed(&bytes[..len], seed);
+                assert_eq!(Salts::new(seed).text(&bytes[..len]), expected);
+                if (1..=8).contains(&len) {
+                    assert_eq!(Salts::new(seed).packed(seed.rotate_left(9), len as u64), expected);
+                }
             }
         }
     }

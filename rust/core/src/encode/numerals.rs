@@ -1,56 +1,6 @@
-//! The short numbers of a table, read eight bytes at a time and several cells at once.
-
-use crate::data::records::Records;
-use crate::dispatch;
-
-/// Stands for an empty cell, which so needs no branch to pass for a zero. A real zero has no sign.
-pub(super) const EMPTY: f64 = -0.0;
-/// Stands for a cell that needs a closer look.
-pub(super) const UNREAD: f64 = f64::NEG_INFINITY;
+//! Short numbers, read eight bytes at a time and without a branch.
 
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-
-/// Writes to `words` the bits of the number in each of these `fields` of each line. `forms` is
-/// scratch space.
-pub(super) fn read(
-    records: &impl Records,
-    fields: &[u32],
-    words: &mut Vec<u64>,
-    forms: &mut Vec<u32>,
-) {
-    words.resize(records.len() * fields.len(), 0);
-    forms.resize(words.len(), 0);
-    let width = fields.len().max(1);
-    for (record, (words, forms)) in words.chunks_mut(width).zip(forms.chunks_mut(width)).enumerate()
-    {
-        let (text, starts) = records.line(record).unwrap_or_default();
-        for ((word, form), &field) in words.iter_mut().zip(forms).zip(fields) {
-            (*word, *form) = pick(text, starts, field as usize).unwrap_or((0, u32::MAX));
-        }
-    }
-    evaluate(words, forms);
-}
-
-/// A cell's first eight bytes, and its form: one more than its length, above its ninth byte.
-#[inline(always)]
-fn pick(text: &[u8], starts: &[u32], field: usize) -> Option<(u64, u32)> {
-    let &[start, next] = starts.get(field..field + 2)? else { return None };
-    let &[word @ .., ninth]: &[u8; 9] =
-        text.get(start as usize..start as usize + 9)?.first_chunk()?;
-    Some((u64::from_le_bytes(word), next.wrapping_sub(start) << 8 | u32::from(ninth)))
-}
-
-#[inline(never)]
-fn evaluate(words: &mut [u64], forms: &[u32]) {
-    dispatch!(_ => for (word, &form) in words.iter_mut().zip(forms) {
-        let (form, minus) = (u64::from(form), u64::from(*word & 0xFF == u64::from(b'-')));
-        let len = (form >> 8).wrapping_sub(1);
-        let unsigned = if minus == 1 { *word >> 8 | form << 56 } else { *word };
-        let (size, valid) = packed_decimal(unsigned, len.wrapping_sub(minus));
-        let value = if valid { (f64::from_bits(size.to_bits() | minus << 63) + 0.0).to_bits() } else { UNREAD.to_bits() };
-        *word = if len == 0 { EMPTY.to_bits() } else { value };
-    })
-}
 
 /// The value of the first `len` bytes of `word`, one to eight, if they are all digits.
 #[inline(always)]

@@ -2,16 +2,17 @@
 //! way of the buffer, and then come the indicators of missing values and the interactions.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use super::buffer::Buffer;
-use super::decoded::{DecodedRecord, Run};
+use super::decoded::Decoded;
 use super::emitter::{Role, Sink, Term, Value};
 use super::encoded::{Encoded, Notes};
 use super::field::{Action, Field, Fields};
 use super::schema::Schema;
 use super::sinks::{RowSink, bounded, with_sink};
 use super::{Numeric, cells, day_order};
-use crate::data::records::{Cell, Records};
+use crate::data::records::{Cell, Cells, FeatureSpan, Records};
 use crate::learn::settings::Layout;
 
 /// The most features in one block, which keeps positions within 32 bits.
@@ -63,23 +64,23 @@ impl RowWriter<'_> {
 
     /// Takes the cells of a table's record. Returns a bit for each watched column with a value.
     #[inline(always)]
-    fn decoded(&mut self, runs: &[Run], cells: impl DecodedRecord, sink: &mut impl Sink) -> u64 {
-        let (fields, mut present) = (&self.fields.list[..], 0);
-        for mut rest in runs.iter().cloned() {
-            while let alike @ [first, ..] = &fields[rest.fields.clone()] {
-                let count = match first.is_buffered {
-                    false => emit_run(&rest, alike, &cells, &mut present, sink),
-                    true => emit_run(&rest, alike, &cells, &mut present, self.buffer),
+    fn decoded(&mut self, decoded: &Decoded, records: &impl Records, sink: &mut impl Sink) -> u64 {
+        let (fields, record, mut present) = (&self.fields.list[..], self.record, 0);
+        for Range { mut start, end } in decoded.runs.iter().cloned() {
+            while let alike @ [first, ..] = &fields[start..end] {
+                let words = decoded.words(start..end, record);
+                start += match first.is_buffered {
+                    false => emit_run(alike, words, &mut present, sink),
+                    true => emit_run(alike, words, &mut present, self.buffer),
                 };
-                let Some(unread) = alike.get(count) else { break };
-                let cell = cells.cell(rest.fields.start + count);
+                let Some(unread) = fields[..end].get(start) else { break };
+                let cell = decoded.cell(records, record, start);
                 if unread.is_buffered {
                     present |= self.buffer_cell(unread, cell);
                 } else if unread.emit(self.read_uncommon(unread, cell), sink) {
                     present |= unread.watch;
                 }
-                rest.fields.start += count + 1;
-                rest.numbers_before += count + 1;
+                start += 1;
             }
         }
         present
@@ -90,11 +91,18 @@ impl RowWriter<'_> {
     fn visited(&mut self, records: &impl Records, sink: &mut impl Sink) -> Option<u64> {
         let (fields, mut previous) = (&self.fields.list[..], usize::MAX);
         let (mut present, mut has_list) = (0, false);
-        records.visit(
+        records.visit_runs(
             self.record,
             #[inline(always)]
-            |position, cell| {
+            |position, cells| {
                 let field = &fields[position];
+                let cell = match cells {
+                    Cells::One(cell) => cell,
+                    Cells::Features(spans, text) => {
+                        present |= self.features(field, spans, text, sink);
+                        return;
+                    }
+                };
                 if !matches!(cell, Cell::Feature { .. }) {
                     if position == previous && !field.is_buffered {
                         has_list |= field.action != Action::Skip;
@@ -106,6 +114,28 @@ impl RowWriter<'_> {
             },
         );
         (!has_list).then_some(present)
+    }
+
+    /// [`Self::cell`] for the features of a namespace. Alone, its loop keeps all in registers.
+    #[inline(never)]
+    fn features(
+        &mut self,
+        field: &Field,
+        mut spans: &[FeatureSpan],
+        text: &[u8],
+        sink: &mut impl Sink,
+    ) -> u64 {
+        let mut present = 0;
+        while !field.is_buffered
+            && let [span, rest @ ..] = spans
+            && let Some(value) = field.read_feature(*span, text)
+        {
+            field.emit(value, sink);
+            (spans, present) = (rest, field.watch);
+        }
+        spans
+            .iter()
+            .fold(present, |present, span| present | self.cell(field, span.within(text), sink))
     }
 
     #[inline(always)]
@@ -123,17 +153,15 @@ impl RowWriter<'_> {
 /// Emits the cells of a run up to the first that is unread, and returns their count.
 #[inline(always)]
 fn emit_run(
-    run: &Run,
     fields: &[Field],
-    cells: &impl DecodedRecord,
+    words: impl Iterator<Item = Option<(u64, bool)>>,
     watched: &mut u64,
     sink: &mut impl Sink,
 ) -> usize {
     macro_rules! each {
-        ($words:expr, |$field:ident, $word:ident, $present:ident| $emit:expr) => {{
-            let words = $words;
-            for (count, $field) in fields.iter().enumerate() {
-                let Some(($word, $present)) = words(count, $field) else { return count };
+        (|$field:ident, $word:ident, $present:ident| $emit:expr) => {{
+            for (count, ($field, word)) in fields.iter().zip(words).enumerate() {
+                let Some(($word, $present)) = word else { return count };
                 *watched |= select_unpredictable($present, $field.watch, 0);
                 $emit;
             }
@@ -141,16 +169,16 @@ fn emit_run(
         }};
     }
     match (fields[0].action, fields[0].numeric) {
-        (Action::Category, _) => each!(cells.categories(run), |field, key, present| {
-            field.emit_category(key, present, sink)
-        }),
-        (Action::Number, Numeric::Auto) => each!(cells.numbers(run), |field, word, present| {
+        (Action::Category, _) => {
+            each!(|field, key, present| field.emit_category(key, present, sink))
+        }
+        (Action::Number, Numeric::Auto) => each!(|field, word, present| {
             field.emit_number(Numeric::Auto, f64::from_bits(word), present, sink)
         }),
-        (Action::Number, Numeric::Raw) => each!(cells.numbers(run), |field, word, present| {
+        (Action::Number, Numeric::Raw) => each!(|field, word, present| {
             field.emit_number(Numeric::Raw, f64::from_bits(word), present, sink)
         }),
-        (Action::Number, numeric) => each!(cells.numbers(run), |field, word, present| {
+        (Action::Number, numeric) => each!(|field, word, present| {
             field.emit_number(numeric, f64::from_bits(word), present, sink)
         }),
         _ => 0,
@@ -171,10 +199,9 @@ impl Schema {
         let mut row = RowWriter { schema: self, fields, buffer, notes, record };
         let capacity = TERMS_PER_CELL * records.most_cells(record) + self.watched.len();
         let end = with_sink!(self, entries, start, capacity, sink => {
-            let present = match records.line(record) {
-                _ if !R::IS_TABLE || decoded.runs.is_empty() => row.visited(records, sink),
-                Some(line) => Some(row.decoded(&decoded.runs, decoded.line(record, line), sink)),
-                None => Some(row.decoded(&decoded.runs, decoded.tile_row(records, record), sink)),
+            let present = match R::IS_TABLE && !decoded.runs.is_empty() {
+                true => Some(row.decoded(decoded, records, sink)),
+                false => row.visited(records, sink),
             };
             if sink.end() == start && row.buffer.terms.is_empty() {
                 row.notes.blank.push(record);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use onepass_core::base::simd::vectors::{mask8x64, u8x64};
 use onepass_core::base::simd::{Select, Simd, SimdBase, SimdMask};
-use onepass_core::data::records::{Cell, Origin, Records};
+use onepass_core::data::records::{Cell, Origin, Packed, Records, TILE};
 use onepass_core::dispatch;
 
 use super::block::Ledger;
@@ -265,8 +265,10 @@ impl Records for Table {
     }
 
     #[inline(always)]
-    fn line(&self, record: usize) -> Option<(&[u8], &[u32])> {
-        Some((&self.text, &self.starts[self.records[record] as usize..][..=self.fields().len()]))
+    fn tile(&self, field: usize, first: usize) -> Option<(u64, Packed<'_>)> {
+        let cells = &self.records[first..self.len().min(first + TILE)];
+        let packed = Packed::Text { text: &self.text, starts: &self.starts[field..], cells };
+        Some((u64::MAX >> (TILE - cells.len()), packed))
     }
 
     #[inline(always)]

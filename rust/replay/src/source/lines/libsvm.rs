@@ -82,6 +82,22 @@ fn features(
     word: &mut Word,
     list: &mut RecordList,
 ) -> Result<(), String> {
+    // The query comes last, because the cells of the fixed fields must come first.
+    if let Some(query) = list.push_features(FEATURES, |list| pairs(text, words, word, list))? {
+        let field = list.field(b"qid");
+        list.push(field, Cell::Text(query));
+    }
+    Ok(())
+}
+
+/// Adds the features from `word` on, and returns the line's `qid`.
+#[inline(always)]
+fn pairs<'a>(
+    text: &'a [u8],
+    words: &mut Words,
+    word: &mut Word,
+    list: &mut RecordList,
+) -> Result<Option<&'a [u8]>, String> {
     let mut query = None;
     loop {
         let name = &text[word.name.clone()];
@@ -90,10 +106,10 @@ fn features(
         let spelled = word.value(text);
         match if spelled == Some(b"1") { Some(1.0) } else { spelled.and_then(value) } {
             Some(value) if indexed && word.stop != b'|' => {
-                list.push_span(FEATURES, Cell::Feature { name, value }, word.name.clone());
+                list.add_feature(word.name.clone(), value)
             }
             Some(_) if name == b"qid" => query = spelled,
-            _ if name.starts_with(b"#") => break,
+            _ if name.starts_with(b"#") => return Ok(query),
             _ if word.whole().is_empty() && word.stop != b'|' => {}
             _ => {
                 let found = &text[word.name.start..word.end + usize::from(word.stop == b'|')];
@@ -101,14 +117,8 @@ fn features(
             }
         }
         if word.stop == b'\n' {
-            break;
+            return Ok(query);
         }
         *word = words.next();
     }
-    // Last, because the cells of the fixed fields must come first.
-    if let Some(query) = query {
-        let field = list.field(b"qid");
-        list.push(field, Cell::Text(query));
-    }
-    Ok(())
 }

@@ -145,7 +145,7 @@ impl<'a> Parser<'a> {
         let scale = match word.value(text).map(value) {
             None => 1.0,
             Some(Some(scale)) if scale.is_finite() && !name.is_empty() => scale,
-            Some(_) => return Err(fault(text, &word, "a namespace and its scale")),
+            Some(_) => return Err(fault(&text[word.whole()], "a namespace and its scale")),
         };
         let field = match self.list.field(name) {
             // A namespace called "label" or "tag" keeps its bar.
@@ -154,31 +154,48 @@ impl<'a> Parser<'a> {
             }
             field => field,
         };
-        let mut unnamed = 0u32;
-        while !matches!(self.stop, b'|' | b'\n') {
-            let word = self.word();
-            let (name, value) = match word.value(text) {
-                None if word.name.is_empty() => continue,
-                None => (word.name.clone(), scale),
-                Some([]) => return Err(fault(text, &word, "a feature and its value")),
-                Some(spelled) => match value(spelled) {
-                    Some(value) if word.name.is_empty() => {
-                        unnamed += 1;
-                        let name = itoa::Buffer::new().format(unnamed - 1).as_bytes().to_vec();
-                        (self.list.keep(&name), value * scale)
-                    }
-                    Some(value) => (word.name.clone(), value * scale),
-                    // VW does not scale a feature whose value is a word.
-                    None => (word.whole(), 1.0),
-                },
-            };
-            self.list.push_span(field, Cell::Feature { name: &[], value }, name);
+        if !matches!(self.stop, b'|' | b'\n') {
+            let Self { words, stop, list, .. } = self;
+            list.push_features(field, |list| features(text, words, stop, scale, list))?;
         }
         Ok(())
     }
 }
 
+/// Reads the features of a namespace, and sets `stop` to the byte after the last that it read.
+#[inline(always)]
+fn features(
+    text: &[u8],
+    words: &mut Words,
+    stop: &mut u8,
+    scale: f64,
+    list: &mut RecordList,
+) -> Result<(), String> {
+    let mut unnamed = 0u32;
+    loop {
+        words.each_spaced(|name| list.add_feature(name, scale));
+        let word = words.next();
+        *stop = word.stop;
+        match word.value(text).map(|spelled| (spelled, value(spelled))) {
+            None if word.name.is_empty() => {}
+            None => list.add_feature(word.name, scale),
+            Some(([], _)) => return Err(fault(&text[word.whole()], "a feature and its value")),
+            Some((_, Some(value))) if word.name.is_empty() => {
+                let name = list.keep(itoa::Buffer::new().format(unnamed).as_bytes());
+                list.add_feature(name, value * scale);
+                unnamed += 1;
+            }
+            Some((_, Some(value))) => list.add_feature(word.name, value * scale),
+            // VW does not scale a feature whose value is a word.
+            Some((_, None)) => list.add_feature(word.whole(), 1.0),
+        }
+        if matches!(*stop, b'|' | b'\n') {
+            return Ok(());
+        }
+    }
+}
+
 #[cold]
-fn fault(text: &[u8], word: &Word, expected: &str) -> String {
-    format!("expected {expected}, but found {}", excerpt(&text[word.whole()]))
+fn fault(word: &[u8], expected: &str) -> String {
+    format!("expected {expected}, but found {}", excerpt(word))
 }

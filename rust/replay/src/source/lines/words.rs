@@ -61,6 +61,21 @@ impl<'a> Words<'a> {
         Word { name: start..first, end, stop }
     }
 
+    /// Takes the next words for as long as each has no colon, and one space after it.
+    #[inline(always)]
+    pub fn each_spaced(&mut self, mut take: impl FnMut(Range<usize>)) {
+        let (text, mut marks, mut start) = (self.text, self.marks.as_slice(), self.at);
+        while let [end, rest @ ..] = marks
+            && let end = *end as usize
+            && end > start
+            && text[end] == b' '
+        {
+            take(start..end);
+            (marks, start) = (rest, end + 1);
+        }
+        (self.marks, self.at) = (marks.iter(), start);
+    }
+
     #[inline(always)]
     fn mark(&mut self) -> (usize, u8) {
         match self.marks.next() {

@@ -57,7 +57,8 @@ impl Scoring for Ftrl {
     #[inline(always)]
     fn weights(&self, &State { z, root_n }: &State) -> Lanes {
         first_lane(
-            (z.clamp(-self.l1, self.l1) - z) / (root_n * self.alpha.recip() + self.first_divisor()),
+            (z.max(-self.l1).min(self.l1) - z)
+                / (root_n * self.alpha.recip() + self.first_divisor()),
         )
     }
 
@@ -69,11 +70,13 @@ impl Scoring for Ftrl {
         row: &Features,
         cache: &mut [CacheLine],
     ) -> Lanes {
+        // A copy cannot overlap the cache, so its divisions leave the loop.
+        let rule = *self;
         let mut cache = cache.as_chunks_mut().0.iter_mut();
         let mut sum = f32x16::splat(simd, 0.0);
         for (places, x) in row.groups::<GROUP>() {
             let (z, root_n) = gather(simd, states, places);
-            let w = self.weight(z, root_n);
+            let w = rule.weight(z, root_n);
             sum = w.mul_add(f32x16::load_array_ref(simd, x), sum);
             if let Some(lines) = cache.next() {
                 *lines = [w.to_array(), root_n.to_array(), z.to_array()];

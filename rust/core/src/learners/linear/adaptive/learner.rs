@@ -3,7 +3,7 @@
 use super::merge::Occurrences;
 use super::objective::Objective;
 use super::row_weights::RowWeights;
-use super::rule::{AnyRule, with_rule, with_scoring};
+use super::rule::{AnyRule, Scoring, with_rule, with_scoring};
 use super::scales::Scales;
 use super::settings::Config;
 use super::snapshot::Snapshot;
@@ -104,9 +104,11 @@ impl Learner for Adaptive {
 
     fn freeze(&self) -> Box<dyn Learner> {
         let rule = self.rule.frozen();
-        let states = self.states.map(rule.state_len(), |state, weights| {
-            weights.iter_mut().zip(self.rule.weights(state)).for_each(|(out, w)| *out = w);
-        });
+        let states = match self.rule {
+            AnyRule::AdaGrad(rule) => self.states.map(|state| rule.weights(state)),
+            AnyRule::Ftrl(rule) => self.states.map(move |state| rule.weights(state)[0]),
+            AnyRule::FrozenAdaGrad | AnyRule::FrozenFtrl => self.states.clone(),
+        };
         let mut objective = self.objective.clone();
         objective.mixer = objective.mixer.frozen(objective.slope_of_mix());
         let scales = self.scales.clone();

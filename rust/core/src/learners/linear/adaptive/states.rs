@@ -236,11 +236,13 @@ impl States {
         Ok(())
     }
 
-    /// The same layout with states of `state_len` numbers, each made by `convert` from its own.
-    pub fn map(&self, state_len: usize, convert: impl Fn(&[f32], &mut [f32])) -> Self {
-        let states = self.table.chunks_exact(self.state_len);
+    /// The same layout, with each state made by `convert` from its own.
+    pub fn map<Old: Pod, New: Pod>(&self, convert: impl Fn(&Old) -> New) -> Self {
+        let states: &[Old] = cast_slice(&self.table);
+        let state_len = size_of::<New>() / size_of::<f32>();
         let mut table = Table::of_len(states.len() * state_len);
-        states.zip(table.chunks_exact_mut(state_len)).for_each(|(old, new)| convert(old, new));
+        let pairs = states.iter().zip(cast_slice_mut(&mut table));
+        pairs.for_each(|(old, new)| *new = convert(old));
         Self { table, directory: self.directory.clone(), state_len, stride: self.stride }
     }
 }
