@@ -216,6 +216,9 @@ impl Records for InPlace<'_, '_> {
             // SAFETY: the dict has not changed, as the maker of the view promised. After a rare
             // value, nothing more is read.
             match plain_cell(unsafe { Borrowed::from_ptr(self.py, value) }) {
+                // The usual kinds get their own copies of `visit`, which need not ask for the kind.
+                Ok(Cell::Number(number)) => visit(field, Cell::Number(number)),
+                Ok(Cell::Text(text)) => visit(field, Cell::Text(text)),
                 Ok(cell) => visit(field, cell),
                 Err(_) => return self.broken.set(true),
             }

@@ -358,12 +358,14 @@ impl Records for RecordList {
         if is_mended { by_text() } else { self.positions.get(name.as_bytes()).copied() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell(&self, record: usize, field: usize) -> Cell<'_> {
         let cells = self.cells_of(record);
         let within = if field < self.fixed { self.fixed.min(cells.len()) } else { cells.len() };
-        let held = cells[..within].iter().find(|held| held.values_of(field) > 0);
-        held.map_or(Cell::Missing, |held| self.open(held))
+        match cells[..within].iter().find(|held| held.values_of(field) > 0) {
+            Some(held) => self.open(held),
+            None => Cell::Missing,
+        }
     }
 
     #[inline]

@@ -96,18 +96,28 @@ impl Field {
         })
     }
 
-    /// The value of a ready-made feature in its usual place, a namespace. Its name is in `text`.
-    #[inline(always)]
-    pub fn read_feature(&self, span: FeatureSpan, text: &[u8]) -> Option<Value> {
-        let (start, len) = (span.start as usize, span.len as usize);
-        let key = match text.get(start..start + 8).and_then(<[_]>::first_chunk) {
-            Some(&word) if (1..=8).contains(&len) => {
-                self.salts.packed(u64::from_le_bytes(word), len as u64)
+    /// Emits the leading `features` of a namespace that need no closer look, and returns the rest.
+    /// Their names are in `text`. Alone, this loop keeps all that it needs in registers.
+    #[inline(never)]
+    pub fn emit_features<'a>(
+        &self,
+        mut features: &'a [FeatureSpan],
+        text: &[u8],
+        sink: &mut impl Sink,
+    ) -> &'a [FeatureSpan] {
+        while let &[FeatureSpan { start, len, value }, ref rest @ ..] = features {
+            let key = self.salts.span(text, start as usize, len as usize);
+            // An indicator's copy of the sink has nothing to convert or check.
+            if value.to_bits() == 1f64.to_bits() {
+                self.emit(Value::Feature(key, 1.0), sink);
+            } else if value.abs() <= MAX_MAGNITUDE {
+                self.emit(Value::Feature(key, value), sink);
+            } else {
+                break;
             }
-            _ => self.salts.text(&text[start..start + len]),
-        };
-        let is_usual = self.action == Action::Category && span.value.abs() <= MAX_MAGNITUDE;
-        is_usual.then_some(Value::Feature(key, span.value))
+            features = rest;
+        }
+        features
     }
 
     /// The one cell that this column takes `cell` for, whichever container it came in.

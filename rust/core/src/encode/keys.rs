@@ -66,6 +66,21 @@ impl Salts {
         }
     }
 
+    /// The same for `len` bytes from `start` on in a longer `buffer`, which is read by words.
+    #[inline(always)]
+    pub fn span(&self, buffer: &[u8], start: usize, len: usize) -> u64 {
+        match buffer.get(start..start + 16).and_then(<[_]>::first_chunk::<16>) {
+            Some(bytes) if (9..=16).contains(&len) => {
+                let word = |at: usize| *bytes[at..].first_chunk().unwrap_or(&[0; 8]);
+                medium(self.seed, word(0), word(len - 8), len)
+            }
+            Some(bytes) if (1..=8).contains(&len) => {
+                self.packed(u128::from_le_bytes(*bytes) as u64, len as u64)
+            }
+            _ => long(self.seed, buffer, start, len),
+        }
+    }
+
     /// [`text`] for the first `len` bytes of `word`, one to eight. No branch depends on the length.
     #[inline(always)]
     pub fn packed(&self, word: u64, len: u64) -> u64 {
@@ -104,6 +119,12 @@ impl Salts {
 #[inline(always)]
 pub(super) fn text(seed: u64, text: &[u8]) -> u64 {
     xxh3_64_with_seed(text, seed)
+}
+
+/// Inlined, the library's constants for every length would crowd a loop's registers.
+#[inline(never)]
+fn long(seed: u64, buffer: &[u8], start: usize, len: usize) -> u64 {
+    text(seed, &buffer[start..start + len])
 }
 
 /// With [`mix`], XXH3 for four to eight bytes. The library's function is too large to inline, and
@@ -198,9 +219,7 @@ mod tests {
             for len in 0..=bytes.len() {
                 let expected = xxh3_64_with_seed(&bytes[..len], seed);
                 assert_eq!(Salts::new(seed).text(&bytes[..len]), expected);
-                if (1..=8).contains(&len) {
-                    assert_eq!(Salts::new(seed).packed(seed.rotate_left(9), len as u64), expected);
-                }
+                assert_eq!(Salts::new(seed).span(&bytes, 0, len), expected);
             }
         }
     }

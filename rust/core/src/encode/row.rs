@@ -116,26 +116,22 @@ impl RowWriter<'_> {
         (!has_list).then_some(present)
     }
 
-    /// [`Self::cell`] for the features of a namespace. Alone, its loop keeps all in registers.
-    #[inline(never)]
+    /// [`Self::cell`] for the features of a namespace.
+    #[inline(always)]
     fn features(
         &mut self,
         field: &Field,
-        mut spans: &[FeatureSpan],
+        spans: &[FeatureSpan],
         text: &[u8],
         sink: &mut impl Sink,
     ) -> u64 {
-        let mut present = 0;
-        while !field.is_buffered
-            && let [span, rest @ ..] = spans
-            && let Some(value) = field.read_feature(*span, text)
-        {
-            field.emit(value, sink);
-            (spans, present) = (rest, field.watch);
+        let is_direct = field.action == Action::Category && !field.is_buffered;
+        let rest = if is_direct { field.emit_features(spans, text, sink) } else { spans };
+        let mut present = if rest.len() < spans.len() { field.watch } else { 0 };
+        for span in rest {
+            present |= self.cell(field, span.within(text), sink);
         }
-        spans
-            .iter()
-            .fold(present, |present, span| present | self.cell(field, span.within(text), sink))
+        present
     }
 
     #[inline(always)]

@@ -22,6 +22,8 @@ impl Default for Curve {
 }
 
 impl Curve {
+    // Alone, its sums stay in registers.
+    #[inline(never)]
     pub fn add(&mut self, mut outcomes: &[Outcome]) {
         while !outcomes.is_empty() {
             let mut last = self.intervals.pop_if(|last| last.rows < self.width).unwrap_or_default();

@@ -55,6 +55,9 @@ impl Booster {
         let count = units.len() as f64;
         let paced = self.window.len() as f64 / (TURNOVER * self.parameters.n_estimators as f64);
         self.due += STRIDE as f64 * count / paced.max(FEWEST_ROWS_PER_TREE).max(count / 2.0);
+        if self.due >= 1.0 {
+            self.window.score_new_rows(units);
+        }
         while self.due >= 1.0 {
             let at = (self.grown % units.len() as u64) as usize;
             if link.is_softmax() {

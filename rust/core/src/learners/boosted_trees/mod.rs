@@ -124,7 +124,7 @@ impl BoostedTrees {
             link.finish(link.output(), before);
         }
         learned.cover(inputs.blanks());
-        booster.window.push(learned, inputs.blanks(), &labels[..len], units);
+        booster.window.push(learned, inputs.blanks(), &labels[..len]);
         if booster.window.head.is_multiple_of(STRIDE) {
             booster.catch_up(units, link);
         }

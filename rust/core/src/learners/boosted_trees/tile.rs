@@ -63,7 +63,7 @@ impl Tile {
 
     /// The sum of a unit's trees for each row.
     #[inline]
-    pub fn sums<'a>(&self, unit: &Unit, out: &'a mut [f32; TILE_ROWS]) -> &'a [f32] {
+    fn sums<'a>(&self, unit: &Unit, out: &'a mut [f32; TILE_ROWS]) -> &'a [f32] {
         let sums = &mut out[..self.rows];
         sums.fill(0.0);
         let column = |input: usize| &self.values[input * self.pitch..];

@@ -62,6 +62,9 @@ pub struct Window {
     weights: Column<f32>,
     /// For each unit, the sum of its trees.
     pub sums: Vec<Column<f32>>,
+    /// The latest rows, which lack those sums until [`Self::score_new_rows`].
+    #[serde(default)]
+    unscored: usize,
     /// In a softmax, the sum of each row's exponentials. It is empty until it is needed.
     totals: Column<f64>,
 }
@@ -91,26 +94,39 @@ impl Window {
     }
 
     /// Takes the rows of `tile`, which must not run past the end of the ring.
-    pub fn push(&mut self, tile: &Tile, blanks: &[f32], labels: &[(f64, f64)], units: &[Unit]) {
+    pub fn push(&mut self, tile: &Tile, blanks: &[f32], labels: &[(f64, f64)]) {
         let start = self.head;
         let len = self.len();
         self.inputs.extend(blanks[self.inputs.len()..].iter().map(|&x| Column(vec![x; len])));
         for (input, column) in self.inputs.iter_mut().enumerate() {
             column.put(start, tile.column(input));
         }
-        for (sums, unit) in self.sums.iter_mut().zip(units) {
-            sums.put(start, tile.sums(unit, &mut [0.0; TILE_ROWS]));
-        }
         for (row, &(target, weight)) in (start..).zip(labels) {
             self.targets.put(row, &[target]);
             self.weights.put(row, &[weight as f32]);
         }
         self.head = (start + labels.len()) % self.capacity;
-        if !self.totals.is_empty() {
-            self.totals.put(start, &[0.0; TILE_ROWS][..labels.len()]);
-            let rows = start..start + labels.len();
-            for (at, unit) in units.iter().enumerate() {
-                self.count_exponentials(at, unit, rows.clone(), 1.0);
+        self.unscored += labels.len();
+    }
+
+    /// Scores the rows that came since the trees last changed. Many at once are much quicker.
+    pub fn score_new_rows(&mut self, units: &[Unit]) {
+        let len = self.len();
+        let count = std::mem::take(&mut self.unscored).min(len);
+        let wrapped = count.saturating_sub(self.head);
+        for rows in [len - wrapped..len, self.head + wrapped - count..self.head] {
+            for (sums, unit) in self.sums.iter_mut().zip(units) {
+                sums.resize(len, 0.0);
+                sums[rows.clone()].fill(0.0);
+                let column = |input: usize| &self.inputs[input][rows.start..];
+                add_scores(unit.trees.iter(), 1.0, column, &mut sums[rows.clone()]);
+            }
+            if !self.totals.is_empty() {
+                self.totals.resize(len, 0.0);
+                self.totals[rows.clone()].fill(0.0);
+                for (at, unit) in units.iter().enumerate() {
+                    self.count_exponentials(at, unit, rows.clone(), 1.0);
+                }
             }
         }
     }

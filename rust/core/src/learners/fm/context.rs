@@ -17,7 +17,7 @@ impl ContextScoring for Machine {
         let units = self.units.len();
         let mut own_sums = Sums::default();
         SCRATCH.with_borrow_mut(|scratch| {
-            context.as_rows(|context| dispatch!(_ => self.score(context, 0, scratch)));
+            self.score_alone(context, scratch);
             let Scratch { entries, sums, scores: shared } = scratch;
             let mut scores = shared.clone();
             dispatch!(simd => for index in 0..rows.len() {

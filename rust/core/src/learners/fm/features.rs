@@ -68,13 +68,20 @@ impl Features {
         self.blocks[place as usize].checked_sub(1)
     }
 
+    /// Hands `take` the place of each key of a row.
     #[inline(always)]
-    pub fn prefetch(&self, row: Row) {
+    pub fn each_place(&self, row: Row, mut take: impl FnMut(u32)) {
         if let Some(event) = self.views.and_then(|views| views.event(row)) {
             for keyed in event.keys() {
-                simd::prefetch(&self.blocks, self.place_of(keyed.id().into()) as usize);
+                take(self.place_of(keyed.id().into()));
             }
         }
+    }
+
+    /// Starts loading what [`Self::block_at`] reads for a row.
+    #[inline(always)]
+    pub fn prefetch(&self, row: Row) {
+        self.each_place(row, |place| simd::prefetch(&self.blocks, place as usize));
     }
 
     /// Lists the features of a row. Columns past so many `fields` share them in turn.

@@ -107,17 +107,33 @@ thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
 impl Machine {
     /// Leaves a row's entries, sums and scores in `scratch`. A quantity's score is a z-score.
     #[inline(always)]
-    fn score(&self, rows: Rows, index: usize, Scratch { entries, sums, scores }: &mut Scratch) {
+    fn score<S: Simd>(&self, simd: S, rows: Rows, index: usize, scratch: &mut Scratch) {
+        let Scratch { entries, sums, scores } = scratch;
+        // A block is found through the table of places, so that is fetched a row earlier.
+        if index + 2 < rows.len() {
+            self.features.prefetch(rows.row(index + 2));
+        }
         if index + 1 < rows.len() {
-            self.features.prefetch(rows.row(index + 1));
+            self.features.each_place(
+                rows.row(index + 1),
+                #[inline(always)]
+                |place| {
+                    let block = self.features.block_at(place).unwrap_or(0);
+                    self.units.iter().for_each(|unit| unit.prefetch(self.geometry, block));
+                },
+            );
         }
         self.features.read(rows.row(index), self.geometry.fields, entries);
         sums.resize_with(self.units.len(), Sums::default);
         scores.clear();
         for (at, (unit, sums)) in self.units.iter().zip(sums).enumerate() {
-            let score = unit.score(self.geometry, entries, sums);
+            let score = unit.score(simd, self.geometry, entries, sums);
             scores.push(f64::from(score) - self.link.handicaps.of(at));
         }
+    }
+
+    fn score_alone(&self, row: Row, scratch: &mut Scratch) {
+        row.as_rows(|rows| dispatch!(simd => self.score(simd, rows, 0, scratch)));
     }
 
     #[inline(always)]
@@ -149,7 +165,7 @@ impl Machine {
             if self.link.loss.name.has_log_link() { STEEPEST_OF_RATES } else { STEEPEST };
         for ((unit, sums), slope) in self.units.iter_mut().zip(sums).zip(&*scores) {
             let slope = (weight * slope.clamp(-steepest, steepest)) as f32;
-            unit.update(self.geometry, entries, sums, slope, rates);
+            unit.update(simd, self.geometry, entries, sums, slope, rates);
         }
     }
 
@@ -184,7 +200,7 @@ impl Learner for Machine {
         SCRATCH.with_borrow_mut(|scratch| {
             dispatch!(simd => {
                 for index in 0..batch.rows.len() {
-                    self.score(batch.rows, index, scratch);
+                    self.score(simd, batch.rows, index, scratch);
                     let out = before.get_mut(index * units..).unwrap_or_default();
                     self.report(&scratch.scores, out);
                     self.admit(&mut scratch.entries)?;
@@ -199,8 +215,8 @@ impl Learner for Machine {
 
     fn predict(&self, output: Output, rows: Rows, out: &mut [f64]) -> Result<()> {
         SCRATCH.with_borrow_mut(|scratch| {
-            dispatch!(_ => for index in 0..rows.len() {
-                self.score(rows, index, scratch);
+            dispatch!(simd => for index in 0..rows.len() {
+                self.score(simd, rows, index, scratch);
                 self.report(&scratch.scores, &mut out[index * self.units.len()..]);
             })
         });
@@ -236,10 +252,10 @@ impl Learner for Machine {
 impl FieldContributions for Machine {
     fn contribute(&self, row: Row, credit: &mut dyn FnMut(u32, usize, f64)) {
         let mut scratch = Scratch::default();
-        row.as_rows(|rows| self.score(rows, 0, &mut scratch));
+        self.score_alone(row, &mut scratch);
         for (column, (unit, sums)) in self.units.iter().zip(&scratch.sums).enumerate() {
             for entry in &scratch.entries {
-                let share = unit.share_of(self.geometry, entry, sums);
+                let share = dispatch!(simd => unit.share_of(simd, self.geometry, entry, sums));
                 credit(entry.source, column, self.link.scale().1 * f64::from(share));
             }
         }

@@ -8,8 +8,8 @@ use super::USUAL_FEATURES;
 use super::features::Entry;
 use crate::base::list::List;
 use crate::base::random::Random;
-use crate::base::simd::vectors::{f32x4, f32x16};
-use crate::base::simd::{self, Simd, SimdBase};
+use crate::base::simd::vectors::{f32x4, f32x16, u32x16};
+use crate::base::simd::{self, Select, Simd, SimdBase};
 use crate::learn::prelude::*;
 
 /// Vectors are padded with zeros to whole quads, and a feature's block to whole cache lines.
@@ -121,28 +121,38 @@ fn quads_mut(lines: &mut [Line]) -> &mut [Quad] {
 }
 
 #[inline(always)]
-fn dot<const N: usize>(a: &[[f32; N]], b: &[[f32; N]]) -> f32 {
-    let mut sums = [0.0; N];
+fn dot<S: Simd>(simd: S, a: &[Line], b: &[Line]) -> f32 {
+    let mut sum = f32x16::splat(simd, 0.0);
     for (a, b) in a.iter().zip(b) {
-        for lane in 0..N {
-            sums[lane] += a[lane] * b[lane];
-        }
+        sum += f32x16::load_array_ref(simd, a) * f32x16::load_array_ref(simd, b);
     }
-    let mut len = N;
-    while len > 1 {
-        len /= 2;
-        for lane in 0..len {
-            sums[lane] += sums[lane + len];
-        }
-    }
-    sums[0]
+    sum.reduce_sum()
 }
 
 #[inline(always)]
-fn add_scaled<const N: usize>(sums: &mut [[f32; N]], factor: f32, terms: &[[f32; N]]) {
-    for (sums, terms) in sums.iter_mut().zip(terms) {
-        *sums = std::array::from_fn(|lane| sums[lane] + factor * terms[lane]);
+fn squares<S: Simd>(simd: S, vector: &[Quad]) -> f32x4<S> {
+    let mut sum = f32x4::splat(simd, 0.0);
+    for quad in vector {
+        sum += f32x4::load_array_ref(simd, quad) * f32x4::load_array_ref(simd, quad);
     }
+    sum
+}
+
+/// The slope of a row's pairs in one `line` of a feature's block: its `partners` there, less its own
+/// `value` times the numbers that are its vector for its `own` field.
+#[inline(always)]
+fn gradient<S: Simd>(
+    simd: S,
+    line: usize,
+    [block, partners]: [&Line; 2],
+    value: f32,
+    own: &std::ops::Range<usize>,
+) -> f32x16<S> {
+    let numbers =
+        u32x16::from_fn(simd, |lane| lane as u32) + (16 * line).wrapping_sub(own.start) as u32;
+    let partners = f32x16::load_array_ref(simd, partners);
+    let without_own = partners - f32x16::load_array_ref(simd, block) * value;
+    numbers.simd_lt(own.len() as u32).select(without_own, partners)
 }
 
 impl Unit {
@@ -179,28 +189,41 @@ impl Unit {
         if self.negates_pairs { -1.0 } else { 1.0 }
     }
 
+    /// Starts loading a block.
+    #[inline(always)]
+    pub fn prefetch(&self, geometry: Geometry, block: u32) {
+        geometry.block(block).for_each(|line| simd::prefetch(&self.blocks, line));
+    }
+
     /// The score of the entries that have a block.
     #[inline(always)]
-    pub fn score(&self, geometry: Geometry, entries: &[Entry], sums: &mut Sums) -> f32 {
+    pub fn score<S: Simd>(
+        &self,
+        simd: S,
+        geometry: Geometry,
+        entries: &[Entry],
+        sums: &mut Sums,
+    ) -> f32 {
         let Geometry { fields, lines, .. } = geometry;
         let Sums { own, partners } = sums;
-        for block in entries.iter().filter_map(|entry| entry.block) {
-            geometry.block(block).for_each(|line| simd::prefetch(&self.blocks, line));
-        }
         for sums in [&mut *own, &mut *partners] {
             sums.clear();
             sums.resize(fields * lines, [0.0; 16]);
         }
+        let (blocks, own, partners) = (&self.blocks[..], &mut own[..], &mut partners[..]);
         let mut linear = self.intercept;
-        let mut with_itself = 0.0;
+        let mut with_itself = f32x4::splat(simd, 0.0);
         for entry in entries {
             let Some(block) = entry.block else { continue };
-            let block = &self.blocks[geometry.block(block)];
+            let block = &blocks[geometry.block(block)];
             linear += entry.value * block[lines - 1][WEIGHT];
             let Some(field) = entry.field else { continue };
-            add_scaled(&mut own[geometry.block(field.into())], entry.value, block);
+            for (sum, line) in own[geometry.block(field.into())].iter_mut().zip(block) {
+                let term = f32x16::load_array_ref(simd, line) * entry.value;
+                (f32x16::load_array_ref(simd, sum) + term).store_array(sum);
+            }
             let vector = &quads(block)[geometry.vector(field.into())];
-            with_itself += entry.value * entry.value * dot(vector, vector);
+            with_itself += squares(simd, vector) * (entry.value * entry.value);
         }
         let pitch = 4 * lines;
         for quad in 0..geometry.quads {
@@ -211,7 +234,7 @@ impl Unit {
                 }
             }
         }
-        linear + self.pair_sign() * (dot(own, partners) - with_itself) / 2.0
+        linear + self.pair_sign() * (dot(simd, own, partners) - with_itself.reduce_sum()) / 2.0
     }
 
     /// What `entries` add to the score of a row that left the sums `context`.
@@ -253,30 +276,37 @@ impl Unit {
         }
         let alone = match are_few {
             true => linear + self.pair_sign() * within.reduce_sum(),
-            false => self.score(geometry, entries, sums) - self.intercept,
+            false => self.score(simd, geometry, entries, sums) - self.intercept,
         };
         alone + self.pair_sign() * across.reduce_sum()
     }
 
     /// An entry's linear term, and half of each of its pairs, in the row that was just scored.
-    pub fn share_of(&self, geometry: Geometry, entry: &Entry, sums: &Sums) -> f32 {
+    pub fn share_of<S: Simd>(
+        &self,
+        simd: S,
+        geometry: Geometry,
+        entry: &Entry,
+        sums: &Sums,
+    ) -> f32 {
         let Some(block) = entry.block else { return 0.0 };
         let block = &self.blocks[geometry.block(block)];
         let pairs = entry.field.map_or(0.0, |field| {
             let vector = &quads(block)[geometry.vector(field.into())];
-            dot(block, &sums.partners[geometry.block(field.into())])
-                - entry.value * dot(vector, vector)
+            dot(simd, block, &sums.partners[geometry.block(field.into())])
+                - entry.value * squares(simd, vector).reduce_sum()
         });
         entry.value * (block[geometry.lines - 1][WEIGHT] + self.pair_sign() * pairs / 2.0)
     }
 
     /// AdaGrad, with one sum of squared gradients for a feature's weight and one for its vectors.
     #[inline(always)]
-    pub fn update(
+    pub fn update<S: Simd>(
         &mut self,
+        simd: S,
         geometry: Geometry,
         entries: &[Entry],
-        sums: &mut Sums,
+        sums: &Sums,
         slope: f32,
         rates: Rates,
     ) {
@@ -286,36 +316,32 @@ impl Unit {
         let sign = self.pair_sign();
         // In proportion to the slope, so that rare labels and small errors are not drowned.
         let ridge = RIDGE * slope.abs();
-        let gradient = &mut sums.own[..geometry.lines];
+        let per_rank = (geometry.rank as f32).recip();
+        let blocks = &mut self.blocks[..];
         for entry in entries {
             let Some(block) = entry.block else { continue };
-            let block = &mut self.blocks[geometry.block(block)];
+            let block = &mut blocks[geometry.block(block)];
             let slope = slope * entry.value;
             let mut header = block[geometry.lines - 1];
             header[WEIGHT_SUM] += slope * slope;
             header[WEIGHT] -= rates.weights * slope / (1.0 + header[WEIGHT_SUM].sqrt());
             if let Some(field) = entry.field {
-                gradient
-                    .iter_mut()
-                    .zip(&sums.partners[geometry.block(field.into())])
-                    .for_each(|(own, line)| *own = *line);
-                if entry.was_scored {
-                    let vector = geometry.vector(field.into());
-                    add_scaled(
-                        &mut quads_mut(gradient)[vector.clone()],
-                        -entry.value,
-                        &quads(block)[vector],
-                    );
+                let partners = &sums.partners[geometry.block(field.into())];
+                let own = geometry.numbers(field.into());
+                let value = if entry.was_scored { entry.value } else { 0.0 };
+                let mut size = f32x16::splat(simd, 0.0);
+                for (at, (line, partners)) in block.iter().zip(partners).enumerate() {
+                    let gradient = gradient(simd, at, [line, partners], value, &own);
+                    size += gradient * gradient;
                 }
                 header[FIELD] = f32::from(field + 1);
-                header[VECTOR_SUM] +=
-                    slope * slope * dot(gradient, gradient) / geometry.rank as f32;
+                header[VECTOR_SUM] += slope * slope * per_rank * size.reduce_sum();
                 let rate = rates.vectors / header[VECTOR_SUM].sqrt();
                 let kept = (1.0 - rate * ridge).max(0.0);
-                for (line, gradient) in block.iter_mut().zip(&*gradient) {
-                    *line = std::array::from_fn(|lane| {
-                        kept * line[lane] - sign * rate * slope * gradient[lane]
-                    });
+                for (at, (line, partners)) in block.iter_mut().zip(partners).enumerate() {
+                    let step =
+                        gradient(simd, at, [line, partners], value, &own) * (sign * rate * slope);
+                    (f32x16::load_array_ref(simd, line) * kept - step).store_array(line);
                 }
             }
             block[geometry.lines - 1][WEIGHT..].copy_from_slice(&header[WEIGHT..]);

@@ -51,14 +51,25 @@ pub struct LabelColumns {
 #[inline(always)]
 fn column<'a>(block: &'a Block, name: &Option<String>) -> impl Iterator<Item = Cell<'a>> + use<'a> {
     let field = name.as_ref().and_then(|name| block.field(name));
-    (0..block.len()).map(
-        #[inline(always)]
-        move |record| {
-            let Some(field) = field else { return Cell::Missing };
-            let cell = block.cell(record, field).untyped();
-            if cells::is_missing(cell) { Cell::Missing } else { cell }
-        },
-    )
+    (0..block.len()).map(move |record| with_records!(block, own => cell_of(own, record, field)))
+}
+
+/// Runs a loop over a [`column`] in a copy for each kind of block, where a cell stays in registers.
+macro_rules! for_each_cell {
+    (($record:ident, $cell:ident) in $block:expr, $name:expr => $body:expr) => {{
+        let field = $name.as_ref().and_then(|name| $block.field(name));
+        with_records!($block, records => for $record in 0..records.len() {
+            let $cell = cell_of(records, $record, field);
+            $body
+        })
+    }};
+}
+
+#[inline(always)]
+fn cell_of(records: &impl Records, record: usize, field: Option<usize>) -> Cell<'_> {
+    let Some(field) = field else { return Cell::Missing };
+    let cell = records.cell(record, field).untyped();
+    if cells::is_missing(cell) { Cell::Missing } else { cell }
 }
 
 /// A number or a short word as its type and its bits, which need no spelling to be compared.
@@ -89,9 +100,17 @@ impl<'a, T> Distinct<'a, T> {
 
     /// The position in `values` of what `read` makes of the cell.
     #[inline(always)]
-    fn code(&mut self, cell: Cell<'a>, read: impl FnOnce() -> T) -> u32 {
+    fn code(&mut self, cell: Cell<'a>, read: impl FnOnce(Cell) -> T) -> u32 {
+        match bits(cell).and_then(|bits| self.by_bits.get(&bits)) {
+            Some(&code) => code,
+            None => self.find_or_add(cell.rebuilt(), read),
+        }
+    }
+
+    #[inline(never)]
+    fn find_or_add(&mut self, cell: Cell<'a>, read: impl FnOnce(Cell) -> T) -> u32 {
         let add = || {
-            self.values.push(read());
+            self.values.push(read(cell));
             self.values.len() as u32 - 1
         };
         match (bits(cell), cell) {
@@ -196,7 +215,7 @@ impl LabelColumns {
         let mut found = Distinct::new();
         with_records!(block, records => for record in 0..block.len() {
             let cell = field.map_or(Cell::Missing, |field| records.cell(record, field).untyped());
-            let class = || (!cells::is_missing(cell)).then(|| setup.kind.class(cell));
+            let class = |cell: Cell| (!cells::is_missing(cell)).then(|| setup.kind.class(cell));
             let code = found.code(cell, class);
             self.targets.push(code.into());
             match &found.values[code as usize] {
@@ -211,40 +230,40 @@ impl LabelColumns {
     }
 
     fn read_quantities(&mut self, setup: &Setup, block: &Block) {
-        for (record, cell) in column(block, &setup.options.label).enumerate() {
-            let target = if cell == Cell::Missing {
+        for_each_cell!((record, cell) in block, setup.options.label => {
+            let target = if matches!(cell, Cell::Missing) {
                 self.weights[record] = 0.0;
                 f64::NAN
             } else {
-                let label = match quantity("label", cell) {
+                let label = match quantity("label", cell.rebuilt()) {
                     Ok(number) if number < 0.0 && setup.are_counts => Err(format!(
                         "the label {} is negative; the Poisson loss is for counts and rates",
-                        quoted(cell)
+                        quoted(cell.rebuilt())
                     )),
                     label => label,
                 };
                 self.accept(record, label)
             };
             self.targets.push(target);
-        }
+        })
     }
 
     fn read_weights(&mut self, setup: &Setup, block: &Block) {
         if setup.options.log.weight.is_none() {
             return;
         }
-        for (record, cell) in column(block, &setup.options.log.weight).enumerate() {
+        for_each_cell!((record, cell) in block, setup.options.log.weight => {
             let weight = match cell {
                 _ if self.weights[record] == 0.0 => continue,
                 Cell::Missing if setup.optional_weight => continue,
                 Cell::Missing => Err("the weight is empty; use 0 to leave a row out".into()),
-                _ => match quantity("weight", cell) {
-                    Ok(..0.0) => Err(format!("the weight {} is negative", quoted(cell))),
+                _ => match quantity("weight", cell.rebuilt()) {
+                    Ok(..0.0) => Err(format!("the weight {} is negative", quoted(cell.rebuilt()))),
                     weight => weight,
                 },
             };
             self.weights[record] = self.accept(record, weight);
-        }
+        })
     }
 
     /// A count over an exposure is a rate that weighs as much as the exposure.
@@ -275,11 +294,13 @@ impl LabelColumns {
         if name.as_ref().and_then(|name| block.field(name)).is_none() {
             return;
         }
-        for (record, cell) in column(block, name).enumerate() {
-            let given = (cell != Cell::Missing).then(|| quantity("initial prediction", cell));
-            let offset = self.accept(record, given.unwrap_or(Ok(0.0)));
+        for_each_cell!((record, cell) in block, name => {
+            let offset = match cell {
+                Cell::Missing => 0.0,
+                _ => self.accept(record, quantity("initial prediction", cell.rebuilt())),
+            };
             self.offsets.push(offset);
-        }
+        })
     }
 
     fn read_times(&mut self, setup: &Setup, block: &Block) {
@@ -326,7 +347,7 @@ impl LabelColumns {
             return;
         }
         let mut found = Distinct::new();
-        let code = |cell| found.code(cell, || word(Cell::Text(&cells::spell(cell))));
+        let code = |cell| found.code(cell, |cell| word(Cell::Text(&cells::spell(cell))));
         let codes = column(block, &setup.options.segment).map(code).collect();
         self.segments = SegmentCodes { names: found.values, codes };
     }

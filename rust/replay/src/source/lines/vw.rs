@@ -173,7 +173,7 @@ fn features(
 ) -> Result<(), String> {
     let mut unnamed = 0u32;
     loop {
-        words.each_spaced(|name| list.add_feature(name, scale));
+        words.add_bare_features(list, scale);
         let word = words.next();
         *stop = word.stop;
         match word.value(text).map(|spelled| (spelled, value(spelled))) {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use onepass_core::base::simd::{Simd, SimdBase, SimdMask};
+use onepass_core::data::record_list::RecordList;
 use onepass_core::dispatch;
 
 use crate::source::positions::{Positions, load};
@@ -61,19 +62,16 @@ impl<'a> Words<'a> {
         Word { name: start..first, end, stop }
     }
 
-    /// Takes the next words for as long as each has no colon, and one space after it.
+    /// Adds the next words as features of this `value`, for as long as each has no colon and one
+    /// space after it.
     #[inline(always)]
-    pub fn each_spaced(&mut self, mut take: impl FnMut(Range<usize>)) {
-        let (text, mut marks, mut start) = (self.text, self.marks.as_slice(), self.at);
-        while let [end, rest @ ..] = marks
-            && let end = *end as usize
-            && end > start
-            && text[end] == b' '
-        {
-            take(start..end);
-            (marks, start) = (rest, end + 1);
+    pub fn add_bare_features(&mut self, list: &mut RecordList, value: f64) {
+        let marks = self.marks.as_slice();
+        if marks.first().is_some_and(|&end| self.text[end as usize] == b' ') {
+            let count = add_spaced(self.text, marks, self.at as u32, value, list);
+            self.at = marks[..count].last().map_or(self.at, |&end| end as usize + 1);
+            self.marks = marks[count..].iter();
         }
-        (self.marks, self.at) = (marks.iter(), start);
     }
 
     #[inline(always)]
@@ -90,6 +88,25 @@ impl<'a> Words<'a> {
             stop = self.next().stop;
         }
     }
+}
+
+/// Returns how many it has added. Alone, this loop keeps all that it needs in registers.
+#[inline(never)]
+fn add_spaced(
+    text: &[u8],
+    ends: &[u32],
+    mut start: u32,
+    value: f64,
+    list: &mut RecordList,
+) -> usize {
+    for (count, &end) in ends.iter().enumerate() {
+        if end == start || text.get(end as usize) != Some(&b' ') {
+            return count;
+        }
+        list.add_feature(start as usize..end as usize, value);
+        start = end + 1;
+    }
+    ends.len()
 }
 
 #[inline(always)]
