@@ -53,6 +53,21 @@ def test_a_table_reads_as_its_dicts(tmp_path, width):
     assert table.model.columns_ == dicts.model.columns_
 
 
+@pytest.mark.parametrize("width", [3, 2100])
+def test_short_categories_of_every_length_read_as_their_dicts(tmp_path, width):
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("ab7.ntf?"), k % 19)) for k in range(400)]
+    words += ["na", "N/A", "\\N", "TRUE", "é", "3.0", "-3.0", "x" * 255, "y" * 256, "z" * 264]
+    rows = 10_000 if width == 3 else 60
+    frame = pd.DataFrame(rng.choice(words, (rows, width))).add_prefix("c")
+    options = {"label": "y", "categorical": list(frame), "threads": 1}
+    frame["y"] = rng.integers(2, size=rows)
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    sources = (tmp_path / "log.csv", frame.to_dict("records"))
+    table, dicts = (op.replay(source, "ftrl", **options) for source in sources)
+    assert table.metrics == dicts.metrics
+
+
 def test_dictionaries_and_packed_numbers_read_as_dicts(tmp_path):
     rng = np.random.default_rng(0)
     words = [*WORDS, None, *(f"id{k}" for k in range(3000))]

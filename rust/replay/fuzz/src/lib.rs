@@ -6,14 +6,23 @@ use onepass_core::data::records::Records;
 use onepass_replay::source::{Block, Format, Input, Options, Source, Step};
 use onepass_replay::with_records;
 
-/// Everything that a source says about `bytes`, by line; nothing if it refuses them.
-pub fn read(bytes: &[u8], options: Options) -> Option<Vec<(u64, String)>> {
+/// Hands `take` each parsed block of `bytes`; nothing if a source refuses them.
+pub fn each_block(bytes: &[u8], options: Options, mut take: impl FnMut(&Block)) -> Option<()> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
     let mut source = Source::open(vec![Input::Path(file.path().into())], options).ok()?;
-    let (mut block, mut found) = (Block::default(), Vec::new());
+    let mut block = Block::default();
     while source.read(&mut block).ok()? != Step::End {
         block.parse().ok()?;
+        take(&block);
+    }
+    Some(())
+}
+
+/// Everything that a source says about `bytes`, by line; nothing if it refuses them.
+pub fn read(bytes: &[u8], options: Options) -> Option<Vec<(u64, String)>> {
+    let mut found = Vec::new();
+    each_block(bytes, options, |block| {
         for record in 0..block.len() {
             let line = block.place(record).number;
             with_records!(block, records => records.visit(record, |field, cell| {
@@ -21,7 +30,7 @@ pub fn read(bytes: &[u8], options: Options) -> Option<Vec<(u64, String)>> {
             }));
         }
         found.extend(block.bad_rows().iter().map(|bad| (bad.place.number, bad.cause.clone())));
-    }
+    })?;
     found.sort_by_key(|&(line, _)| line);
     Some(found)
 }
