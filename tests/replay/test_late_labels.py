@@ -47,16 +47,26 @@ def test_a_delay_in_rows_or_in_time(tmp_path):
 
 def test_each_label_arrives_at_its_own_time(tmp_path):
     draw = random.Random(1)
-    waits = [draw.randrange(900) if record["click"] else None for record in RECORDS]
-    arrivals = [
-        r["second"] + (600 if wait is None else wait)
-        for r, wait in zip(RECORDS, waits, strict=True)
-    ]
+    waits = [draw.randrange(900) for _ in RECORDS]
+    arrivals = [r["second"] + wait for r, wait in zip(RECORDS, waits, strict=True)]
+    records = [r | {"seen": at} for r, at in zip(RECORDS, arrivals, strict=True)]
+    found = replayed(tmp_path, records, time="second", label_time="seen")
+    assert found == naive(op.FTRLClassifier(), arrivals)
+
+
+@pytest.mark.parametrize("none", [None, -1])
+def test_no_label_is_learned_before_the_delay_is_over(tmp_path, none):
+    draw = random.Random(1)
     records = [
-        r | {"seen": at if r["click"] else None} for r, at in zip(RECORDS, arrivals, strict=True)
+        r | {"seen": r["second"] + draw.randrange(1, 900) if r["click"] else none} for r in RECORDS
     ]
+    arrivals = [max(r["seen"] or 0, r["second"] + 600) for r in records]
     found = replayed(tmp_path, records, time="second", label_time="seen", delay=600)
     assert found == naive(op.FTRLClassifier(), arrivals)
+
+
+def test_a_label_without_a_time_needs_a_delay(tmp_path):
+    records = [r | {"seen": r["second"] if r["click"] else None} for r in RECORDS]
     with pytest.raises(ValueError, match="the label's time is empty"):
         replayed(tmp_path, records, time="second", label_time="seen")
 

@@ -66,10 +66,10 @@ def test_clicks_at_their_own_times_and_a_default_across_restarts(name, tmp_path)
     # Whole seconds, so that many labels tie with each other, with rows and with ends of windows.
     seen = [row // 2 + draw.randint(1, 30) if y else None for row, y in enumerate(labels)]
     log = [
-        record | {"at": row // 2, "seen": seen[row], "click": labels[row]}
+        record | {"at": row // 2, "seen": seen[row] or row // 2 + 30, "click": labels[row]}
         for row, record in enumerate(records)
     ]
-    options = {"time": "at", "label_time": "seen", "delay": "30s", "ignore": ["at"]}
+    options = {"time": "at", "label_time": "seen", "ignore": ["at"]}
     report = op.replay(log, pipeline, label="click", predictions=True, **options)
 
     live = op.Live(pipeline, "30s", default_label=0)

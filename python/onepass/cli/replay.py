@@ -80,7 +80,7 @@ from .shared import STANDARD_OUTPUT, columns, judging, reading
     "--checkpoint-every", metavar="SPAN", help="The time between checkpoints; 5m by default."
 )
 @click.option("--resume", metavar="FILE", help="Go on from a checkpoint or a saved model.")
-@click.option("--relearn", is_flag=True, help="Read files that the saved model has learned, too.")
+@click.option("--relearn", is_flag=True, help="Read what the saved model has been through, too.")
 @reading
 def replay(
     logs: tuple[str, ...],

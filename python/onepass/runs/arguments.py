@@ -109,6 +109,7 @@ DRIVER_KEYS = (
     "warmup",
     "negative_rate",
     "interval",
+    "occurrences",
     "ids",
     "relearn",
 )

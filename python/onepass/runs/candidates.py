@@ -113,7 +113,7 @@ class Candidate:
         """The pipeline for `task`, with the `encoder` settings that the whole run was given."""
         if self.started is not None:
             for key, value in encoder.items():
-                if self.encoder.get(key) != value:
+                if not self._agrees(key, value, self.started):
                     raise ValueError(
                         f"the model has learned with {key}={self.encoder.get(key)!r}, "
                         f"which cannot be changed to {value!r}"
@@ -123,6 +123,16 @@ class Candidate:
         if isinstance(spec, str):
             raise ValueError(spec)
         return Core.pipeline(json.dumps(self.settings(encoder)), json.dumps(spec), self.seed)
+
+    def _agrees(self, key: str, value: Any, started: Core) -> bool:
+        """Whether a setting of the encoder leaves what the model has learned as it is."""
+        own = self.encoder.get(key)
+        if key == "ignore":
+            columns = json.loads(started.encoder_columns)
+            return all(each["kind"] == "ignored" for each in columns if each["name"] in value)
+        if key in ("categorical", "numbers", "times", "text"):
+            return set(value) <= set(own or ())
+        return bool(own == value)
 
 
 def _stem(name: str) -> str:

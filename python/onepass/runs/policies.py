@@ -12,7 +12,7 @@ from .. import _core
 from .._core import Outputs
 from ..inputs import actions, sources
 from ..reports.policies import PolicyBoard, check_ranking, of_run
-from . import arguments, bandits, files, in_memory
+from . import arguments, bandits, files, in_memory, resuming
 from .bandits import BanditCandidate
 from .progress import showing
 from .spelling import for_python, python_errors
@@ -95,8 +95,8 @@ def run(
     request = _request(options)
     if options.get("report") is not None:
         from ..reports import policy_page  # now, so that a missing matplotlib wastes no run
-    if options.get("resume") is not None:
-        candidates = bandits.resumed(options["resume"], candidates)
+    if (earlier := resuming.earlier_file(options)) is not None:
+        candidates = bandits.resumed(earlier, candidates)
     candidates = candidates or {bandits.DEFAULT: bandits.named(bandits.DEFAULT)}
     encoder = arguments.pick(request, arguments.ENCODER_KEYS)
     cores = [(name, candidate.core(encoder)) for name, candidate in candidates.items()]

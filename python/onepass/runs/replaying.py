@@ -41,7 +41,7 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
         A learner, a `Pipeline`, or a name such as ``"ftrl"``; by default ``"auto"``. It is not
         changed: what was learned is in the report's `model`.
     label : str or int
-        The column to predict.
+        The column to predict. One that is empty but for times, or but for ones, is read as 0 and 1.
     task : "binary", "multiclass", "classification" or "regression"
         By default it is inferred from the labels.
     positive
@@ -62,7 +62,8 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
     delay : int, str or timedelta
         How late labels arrive: a number of rows, or with `time` a span such as ``"2h"``.
     time, label_time : str
-        The columns that say when each row happened, and when its label arrived.
+        The columns that say when each row happened, and when its label arrived. With a `delay`,
+        no label is learned sooner than that.
     update_every : int, str or timedelta
         Predict with a frozen copy that is renewed after so many rows, or with `time` after each
         span such as ``"1d"``.
@@ -99,9 +100,9 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
     checkpoint_every : str or timedelta, default "5m"
         The time between checkpoints.
     resume : path
-        A checkpoint or a saved model to go on from.
+        A checkpoint or a saved model to go on from. It need not exist yet if the run saves to it.
     relearn : bool
-        Whether to read files that the model has already learned.
+        Whether to read files that the model has already learned, and times that it has passed.
     format, encoding, header, separator, quotes, decimal, day_first, skip_lines
         How the log is written, where that is not inferred or is misjudged.
     on_error : "fail" or "skip", default "fail"
@@ -171,7 +172,7 @@ def run(
     checkpoint = resuming.checkpoint_path(options.get("resume"), options.get("checkpoint"))
     with closing(Outputs(checkpoint)) as outputs:
         options = {**options, "checkpoint": checkpoint}
-        earlier = resuming.load(options.get("resume"), checkpoint)
+        earlier = resuming.load(resuming.earlier_file(options))
         inputs = _checked_inputs(source, options, earlier)
         try:
             with showing(options.get("progress")) as progress:
@@ -289,6 +290,8 @@ def settle(
     driver = arguments.pick(request, arguments.DRIVER_KEYS)
     driver |= {key: None for key in _OPTIONAL_COLUMNS if driver.get(key) == ""}
     driver["compared"] = len(candidates) > 1
+    if any(candidate.started for candidate in candidates.values()):
+        driver.setdefault("occurrences", False)
     if any(candidate.is_fixed for candidate in candidates.values()):
         driver["fixed"] = driver["relearn"] = True
     tasks = set.intersection(*(set(candidate.tasks) for candidate in candidates.values()))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._core import Checkpoint, Core
-from .arguments import Path
+from .arguments import Path, pick
 from .candidates import Candidate, of_core
 from .files import identity, is_checkpoint
 
@@ -29,13 +29,19 @@ def checkpoint_path(resume: Path | None, checkpoint: Path | None) -> Path | None
     return resume
 
 
-def load(resume: Path | None, checkpoint: Path | None) -> Checkpoint | Core | None:
+def earlier_file(options: Mapping[str, Any]) -> Path | None:
+    """What the run goes on from. One command both starts and resumes a file that it writes."""
+    resume: Path | None = options.get("resume")
+    if resume is None or os.path.exists(resume):
+        return resume
+    written = filter(None, pick(options, ("checkpoint", "save")).values())
+    return None if identity(resume) in map(identity, written) else resume
+
+
+def load(resume: Path | None) -> Checkpoint | Core | None:
     """What `resume` names."""
     if resume is None:
         return None
-    is_own = checkpoint is not None and identity(checkpoint) == identity(resume)
-    if is_own and not os.path.exists(resume):
-        return None  # so that one command line both starts a run and resumes it
     return Checkpoint.load(resume) if is_checkpoint(resume) else Core.load(resume)
 
 
@@ -43,20 +49,20 @@ def same_request(given: Mapping[str, Any], checkpoint: Checkpoint) -> dict[str, 
     """Options that are left out are those of the checkpoint; the others must match it."""
     # A run that was saved without an encoding took its bytes as they came.
     saved: dict[str, Any] = {"encoding": "bytes"} | json.loads(checkpoint.request)
-    for key, value in given.items():
-        if saved.get(key) != (_for_saved_tasks(value, saved) if key == "models" else value):
-            was = "other models" if key == "models" else f"{key}={saved.get(key)!r}, not {value!r}"
+    own = _for_task(saved, checkpoint.task)
+    for key, value in _for_task(given, checkpoint.task).items():
+        if own.get(key) != value:
+            was = "other models" if key == "models" else f"{key}={own.get(key)!r}, not {value!r}"
             raise ValueError(f"the run of the checkpoint had {was}; a resumed run cannot change")
     return saved
 
 
-def _for_saved_tasks(models: Mapping[str, Any], request: Mapping[str, Any]) -> dict[str, Any]:
-    """A name may stand for the learners of more tasks than when the checkpoint was saved."""
-    saved = request.get("models", {})
-    return {
-        name: [{task: specs.get(task) for task in saved.get(name, [specs])[0]}, encoder]
-        for name, (specs, encoder) in models.items()
-    }
+def _for_task(request: Mapping[str, Any], task: str) -> Mapping[str, Any]:
+    """The `request` with only the learner that each of its models has for `task`."""
+    if "models" not in request:
+        return request
+    models = request["models"].items()
+    return {**request, "models": {name: (specs.get(task), own) for name, (specs, own) in models}}
 
 
 def saved_candidate(saved: Core, given: Mapping[str, Candidate]) -> dict[str, Candidate]:
@@ -74,7 +80,7 @@ def saved_candidate(saved: Core, given: Mapping[str, Candidate]) -> dict[str, Ca
 def inherited(candidates: Iterable[Candidate], request: Mapping[str, Any]) -> dict[str, Any]:
     """The options that models bring from their last log, where the `request` leaves them out."""
     cores = [candidate.started for candidate in candidates if candidate.started is not None]
-    saved = [_lasting(core) for core in cores]
+    saved = [_lasting(core, request.get("label", core.label)) for core in cores]
     brought = [own for options in saved if (own := _left_open(options, request))]
     for other in brought:
         if other != brought[0]:
@@ -87,10 +93,12 @@ def inherited(candidates: Iterable[Candidate], request: Mapping[str, Any]) -> di
     return {key: value for key, value in options.items() if key not in request}
 
 
-def _lasting(core: Core) -> dict[str, Any]:
-    """A fixed model is judged on another kind of log than it learned from, but on the same rate."""
+def _lasting(core: Core, label: str | None) -> dict[str, Any]:
+    """A fixed model is judged on another kind of log than it learned from, but on the same label."""
     options: dict[str, Any] = json.loads(core.log_options)
-    return {"exposure": options["exposure"]} if core.frozen else options
+    if label != core.label:
+        options.pop("occurrences", None)
+    return pick(options, ("exposure", "occurrences")) if core.frozen else options
 
 
 def _left_open(saved: Mapping[str, Any], request: Mapping[str, Any]) -> dict[str, Any]:

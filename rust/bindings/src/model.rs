@@ -113,7 +113,7 @@ impl Core {
 
     #[getter]
     fn task(&self) -> String {
-        format!("{:?}", self.task).to_lowercase()
+        crate::replay::task_name(self.task)
     }
 
     #[getter]

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use onepass_core::base::store::Stored;
+use onepass_core::learn::settings::Task;
 use onepass_core::model::pipeline::Pipeline;
 use onepass_core::model::{LearnedFiles, Model};
 use onepass_core::{Error, Result};
@@ -27,6 +28,10 @@ type Named<'py> = Vec<(String, Bound<'py, Core>)>;
 type Models<'py> = (Vec<Option<Bound<'py, Core>>>, Bound<'py, PyAny>);
 /// The models, how they did, and where to go on if the run stopped early.
 type Returned = (Vec<Core>, Results, Option<String>);
+
+pub fn task_name(task: Task) -> String {
+    format!("{task:?}").to_lowercase()
+}
 
 /// The metrics and counts of a run.
 #[pyclass(frozen, module = "onepass._core")]
@@ -110,6 +115,8 @@ pub struct Checkpoint {
     request: String,
     #[pyo3(get)]
     finished: bool,
+    #[pyo3(get)]
+    task: String,
     state: Mutex<Option<driver::Checkpoint>>,
 }
 
@@ -121,8 +128,8 @@ impl Checkpoint {
     #[staticmethod]
     fn load(py: Python, path: PathBuf) -> PyResult<Self> {
         let state = detached(py, |_| driver::Checkpoint::load(&path))?;
-        let request = state.request.clone();
-        Ok(Self { request, finished: state.finished, state: Mutex::new(Some(state)) })
+        let (request, task) = (state.request.clone(), task_name(state.task()));
+        Ok(Self { request, task, finished: state.finished, state: Mutex::new(Some(state)) })
     }
 
     fn resume(
@@ -220,7 +227,7 @@ fn begin(
     let learned = started.iter().map(files).collect::<PyResult<Vec<_>>>()?;
     let open = |monitor: &mut Monitor| Replay::open(source, options, &learned, resumable, monitor);
     let replay = monitored(py, None, open)?;
-    let named: Named = choose.call1((format!("{:?}", replay.task()).to_lowercase(),))?.extract()?;
+    let named: Named = choose.call1((task_name(replay.task()),))?.extract()?;
     let take = |(name, core): (String, Bound<Core>)| {
         let mut state = core.get().state.write(py)?;
         let blank = Pipeline::bare(Model::new(state.model.spec().clone(), 0).or_raise()?);

@@ -2,12 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{cells, keys, words};
+use super::{cells, keys, time, words};
 use crate::data::records::Cell;
 
 const DAY: f64 = 86_400.0;
-/// The years 2000 to 2039, in seconds since 1970.
-const USUAL_EPOCHS: std::ops::Range<f64> = 946_684_800.0..2_208_988_800.0;
 const TIME_WORDS: [&str; 14] = [
     "time",
     "timestamp",
@@ -55,8 +53,7 @@ pub(super) struct Epochs {
 
 impl Epochs {
     pub fn add(&mut self, number: f64) {
-        let mut in_units = [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| number / unit);
-        let Some(seconds) = in_units.find(|seconds| USUAL_EPOCHS.contains(seconds)) else { return };
+        let Some(seconds) = time::usual_epoch(number) else { return };
         if self.count == 0 {
             (self.earliest, self.previous) = (seconds, seconds);
         }

@@ -61,6 +61,12 @@ pub fn hour(cell: Cell) -> Option<u64> {
     wall_clock(spelled.map_or(cell, Cell::Time)).map(|wall| hour_and_weekday(wall)[0])
 }
 
+/// The seconds since 1970 that `count` is, if in any unit it falls in the years 2000 to 2039.
+pub fn usual_epoch(count: f64) -> Option<f64> {
+    let mut in_units = [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| count / unit);
+    in_units.find(|seconds| (946_684_800.0..2_208_988_800.0).contains(seconds))
+}
+
 /// A number that counts time since 1970 tells its unit by its size: how many make a second, and
 /// their name.
 pub fn unit_of(count: f64) -> (f64, &'static str) {

@@ -137,13 +137,13 @@ fn rows_to_screen(labelled: &[(usize, SortKey)]) -> Option<Vec<(usize, SortKey)>
 }
 
 /// The columns that alone all but settle the field `label`, among the fields that are `features`.
-pub fn leaking_columns(
+pub fn leaking_columns<'a>(
     records: &RecordList,
-    label: usize,
+    label: impl Fn(usize) -> Cell<'a>,
     are_classes: bool,
     features: impl Fn(&str) -> bool,
 ) -> Vec<String> {
-    let labels = (0..records.len()).map(|row| (row, sort_key(records.cell(row, label))));
+    let labels = (0..records.len()).map(|row| (row, sort_key(label(row))));
     let labelled = Vec::from_iter(labels.filter(|row| row.1 != SortKey::default()));
     let Some(screened) = rows_to_screen(&labelled) else { return Vec::new() };
     let screened = Labels::new(&screened, are_classes);

@@ -71,6 +71,19 @@ impl Source {
         Ok(notes(&novelties))
     }
 
+    /// Whether a model has `learned` all of one of the files, or its start.
+    pub fn overlaps(&self, learned: &LearnedFiles) -> bool {
+        let index = Index::new(learned);
+        let is_known = |path: &Path, size| {
+            let own = index.novelty(path, mark(path, size)?, self.context.options.encoding)?;
+            io::Result::Ok(matches!(own, Novelty::Nothing | Novelty::After(_)))
+        };
+        self.inputs.iter().zip(&self.sizes).any(|pair| match pair {
+            (Input::Path(path), &Some(size @ 1..)) => is_known(path, size).unwrap_or(false),
+            _ => false,
+        })
+    }
+
     /// Whether some rows were left out for having been learned.
     pub fn has_passed_over(&self) -> bool {
         self.has_passed_over

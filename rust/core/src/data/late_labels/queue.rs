@@ -51,6 +51,8 @@ pub struct LabelQueue {
     pub(super) free_ids: Vec<PendingId>,
     /// When the latest label that was released arrived.
     latest: Option<f64>,
+    /// The time of the last row that a replay scored.
+    pub reached: Option<f64>,
     /// The rows that have been scored, in all logs. It is the clock of a delay in rows.
     pub rows: u64,
 }
@@ -59,6 +61,7 @@ stored_as!(LabelQueue {
     "waiting" => waiting,
     "free" => free_ids,
     "latest" => latest,
+    #[serde(default)] "reached" => reached,
     #[serde(default)] "rows" => rows,
 });
 

@@ -142,7 +142,8 @@ impl Pipeline {
 
     /// A copy that can only predict. It holds no waiting rows.
     pub fn freeze(&self) -> Result<Self> {
-        Ok(Self::of(self.model.freeze()?, self.encoder.as_ref().map(Encoder::frozen)))
+        let frozen = Self::of(self.model.freeze()?, self.encoder.as_ref().map(Encoder::frozen));
+        Ok(Self { files: self.files.clone(), ..frozen })
     }
 
     /// The size of what a copy would take.

@@ -13,12 +13,13 @@ use onepass_core::learn::settings::Task;
 use rustc_hash::FxHashMap;
 
 use super::kind::{quantity, quoted};
+use super::occurrences::occurred;
 use super::setup::Setup;
 use crate::driver::counts::{BadRecord, drop_bad};
 use crate::source::Block;
 use crate::with_records;
 
-/// When a row happened, and when its label arrives.
+/// When a row happened, and when its label is learned.
 #[derive(Clone, Copy)]
 pub struct Times {
     pub now: f64,
@@ -39,6 +40,8 @@ pub struct LabelColumns {
     /// What a regressor's prediction starts from. The targets are what is left.
     pub offsets: Vec<f64>,
     pub times: Vec<Times>,
+    /// When the labels that have a time of their own arrived, if the others take a delay.
+    pub arrivals: Vec<Option<f64>>,
     pub segments: SegmentCodes,
     pub groups: Vec<GroupKey>,
     /// Whether a row is in the group of the good one before it. The ordered stage finds this.
@@ -196,7 +199,7 @@ impl LabelColumns {
         let mut found = Distinct::new();
         with_records!(block, records => for record in 0..block.len() {
             let cell = field.map_or(Cell::Missing, |field| records.cell(record, field).untyped());
-            let class = || (!cells::is_missing(cell)).then(|| setup.kind.class(cell));
+            let class = || setup.kind.is_label(cell).then(|| setup.kind.class(cell));
             let code = found.code(cell, class);
             self.targets.push(code.into());
             match &found.values[code as usize] {
@@ -284,6 +287,7 @@ impl LabelColumns {
 
     fn read_times(&mut self, setup: &Setup, block: &Block) {
         self.times.clear();
+        self.arrivals.clear();
         let options = &setup.options;
         if options.log.time.is_none() {
             return;
@@ -294,22 +298,34 @@ impl LabelColumns {
                 _ => cell,
             })
         };
-        let [time_order, arrival_order] = [&options.log.time, &options.log.label_time]
+        let label_time = setup.label_time();
+        let [time_order, arrival_order] = [&options.log.time, label_time]
             .map(|name| shown_day_first(block, name).or(options.day_first));
-        let cells = times(&options.log.time).zip(times(&options.log.label_time));
-        for (record, (time, arrival)) in cells.enumerate() {
+        let delay = setup.delay();
+        let is_window = label_time.is_some() && delay.is_some();
+        for (record, (time, arrival)) in times(&options.log.time).zip(times(label_time)).enumerate()
+        {
             let now = self.accept(record, instant("time", time, time_order));
-            let due = match (arrival, setup.delay()) {
-                (Cell::Missing, Some(delay)) => Ok(now + delay),
-                _ if self.weights[record] == 0.0 || !setup.has_late_labels() => Ok(now),
-                (Cell::Missing, None) => {
-                    Err("the label's time is empty; add --delay to say when such labels arrive"
-                        .into())
+            let arrival = match arrival {
+                Cell::Missing if delay.is_some() => None,
+                _ if self.weights[record] == 0.0 || !setup.has_late_labels() => None,
+                _ if is_window && occurred(arrival) == Some(false) => None,
+                Cell::Missing => {
+                    Some(Err("the label's time is empty; add --delay to say how long \
+                                           a row waits before it counts as having none, as 7d"
+                        .into()))
                 }
-                _ => instant("label's time", arrival, arrival_order),
+                _ => Some(instant("label's time", arrival, arrival_order)),
             };
-            let due = self.accept(record, due);
+            let arrival = arrival.map(|time| self.accept(record, time));
+            // If quick labels were learned before the delay gives the others theirs, a model would
+            // see only conversions at first, and again for each new value of a column.
+            let due = match (arrival, delay) {
+                (Some(arrival), Some(delay)) => arrival.max(now + delay),
+                _ => arrival.unwrap_or(now + delay.unwrap_or(0.0)),
+            };
             self.times.push(Times { now, due });
+            self.arrivals.extend(is_window.then_some(arrival));
         }
     }
 

@@ -12,6 +12,7 @@ use onepass_core::learn::settings::Task;
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::occurrences::occurred;
 use crate::driver::options::TaskChoice;
 
 /// Whole numbers are classes if the sample has no more different ones than this.
@@ -35,6 +36,9 @@ pub enum LabelKind {
     /// As classes that are words. If they are two well-known answers, these are listed as spelled.
     #[serde(rename = "words")]
     Words(Vec<String>),
+    /// As the class 1 where something is written, such as a conversion's time, and else as 0.
+    #[serde(rename = "occurrences")]
+    Occurrences,
 }
 
 impl LabelKind {
@@ -50,6 +54,7 @@ impl LabelKind {
     pub fn follow(&mut self, learned: &[Label]) {
         let kind = match learned.first() {
             None => return,
+            Some(Label::Integer(_)) if *self == Self::Occurrences => return,
             Some(Label::Bool(_)) => Self::Flags,
             Some(Label::Text(_)) => Self::of_words(learned.iter().map(Label::to_string)),
             Some(_) => Self::Numbers,
@@ -139,8 +144,18 @@ impl LabelKind {
         }
     }
 
-    /// The class in a cell that is not missing, or why there is none.
+    /// Whether a row with this cell has a label.
+    #[inline]
+    pub fn is_label(&self, cell: Cell) -> bool {
+        matches!(self, Self::Occurrences) || !cells::is_missing(cell)
+    }
+
+    /// The class in a cell that [`Self::is_label`], or why there is none.
     pub fn class(&self, cell: Cell) -> Result<Label, String> {
+        if *self == Self::Occurrences {
+            let cause = || format!("the label {} is neither a time, 1 nor empty", quoted(cell));
+            return occurred(cell).map(|bit| Label::Integer(bit.into())).ok_or_else(cause);
+        }
         if let Self::Words(pair) = self {
             let word = word(cell);
             let listed = pair.iter().find(|listed| listed.eq_ignore_ascii_case(&word));

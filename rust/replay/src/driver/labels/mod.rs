@@ -4,6 +4,7 @@ pub mod classes;
 mod columns;
 pub mod groups;
 mod kind;
+mod occurrences;
 mod setup;
 
 pub use columns::{LabelColumns, Times};

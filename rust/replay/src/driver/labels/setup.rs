@@ -13,8 +13,8 @@ use onepass_core::model::{LogOptions, Model};
 use onepass_core::{Error, Result, stored_as};
 
 use super::classes::{ClassList, Spellings};
-use super::groups;
 use super::kind::{LabelKind, MOST_NUMBERED_CLASSES, are_pair};
+use super::{groups, occurrences};
 use crate::driver::columns::{id_columns, require_column, values};
 use crate::driver::options::{Options, TaskChoice};
 use crate::source::Roles;
@@ -48,6 +48,8 @@ pub struct Setup {
     pub(super) times_keep_zones: bool,
     /// Whether a model cannot learn a negative label.
     pub(super) are_counts: bool,
+    /// Whether a label is the time at which it arrived.
+    are_labels_times: bool,
     pub(crate) notes: Vec<String>,
 }
 
@@ -64,6 +66,7 @@ stored_as!(Setup {
     #[serde(default)] "sample_rows" => sample_rows,
     #[serde(default)] "times_keep_zones" => times_keep_zones,
     #[serde(default)] "are_counts" => are_counts,
+    #[serde(default)] "are_labels_times" => are_labels_times,
     "notes" => notes,
 });
 
@@ -93,6 +96,12 @@ impl Setup {
             return Err(Error::Parameter("exposure is for counts; use --task regression".into()));
         }
         let mut notes = Vec::new();
+        if kind == LabelKind::Occurrences {
+            let note = "the label is 1 where its column is filled in, and 0 where it is empty";
+            notes.extend((options.log.occurrences != Some(true)).then(|| note.into()));
+            options.task = Some(TaskChoice::Binary);
+        }
+        options.log.occurrences = (kind == LabelKind::Occurrences).then_some(true);
         notes.extend(options.task.is_none().then(|| kind.other_reading(&labels)).flatten());
         let offset = roles.initial.filter(|_| kind == LabelKind::Quantities).map(str::to_owned);
         if offset.is_none() && !values(sample, roles.initial).is_empty() {
@@ -117,6 +126,7 @@ impl Setup {
         let converted_delay = options.log.delay_seconds.zip(units_per_second).map(|(s, n)| s * n);
         options.log.negative_rate.take_if(|rate| *rate == 1.0);
         Ok(Self {
+            are_labels_times: kind == LabelKind::Occurrences && occurrences::are_times(&labels),
             optional_weight: options.log.weight.as_deref() == roles.weight,
             options,
             kind,
@@ -151,6 +161,9 @@ impl Setup {
         let mut rows: BTreeMap<_, u64> = learned.iter().map(|label| (label.clone(), 1)).collect();
         self.follow_task(&models, rows.len())?;
         let labels = values(sample, self.options.label.as_deref());
+        if self.kind == LabelKind::Occurrences {
+            rows.extend([0, 1].map(|bit| (Label::Integer(bit), 1)));
+        }
         for label in labels.into_iter().filter_map(|cell| self.kind.class(cell).ok()) {
             *rows.entry(spellings.first(label)).or_default() += 1;
         }
@@ -285,6 +298,32 @@ impl Setup {
         self.converted_delay.or(self.options.log.delay)
     }
 
+    /// The column that says when a label arrived. A label that is a time says so itself.
+    pub(super) fn label_time(&self) -> &Option<String> {
+        let Options { label, log, .. } = &self.options;
+        let is_own = log.label_time.is_none() && self.are_labels_times;
+        if is_own { label } else { &log.label_time }
+    }
+
+    /// A label's cell, with an occurrence as its class.
+    pub(crate) fn plain_label<'a>(&self, cell: Cell<'a>) -> Cell<'a> {
+        match self.kind {
+            LabelKind::Occurrences => {
+                occurrences::occurred(cell.untyped()).map_or(Cell::Missing, Cell::Bool)
+            }
+            _ => cell,
+        }
+    }
+
+    /// The columns that the `sample` shows to be unknown until the label is.
+    pub(crate) fn filled_in_later(&self, sample: &RecordList) -> Vec<String> {
+        let Options { label, log, .. } = &self.options;
+        let marker = log.occurrences.and(label.as_ref()).or(log.label_time.as_ref());
+        let mut later = marker.map_or(Vec::new(), |own| occurrences::filled_in_with(sample, own));
+        later.retain(|name| self.withheld().all(|own| own != name));
+        later
+    }
+
     pub(crate) fn has_late_labels(&self) -> bool {
         self.options.log.clock().is_some()
     }
@@ -337,8 +376,19 @@ impl Setup {
 }
 
 fn label_kind(options: &Options, labels: &[Cell], sample: &RecordList) -> Result<LabelKind> {
+    let are_occurrences = || {
+        let is_new = options.log.occurrences.is_none();
+        options.log.occurrences == Some(true)
+            || options.label == options.log.label_time
+            || occurrences::are_shown(labels, sample.len(), is_new)
+    };
     match (&options.label, options.task) {
         (_, Some(TaskChoice::Unsupervised)) => Ok(LabelKind::Unread),
+        (Some(_), None | Some(TaskChoice::Binary | TaskChoice::Classification))
+            if are_occurrences() =>
+        {
+            Ok(LabelKind::Occurrences)
+        }
         (None, _) => Err(Error::Parameter(format!(
             "name the label column with --label, or choose a model that needs none; the first \
              columns are {:?}",

@@ -1,6 +1,7 @@
 //! The ways to begin a replay: on a new log, on one shard of it, or from a checkpoint.
 
 mod block;
+mod cut_off;
 mod holdouts;
 mod learning;
 mod ordered;
@@ -58,7 +59,11 @@ impl Replay {
         monitor: &Monitor,
     ) -> Result<Self> {
         options.check()?;
-        let notes = source.pass_over(if options.relearn { &[] } else { learned })?;
+        let mut notes = source.pass_over(if options.relearn { &[] } else { learned })?;
+        if options.fixed && learned.iter().any(|files| source.overlaps(files)) {
+            let note = "the model has learned from some of these files, so the metrics flatter it";
+            notes.push(note.into());
+        }
         if resumable {
             source.track();
         }
@@ -91,8 +96,13 @@ impl Replay {
         let asked = self.setup.options.task;
         let models: Vec<_> = pipelines.iter().map(|(_, pipeline)| pipeline).collect();
         self.setup.find_classes(&models, &self.sample)?;
-        let start = |(name, pipeline)| self.candidate(name, pipeline, asked);
+        let has_new = models.iter().any(|pipeline| !pipeline.is_started());
+        let later = if has_new { self.setup.filled_in_later(&self.sample) } else { Vec::new() };
+        let start = |(name, pipeline)| self.candidate(name, pipeline, asked, &later);
         let candidates = pipelines.into_iter().map(start).collect::<Result<Vec<_>>>()?;
+        self.setup.notes.extend((!later.is_empty()).then(|| {
+            format!("left out what is filled in only when the label is: {}", quoted(&later))
+        }));
         self.setup.notes.extend(self.leak_note(&candidates));
         let fixed = candidates.first().filter(|_| self.setup.options.fixed);
         self.setup
@@ -107,8 +117,9 @@ impl Replay {
         let encoders = candidates.iter().filter_map(|own| own.pipeline.encoder.as_ref());
         let is_feature = |name: &str| encoders.clone().any(|encoder| encoder.emits(name));
         let are_classes = self.task() == Task::Classification;
+        let label = |row| self.setup.plain_label(self.sample.cell(row, label));
         let leaks = leaking_columns(&self.sample, label, are_classes, is_feature);
-        let names = Vec::from_iter(leaks.iter().map(|name| format!("{name:?}"))).join(", ");
+        let names = quoted(&leaks);
         let subject = if leaks.len() > 1 { "each of the columns" } else { "the column" };
         (!leaks.is_empty()).then(|| {
             format!(
@@ -149,7 +160,8 @@ impl Replay {
     ) -> Result<(Vec<Pipeline>, Setup)> {
         let candidates = self.start(pipelines, monitor)?;
         let mut pipelines = Vec::from_iter(candidates.into_iter().map(|own| own.pipeline));
-        pipelines.iter_mut().for_each(|pipeline| pipeline.files.extend(self.source.marks()));
+        let learning = pipelines.iter_mut().filter(|own| !own.model.is_frozen());
+        learning.for_each(|pipeline| pipeline.files.extend(self.source.marks()));
         for pipeline in pipelines.iter_mut().filter(|own| primed && own.encoder.is_some()) {
             pipeline.encoder()?.check_merges()?;
             pipeline.prime(&self.sample)?;
@@ -169,6 +181,10 @@ impl Replay {
         let state = Checkpoint::new(self.setup, candidates, controls.request.clone())?;
         Run::new(self.source, state, controls)?.complete(monitor)
     }
+}
+
+fn quoted(names: &[String]) -> String {
+    Vec::from_iter(names.iter().map(|name| format!("{name:?}"))).join(", ")
 }
 
 /// Goes on with prepared pipelines over one shard, from [`Controls::start`].

@@ -9,6 +9,7 @@ use onepass_core::learn::settings::Task;
 use onepass_core::{Error, Result, stored_as};
 
 use super::block::{ClassSpan, EncodedSteps, PreparedBlock};
+use super::cut_off::Waits;
 use super::schedule::{BlockRows, Refresh, Warmup};
 use super::snapshots::{Snapshots, positions};
 use crate::driver::counts::{Counts, drop_bad, extend_distinct};
@@ -20,6 +21,10 @@ use crate::with_records;
 
 const STEPPED_BACK: &str = "the log begins before a label that the model has learned arrived, so \
     the metrics may flatter it; its waiting labels were moved back in time too";
+const REPEATED: &str = "the model has already been through this time, so the log repeats rows or \
+    comes out of turn; leave it out, or add --relearn to learn it all the same";
+/// Files that are cut by when their rows were written overlap a little: up to this share of the delay.
+const MOST_OVERLAP: f64 = 0.01;
 const HISTORY_AHEAD: &str = "some rows follow later ones with their key, so their history holds \
     the future and the metrics may flatter the model; sort the log by time";
 
@@ -50,6 +55,7 @@ pub struct OrderedStage {
     pub common_queue: Option<LabelQueue>,
     pub warmup: Warmup,
     pub group: LatestGroup,
+    pub waits: Waits,
     /// Just after the last row that came in.
     pub position: Position,
     /// The notes of things that happened on the way.
@@ -62,6 +68,7 @@ stored_as!(OrderedStage {
     "queue" => common_queue,
     #[serde(default)] "warmup" => warmup,
     #[serde(default)] "latest_group" => group,
+    #[serde(default)] "waits" => waits,
     "position" => position,
     "notes" => notes,
 });
@@ -165,6 +172,7 @@ impl SharedEncoder {
             if labels.continues.get(record) != Some(&true) {
                 self.queue.release(now, usize::MAX, steps);
             }
+            self.queue.reached = times.map(|times| times.now);
             self.queue.hold(due, labels.targets[record], labels.weights[record], steps)?;
         }
         Ok(())
@@ -219,9 +227,12 @@ impl OrderedStage {
 
         labels.continues = self.group.follow(block, &labels.groups, rows)?;
         let first = rows.first().filter(|_| counts.rows == 0 && setup.has_late_labels());
-        if let Some(first) = first.and_then(|&record| labels.times.get(record as usize)) {
-            self.start_clocks(first.now);
+        if let Some(&first) = first.filter(|_| !labels.times.is_empty()) {
+            self.start_clocks(setup, labels.times[first as usize].now).map_err(|cause| {
+                Error::Input(format!("{}: {cause}", block.place(first as usize)))
+            })?;
         }
+        self.waits.add(labels, rows);
         let good = BlockRows {
             first: counts.rows,
             records: rows,
@@ -248,12 +259,19 @@ impl OrderedStage {
         Ok(())
     }
 
-    /// Lets a log whose first row is `now` follow one that went on for longer.
-    fn start_clocks(&mut self, now: f64) {
-        for shared in self.encoders.iter_mut().filter(|shared| shared.queue.is_past(now)) {
-            shared.queue.rewind(now);
-            extend_distinct(&mut self.notes, &[STEPPED_BACK.into()]);
+    /// Lets a log whose first row is `now` follow one that went on for a little longer.
+    fn start_clocks(&mut self, setup: &Setup, now: f64) -> Result<(), &'static str> {
+        let overlap = MOST_OVERLAP * setup.delay().unwrap_or(0.0);
+        for SharedEncoder { queue, .. } in &mut self.encoders {
+            if queue.reached.is_some_and(|last| now + overlap < last) && !setup.options.relearn {
+                return Err(REPEATED);
+            }
+            if queue.is_past(now) {
+                queue.rewind(now);
+                extend_distinct(&mut self.notes, &[STEPPED_BACK.into()]);
+            }
         }
+        Ok(())
     }
 
     /// Replaces the block's own class codes by columns. A class joins the list at its first row,

@@ -86,6 +86,7 @@ impl<'a> Run<'a> {
             results.end_group();
         }
         extend_distinct(&mut results.notes, &ordered.notes);
+        results.notes.extend(ordered.waits.note());
         results.set_classes(&ordered.classes);
         self.finish_predictions()?;
 
@@ -102,8 +103,8 @@ impl<'a> Run<'a> {
             results.name_positive(&mut model);
             if !model.is_frozen() {
                 model.log_options = setup.log_options();
+                files.extend(self.source.marks());
             }
-            files.extend(self.source.marks());
             let (encoder, waiting) = &encoders[encoder];
             let waiting = waiting.with_notes(notes);
             Pipeline { model, encoder: Some(encoder.clone()), waiting, files }

@@ -12,12 +12,14 @@ use crate::driver::coverage::Coverage;
 use crate::driver::options::{Options, TaskChoice};
 
 impl Replay {
-    /// Starts `pipeline` if it is new. The user has `asked` for a task, or left it open.
+    /// Starts `pipeline` if it is new, without the columns that are filled in `later`. The user
+    /// has `asked` for a task, or left it open.
     pub(super) fn candidate(
         &self,
         name: String,
         mut pipeline: Pipeline,
         asked: Option<TaskChoice>,
+        later: &[String],
     ) -> Result<Candidate> {
         // A detector is judged by two classes, and never sees them.
         let is_judged = pipeline.model.is_detector() && self.setup.is_binary();
@@ -41,10 +43,21 @@ impl Replay {
         if model.is_frozen() {
             self.check_fixed(model, &Coverage::new(encoder))?;
         }
-        self.setup.withheld().for_each(|column| encoder.exclude(column));
+        let later = if is_new { later } else { &[] };
+        // A model that goes on may be told to ignore a column that its logs have gained.
+        let ignored = self.setup.options.ignored.iter().filter(|_| !is_new);
+        self.setup
+            .withheld()
+            .chain(later)
+            .chain(ignored)
+            .for_each(|column| encoder.exclude(column));
         self.setup.options.label.iter().for_each(|label| encoder.set_label(label));
         let Options { label, log, .. } = &self.setup.options;
-        label.iter().chain(&log.label_time).try_for_each(|late| encoder.check_unread(late))?;
+        label
+            .iter()
+            .chain(&log.label_time)
+            .chain(later)
+            .try_for_each(|late| encoder.check_unread(late))?;
         if !pipeline.is_started() {
             pipeline.start(&self.sample)?;
         }

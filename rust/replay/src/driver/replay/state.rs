@@ -7,6 +7,7 @@ use onepass_core::data::label::Label;
 use onepass_core::data::late_labels::{PendingNotes, Waiting};
 use onepass_core::eval::Baseline;
 use onepass_core::learn::learner::Output;
+use onepass_core::learn::settings::Task;
 use onepass_core::model::pipeline::Pipeline;
 use onepass_core::model::{LearnedFiles, Model};
 use onepass_core::{Result, stored_as};
@@ -134,6 +135,11 @@ impl Checkpoint {
         state.results.timeline = Timeline::new(&state.setup, first);
         state.output = state.output_schema(state.setup.classes.labels())?;
         Ok(state)
+    }
+
+    /// What its models learn from.
+    pub fn task(&self) -> Task {
+        self.models.first().map_or(self.setup.task(), |own| own.model.task())
     }
 
     /// The columns of the predictions file while there are these `classes`.
