@@ -94,7 +94,7 @@ def inherited(candidates: Iterable[Candidate], request: Mapping[str, Any]) -> di
 
 
 def _lasting(core: Core, label: str | None) -> dict[str, Any]:
-    """A fixed model is judged on another kind of log than it learned from, but on the same label."""
+    """A fixed model may be judged on another kind of log, but its label means the same."""
     options: dict[str, Any] = json.loads(core.log_options)
     if label != core.label:
         options.pop("occurrences", None)
