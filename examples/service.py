@@ -92,7 +92,7 @@ def main() -> None:
     if options.state.exists():
         live = op.Live.load(options.state)
     else:
-        live = op.Live(op.AutoClassifier(), options.window, default_label=0, hold_labels=True)
+        live = op.Live(op.AutoClassifier(), options.window, default_label=0)
     app = make_app(live, options.state, options.save_every)
     uvicorn.run(app, host="127.0.0.1", port=options.port, access_log=False)
 

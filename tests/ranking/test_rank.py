@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -80,7 +81,7 @@ def merged_scores(model, context, items):
 def check(model, context, items, candidates=None, subset=None):
     expected = merged_scores(model, context, items)
     best, scores = model.rank(context, items if candidates is None else candidates, subset=subset)
-    assert sorted(best) == sorted(range(len(items)) if subset is None else subset)
+    assert sorted(best) == sorted(range(len(items)) if subset is None else set(subset))
     assert_allclose(scores, expected[best], rtol=1e-4, atol=1e-5)
     assert (np.diff(scores) <= 0).all()
 
@@ -257,11 +258,13 @@ def test_down_sampled_negatives_are_corrected_for():
         ({"candidates": {"item": "i1"}}, TypeError, "a list of dicts or a data frame"),
         ({"candidates": [{}, ["i1"]]}, TypeError, "must be a dict"),
         ({"candidates": [{}, {"item": object()}]}, TypeError, "candidate 1: column 'item'"),
+        ({"candidates": [{"itm": 1}, {"itm": 2}]}, ValueError, "none of the items' columns"),
         ({"context": {"usr": 1}, "candidates": [{"itm": 1}]}, ValueError, "candidate 0: .* none"),
     ],
 )
 def test_bad_requests_are_refused(model, options, error, message):
     context, items = request()
+    model.rank(context, items)
     with pytest.raises(error, match=message):
         model.rank(**{"context": context, "candidates": items} | options)
     check(model, context, items)
@@ -276,15 +279,51 @@ def test_a_catalogue_of_no_use_is_refused(model):
 
 def test_a_large_catalogue_gives_the_same_bits_on_any_threads(model):
     context, items = request()
-    catalogue, subset = model.prepare(items), np.arange(20_000) % 39
+    catalogue, subset = model.prepare(items * 550), np.arange(20_000, 0, -1)
     found = []
     for threads in (1, 3, 0):
         op.set_threads(threads)
         found.append(model.rank(context, catalogue, subset=subset))
     assert_array_equal(found[0], found[1])
     best, scores = found[0]
-    assert_allclose(scores, merged_scores(model, context, items)[best], atol=1e-5)
+    assert_allclose(scores, merged_scores(model, context, items)[best % 40], atol=1e-5)
     assert_array_equal(np.sort(best), np.sort(subset))
+
+
+def test_an_index_that_a_subset_repeats_counts_once(model):
+    context, items = request()
+    for subset in ([3, 3, 9, 3, 20, 9], [9, 3, 20, 20]):
+        assert_array_equal(
+            model.rank(context, items, 3, subset=subset),
+            model.rank(context, items, subset=[3, 9, 20]),
+        )
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+@pytest.mark.parametrize("is_prepared", [False, True])
+def test_signals_are_handled_in_the_middle_of_a_large_request(is_prepared):
+    context, items = request()
+    model = op.Pipeline(op.Encoder(), op.MLPClassifier(hidden_layer_sizes=(2048, 2048)))
+    model.partial_fit(items[:2], [0, 1])
+    many = model.prepare(items * 2000) if is_prepared else items * 2000
+    expected, seen = model.rank(context, items[:3]), []
+
+    def stop(*_):
+        # Signals that wait for the end of a call are merged, so only one would be seen.
+        seen.append(model.rank(context, items[:1], 1))
+        if len(seen) == 3:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGVTALRM, stop)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.2, 0.2)
+            model.rank(context, many, 3)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    assert_array_equal(model.rank(context, items[:3]), expected)
 
 
 def test_threads_share_a_catalogue_while_the_model_learns():

@@ -72,16 +72,18 @@ def test_by_the_system_clock_windows_end_without_any_call():
     assert live.predict(1, A) < 0.5
 
 
-def test_memory_is_bounded_by_ending_the_oldest_windows_early():
-    live = op.Live(pipeline(), "1h", 0, max_events=100)
+def test_memory_is_bounded():
+    live = op.Live(pipeline(), "200s", 0, max_events=100)
     sizes = []
-    for row in range(30_000):
-        live.predict(row, A)
-        if row in (14_999, 29_999):
+    for row in range(60_000):
+        live.predict(row, A, now=row)
+        if row in (29_999, 59_999):
             sizes.append(len(pickle.dumps(live)))
-    assert counts(live) == {"served": 30_000, "waiting": 100, "evicted": 29_900}
+    found = live.counts
+    assert found["waiting"] <= 100
+    assert found["waiting"] + found["expired"] + found["evicted"] == 60_000
     assert sizes[1] < 1.1 * sizes[0]
-    assert live.predict("next", A) < 0.01
+    assert live.predict("next", A, now=60_000) < 0.01
 
 
 def test_a_file_has_everything_but_the_ids(tmp_path):
@@ -97,6 +99,10 @@ def test_a_file_has_everything_but_the_ids(tmp_path):
         assert each.feedback("secret-3", "yes") and not each.feedback("secret-4", "yes")
     results = [(each.counts, each.metrics, each.classes, each.predict(0, A)) for each in all_three]
     assert results[0] == results[1] == results[2]
+
+    live.model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match=r"use Live\(path\)"):
+        op.Live.load(tmp_path / "model")
 
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(ValueError, match="damaged"):
@@ -119,6 +125,7 @@ def test_the_prediction_is_of_the_positive_class(labels, options, classes):
     for row in range(100):
         chance = live.predict(row, [A, B][row % 2])
         live.feedback(row, labels[row % 2])
+        live.flush()
     assert repr(live.classes) == repr(classes)
     assert chance < 0.2
     assert live.metrics["auc"] > 0.95
@@ -195,7 +202,7 @@ def test_a_model_of_down_sampled_negatives_stays_calibrated():
 
 @pytest.mark.parametrize("learner", [op.AutoClassifier(), op.FMClassifier()], ids=["auto", "fm"])
 def test_a_ranking_learns_from_clicks_on_what_was_shown(learner):
-    live = op.Live(pipeline(learner), window=30, default_label=0, hold_labels=True)
+    live = op.Live(pipeline(learner), window=30, default_label=0)
     items = [{"topic": topic} for topic in "abcd"]
     catalogue, draw = live.prepare(items), random.Random(0)
     for row in range(1200):

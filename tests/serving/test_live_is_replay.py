@@ -72,7 +72,7 @@ def test_clicks_at_their_own_times_and_a_default_across_restarts(name, tmp_path)
     options = {"time": "at", "label_time": "seen", "delay": "30s", "ignore": ["at"]}
     report = op.replay(log, pipeline, label="click", predictions=True, **options)
 
-    live = op.Live(pipeline, "30s", default_label=0)
+    live = op.Live(pipeline, "30s", default_label=0, hold_labels=False)
     clicks = sorted(((at, row) for row, at in enumerate(seen) if at is not None), reverse=True)
     served = []
     for row, record in enumerate(records):

@@ -48,8 +48,10 @@ class Live:
     default_label
         The label of an event that gets none within its window. Without it, that is not learned.
     hold_labels : bool
-        Whether feedback is learned only at the end of its window too. Otherwise a new service
-        learns nothing but its feedback for one window, and so overrates that class.
+        Whether feedback is learned only when its window ends. By default it is if there is a
+        `default_label`, because feedback that ran a window ahead of that would be overrated.
+    item_key : str
+        The column of a ranking's candidates by which `feedback` names one; by default its index.
     classes : list
         A classifier's classes, where the model has not met them. More than two must be listed.
     positive
@@ -58,7 +60,7 @@ class Live:
         Typical records, without labels, by which a new model types its columns. By default it
         has only its first request.
     max_events : int
-        The most events that are remembered. Past it, the oldest one's window ends early.
+        The most events that are remembered. If more would wait, some are not learned.
     log : path
         For a bandit, a file to which each decision is appended with its reward, for `replay`.
 
@@ -78,7 +80,8 @@ class Live:
         window: float | str | timedelta = "1h",
         default_label: Any = None,
         *,
-        hold_labels: bool = False,
+        hold_labels: bool | None = None,
+        item_key: str | None = None,
         classes: Iterable[Any] = (),
         positive: Any = None,
         sample: Any = None,
@@ -90,23 +93,28 @@ class Live:
             raise ValueError(f"max_events must be a whole number from 1 up; got {max_events!r}")
         if isinstance(classes, str):
             raise ValueError(f"classes must be a list of labels; got {classes!r}")
+        if not isinstance(item_key, str | None):
+            raise ValueError(f"item_key must be the name of a column; got {item_key!r}")
         settings = {
             "window": {"seconds" if in_seconds else "rows": length},
-            "hold_labels": bool(hold_labels),
+            "hold_labels": default_label is not None if hold_labels is None else bool(hold_labels),
+            "item_key": item_key,
             "max_events": int(max_events),
         }
         core, classes, options = _core_of(model), list(classes), json.dumps(settings)
         if isinstance(core, Core):
             self._begin(LiveCore(core, options, default_label, classes, positive, sample), log)
-        elif classes or positive is not None or sample is not None:
-            raise ValueError("classes, positive and sample are not for a bandit")
+        elif classes or positive is not None or sample is not None or item_key is not None:
+            raise ValueError("classes, positive, sample and item_key are not for a bandit")
         else:
             self._begin(LiveCore.of_bandit(core, options, default_label), log)
 
     @classmethod
     def load(cls, path: Path, log: Path | None = None) -> Self:
         """Go on from a file that `save` wrote. That holds no path, so name a bandit's log again."""
-        is_bandit, _ = file_kind(path)
+        is_bandit, is_live = file_kind(path)
+        if not is_live:
+            raise ValueError(f"{path} was not saved by a Live; to serve a model, use Live(path)")
         return cls._around(LiveCore.load(path, is_bandit), log)
 
     @classmethod
@@ -120,7 +128,9 @@ class Live:
         self._log = None if log is None else os.path.abspath(log)
         if core.set_log(self._log) and log is None:
             warnings.warn("this Live wrote a log; to go on, use Live.load(path, log)", stacklevel=4)
-        if "seconds" in json.loads(core.settings())["window"]:
+        settings = json.loads(core.settings())
+        self._item_key: str | None = settings["item_key"]
+        if "seconds" in settings["window"] or log is not None:
             _ticking.add(self)
             _start_ticking(self)
 
@@ -172,16 +182,22 @@ class Live:
         event_id: Any,
         label: Any,
         *,
-        item: int | None = None,
+        item: Any = None,
         weight: float = 1.0,
         now: Time = None,
     ) -> bool:
         """Join a label to an event, or to the candidate `item` of a ranking, and learn from it.
 
+        `item` is the candidate's index, or its value in the column `item_key` if there is one.
         Returns False, and only counts the call, if the event is unknown or has its label.
         """
-        if item is not None and not (hasattr(item, "__index__") and 0 <= item < 2**32):
-            raise ValueError(f"item must be the index of a candidate; got {item!r}")
+        if item is not None and self._item_key is not None:
+            item = {self._item_key: item}
+        elif item is not None and not (hasattr(item, "__index__") and 0 <= item < 2**32):
+            raise ValueError(
+                f"item must be the index of a candidate; got {item!r}. To name it by one of its "
+                "columns, make the Live with item_key"
+            )
         return self._core.feedback(
             event_id, label, item, weight, now if now is None else _seconds(now)
         )
@@ -191,8 +207,13 @@ class Live:
         self._core.advance(now if now is None else _seconds(now))
 
     def flush(self) -> None:
-        """End every window, as at the end of a log."""
+        """End every window, as at the end of a log. Raises if a bandit's log cannot be written."""
         self._core.flush()
+        self._write_log()
+
+    def _write_log(self) -> None:
+        if self._log is not None:
+            self._core.write_log()
 
     def _current(self) -> LiveCore:
         self._core.tick()
@@ -228,9 +249,9 @@ class Live:
     @property
     def counts(self) -> dict[str, int]:
         """The events `served`, which are `waiting`, `labelled`, `expired` or `evicted`; and the
-        calls whose id was `repeated` or `unknown`."""
+        calls whose id was `repeated` or `unknown`. With a log, the lines still `unlogged`."""
         counts: dict[str, int] = json.loads(self._current().counts())
-        return counts
+        return counts if self._log is None else counts | {"unlogged": self._core.unlogged()}
 
     @property
     def classes(self) -> list[Any]:
@@ -294,15 +315,21 @@ def _start_ticking(live: Live) -> None:
 
 
 def _tick(reference: weakref.ref[Live]) -> None:
-    """Close windows in the background, for as long as the `Live` is in use."""
+    """Close windows and write the log in the background, for as long as the `Live` is in use."""
+    reported = None
     while True:
         time.sleep(_TICK_SECONDS)
         if (live := reference()) is None:
             return
         try:
             live._core.tick()
+            live._write_log()
+            reported = None
         except (OSError, ValueError) as error:
-            logging.getLogger("onepass").warning("ending the windows of a Live: %s", error)
+            if str(error) != reported:
+                task = "writing the log" if isinstance(error, OSError) else "ending the windows"
+                logging.getLogger("onepass").warning("%s of a Live: %s", task, error)
+            reported = str(error)
         del live
 
 

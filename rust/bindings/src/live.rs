@@ -10,7 +10,7 @@ use numpy::PyArray1;
 use onepass_core::base::store::Stored;
 use onepass_core::learn::settings::Task;
 use onepass_replay::driver::live::{
-    Choosing, EventId, Feedback, Job, Live, Predicting, Prediction, Settings,
+    Choosing, EventId, Feedback, ItemId, Job, Live, Predicting, Prediction, Settings,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -119,9 +119,22 @@ impl LiveCore {
         outcome
     }
 
-    fn catch_up(&self, py: Python, id: EventId, now: Option<f64>, rows: usize) -> PyResult<()> {
-        either!(self, live => match live.is_behind(id, now, rows) {
-            true => without_gil(py, || live.catch_up(rows)),
+    /// An `item` is an index, or else a dict of the one column that is its key.
+    fn item_id(&self, item: &Object) -> PyResult<ItemId> {
+        let entry = item.cast::<PyDict>().ok().and_then(|keyed| keyed.iter().next());
+        let Some((key, value)) = entry else { return item.extract().map(ItemId) };
+        let id = self.with_readers(item.py(), |Readers { record, .. }| {
+            record.clear();
+            record.push(item)?;
+            PyResult::Ok(ItemId::of_key(&record.list, 0, &key.extract::<String>()?))
+        });
+        let refusal = || format!("item must be the candidate's value of {key:?}; got {value:?}");
+        id?.ok_or_else(|| PyValueError::new_err(refusal()))
+    }
+
+    fn catch_up(&self, py: Python, id: EventId, now: Option<f64>) -> PyResult<()> {
+        either!(self, live => match live.is_behind(id, now) {
+            true => without_gil(py, || live.catch_up()),
             false => Ok(()),
         })
     }
@@ -204,7 +217,7 @@ impl LiveCore {
             rank::refuse_bare_row("a record", x)?;
             record.clear();
             record.push(x)?;
-            self.catch_up(py, id, now, 1)?;
+            self.catch_up(py, id, now)?;
             live.predict(id, &record.list, now).or_raise()
         });
         match prediction? {
@@ -234,7 +247,7 @@ impl LiveCore {
             let (context, candidates, subset) = &request;
             let rank::Request { context, candidates } =
                 ranking.read(context, candidates, subset.as_ref())?;
-            self.catch_up(py, id, now, k.min(candidates.len()))?;
+            self.catch_up(py, id, now)?;
             live.rank(id, (context, candidates), k, label.as_ref(), now).or_raise()
         })?;
         let items = PyArray1::from_iter(py, shown.iter().map(|&(item, _)| i64::from(item)));
@@ -254,7 +267,7 @@ impl LiveCore {
         let (py, id) = (id.py(), spelling(id)?);
         self.with_readers(py, |Readers { decision, .. }| {
             decision.read(context, actions, column)?;
-            self.catch_up(py, EventId::new(&id), now, 1)?;
+            self.catch_up(py, EventId::new(&id), now)?;
             let choice = live.choose(&id, decision.spans(), now).or_raise()?;
             Ok((choice.index, choice.probability))
         })
@@ -264,12 +277,13 @@ impl LiveCore {
         &self,
         id: &Object,
         label: &Object,
-        item: Option<u32>,
+        item: Option<&Object>,
         weight: f64,
         now: Option<f64>,
     ) -> PyResult<bool> {
         let task = if let AnyLive::Model(_, task) = self.live { task } else { Task::Regression };
         let (py, id, label) = (id.py(), event_id(id)?, feedback(task, label)?);
+        let item = item.map(|item| self.item_id(item)).transpose()?;
         without_gil(py, || either!(self, live => live.feedback(id, item, &label, weight, now)))
     }
 
@@ -285,6 +299,17 @@ impl LiveCore {
         match either!(self, live => live.is_overdue()) {
             true => self.advance(py, None),
             false => Ok(()),
+        }
+    }
+
+    fn unlogged(&self) -> usize {
+        either!(self, live => live.unlogged())
+    }
+
+    fn write_log(&self, py: Python) -> PyResult<()> {
+        match self.unlogged() {
+            0 => Ok(()),
+            _ => without_gil(py, || either!(self, live => live.write_log())),
         }
     }
 

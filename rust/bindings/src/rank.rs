@@ -20,6 +20,8 @@ type Object<'py> = Bound<'py, PyAny>;
 
 /// A reader keeps buffers for up to so many values between requests.
 const KEPT_CELLS: usize = 1 << 16;
+/// Ctrl-C is looked for after so many dicts of a list.
+const READ_AT_ONCE: usize = 4096;
 const PARTS: &str = "the context and each candidate";
 
 /// Items that have been read and encoded once, to be ranked many times. Made by `prepare`.
@@ -73,6 +75,8 @@ pub struct RequestReader {
     streamed: RecordList,
     catalogue: Option<Py<Catalogue>>,
     subset: Vec<u32>,
+    /// A bit for each candidate, which is clear between requests.
+    marks: Vec<u64>,
 }
 
 impl RequestReader {
@@ -104,6 +108,8 @@ impl RequestReader {
             None => all,
             Some(subset) => {
                 read_indices(subset, &mut self.subset)?;
+                all.pick(&self.subset).or_raise()?;
+                drop_repeats(&mut self.subset, all.len(), &mut self.marks);
                 all.pick(&self.subset).or_raise()?
             }
         };
@@ -137,6 +143,9 @@ pub fn refuse_bare_row(what: &str, record: &Object) -> PyResult<()> {
 fn read_list(list: &Bound<PyList>, reader: &mut DictReader) -> PyResult<()> {
     reader.clear();
     list.iter().enumerate().try_for_each(|(index, record)| {
+        if (index + 1) % READ_AT_ONCE == 0 {
+            list.py().check_signals()?;
+        }
         refuse_bare_row(PARTS, &record)?;
         reader.push_at(&record, format_args!("candidate {index}"))
     })
@@ -189,6 +198,16 @@ fn read_indices(subset: &Object, out: &mut Vec<u32>) -> PyResult<()> {
     })
 }
 
+/// Keeps the first of equal `indices`, which are below `count`, so that no item is shown twice.
+fn drop_repeats(indices: &mut Vec<u32>, count: usize, marks: &mut Vec<u64>) {
+    marks.resize(marks.len().max(count.div_ceil(64)), 0);
+    indices.retain(|&index| {
+        let (word, bit) = (&mut marks[index as usize / 64], 1 << (index % 64));
+        std::mem::replace(word, *word | bit) & bit == 0
+    });
+    indices.iter().for_each(|&index| marks[index as usize / 64] = 0);
+}
+
 /// The indices in the whole list and the scores of the candidates at the positions `best`.
 pub fn ranked<'py>(
     py: Python<'py>,
@@ -224,9 +243,10 @@ impl Core {
         let Request { context, candidates } = request;
         let is_light = self.state.read(py)?.ranks_by_candidate_alone();
         let size = if is_light { candidates.cells() + context.cells() } else { request.size() };
-        let (scores, best) = self.state.reading(py, size, |state, _| {
+        let (scores, best) = self.state.reading(py, size, |state, interrupt| {
             let mut scores = Vec::new();
-            state.score_candidates(context, candidates, label.as_ref(), &mut scores)?;
+            state.score_candidates(context, candidates, label.as_ref(), &mut scores, interrupt)?;
+            state.check_ties(candidates, &scores)?;
             let best = best(&scores, k);
             Ok((scores, best))
         })?;

@@ -71,6 +71,11 @@ impl<'a> Candidates<'a> {
         }
     }
 
+    /// The whole list.
+    pub fn records(&self) -> &'a RecordList {
+        self.records
+    }
+
     /// How many are picked.
     pub fn len(&self) -> usize {
         self.subset.map_or(self.records.len(), <[u32]>::len)

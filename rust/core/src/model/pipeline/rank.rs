@@ -1,9 +1,10 @@
 //! Scoring the candidates of one context, and choosing the best.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 
 use super::{Candidates, Catalogue, Pipeline};
 use crate::base::parallel;
+use crate::data::dataset::Interrupt;
 use crate::data::label::Label;
 use crate::data::record_list::RecordList;
 use crate::data::records::Records;
@@ -31,7 +32,8 @@ struct Scratch {
     raw: Vec<f64>,
 }
 
-thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+// Taken out during a call, because a signal handler may rank in the middle of that.
+thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
 
 /// One call of [`Pipeline::score_candidates`].
 struct Request<'a> {
@@ -39,6 +41,7 @@ struct Request<'a> {
     context: &'a RecordList,
     candidates: Candidates<'a>,
     criterion: &'a Criterion,
+    interrupt: Interrupt<'a>,
 }
 
 impl Pipeline {
@@ -61,6 +64,7 @@ impl Pipeline {
         candidates: Candidates,
         label: Option<&Label>,
         scores: &mut Vec<f64>,
+        interrupt: Interrupt,
     ) -> Result<()> {
         scores.clear();
         if candidates.is_empty() {
@@ -74,10 +78,10 @@ impl Pipeline {
             let mut blank = self.clone();
             blank.start(&list)?;
             blank.prime(&list)?;
-            return blank.score_candidates(context, candidates, label, scores);
+            return blank.score_candidates(context, candidates, label, scores, interrupt);
         }
         let criterion = &self.model.criterion(label)?;
-        let request = Request { pipeline: self, context, candidates, criterion };
+        let request = Request { pipeline: self, context, candidates, criterion, interrupt };
         if candidates.len() <= SHARED_AT_ONCE || candidates.catalogue.is_none() {
             return request.score(scores);
         }
@@ -93,6 +97,25 @@ impl Pipeline {
             }
             Ok(())
         })
+    }
+
+    /// Refuses `candidates` whose `scores` tie because the model knows none of their columns.
+    pub fn check_ties(&self, candidates: Candidates, scores: &[f64]) -> Result<()> {
+        if scores.len() < 2 || scores.iter().any(|&score| score != scores[0]) {
+            return Ok(());
+        }
+        let records = candidates.records;
+        if candidates.catalogue.is_some() {
+            return self.encoder()?.check_candidates(records);
+        }
+        // A list that is reused still names the fields of earlier requests.
+        let mut is_used = vec![false; records.fields().len()];
+        (0..records.len()).for_each(|at| records.visit(at, |field, _| is_used[field] = true));
+        let mut used = RecordList::default();
+        for (name, _) in records.fields().iter().zip(is_used).filter(|&(_, is_used)| is_used) {
+            used.field(name.as_bytes());
+        }
+        self.encoder()?.check_candidates(&used)
     }
 
     /// Whether the size of a context hardly bears on the time that each candidate takes.
@@ -111,21 +134,20 @@ impl Pipeline {
 impl Request<'_> {
     fn score(&self, scores: &mut Vec<f64>) -> Result<()> {
         scores.clear();
-        SCRATCH.with_borrow_mut(|scratch| {
-            let outcome = match self.score_parts(scratch, scores) {
-                Ok(false) => self.score_merged(scratch, scores),
-                outcome => outcome.map(drop),
-            };
-            if scratch.candidates.bytes() + scratch.merged.bytes() > KEPT_BYTES {
-                *scratch = Scratch::default();
-            }
-            outcome
-        })
+        let mut scratch = SCRATCH.take().unwrap_or_default();
+        let outcome = match self.score_parts(&mut scratch, scores) {
+            Ok(false) => self.score_merged(&mut scratch, scores),
+            outcome => outcome.map(drop),
+        };
+        if scratch.candidates.bytes() + scratch.merged.bytes() <= KEPT_BYTES {
+            SCRATCH.set(Some(scratch));
+        }
+        outcome
     }
 
     /// Encodes and scores the context once. Returns false where only merged records will do.
     fn score_parts(&self, scratch: &mut Scratch, scores: &mut Vec<f64>) -> Result<bool> {
-        let Self { pipeline, context, candidates, criterion } = self;
+        let Self { pipeline, context, candidates, criterion, interrupt } = self;
         let (encoder, model) = (pipeline.encoder()?, &pipeline.model);
         if !encoder.encodes_parts() {
             return Ok(false);
@@ -162,12 +184,13 @@ impl Request<'_> {
             raw.resize(own.len() * criterion.width, 0.0);
             started.learner.predict_in_context(criterion.output, shared, own, raw)?;
             self.append(raw, scores);
+            interrupt()?;
         }
         Ok(true)
     }
 
     fn score_merged(&self, scratch: &mut Scratch, scores: &mut Vec<f64>) -> Result<()> {
-        let Self { pipeline, context, candidates, criterion } = self;
+        let Self { pipeline, context, candidates, criterion, interrupt } = self;
         let Scratch { merged: block, raw, .. } = scratch;
         let mut merged = candidates.merged(context);
         scores.clear();
@@ -180,6 +203,7 @@ impl Request<'_> {
             raw.resize(merged.len() * criterion.width, 0.0);
             pipeline.model.started()?.learner.predict(criterion.output, block.rows(), raw)?;
             self.append(raw, scores);
+            interrupt()?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use onepass_core::data::late_labels::PendingId;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::items::Item;
 use super::job::Labelled;
 
 /// An event's id as a 128-bit hash, so that no identifier is kept or saved.
@@ -36,8 +37,8 @@ pub(super) struct Event<S> {
     /// The rows that were served before it.
     pub row: u64,
     pub status: Status,
-    /// In a ranking, its index among the candidates, and the place of the next row.
-    pub item: Option<u32>,
+    /// In a ranking, the candidate that it was, and the place of the next row.
+    pub item: Option<Item>,
     pub next: Option<PendingId>,
     pub served: S,
 }

@@ -5,6 +5,7 @@ use onepass_core::data::late_labels::PendingId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::log_file::LogFile;
 use super::settings::Feedback;
 
 /// A label as a model takes it.
@@ -56,8 +57,13 @@ pub trait Job: Clone + Serialize + DeserializeOwned {
         Ok(())
     }
 
-    /// Lets go of a row whose window has ended.
+    /// Lets go of a row, whether or not it was handed over.
     fn forget(&mut self, place: PendingId, served: Self::Served);
+
+    /// The log of what was served, if the job keeps one.
+    fn log(&mut self) -> Option<&mut LogFile> {
+        None
+    }
 
     /// Has one copy of the model learn.
     fn teach(arrivals: &mut Self::Arrivals, model: &mut Self::Model) -> Result<()>;

@@ -2,11 +2,13 @@
 
 use std::time::SystemTime;
 
+use onepass_core::base::random::scramble;
 use onepass_core::data::late_labels::{Action, LabelQueue, PendingId, Steps};
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::events::{Event, EventId, Events, Status};
+use super::items::{Item, ItemId};
 use super::job::{Job, Labelled};
 use super::settings::{Settings, Window};
 
@@ -14,6 +16,8 @@ use super::settings::{Settings, Window};
 const MAX_EVENT_BYTES: usize = 2 << 30;
 /// So many windows are closed at a time, because requests need the ledger too.
 const CLOSED_AT_ONCE: usize = 128;
+/// When the rows of a request that is not remembered are due: before all others.
+const AT_ONCE: f64 = f64::MIN;
 
 /// What has happened to the rows so far.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -26,7 +30,7 @@ pub struct Counts {
     pub labelled: u64,
     /// The ones whose window ended without any.
     pub expired: u64,
-    /// The ones whose window was cut short, without any, for want of room.
+    /// The ones that were forgotten before that, for want of room.
     pub evicted: u64,
     /// Requests and feedback that came again.
     pub repeated: u64,
@@ -34,13 +38,11 @@ pub struct Counts {
     pub unknown: u64,
 }
 
-/// Which windows are to be closed: those that end before that of `row` would at `time`, and as many
-/// others as leave `room` for new rows.
+/// Which windows are to be closed: those that end before that of `row` would at `time`.
 #[derive(Clone, Copy)]
 pub(super) struct Deadline {
     pub time: f64,
     pub row: u64,
-    pub room: usize,
 }
 
 /// The names are those of the file.
@@ -88,11 +90,10 @@ impl<J: Job> Ledger<J> {
         }
     }
 
-    /// What a request for so many rows has to close first. By the system's clock it only makes
-    /// `room`, and windows are closed in the background.
-    pub fn before_request(&self, room: usize) -> Deadline {
+    /// What a request has to close first. By the system's clock that is done in the background.
+    pub fn before_request(&self) -> Deadline {
         let time = if self.keeps_time() { f64::NEG_INFINITY } else { self.now(None) };
-        Deadline { time, row: u64::MAX, room }
+        Deadline { time, row: u64::MAX }
     }
 
     /// Whether `id` has been served, in which case that is counted.
@@ -106,22 +107,48 @@ impl<J: Job> Ledger<J> {
         Ok(true)
     }
 
-    /// Opens the windows of so many `rows`, and lists the `steps` that score them. If the learner
-    /// has been too busy to make room, the oldest rows are forgotten unlearned.
+    /// Opens the windows of so many `rows`, and lists the `steps` that score them. Short of room,
+    /// either these rows or the oldest are forgotten.
     pub fn open(&mut self, rows: usize, steps: &mut Steps) -> Result<()> {
-        let deadline = Deadline { time: f64::NEG_INFINITY, row: 0, room: rows };
-        while let Some((place, _)) = self.next_to_close(deadline) {
-            self.remove_first(place, true);
-        }
         let now = self.now(None);
+        let is_kept = !self.settings.needs_whole_windows() || self.is_in_sample(rows, now);
+        while is_kept
+            && !self.has_room(rows)
+            && let Some((_, _, oldest)) = self.queue.first()
+        {
+            self.remove_first(oldest, true);
+        }
         steps.clear();
         (0..rows).try_for_each(|row| {
             let due = match self.settings.window {
+                _ if !is_kept => AT_ONCE,
                 Window::Rows(delay) => now + row as f64 + 1.0 + delay,
                 Window::Seconds(delay) => now + delay,
             };
             self.queue.hold(due, 0.0, 1.0, steps)
         })
+    }
+
+    fn has_room(&self, rows: usize) -> bool {
+        self.queue.waiting() + rows <= self.settings.max_events
+            && self.job.bytes() <= MAX_EVENT_BYTES
+    }
+
+    /// Whether a request for so many `rows` can be given a whole window. Past half of the room,
+    /// requests are drawn at the pace that it can bear; taking all until it is full would leave
+    /// the rest of each window unseen.
+    fn is_in_sample(&self, rows: usize, now: f64) -> bool {
+        let Some((due, oldest, _)) = self.queue.first() else { return true };
+        let waiting = self.queue.waiting() as f64;
+        let by_bytes = waiting * MAX_EVENT_BYTES as f64 / self.job.bytes().max(1) as f64;
+        let room = by_bytes.min(self.settings.max_events as f64);
+        let length = match self.settings.window {
+            Window::Rows(delay) => delay + 1.0,
+            Window::Seconds(delay) => delay,
+        };
+        let (served, elapsed) = ((self.queue.rows - oldest) as f64, now - (due - length));
+        let draw = scramble(self.queue.rows) as f64 / u64::MAX as f64;
+        self.has_room(rows) && (2.0 * waiting < room || draw * served * length <= room * elapsed)
     }
 
     /// Remembers the rows of those `steps` under `id`. Each comes as its item, and what was served.
@@ -130,7 +157,7 @@ impl<J: Job> Ledger<J> {
         id: EventId,
         steps: &Steps,
         status: Status,
-        rows: impl IntoIterator<Item = (Option<u32>, J::Served)>,
+        rows: impl IntoIterator<Item = (Option<Item>, J::Served)>,
     ) {
         let len = steps.actions.len() as u64;
         let places = || steps.actions.iter().filter_map(Action::id);
@@ -143,16 +170,19 @@ impl<J: Job> Ledger<J> {
             self.counts.served += len;
             self.counts.waiting += len;
         }
+        while let Some((AT_ONCE, _, place)) = self.queue.first() {
+            self.remove_first(place, true);
+        }
     }
 
     /// The place of the row that feedback is for, if that is remembered.
-    pub fn find(&self, id: EventId, item: Option<u32>) -> Result<Option<PendingId>> {
+    pub fn find(&self, id: EventId, item: Option<ItemId>) -> Result<Option<PendingId>> {
         let mut rows = self.events.of(id).peekable();
         if item.is_none() && rows.peek().is_some_and(|(_, first)| first.item.is_some()) {
             let cause = "this event was a ranking; say which candidate the label is for, with item";
             return Err(Error::Input(cause.into()));
         }
-        Ok(rows.find(|(_, event)| event.item == item).map(|(place, _)| place))
+        Ok(rows.find(|(_, event)| event.item.map(|own| own.id) == item).map(|(place, _)| place))
     }
 
     /// Joins a label to an open row.
@@ -169,23 +199,20 @@ impl<J: Job> Ledger<J> {
         self.job.seal(out)
     }
 
-    /// The place of the next row whose window is to be closed, and whether that is cut short.
-    fn next_to_close(&self, deadline: Deadline) -> Option<(PendingId, bool)> {
+    /// The place of the next row whose window is to be closed.
+    fn next_to_close(&self, deadline: Deadline) -> Option<PendingId> {
         let (due, row, place) = self.queue.first()?;
-        let is_due = (due, row) < (deadline.time, deadline.row);
-        let is_full = self.queue.waiting() + deadline.room > self.settings.max_events
-            || self.job.bytes() > MAX_EVENT_BYTES;
-        (is_due || is_full).then_some((place, !is_due))
+        ((due, row) < (deadline.time, deadline.row)).then_some(place)
     }
 
     /// Closes some windows that leave nothing to learn, and says whether there are more to close.
     pub fn tidy(&mut self, deadline: Deadline) -> bool {
         for _ in 0..CLOSED_AT_ONCE {
-            let Some((place, is_early)) = self.next_to_close(deadline) else { return false };
+            let Some(place) = self.next_to_close(deadline) else { return false };
             if self.events.get(place).status != Status::Learned {
                 break;
             }
-            self.remove_first(place, is_early);
+            self.remove_first(place, false);
         }
         true
     }
@@ -193,7 +220,7 @@ impl<J: Job> Ledger<J> {
     /// Closes some windows, and hands over their labels.
     pub fn close(&mut self, deadline: Deadline, out: &mut J::Arrivals) -> Result<()> {
         for _ in 0..CLOSED_AT_ONCE {
-            let Some((place, is_early)) = self.next_to_close(deadline) else { break };
+            let Some(place) = self.next_to_close(deadline) else { break };
             let event = self.events.get_mut(place);
             let label = match (event.status, &self.settings.default_label) {
                 (Status::Held(label), _) => Some(label),
@@ -205,7 +232,7 @@ impl<J: Job> Ledger<J> {
             if event.status != Status::Learned {
                 self.job.hand_over(place, &mut event.served, label, out)?;
             }
-            self.remove_first(place, is_early);
+            self.remove_first(place, false);
         }
         self.job.seal(out)
     }

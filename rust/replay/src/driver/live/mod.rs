@@ -8,8 +8,10 @@
 
 mod choosing;
 mod events;
+mod items;
 mod job;
 mod ledger;
+mod log_file;
 mod predicting;
 mod saving;
 mod settings;
@@ -20,10 +22,12 @@ use parking_lot::{Mutex, MutexGuard};
 pub use choosing::Choosing;
 pub use events::EventId;
 use events::Status;
+pub use items::ItemId;
 pub use job::Job;
 use job::Labelled;
 pub use ledger::Counts;
 use ledger::{Deadline, Ledger};
+use log_file::LogFile;
 pub use predicting::{Predicting, Prediction};
 pub use saving::{SavedBandit, SavedModel};
 pub use settings::{Feedback, Settings, Window};
@@ -76,23 +80,21 @@ impl<J: Job> Live<J> {
         read(&copy, needed, &learner.metrics)
     }
 
-    /// Whether [`Self::catch_up`] has work to do before so many `rows` are served under `id`, at
-    /// the time `now`.
-    pub fn is_behind(&self, id: EventId, now: Option<f64>, rows: usize) -> bool {
+    /// Whether [`Self::catch_up`] has work to do before a request for `id` at the time `now`.
+    pub fn is_behind(&self, id: EventId, now: Option<f64>) -> bool {
         let mut ledger = self.ledger.lock();
         if ledger.events.of(id).next().is_some() {
             return false;
         }
         ledger.given_time = now;
-        let deadline = ledger.before_request(rows);
+        let deadline = ledger.before_request();
         ledger.tidy(deadline)
     }
 
-    /// Closes the windows that a replay would before it served so many `rows`, unless another
-    /// thread is learning.
-    pub fn catch_up(&self, rows: usize) -> Result<()> {
+    /// Closes the windows that a replay would before a request, unless another thread is learning.
+    pub fn catch_up(&self) -> Result<()> {
         let Some(mut learner) = self.learner.try_lock() else { return Ok(()) };
-        let deadline = self.ledger.lock().before_request(rows);
+        let deadline = self.ledger.lock().before_request();
         self.close_windows(&mut learner, deadline)
     }
 
@@ -101,7 +103,7 @@ impl<J: Job> Live<J> {
     pub fn feedback(
         &self,
         id: EventId,
-        item: Option<u32>,
+        item: Option<ItemId>,
         label: &Feedback,
         weight: f64,
         now: Option<f64>,
@@ -112,7 +114,7 @@ impl<J: Job> Live<J> {
         if let Some(event) = event.filter(|event| event.status == Status::Open) {
             ledger.job.check(&self.free_copy(&ledger), label, weight)?;
             // As in a replay, labels that arrive at the same time go by the order of their rows.
-            let deadline = Deadline { time: ledger.now(now), row: event.row, room: 0 };
+            let deadline = Deadline { time: ledger.now(now), row: event.row };
             drop(ledger);
             self.close_windows(learner, deadline)?;
         } else {
@@ -147,12 +149,12 @@ impl<J: Job> Live<J> {
     /// then call [`Self::advance`].
     pub fn is_overdue(&self) -> bool {
         let mut ledger = self.ledger.lock();
-        let deadline = Deadline { time: ledger.now(None), row: u64::MAX, room: 0 };
+        let deadline = Deadline { time: ledger.now(None), row: u64::MAX };
         ledger.keeps_time() && ledger.tidy(deadline)
     }
 
     fn close_until(&self, time: f64) -> Result<()> {
-        self.close_windows(&mut self.learner.lock(), Deadline { time, row: u64::MAX, room: 0 })
+        self.close_windows(&mut self.learner.lock(), Deadline { time, row: u64::MAX })
     }
 
     fn close_windows(&self, learner: &mut Learner<J>, deadline: Deadline) -> Result<()> {
@@ -173,7 +175,30 @@ impl<J: Job> Live<J> {
         let taken = take(&mut ledger, arrivals)?;
         MutexGuard::unlock_fair(ledger);
         self.copies.iter().try_for_each(|copy| J::teach(arrivals, &mut copy.lock()))?;
+        // The label has been learned, so the call has not failed. The lines wait for another try.
+        self.append_lines().ok();
         J::judge(arrivals, metrics).map(|()| taken)
+    }
+
+    /// Writes the lines that wait for the log. Those that the file refuses go on waiting.
+    pub fn write_log(&self) -> Result<()> {
+        let _learner = self.learner.lock();
+        self.append_lines()
+    }
+
+    /// Only for the thread that has the learner, so that lines stay in order and a save has all.
+    fn append_lines(&self) -> Result<()> {
+        let batch = self.ledger.lock().job.log().and_then(LogFile::take);
+        let Some(mut batch) = batch else { return Ok(()) };
+        let outcome = batch.write();
+        let mut ledger = self.ledger.lock();
+        let max_lines = ledger.settings.max_events;
+        ledger.job.log().map_or(Ok(()), |log| log.settle(batch, outcome, max_lines))
+    }
+
+    /// How many lines wait for the log.
+    pub fn unlogged(&self) -> usize {
+        self.ledger.lock().job.log().map_or(0, |log| log.unwritten_lines())
     }
 
     /// What has happened to the rows so far.

@@ -5,6 +5,9 @@ use onepass_core::data::late_labels::MAX_WAITING_LABELS;
 use onepass_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+/// A request that is not remembered still takes its places in the queue for a moment.
+const MAX_EVENTS: usize = MAX_WAITING_LABELS / 2;
+
 /// How long an event waits for its label.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,16 +39,22 @@ pub struct Settings {
     pub hold_labels: bool,
     /// The most rows that are remembered.
     pub max_events: usize,
+    /// The column by which feedback names a candidate, in place of its index.
+    pub item_key: Option<String>,
 }
 
 impl Settings {
+    /// Whether rows are learned when their windows end. Then a window that was cut short would
+    /// teach that a slow label never came.
+    pub(super) fn needs_whole_windows(&self) -> bool {
+        self.hold_labels || self.default_label.is_some()
+    }
+
     pub(super) fn check(&self) -> Result<()> {
-        if (1..=MAX_WAITING_LABELS).contains(&self.max_events) {
+        if (1..=MAX_EVENTS).contains(&self.max_events) {
             return Ok(());
         }
         let given = self.max_events;
-        Err(Error::Parameter(format!(
-            "max_events must be from 1 to {MAX_WAITING_LABELS}; got {given}"
-        )))
+        Err(Error::Parameter(format!("max_events must be from 1 to {MAX_EVENTS}; got {given}")))
     }
 }

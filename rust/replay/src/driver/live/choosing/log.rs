@@ -1,13 +1,8 @@
 //! The log of decisions, in the DSJSON that a replay reads.
 
-use std::fs::File;
-use std::io::Write;
-use std::path::Path;
-
 use onepass_core::data::records::{Cell, Records};
 use onepass_core::encode::cells;
 use onepass_core::model::bandit::{Choice, Span};
-use onepass_core::{Error, Result};
 use serde_json::{Map, Value, json};
 
 /// A decision's line, but for its reward.
@@ -54,15 +49,10 @@ fn object(records: Span, record: usize) -> Map<String, Value> {
     object
 }
 
-/// Appends the line of an `entry` to `out`. The format has costs, and none for an unknown reward.
-pub(super) fn add_line(entry: &str, reward: Option<f64>, out: &mut String) {
-    let Some(rest) = entry.strip_prefix('{') else { return };
+/// The line of an `entry`, unless that is empty. The format has costs, and none for an unknown
+/// reward.
+pub(super) fn line(entry: &str, reward: Option<f64>) -> Option<String> {
+    let rest = entry.strip_prefix('{')?;
     let cost = reward.map(|reward| format!("\"_label_cost\":{},", Value::from(0.0 - reward)));
-    out.extend(["{", &cost.unwrap_or_default(), rest, "\n"]);
-}
-
-/// The file is opened each time, so that it can be rotated.
-pub(super) fn append(path: &Path, lines: &str) -> Result<()> {
-    let file = File::options().append(true).create(true).open(path);
-    file.and_then(|mut file| file.write_all(lines.as_bytes())).map_err(Error::at(path))
+    Some(["{", &cost.unwrap_or_default(), rest].concat())
 }

@@ -5,8 +5,7 @@ mod packing;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use onepass_core::base::store::packed;
 use onepass_core::data::late_labels::{PendingId, Steps};
@@ -18,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::events::Status;
 use super::job::{Job, Labelled};
 use super::ledger::Ledger;
+use super::log_file::LogFile;
 use super::{EventId, Feedback, Live, RECENT_ROWS, Settings};
 
 /// The names are those of the file.
@@ -26,10 +26,18 @@ pub struct Choosing {
     /// Of both copies of the bandit together.
     draws: u64,
     bytes: usize,
-    /// The path is not saved, so that opening a file cannot lead to writing another.
-    #[serde(skip)]
-    log: Option<Arc<Path>>,
-    has_log: bool,
+    log: LogFile,
+}
+
+impl Choosing {
+    /// Logs a decision, unless that has been done, and leaves only its choice.
+    fn conclude(&mut self, served: &mut Served, reward: Option<f64>) {
+        if let Some(line) = log::line(&served.entry, reward) {
+            self.log.push(&line);
+        }
+        self.bytes -= served.bytes();
+        (served.context, served.action, served.entry) = Default::default();
+    }
 }
 
 /// What is remembered of a decision. Only the choice is left once it has been learned.
@@ -51,7 +59,7 @@ impl Served {
     }
 }
 
-/// Decisions on their way to the bandit and the log.
+/// Decisions on their way to the bandit.
 #[derive(Default)]
 pub struct Arrivals {
     contexts: RecordList,
@@ -61,8 +69,6 @@ pub struct Arrivals {
     work: Workspace,
     /// The first, which does not keep the other decisions from being learned.
     refusal: Option<Error>,
-    log: Option<Arc<Path>>,
-    lines: String,
 }
 
 /// The rewards that have been earned.
@@ -121,15 +127,16 @@ impl Job for Choosing {
             packing::unpack(&served.action, &mut out.actions);
             out.outcomes.push((reward, served.probability));
         }
-        log::add_line(&served.entry, reward, &mut out.lines);
-        out.log.clone_from(&self.log);
-        self.bytes -= served.bytes();
-        (served.context, served.action, served.entry) = Default::default();
+        self.conclude(served, reward);
         Ok(())
     }
 
-    fn forget(&mut self, _: PendingId, served: Served) {
-        self.bytes -= served.bytes();
+    fn forget(&mut self, _: PendingId, mut served: Served) {
+        self.conclude(&mut served, None);
+    }
+
+    fn log(&mut self) -> Option<&mut LogFile> {
+        Some(&mut self.log)
     }
 
     fn teach(arrivals: &mut Arrivals, bandit: &mut Bandit) -> Result<()> {
@@ -152,9 +159,6 @@ impl Job for Choosing {
             }
             rewards.recent.push_back(reward);
         }
-        if let Some(path) = arrivals.log.as_ref().filter(|_| !arrivals.lines.is_empty()) {
-            log::append(path, &arrivals.lines)?;
-        }
         arrivals.refusal.take().map_or(Ok(()), Err)
     }
 
@@ -163,7 +167,6 @@ impl Job for Choosing {
         arrivals.actions.recycle();
         arrivals.outcomes.clear();
         arrivals.refusal = None;
-        arrivals.lines.clear();
     }
 }
 
@@ -174,7 +177,7 @@ impl Live<Choosing> {
         if bandit.is_frozen() {
             return Err(Error::frozen());
         }
-        let job = Choosing { draws: bandit.draws(), bytes: 0, log: None, has_log: false };
+        let job = Choosing { draws: bandit.draws(), bytes: 0, log: LogFile::default() };
         settings.default_label.iter().try_for_each(|default| job.check(&bandit, default, 1.0))?;
         Self::of(bandit, Ledger::new(settings, job), Rewards::default())
     }
@@ -182,10 +185,8 @@ impl Live<Choosing> {
     /// From now on, appends each decision to the file at `path` when it is learned or expires.
     /// Returns whether there was a log before.
     pub fn set_log(&self, path: Option<PathBuf>) -> Result<bool> {
-        path.iter().try_for_each(|path| log::append(path, ""))?;
-        let job = &mut self.ledger.lock().job;
-        job.log = path.map(Arc::from);
-        Ok(std::mem::replace(&mut job.has_log, job.log.is_some()))
+        path.as_deref().map(LogFile::check_path).transpose()?;
+        Ok(self.ledger.lock().job.log.set_path(path))
     }
 
     /// Draws one of the actions, and remembers that under the id that is spelled `name`. An id that
@@ -197,6 +198,7 @@ impl Live<Choosing> {
         {
             return Ok(Choice { index: first.served.index, probability: first.served.probability });
         }
+        let is_logged = ledger.job.log.wants_lines()?;
         ledger.given_time = now;
         let (context, actions) = event;
         let mut bandit = self.free_copy(ledger);
@@ -204,7 +206,7 @@ impl Live<Choosing> {
             bandit.set_draws(ledger.job.draws);
             let choice = bandit.choose(context, actions, work)?;
             ledger.job.draws = bandit.draws();
-            let entry = ledger.job.log.as_ref().map(|_| {
+            let entry = is_logged.then(|| {
                 log::entry(&String::from_utf8_lossy(name), event, choice, work.probabilities())
             });
             let served = Served {

@@ -19,6 +19,7 @@ use onepass_core::{Error, Result};
 use super::classes::first_classes;
 use super::{Predicting, Served, served_columns};
 use crate::driver::live::events::Status;
+use crate::driver::live::items::{Item, find_again};
 use crate::driver::live::ledger::Ledger;
 use crate::driver::live::{EventId, Feedback, Live, RECENT_ROWS, Settings};
 
@@ -28,6 +29,15 @@ pub enum Prediction {
     Single(f64),
     /// That of each of more classes.
     ByClass(Arc<Vec<Label>>, Vec<f64>),
+}
+
+impl Prediction {
+    fn new(job: &Predicting, columns: &[f64]) -> Self {
+        match columns {
+            &[single] | &[_, single] => Self::Single(single),
+            several => Self::ByClass(job.classes.labels().clone(), several.to_vec()),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -45,7 +55,7 @@ thread_local! {
 }
 
 impl Live<Predicting> {
-    /// Takes over a `pipeline`, which first learns any labels that wait in it.
+    /// Takes over a `pipeline`, and settles any labels that wait in it.
     pub fn new(
         mut pipeline: Pipeline,
         settings: Settings,
@@ -55,7 +65,7 @@ impl Live<Predicting> {
         settings.check()?;
         let default = settings.default_label.as_ref();
         let kind = check_learns(&pipeline.model, default)?;
-        pipeline.learn_waiting(f64::INFINITY, &|| Ok(()))?;
+        settle_waiting(&mut pipeline)?;
         let job = Predicting {
             encoder: take_encoder(&mut pipeline)?,
             classes: first_classes(&pipeline.model, default, classes, positive)?,
@@ -64,7 +74,6 @@ impl Live<Predicting> {
             prediction_bytes: 0,
         };
         pipeline.model.positive = job.positive().cloned();
-        pipeline.waiting = Default::default();
         Self::of(pipeline, Ledger::new(settings, job), Evaluator::new(kind, RECENT_ROWS))
     }
 
@@ -72,18 +81,16 @@ impl Live<Predicting> {
     /// answer that it had.
     pub fn predict(&self, id: EventId, event: &RecordList, now: Option<f64>) -> Result<Prediction> {
         let ledger = &mut *self.ledger.lock();
-        if !ledger.is_repeated(id, false)? {
-            ledger.given_time = now;
-            if !ledger.job.encoder.is_started() {
-                self.start(ledger, &Span::all(event).to_list())?;
-            }
-            self.serve(ledger, id, event, &[])?;
+        if ledger.is_repeated(id, false)?
+            && let Some((_, first)) = ledger.events.of(id).next()
+        {
+            return Ok(Prediction::new(&ledger.job, &first.served.prediction));
         }
-        let first = ledger.events.of(id).next();
-        Ok(match first.map_or(&[][..], |(_, event)| &event.served.prediction) {
-            &[single] | &[_, single] => Prediction::Single(single),
-            several => Prediction::ByClass(ledger.job.classes.labels().clone(), several.to_vec()),
-        })
+        ledger.given_time = now;
+        if !ledger.job.encoder.is_started() {
+            self.start(ledger, &Span::all(event).to_list())?;
+        }
+        self.serve(ledger, id, event, &[])
     }
 
     /// The indices and the scores of the best `k` candidates, which are remembered as shown.
@@ -98,7 +105,8 @@ impl Live<Predicting> {
         let ledger = &mut *self.ledger.lock();
         if ledger.is_repeated(id, true)? {
             let rows = ledger.events.of(id);
-            return Ok(rows.filter_map(|(_, row)| Some((row.item?, row.served.score))).collect());
+            let shown = rows.filter_map(|(_, row)| Some((row.item?, row.served.score)));
+            return Ok(find_again(shown, candidates, ledger.settings.item_key.as_deref()));
         }
         if k.min(candidates.len()) > ledger.settings.max_events {
             return Err(Error::TooLarge(format!(
@@ -110,14 +118,18 @@ impl Live<Predicting> {
         let mut copy = self.free_copy(ledger);
         // Ranking needs a whole pipeline, and the encoder is too large to copy.
         std::mem::swap(copy.parts()?.0, &mut ledger.job.encoder);
-        let scored = copy.score_candidates(context, candidates, label, &mut scores);
+        let scored = copy.score_candidates(context, candidates, label, &mut scores, &|| Ok(()));
         std::mem::swap(copy.parts()?.0, &mut ledger.job.encoder);
         drop(copy);
         scored?;
-        let shown = |at: u32| (candidates.index(at as usize) as u32, scores[at as usize]);
-        let shown = Vec::from_iter(best(&scores, k).into_iter().map(shown));
+        let key = ledger.settings.item_key.as_deref();
+        let shown = best(&scores, k).into_iter().map(|at| {
+            let item = Item::new(candidates, candidates.index(at as usize), key)?;
+            Ok((item, scores[at as usize]))
+        });
+        let shown = shown.collect::<Result<Vec<_>>>()?;
         if shown.is_empty() {
-            return Ok(shown);
+            return Ok(Vec::new());
         }
 
         ledger.given_time = now;
@@ -127,25 +139,25 @@ impl Live<Predicting> {
             sample.extend_from(&candidates.merged(context), leading, usize::MAX);
             self.start(ledger, &sample)?;
         }
-        let items = Vec::from_iter(shown.iter().map(|&(item, _)| item));
+        let items = Vec::from_iter(shown.iter().map(|(item, _)| item.index));
         SHOWN.with_borrow_mut(|records| {
             records.recycle();
             let merged = candidates.pick(&items)?.merged(context);
             records.extend_from(&merged, 0..items.len(), usize::MAX);
             self.serve(ledger, id, records, &shown)
         })?;
-        Ok(shown)
+        Ok(shown.iter().map(|&(item, score)| (item.index, score)).collect())
     }
 
     /// Encodes and scores `records` as a replay does, and remembers them under `id`. Those of a
-    /// ranking were `shown` as these items, with these scores.
+    /// ranking were `shown` as these items, with these scores. Returns the first's prediction.
     fn serve(
         &self,
         ledger: &mut Ledger<Predicting>,
         id: EventId,
         records: &RecordList,
-        shown: &[(u32, f64)],
-    ) -> Result<()> {
+        shown: &[(Item, f64)],
+    ) -> Result<Prediction> {
         let model = &mut self.free_copy(ledger).model;
         let columns = served_columns(model, ledger.job.classes.labels().len())?;
         SCRATCH.with_borrow_mut(|Scratch { block, steps, rows, predictions }| {
@@ -175,7 +187,7 @@ impl Live<Predicting> {
                 (item, served)
             });
             ledger.remember(id, steps, status, served);
-            scored
+            scored.map(|()| Prediction::new(&ledger.job, &predictions[..columns]))
         })
     }
 
@@ -217,6 +229,18 @@ impl Live<Predicting> {
     pub fn task(&self) -> Task {
         self.free_copy(&self.ledger.lock()).model.task()
     }
+}
+
+/// Learns the labels that wait in a `pipeline`, unless each had a time of its own. Then they are
+/// the slow ones, such as the events with no click, and a burst of those would bias the model.
+fn settle_waiting(pipeline: &mut Pipeline) -> Result<()> {
+    if pipeline.model.log_options.label_time.is_some() {
+        pipeline.waiting = Default::default();
+    }
+    // History takes them either way, because it has counted the quick ones.
+    pipeline.learn_waiting(f64::INFINITY, &|| Ok(()))?;
+    pipeline.waiting = Default::default();
+    Ok(())
 }
 
 /// Leaves a blank one in its place.
