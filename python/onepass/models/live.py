@@ -48,8 +48,9 @@ class Live:
     default_label
         The label of an event that gets none within its window. Without it, that is not learned.
     hold_labels : bool
-        Whether feedback is learned only when its window ends. By default it is if there is a
-        `default_label`, because feedback that ran a window ahead of that would be overrated.
+        Whether feedback is learned when its window ends, or at once. By default, with a
+        `default_label`, it waits until all earlier events have their labels: feedback that ran a
+        window ahead of that label would be overrated.
     item_key : str
         The column of a ranking's candidates by which `feedback` names one; by default its index.
     classes : list
@@ -97,7 +98,7 @@ class Live:
             raise ValueError(f"item_key must be the name of a column; got {item_key!r}")
         settings = {
             "window": {"seconds" if in_seconds else "rows": length},
-            "hold_labels": default_label is not None if hold_labels is None else bool(hold_labels),
+            "hold_labels": None if hold_labels is None else bool(hold_labels),
             "item_key": item_key,
             "max_events": int(max_events),
         }

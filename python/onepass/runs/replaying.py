@@ -62,8 +62,8 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
     delay : int, str or timedelta
         How late labels arrive: a number of rows, or with `time` a span such as ``"2h"``.
     time, label_time : str
-        The columns that say when each row happened, and when its label arrived. With a `delay`,
-        no label is learned sooner than that.
+        The columns that say when each row happened, and when its label arrived. A label without
+        a time takes the `delay`; if those are the negatives, the others wait for their turn.
     update_every : int, str or timedelta
         Predict with a frozen copy that is renewed after so many rows, or with `time` after each
         span such as ``"1d"``.
@@ -102,7 +102,7 @@ def replay(source: Any, model: Any = None, **options: Unpack[Options]) -> Report
     resume : path
         A checkpoint or a saved model to go on from. It need not exist yet if the run saves to it.
     relearn : bool
-        Whether to read files that the model has already learned, and times that it has passed.
+        Whether to read files that the model has already learned, or its last log again.
     format, encoding, header, separator, quotes, decimal, day_first, skip_lines
         How the log is written, where that is not inferred or is misjudged.
     on_error : "fail" or "skip", default "fail"

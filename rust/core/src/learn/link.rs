@@ -13,6 +13,10 @@ use crate::learn::prelude::*;
 /// No row counts as more than this many average ones.
 const HEAVIEST: f64 = 1e4;
 
+/// For so many rows, an intercept of two classes moves with their log-odds. Gradients alone would
+/// share a rare event's low odds among all the features that happen to come first.
+pub const FOLLOWED_ROWS: u64 = 1 << 15;
+
 /// A loss, with what the targets and weights so far have shown.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Link {

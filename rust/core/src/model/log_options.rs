@@ -12,7 +12,7 @@ pub struct LogOptions {
     pub time: Option<String>,
     /// The column that says when each row's label arrived.
     pub label_time: Option<String>,
-    /// How late a label is at least: in the unit of `time`, or else in rows.
+    /// How late a label is: in the unit of `time`, or else in rows.
     pub delay: Option<f64>,
     /// The same in seconds, whatever the unit of `time`.
     pub delay_seconds: Option<f64>,

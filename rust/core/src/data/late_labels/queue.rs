@@ -51,8 +51,10 @@ pub struct LabelQueue {
     pub(super) free_ids: Vec<PendingId>,
     /// When the latest label that was released arrived.
     latest: Option<f64>,
-    /// The time of the last row that a replay scored.
-    pub reached: Option<f64>,
+    /// The times of the first and the last row of the latest log.
+    pub span: Option<[f64; 2]>,
+    /// If labels are learned in the order of their rows, when all so far will have been.
+    pub line_ends: Option<f64>,
     /// The rows that have been scored, in all logs. It is the clock of a delay in rows.
     pub rows: u64,
 }
@@ -61,7 +63,8 @@ stored_as!(LabelQueue {
     "waiting" => waiting,
     "free" => free_ids,
     "latest" => latest,
-    #[serde(default)] "reached" => reached,
+    #[serde(default)] "span" => span,
+    #[serde(default)] "line_ends" => line_ends,
     #[serde(default)] "rows" => rows,
 });
 

@@ -41,6 +41,9 @@ impl Merging for Machine {
             own.intercept_sum += theirs.intercept_sum - first.intercept_sum;
         }
         self.features.merge(&merge.part(|machine| &machine.features));
+        for class in 0..2 {
+            merge.add(&mut self.class_weights[class], |machine| machine.class_weights[class]);
+        }
         self.link.merge(&merge.part(|machine| &machine.link));
         Ok(())
     }
@@ -51,6 +54,7 @@ impl Merging for Machine {
             self.link.handicaps.reorder(order);
         } else {
             self.units[0].negate(self.geometry);
+            self.class_weights.reverse();
         }
         Ok(())
     }

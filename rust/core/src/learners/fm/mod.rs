@@ -15,7 +15,7 @@ use crate::base::simd::Simd;
 use crate::dispatch;
 use crate::learn::abilities::FieldContributions;
 use crate::learn::context::ContextScoring;
-use crate::learn::link::{Link, classifier_and_regressor};
+use crate::learn::link::{FOLLOWED_ROWS, Link, classifier_and_regressor};
 use crate::learn::log_link::linked;
 use crate::learn::loss::{AnyLoss, LossName};
 use crate::learn::prelude::*;
@@ -77,6 +77,7 @@ impl FmParameters {
             features: Features::new(shape)?,
             units: vec![Unit::default()],
             first_class: None,
+            class_weights: Default::default(),
         };
         Ok(linked(machine, loss, shape))
     }
@@ -92,6 +93,9 @@ struct Machine {
     features: Features,
     units: Vec<Unit>,
     first_class: Option<Label>,
+    /// Of the first two classes, while the intercept follows their odds.
+    #[serde(default)]
+    class_weights: [f64; 2],
 }
 
 #[derive(Default)]
@@ -154,6 +158,7 @@ impl Machine {
             target = if deviation > 0.0 { (target - mean) / deviation } else { 0.0 };
         } else if self.link.classes() > 0 {
             self.link.handicaps.relieve(target as usize);
+            self.follow_base_rate(target as usize, weight);
         }
         self.link.slopes(simd, scores, target);
         let paired = entries.iter().filter(|entry| entry.field.is_some()).count();
@@ -166,6 +171,17 @@ impl Machine {
         for ((unit, sums), slope) in self.units.iter_mut().zip(sums).zip(&*scores) {
             let slope = (weight * slope.clamp(-steepest, steepest)) as f32;
             unit.update(simd, self.geometry, entries, sums, slope, rates);
+        }
+    }
+
+    #[inline(always)]
+    fn follow_base_rate(&mut self, class: usize, weight: f64) {
+        let follows = self.link.rows() <= FOLLOWED_ROWS && self.link.loss.name == LossName::LogLoss;
+        if let ([unit], true) = (&mut self.units[..], follows) {
+            // Each class starts with half a row.
+            let growth = (weight / (self.class_weights[class] + 0.5)).ln_1p() as f32;
+            unit.intercept += if class == 1 { growth } else { -growth };
+            self.class_weights[class] += weight;
         }
     }
 

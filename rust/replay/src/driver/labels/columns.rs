@@ -19,7 +19,7 @@ use crate::driver::counts::{BadRecord, drop_bad};
 use crate::source::Block;
 use crate::with_records;
 
-/// When a row happened, and when its label is learned.
+/// When a row happened, and when its label is due.
 #[derive(Clone, Copy)]
 pub struct Times {
     pub now: f64,
@@ -323,7 +323,7 @@ impl LabelColumns {
         let [time_order, arrival_order] = [&options.log.time, label_time]
             .map(|name| shown_day_first(block, name).or(options.day_first));
         let delay = setup.delay();
-        let is_window = label_time.is_some() && delay.is_some();
+        let is_window = setup.learns_in_order;
         for (record, (time, arrival)) in times(&options.log.time).zip(times(label_time)).enumerate()
         {
             let now = self.accept(record, instant("time", time, time_order));
@@ -333,18 +333,13 @@ impl LabelColumns {
                 _ if is_window && occurred(arrival) == Some(false) => None,
                 Cell::Missing => {
                     Some(Err("the label's time is empty; add --delay to say how long \
-                                           a row waits before it counts as having none, as 7d"
+                              a row waits before it counts as having none, as 7d"
                         .into()))
                 }
                 _ => Some(instant("label's time", arrival, arrival_order)),
             };
             let arrival = arrival.map(|time| self.accept(record, time));
-            // If quick labels were learned before the delay gives the others theirs, a model would
-            // see only conversions at first, and again for each new value of a column.
-            let due = match (arrival, delay) {
-                (Some(arrival), Some(delay)) => arrival.max(now + delay),
-                _ => arrival.unwrap_or(now + delay.unwrap_or(0.0)),
-            };
+            let due = arrival.unwrap_or(now + delay.unwrap_or(0.0));
             self.times.push(Times { now, due });
             self.arrivals.extend(is_window.then_some(arrival));
         }

@@ -71,3 +71,16 @@ pub fn filled_in_with(sample: &RecordList, marker: &str) -> Vec<String> {
     let fields = sample.fields().iter().enumerate();
     fields.filter(|&(field, _)| follows(field)).map(|(_, name)| name.clone()).collect()
 }
+
+/// Whether a tenth of the rows have no `label_time`, and all but one in a hundred of those have the
+/// same `label`: the default, for an event that nothing came of.
+pub fn untimed_rows_agree(sample: &RecordList, label: &str, label_time: &str) -> bool {
+    let [label, label_time] = [label, label_time].map(|name| sample.find_field(name));
+    let cell = |row, field: Option<usize>| field.map_or(Cell::Missing, |at| sample.cell(row, at));
+    let untimed =
+        (0..sample.len()).filter(|&row| occurred(cell(row, label_time).untyped()) == Some(false));
+    let mut labels = Vec::from_iter(untimed.map(|row| cells::spell(cell(row, label))));
+    labels.sort_unstable();
+    let commonest = labels.chunk_by(|a, b| a == b).map(<[_]>::len).max().unwrap_or(0);
+    10 * labels.len() >= sample.len() && 100 * commonest >= 99 * labels.len()
+}

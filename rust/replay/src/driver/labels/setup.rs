@@ -50,6 +50,9 @@ pub struct Setup {
     pub(super) are_counts: bool,
     /// Whether a label is the time at which it arrived.
     are_labels_times: bool,
+    /// Whether a label waits for those of earlier rows, because one class is known only after the
+    /// delay. A model would see nothing but the other at first, and again for each new value.
+    pub(crate) learns_in_order: bool,
     pub(crate) notes: Vec<String>,
 }
 
@@ -67,6 +70,7 @@ stored_as!(Setup {
     #[serde(default)] "times_keep_zones" => times_keep_zones,
     #[serde(default)] "are_counts" => are_counts,
     #[serde(default)] "are_labels_times" => are_labels_times,
+    #[serde(default)] "learns_in_order" => learns_in_order,
     "notes" => notes,
 });
 
@@ -125,7 +129,7 @@ impl Setup {
         });
         let converted_delay = options.log.delay_seconds.zip(units_per_second).map(|(s, n)| s * n);
         options.log.negative_rate.take_if(|rate| *rate == 1.0);
-        Ok(Self {
+        let mut setup = Self {
             are_labels_times: kind == LabelKind::Occurrences && occurrences::are_times(&labels),
             optional_weight: options.log.weight.as_deref() == roles.weight,
             options,
@@ -139,8 +143,14 @@ impl Setup {
             sample_rows: sample.len() as u64,
             times_keep_zones: true,
             are_counts: false,
+            learns_in_order: false,
             notes,
-        })
+        };
+        let columns = setup.label().zip(setup.label_time().as_deref());
+        setup.learns_in_order = setup.delay().and(columns).is_some_and(|(label, label_time)| {
+            occurrences::untimed_rows_agree(sample, label, label_time)
+        });
+        Ok(setup)
     }
 
     /// Lists the classes of the sample and of the `pipelines`, which may have learned before.

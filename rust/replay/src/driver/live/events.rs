@@ -24,7 +24,7 @@ impl EventId {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Status {
     Open,
-    /// Its label waits for the end of the window.
+    /// Its label waits for the end of the window, or for the labels of earlier rows.
     Held(Labelled),
     /// Only the answer is left, for a request that comes again.
     Learned,
@@ -66,6 +66,12 @@ impl<S: Clone> Events<S> {
 
     pub fn get(&self, place: PendingId) -> &Event<S> {
         self.places[place as usize].as_ref().expect("the queue holds only remembered events")
+    }
+
+    /// The status of `row`, if it still lies at `place`.
+    pub fn status(&self, row: u64, place: PendingId) -> Option<Status> {
+        let event = self.places[place as usize].as_ref();
+        event.filter(|event| event.row == row).map(|event| event.status)
     }
 
     pub fn get_mut(&mut self, place: PendingId) -> &mut Event<S> {

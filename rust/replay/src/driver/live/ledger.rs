@@ -1,5 +1,6 @@
 //! What has been served, and when its window ends.
 
+use std::collections::VecDeque;
 use std::time::SystemTime;
 
 use onepass_core::base::random::scramble;
@@ -45,6 +46,10 @@ pub(super) struct Deadline {
     pub row: u64,
 }
 
+impl Deadline {
+    pub const NONE: Self = Self { time: f64::NEG_INFINITY, row: 0 };
+}
+
 /// The names are those of the file.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
@@ -57,12 +62,15 @@ pub(super) struct Ledger<J: Job> {
     pub given_time: Option<f64>,
     /// Each row is due at the end of its window.
     queue: LabelQueue,
+    /// If labels are learned in order, each row from the first that is not learned, and its place.
+    #[serde(default)]
+    in_line: VecDeque<(u64, PendingId)>,
 }
 
 impl<J: Job> Ledger<J> {
     pub fn new(settings: Settings, job: J) -> Self {
-        let (counts, given_time, queue) = Default::default();
-        Self { settings, job, events: Events::new(), counts, given_time, queue }
+        let (counts, given_time, queue, in_line) = Default::default();
+        Self { settings, job, events: Events::new(), counts, given_time, queue, in_line }
     }
 
     /// A quick copy that is good only for saving.
@@ -72,6 +80,7 @@ impl<J: Job> Ledger<J> {
             job: self.job.clone(),
             events: self.events.snapshot(),
             queue: self.queue.clone(),
+            in_line: self.in_line.clone(),
             ..*self
         }
     }
@@ -92,8 +101,11 @@ impl<J: Job> Ledger<J> {
 
     /// What a request has to close first. By the system's clock that is done in the background.
     pub fn before_request(&self) -> Deadline {
-        let time = if self.keeps_time() { f64::NEG_INFINITY } else { self.now(None) };
-        Deadline { time, row: u64::MAX }
+        if self.keeps_time() {
+            Deadline::NONE
+        } else {
+            Deadline { time: self.now(None), row: u64::MAX }
+        }
     }
 
     /// Whether `id` has been served, in which case that is counted.
@@ -173,6 +185,10 @@ impl<J: Job> Ledger<J> {
         while let Some((AT_ONCE, _, place)) = self.queue.first() {
             self.remove_first(place, true);
         }
+        if self.settings.learns_in_order() {
+            let is_open = |&(row, place): &_| self.events.status(row, place) == Some(Status::Open);
+            self.in_line.extend((self.queue.rows - len..).zip(places()).filter(is_open));
+        }
     }
 
     /// The place of the row that feedback is for, if that is remembered.
@@ -189,14 +205,35 @@ impl<J: Job> Ledger<J> {
     pub fn join(&mut self, place: PendingId, label: Labelled, out: &mut J::Arrivals) -> Result<()> {
         self.counts.labelled += 1;
         self.counts.waiting -= 1;
-        let event = self.events.get_mut(place);
-        if self.settings.hold_labels {
-            event.status = Status::Held(label);
+        if self.settings.hold_labels == Some(true) || self.settings.learns_in_order() {
+            self.events.get_mut(place).status = Status::Held(label);
             return Ok(());
         }
-        event.status = Status::Learned;
-        self.job.hand_over(place, &mut event.served, Some(label), out)?;
+        self.hand_over(place, label, out)?;
         self.job.seal(out)
+    }
+
+    fn hand_over(
+        &mut self,
+        place: PendingId,
+        label: Labelled,
+        out: &mut J::Arrivals,
+    ) -> Result<()> {
+        let event = self.events.get_mut(place);
+        event.status = Status::Learned;
+        self.job.hand_over(place, &mut event.served, Some(label), out)
+    }
+
+    /// The held label that no earlier row keeps waiting.
+    fn next_in_line(&mut self) -> Option<(PendingId, Labelled)> {
+        loop {
+            let &(row, place) = self.in_line.front()?;
+            match self.events.status(row, place) {
+                Some(Status::Open) => return None,
+                Some(Status::Held(label)) => return Some((place, label)),
+                Some(Status::Learned) | None => self.in_line.pop_front(),
+            };
+        }
     }
 
     /// The place of the next row whose window is to be closed.
@@ -205,10 +242,12 @@ impl<J: Job> Ledger<J> {
         ((due, row) < (deadline.time, deadline.row)).then_some(place)
     }
 
-    /// Closes some windows that leave nothing to learn, and says whether there are more to close.
+    /// Closes some windows that leave nothing to learn, and says whether [`Self::close`] has work.
     pub fn tidy(&mut self, deadline: Deadline) -> bool {
         for _ in 0..CLOSED_AT_ONCE {
-            let Some(place) = self.next_to_close(deadline) else { return false };
+            let Some(place) = self.next_to_close(deadline) else {
+                return self.next_in_line().is_some();
+            };
             if self.events.get(place).status != Status::Learned {
                 break;
             }
@@ -217,9 +256,13 @@ impl<J: Job> Ledger<J> {
         true
     }
 
-    /// Closes some windows, and hands over their labels.
+    /// Closes some windows, and hands over their labels and those whose turn has come.
     pub fn close(&mut self, deadline: Deadline, out: &mut J::Arrivals) -> Result<()> {
         for _ in 0..CLOSED_AT_ONCE {
+            if let Some((place, label)) = self.next_in_line() {
+                self.hand_over(place, label, out)?;
+                continue;
+            }
             let Some(place) = self.next_to_close(deadline) else { break };
             let event = self.events.get_mut(place);
             let label = match (event.status, &self.settings.default_label) {

@@ -124,14 +124,15 @@ impl<J: Job> Live<J> {
             return Ok(false);
         }
 
-        self.learn(learner, |ledger, arrivals| {
+        let is_joined = self.learn(learner, |ledger, arrivals| {
             let Some(place) = ledger.find(id, item)? else {
                 ledger.counts.unknown += 1;
                 return Ok(false);
             };
             let target = ledger.job.admit(label)?;
             ledger.join(place, Labelled { target, weight }, arrivals).map(|()| true)
-        })
+        })?;
+        self.close_windows(learner, Deadline::NONE).map(|()| is_joined)
     }
 
     /// Closes the windows that have ended by `now`, and learns their labels.

@@ -35,8 +35,8 @@ pub struct Settings {
     pub window: Window,
     /// The label of an event that gets none. Without it, such an event is not learned.
     pub default_label: Option<Feedback>,
-    /// Whether a label waits for the end of its window, as the default label does.
-    pub hold_labels: bool,
+    /// Whether a label waits for the end of its window, as the default label does, or for nothing.
+    pub hold_labels: Option<bool>,
     /// The most rows that are remembered.
     pub max_events: usize,
     /// The column by which feedback names a candidate, in place of its index.
@@ -47,7 +47,13 @@ impl Settings {
     /// Whether rows are learned when their windows end. Then a window that was cut short would
     /// teach that a slow label never came.
     pub(super) fn needs_whole_windows(&self) -> bool {
-        self.hold_labels || self.default_label.is_some()
+        self.hold_labels == Some(true) || self.default_label.is_some()
+    }
+
+    /// Whether a label waits for those of all earlier rows. Feedback that ran a window ahead of the
+    /// default label would be overrated.
+    pub(super) fn learns_in_order(&self) -> bool {
+        self.hold_labels.is_none() && self.default_label.is_some()
     }
 
     pub(super) fn check(&self) -> Result<()> {

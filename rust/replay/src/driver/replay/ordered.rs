@@ -21,10 +21,8 @@ use crate::with_records;
 
 const STEPPED_BACK: &str = "the log begins before a label that the model has learned arrived, so \
     the metrics may flatter it; its waiting labels were moved back in time too";
-const REPEATED: &str = "the model has already been through this time, so the log repeats rows or \
-    comes out of turn; leave it out, or add --relearn to learn it all the same";
-/// Files that are cut by when their rows were written overlap a little: up to this share of the delay.
-const MOST_OVERLAP: f64 = 0.01;
+const REPEATED: &str = "the model's last log began at this time too, so these rows seem to come \
+    again; leave them out, or add --relearn to learn them all the same";
 const HISTORY_AHEAD: &str = "some rows follow later ones with their key, so their history holds \
     the future and the metrics may flatter the model; sort the log by time";
 
@@ -172,7 +170,9 @@ impl SharedEncoder {
             if labels.continues.get(record) != Some(&true) {
                 self.queue.release(now, usize::MAX, steps);
             }
-            self.queue.reached = times.map(|times| times.now);
+            if times.is_some() {
+                self.queue.span.get_or_insert([now; 2])[1] = now;
+            }
             self.queue.hold(due, labels.targets[record], labels.weights[record], steps)?;
         }
         Ok(())
@@ -200,6 +200,9 @@ impl OrderedStage {
         let PreparedBlock { block, labels, by_encoder, spans, rows } = prepared;
         labels.bad.sort_by_key(|bad| bad.record);
         labels.all_classes = self.classes.labels().clone();
+        if let Some(delay) = setup.delay().filter(|_| setup.learns_in_order) {
+            self.line_up(delay, &mut labels.times);
+        }
         for (shared, own) in self.encoders.iter_mut().zip(&mut *by_encoder) {
             if setup.options.fixed {
                 with_records!(block, records => shared.encoder.fill(records, &mut own.encoded));
@@ -259,15 +262,28 @@ impl OrderedStage {
         Ok(())
     }
 
-    /// Lets a log whose first row is `now` follow one that went on for a little longer.
+    /// Has each label wait for those of all earlier rows, but for no more than its own `delay`.
+    fn line_up(&mut self, delay: f64, times: &mut [Times]) {
+        let saved = self.encoders.iter().filter_map(|shared| shared.queue.line_ends);
+        let mut line_ends = saved.fold(f64::MIN, f64::max);
+        for Times { now, due } in times {
+            *due = due.max(line_ends.min(*now + delay));
+            line_ends = line_ends.max(due.min(*now + delay));
+        }
+        self.encoders.iter_mut().for_each(|shared| shared.queue.line_ends = Some(line_ends));
+    }
+
+    /// Lets a log whose first row is `now` follow one that went on for longer.
     fn start_clocks(&mut self, setup: &Setup, now: f64) -> Result<(), &'static str> {
-        let overlap = MOST_OVERLAP * setup.delay().unwrap_or(0.0);
         for SharedEncoder { queue, .. } in &mut self.encoders {
-            if queue.reached.is_some_and(|last| now + overlap < last) && !setup.options.relearn {
+            let is_repeated =
+                queue.span.take().is_some_and(|[first, last]| first == now && now < last);
+            if is_repeated && !setup.options.relearn {
                 return Err(REPEATED);
             }
             if queue.is_past(now) {
                 queue.rewind(now);
+                queue.line_ends = None;
                 extend_distinct(&mut self.notes, &[STEPPED_BACK.into()]);
             }
         }

@@ -227,6 +227,12 @@ impl UpdateRule for AdaGrad {
         })
     }
 
+    fn shifting(&self) -> Option<impl Fn(&mut State, f32)> {
+        (!self.is_plain).then_some(|state: &mut State, change: f32| {
+            state.weight = state.weight.map(|weight| weight + change);
+        })
+    }
+
     fn rescale(&self, state: &mut State, factor: f32) {
         state.weight = state.weight.map(|weight| weight * factor);
     }

@@ -12,6 +12,7 @@ use crate::base::simd::vectors::f32x4;
 use crate::base::simd::{Simd, SimdBase, prefetch};
 use crate::data::rows::SparseRow;
 use crate::dispatch;
+use crate::learn::link::FOLLOWED_ROWS;
 use crate::learn::prelude::*;
 use crate::learn::resampling::MAX_REPEATS;
 
@@ -275,6 +276,8 @@ impl Adaptive {
                 self.judge(pass.rule, request, pass.row, truth, served);
             }
         }
+        let follows = pass.rule.shifting().filter(|_| self.occurrences.rows < FOLLOWED_ROWS);
+        let base = follows.as_ref().and_then(|_| self.objective.base_log_odds());
         if let Some(factor) = self.objective.learn(pass.simd, &mut pass.scores, truth, served) {
             self.rescale(pass.rule, factor);
         }
@@ -289,6 +292,12 @@ impl Adaptive {
             let step = Step { bank, slopes, curvature, dither };
             pass.rule.update(pass.simd, self.states.unit_mut(unit), pass.row, cache, step);
             bank = if bank + 1 < pass.scores.banks { bank + 1 } else { 0 };
+        }
+        if let (Some(shift), Some(old), Some(at)) = (follows, base, pass.row.intercept()) {
+            let change = (self.objective.base_log_odds().unwrap_or(old) - old) as f32;
+            let states =
+                &mut self.states.unit_mut(pass.row.places()[at] as usize)[..pass.scores.banks];
+            states.iter_mut().for_each(|state| shift(state, change));
         }
         if let Some(scales) = self.scales.as_mut().filter(|_| !pass.news.is_empty()) {
             scales.learn(pass.news, pass.rule, &mut self.states);

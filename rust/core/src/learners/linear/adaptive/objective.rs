@@ -80,6 +80,17 @@ impl Objective {
         }
     }
 
+    /// The score of the base rate, if there is one score and it is log-odds.
+    #[inline(always)]
+    pub fn base_log_odds(&self) -> Option<f64> {
+        match &self.target {
+            Target::Classes(counts) if counts.len() == 2 && self.is_logistic() => {
+                Some(counts.log_odds())
+            }
+            _ => None,
+        }
+    }
+
     /// How many times as much as a usual row the mixer can learn from this one.
     #[inline(always)]
     pub fn importance(&self, target: f64, weight: f64) -> f64 {

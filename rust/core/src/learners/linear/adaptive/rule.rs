@@ -49,6 +49,11 @@ pub trait UpdateRule: Scoring {
         None::<fn(&mut Self::State)>
     }
 
+    /// What adds to the weights of a state, if the rule's intercept follows the base rate.
+    fn shifting(&self) -> Option<impl Fn(&mut Self::State, f32)> {
+        None::<fn(&mut Self::State, f32)>
+    }
+
     /// Multiplies a weight by `factor`. Only a rule whose features or target are scaled is asked to.
     fn rescale(&self, _state: &mut Self::State, _factor: f32) {}
 }

@@ -48,6 +48,11 @@ impl ClassCounts {
         self.total / (self.len() as f64 * self.each[class])
     }
 
+    /// The log-odds of the second class against the first.
+    pub fn log_odds(&self) -> f64 {
+        (self.each[1] / self.each[0]).ln()
+    }
+
     #[inline(always)]
     pub fn add(&mut self, class: usize, weight: f64) {
         self.each[class] += weight;
