@@ -45,22 +45,24 @@ def test_a_delay_in_rows_or_in_time(tmp_path):
         assert replayed(tmp_path, dated, delay="1m", time="second") == expected
 
 
-def test_each_label_arrives_at_its_own_time(tmp_path):
+def test_each_label_arrives_at_its_own_time_or_else_after_the_delay(tmp_path):
     draw = random.Random(1)
-    waits = [draw.randrange(900) for _ in RECORDS]
-    arrivals = [r["second"] + wait for r, wait in zip(RECORDS, waits, strict=True)]
-    records = [r | {"seen": at} for r, at in zip(RECORDS, arrivals, strict=True)]
-    found = replayed(tmp_path, records, time="second", label_time="seen")
+    seen = [r["second"] + draw.randrange(900) if draw.random() < 0.7 else None for r in RECORDS]
+    records = [r | {"seen": at} for r, at in zip(RECORDS, seen, strict=True)]
+    arrivals = [r["second"] + 600 if r["seen"] is None else r["seen"] for r in records]
+    found = replayed(tmp_path, records, time="second", label_time="seen", delay=600)
     assert found == naive(op.FTRLClassifier(), arrivals)
 
 
 @pytest.mark.parametrize("none", [None, -1])
-def test_no_label_is_learned_before_the_delay_is_over(tmp_path, none):
+def test_where_only_clicks_have_a_time_they_wait_for_earlier_rows(tmp_path, none):
     draw = random.Random(1)
-    records = [
-        r | {"seen": r["second"] + draw.randrange(1, 900) if r["click"] else none} for r in RECORDS
-    ]
-    arrivals = [max(r["seen"] or 0, r["second"] + 600) for r in records]
+    waits = [draw.randrange(1, 900) if r["click"] else 600 for r in RECORDS]
+    seconds, records, arrivals = [r["second"] for r in RECORDS], [], []
+    for row, (record, wait) in enumerate(zip(RECORDS, waits, strict=True)):
+        records.append(record | {"seen": seconds[row] + wait if record["click"] else none})
+        earlier = [seconds[before] + min(waits[before], 600) for before in range(row)]
+        arrivals.append(max([seconds[row] + wait, *earlier]))
     found = replayed(tmp_path, records, time="second", label_time="seen", delay=600)
     assert found == naive(op.FTRLClassifier(), arrivals)
 

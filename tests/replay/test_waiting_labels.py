@@ -77,13 +77,13 @@ def test_without_their_clock_waiting_labels_are_learned_first(other):
 @pytest.mark.parametrize("rows", [100, 1000], ids=["all waiting", "some learned"])
 def test_a_log_that_comes_again_is_refused(rows):
     first = op.replay(log("click")[:rows], "ftrl", label="click", **BY_TIME)
-    with pytest.raises(ValueError, match=r"row 0: the model has already been .* relearn=True"):
+    with pytest.raises(ValueError, match=r"row 0: the model's last log began .* relearn=True"):
         op.replay(log("click")[:rows], first.model)
 
 
-def test_logs_may_overlap_a_little():
+def test_logs_may_overlap():
     first = op.replay(log("click")[:1000], "ftrl", label="click", **BY_TIME)
-    assert op.replay(log("click")[997:], first.model).rows == 2003
+    assert op.replay(log("click")[500:], first.model).rows == 2500
 
 
 def test_a_log_may_start_its_clock_again():

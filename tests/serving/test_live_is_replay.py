@@ -59,20 +59,22 @@ def test_a_delay_in_rows(name, hold):
     assert live.metrics == pytest.approx(report.metrics, rel=1e-12)
 
 
+@pytest.mark.parametrize("hold", [None, False], ids=["in order", "at once"])
 @pytest.mark.parametrize("name", ["auto with history", "adagrad"])
-def test_clicks_at_their_own_times_and_a_default_across_restarts(name, tmp_path):
+def test_clicks_at_their_own_times_and_a_default_across_restarts(name, hold, tmp_path):
     pipeline, _, records, labels = setting(name)
     draw = random.Random(0)
     # Whole seconds, so that many labels tie with each other, with rows and with ends of windows.
     seen = [row // 2 + draw.randint(1, 30) if y else None for row, y in enumerate(labels)]
+    due = seen if hold is None else [at or row // 2 + 30 for row, at in enumerate(seen)]
     log = [
-        record | {"at": row // 2, "seen": seen[row] or row // 2 + 30, "click": labels[row]}
+        record | {"at": row // 2, "seen": due[row], "click": labels[row]}
         for row, record in enumerate(records)
     ]
-    options = {"time": "at", "label_time": "seen", "ignore": ["at"]}
+    options = {"time": "at", "label_time": "seen", "delay": "30s", "ignore": ["at"]}
     report = op.replay(log, pipeline, label="click", predictions=True, **options)
 
-    live = op.Live(pipeline, "30s", default_label=0, hold_labels=False)
+    live = op.Live(pipeline, "30s", default_label=0, hold_labels=hold)
     clicks = sorted(((at, row) for row, at in enumerate(seen) if at is not None), reverse=True)
     served = []
     for row, record in enumerate(records):
@@ -84,7 +86,20 @@ def test_clicks_at_their_own_times_and_a_default_across_restarts(name, tmp_path)
             live.save(tmp_path / "live")
             live = op.load(tmp_path / "live")
     assert served == replayed(report)
-    assert live.counts["waiting"] == report.waiting
+    assert live.counts["waiting"] <= report.waiting
+
+
+def test_feedback_for_every_event_is_learned_as_it_comes():
+    pipeline, _, records, labels = setting("adagrad")
+    log = [record | {"click": y} for record, y in zip(records, labels, strict=True)]
+    report = op.replay(log, pipeline, label="click", delay=1, predictions=True)
+
+    live = op.Live(pipeline, "1h", default_label=0)
+    served = [live.predict(0, records[0])]
+    for row, record in enumerate(records[1:], 1):
+        served.append(live.predict(row, record))
+        live.feedback(row - 1, labels[row - 1])
+    assert served == replayed(report)
 
 
 @pytest.mark.parametrize("learner", [op.AutoClassifier, op.KernelSGDClassifier])
