@@ -20,7 +20,7 @@ import onepass as op
 from . import cases, peers
 from .harness import output
 from .harness.measure import Result, measure
-from .harness.model import CASES, Case
+from .harness.model import CASES, Case, UselessModel
 
 
 def _run(case: Case, small: bool, rounds: int, budget: float) -> Result:
@@ -28,9 +28,10 @@ def _run(case: Case, small: bool, rounds: int, budget: float) -> Result:
         return _run_at_its_level(case, small, rounds, budget)
     try:
         return measure(case, small, rounds, budget)
-    except Exception:
-        traceback.print_exc()
-        return {"name": case.name, "failed": True}
+    except Exception as cause:
+        if not isinstance(cause, UselessModel):
+            traceback.print_exc()
+        return {"name": case.name, "failed": str(cause)}
 
 
 def _run_at_its_level(case: Case, small: bool, rounds: int, budget: float) -> Result:
@@ -84,7 +85,10 @@ def main(
     if log:
         if not label:
             raise click.UsageError("--log needs --label")
-        importlib.import_module("benches.own_log").register(log, label)
+        try:
+            importlib.import_module("benches.own_log").register(log, label)
+        except ValueError as cause:
+            raise click.ClickException(str(cause)) from None
         patterns += ("own",)
     for pattern in patterns:
         if not any(_matches(name, pattern) for name in CASES):

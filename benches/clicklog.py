@@ -8,12 +8,14 @@ from __future__ import annotations
 import string
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .harness import cached
+from . import trivial
+from .harness import Quality, cached
 
 COUNTS = [f"I{number}" for number in range(1, 14)]
 IDS = [f"C{number}" for number in range(1, 27)]
@@ -109,11 +111,16 @@ def click_log(rows: int, form: str = "csv", seed: int = 0) -> Path:
     return cached(f"clicklog-{rows}-{seed}.{form}", lambda path: write(path, rows, form, seed))
 
 
-def trivial_loss(rows: int) -> float:
-    """The log loss of predicting the log's share of clicks."""
-    with click_log(rows).open("rb") as lines:
-        rate = sum(line.startswith(b"1") for line in lines) / rows
-    return float(-rate * np.log(rate) - (1 - rate) * np.log1p(-rate))
+def clicks_of(log: Path) -> NDArray[np.bool_]:
+    """The labels of a CSV log that has them first."""
+    with log.open("rb") as lines:
+        return np.array([line.startswith(b"1") for line in lines][1:])
+
+
+@cache
+def log_loss(rows: int) -> Quality:
+    """The measure of a race on the log."""
+    return trivial.log_loss(clicks_of(click_log(rows)))
 
 
 if __name__ == "__main__":

@@ -7,18 +7,18 @@ Every contender predicts each row and learns it, on the same rows:
 | batch | `progressive`; against scikit-learn, `partial_fit` and `predict` | from memory |
 | one_event | `predict_one` and `learn_one`, after some rows | on events in its own form |
 | replay | `op.replay` on a CSV | reads the log in this process |
-| command | `onepass replay` | the same as a whole process |
+| command | `onepass replay`, on the CSV many times over | the same, so it has no start-up |
 """
 
 from __future__ import annotations
 
+import importlib
 import json
-import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ from threadpoolctl import ThreadpoolController
 
 import onepass as op
 
-from .harness import Run, Work, cached, command, onepass_command, require
+from .grid_data import Data
+from .harness import Run, Work, cached, onepass_command
 from .peers import moa, streams, vw
 from .peers.streams import Spec
 
@@ -50,69 +51,12 @@ class Entry:
     # The length of the input, and the number of single events: what the peers have time for.
     rows: int = 200_000
     events: int = 2000
+    # For a peer that is too slow for a large race, a shorter input. Its quality is then left out.
+    peer_rows: int | None = None
+    # The rows that our command reads, so that start-up is a small part of its time.
+    command_rows: int = 2_000_000
     # "real", "counts" or "codes".
     values: str = "real"
-
-
-@dataclass(frozen=True)
-class Data:
-    """Rows and targets, in memory and as each contender's file."""
-
-    task: str
-    values: str
-    rows: int
-    width: int
-
-    @cached_property
-    def X(self) -> Any:
-        rng = np.random.default_rng(0)
-        X = rng.normal(size=(self.rows, self.width))
-        if self.task == "clusters":
-            X += rng.normal(size=(8, self.width))[rng.integers(8, size=self.rows)]
-        return X.round(4) if self.values == "real" else np.digitize(X, [0, 0.5, 1]).astype(float)
-
-    @cached_property
-    def y(self) -> Any:
-        X, noise = self.X, np.random.default_rng(1).normal(size=self.rows)
-        score = X @ (-0.7) ** np.arange(self.width) + 0.3 * X[:, 0] * X[:, 1] + 0.3 * noise
-        targets = {"classes": (score > np.median(score)).astype(int), "quantity": score.round(4)}
-        return targets.get(self.task)
-
-    @property
-    def names(self) -> list[str]:
-        return [f"x{column}" for column in range(self.width)]
-
-    @property
-    def stem(self) -> str:
-        return f"grid-{self.task}-{self.values}-{self.rows}x{self.width}"
-
-    @property
-    def trivial(self) -> float | None:
-        """The quality of one answer for all rows. The two classes are equally common."""
-        return None if self.y is None else 0.5 if self.task == "classes" else float(self.y.std())
-
-    def part(self, rows: slice) -> tuple[Any, Any]:
-        return self.X[rows], None if self.y is None else self.y[rows]
-
-    def frame(self) -> pl.DataFrame:
-        frame = pl.from_numpy(self.X if self.values == "real" else self.X.astype(int), self.names)
-        return frame if self.y is None else frame.with_columns(y=self.y)
-
-    def csv(self) -> Path:
-        return cached(f"{self.stem}.csv", lambda path: self.frame().write_csv(path))
-
-    def vw_text(self) -> Path:
-        """Numbers as names, which VW does not hash."""
-        label = pl.col("y") * 2 - 1 if self.task == "classes" else pl.col("y")
-        words = [pl.format(f"{column}:{{}}", name) for column, name in enumerate(self.names)]
-        lines = pl.concat_str([label, pl.lit("|"), *words], separator=" ")
-        return cached(
-            f"{self.stem}.vw",
-            lambda path: self.frame().select(lines).write_csv(path, include_header=False),
-        )
-
-    def quality(self, found: Any) -> float:
-        return streams.quality(self.task, found, self.X, self.y)
 
 
 _data = cache(Data)
@@ -130,10 +74,17 @@ def race(name: str, entry: Entry, interface: str, small: bool) -> Work:
     if interface == "batch" and (fits := [p for p in peers if _label(p) == "scikit-learn"]):
         ours, peers = _fit_and_predict(learner, data), fits
     else:
-        ours = _ours(learner, interface, data)
-    makers = {_label(peer): partial(_theirs, peer, interface, data) for peer in peers}
+        ours = _ours(learner, interface, data, max(1, entry.command_rows // entry.rows))
+
+    def theirs(peer: Spec | str) -> Run:
+        if not entry.peer_rows or interface == "one_event":
+            return _theirs(peer, interface, data)
+        short = replace(data, rows=entry.peer_rows)
+        return replace(_theirs(peer, interface, short), quality=None, rows=short.rows)
+
+    makers = {_label(peer): partial(theirs, peer) for peer in peers}
     inputs = {"X": data.X, "y": data.y}
-    return Work(timed_rows, ours, makers, streams.QUALITIES[data.task], inputs, data.trivial)
+    return Work(timed_rows, ours, makers, data.measure(timed_rows), inputs)
 
 
 def _label(peer: Spec | str) -> str:
@@ -145,7 +96,7 @@ def _label(peer: Spec | str) -> str:
 def _fit_and_predict(learner: Spec, data: Data) -> Run:
     def run(model: Any) -> Any:
         streams.learn(model, data.X, data.y)
-        return (getattr(model, "predict", None) or model.transform)(data.X)
+        return streams.output(model)(data.X)
 
     return Run(run, partial(streams.make, learner), data.quality)
 
@@ -171,7 +122,7 @@ def _assignments(params: dict[str, Any], prefix: str = "") -> Iterator[str]:
             yield f"--set={prefix}{key}={value}"
 
 
-def _ours(learner: Spec, interface: str, data: Data) -> Run:
+def _ours(learner: Spec, interface: str, data: Data, copies: int) -> Run:
     if interface == "one_event":
         return _events(learner, list(data.X), data)
     if interface == "batch":
@@ -205,29 +156,37 @@ def _ours(learner: Spec, interface: str, data: Data) -> Run:
     words += [f"--categorical={name}" for name in categorical]
     words += ["--model", learner["name"].removeprefix("onepass."), *_assignments(learner["params"])]
     return Run(
-        lambda: onepass_command("replay", log, *words, "--json"),
-        quality=lambda done: reported(json.loads(done.stdout)["metrics"]),
+        lambda: onepass_command("replay", *[log] * copies, *words, "--json"),
+        # A model remembers rows that come again, so it is judged on a single pass.
+        quality=lambda _: reported(
+            json.loads(onepass_command("replay", log, *words, "--json").result.stdout)["metrics"]
+        ),
+        rows=copies * data.rows,
     )
 
 
 def _theirs(peer: Spec | str, interface: str, data: Data) -> Run:
+    interface = "replay" if interface == "command" else interface
     if isinstance(peer, str):
         program, options = peer.split(maxsplit=1)
         if program == "MOA":
             return moa.progressive(options, data.X, data.y, interface)
         return _vowpal_wabbit(options.split(), interface, data)
+    run = _python_peer(peer, interface, data)
+    if peer.get("outliers_score_high"):
+        run.quality = lambda found: data.quality(np.negative(found))
+    return run
+
+
+def _python_peer(peer: Spec, interface: str, data: Data) -> Run:
     library = peer["name"].split(".")[0]
-    require(peer.get("needs", library))
+    # Imports are no part of its time.
+    importlib.import_module(peer.get("needs") or peer["name"].rpartition(".")[0])
     # The products of a single row are too small to gain from a second thread.
     blas = 1 if "kernel" in peer["name"] else 2
-    if interface == "command":
-        words = ("env", f"OPENBLAS_NUM_THREADS={blas}", sys.executable, "-m", streams.__name__)
-        words += (json.dumps(peer), data.task, data.csv())
-        return Run(lambda: command(*words), quality=lambda done: float(done.stdout))
     if interface == "replay":
         limited = ThreadpoolController().wrap(limits=blas, user_api="blas")(streams.replay)
-        run = partial(limited, peer, data.task, str(data.csv()))
-        return Run(run, quality=lambda found: data.quality(found[0]))
+        return Run(partial(limited, peer, data.csv()), quality=data.quality)
     if library == "river":
         events = streams.dicts(data.X)
         if interface == "one_event":
@@ -253,20 +212,14 @@ def _vowpal_wabbit(options: list[str], interface: str, data: Data) -> Run:
     classifies, text = data.task == "classes", data.vw_text()
     options = options + [*vw.LOGISTIC, "--binary"] * classifies
 
-    def quality(loss: float) -> float:
-        return 1 - loss if classifies else loss**0.5
-
-    if interface == "command":
-        return Run(
-            lambda: vw.vw("-d", text, *options), quality=lambda d: quality(vw.average_loss(d))
-        )
     from vowpalwabbit import Workspace
 
     def start(*source: object) -> Any:
         return Workspace(arg_list=[*map(str, source), *options, "--quiet"])
 
     def judge(model: Any) -> float:
-        return quality(model.get_sum_loss() / model.get_weighted_examples())
+        loss = model.get_sum_loss() / model.get_weighted_examples()
+        return 1 - loss if classifies else loss**0.5
 
     if interface == "replay":
         return Run(partial(start, "-d", text), quality=judge)

@@ -1,4 +1,4 @@
-"""AdaGrad and FTRL on arrays and single rows. Their replays are in replay.py."""
+"""AdaGrad and FTRL on sparse rows. Their replays are in replay.py."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from sklearn.metrics import log_loss
 
 import onepass as op
 
+from .. import trivial
 from ..harness import Run, Work, case
-from ..peers.streams import dicts
 
 KINDS = {"adagrad": op.AdaGradClassifier, "ftrl": op.FTRLClassifier}
 PER_ROW, VALUES = 40, 26_000
@@ -58,13 +58,6 @@ def _vowpal_wabbit(kind: str, events: list[dict[int, float]], y: Any) -> Run:
     return Run(lambda: _each(model.learn, examples), rows=len(events))
 
 
-def _event_peers(kind: str, events: list[dict[int, float]], y: Any) -> dict[str, Callable[[], Run]]:
-    return {
-        "River": lambda: _river(kind, events, y),
-        "Vowpal Wabbit": lambda: _vowpal_wabbit(kind, events, y),
-    }
-
-
 @case("adaptive/{kind}/partial_fit/csr", kind="adagrad")
 @case("adaptive/{kind}/partial_fit/csr", kind="ftrl")
 def partial_fit(small: bool, kind: str) -> Work:
@@ -86,17 +79,11 @@ def partial_fit(small: bool, kind: str) -> Work:
             quality=lambda model: log_loss(y, model.predict(frame)["True"].to_numpy()),
         )
 
-    peers = _event_peers(kind, [dict.fromkeys(row, 1.0) for row in columns[:SLOW_ROWS].tolist()], y)
+    events = [dict.fromkeys(row, 1.0) for row in columns[:SLOW_ROWS].tolist()]
+    peers = {
+        "River": lambda: _river(kind, events, y),
+        "Vowpal Wabbit": lambda: _vowpal_wabbit(kind, events, y),
+        "datatable": datatable,
+    }
     ours = Run(lambda model: model.partial_fit(X, y), KINDS[kind], quality)
-    peers["datatable"] = datatable
-    return Work(len(y), ours, peers, "training log loss", {"X": X, "y": y})
-
-
-@case("adaptive/{kind}/learn_one/16", kind="adagrad")
-@case("adaptive/{kind}/learn_one/16", kind="ftrl")
-def learn_one(small: bool, kind: str) -> Work:
-    X = np.random.default_rng(0).normal(size=(SLOW_ROWS, 16))
-    y = (X[:, 0] > 0).astype(int)
-    rows, labels = list(X), y.tolist()
-    ours = Run(lambda model: _each(model.learn_one, rows, labels), KINDS[kind])
-    return Work(len(y), ours, _event_peers(kind, dicts(X), y))
+    return Work(len(y), ours, peers, trivial.log_loss(y, "training log loss"), {"X": X, "y": y})

@@ -13,6 +13,7 @@ import pandas as pd
 
 import onepass as op
 
+from .. import trivial
 from ..harness import Figure, Run, Work, cached, case, data_file, replay_run
 from ..peers.vw import average_loss, vw
 
@@ -77,7 +78,8 @@ def replay(small: bool, form: str) -> Work:
         log = ["--dsjson", "-d", _log(form, rows)] if form == "json" else ["-d", _log("vw", rows)]
         return Run(lambda: vw(*log, *EXPLORE), quality=lambda done: -average_loss(done))
 
-    return Work(rows, ours, {"Vowpal Wabbit": peer}, "IPS reward")
+    logged = pd.read_csv(_log("csv", rows), usecols=["click"])
+    return Work(rows, ours, {"Vowpal Wabbit": peer}, trivial.reward(logged, "IPS reward"))
 
 
 @case("bandit/choose_and_learn", target=5, quick=True)
@@ -118,7 +120,7 @@ def choose_and_learn(small: bool) -> Work:
         return Run(run, lambda: Workspace(" ".join(EXPLORE), quiet=True), float)
 
     start = Run(ours, lambda: op.Bandit(random_state=0), float)
-    return Work(rows, start, {"Vowpal Wabbit": peer}, "mean reward")
+    return Work(rows, start, {"Vowpal Wabbit": peer}, trivial.reward(rewards, "mean reward"))
 
 
 _BARE: dict[str, Any] = {"header": None, "skipinitialspace": True}

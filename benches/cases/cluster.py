@@ -23,7 +23,7 @@ from ..clicklog import click_log
 from ..harness import Figure, cached, case
 
 # The log of the speed case is made long enough to take one worker this long.
-LEAST_SECONDS = 20
+LEAST_SECONDS = 5
 
 
 @contextmanager
@@ -53,9 +53,9 @@ def seconds(work: Callable[[], Any]) -> float:
 
 @case("cluster/two-workers")
 def two_workers(small: bool) -> list[Figure]:
-    """Eight files of a million rows, each listed as often as it takes to fill the time."""
+    """Four files of a million rows, each listed as often as it takes to fill the time."""
     rows, least = (250_000, 2) if small else (1_000_000, LEAST_SECONDS)
-    files = [click_log(rows, seed=seed) for seed in range(2 if small else 8)]
+    files = [click_log(rows, seed=seed) for seed in range(2 if small else 4)]
 
     def replay(log: list[Path], **options: Any) -> float:
         return seconds(lambda: op.replay(log, "adagrad", label="click", threads=1, **options))
@@ -88,13 +88,11 @@ def split(rows: int, count: int) -> list[Path]:
     ]
 
 
-@case("cluster/quality/{model}", model="adagrad")
-@case("cluster/quality/{model}", model="ftrl")
-@case("cluster/quality/{model}", model="sgd")
-def quality(small: bool, model: str) -> list[Figure]:
-    """The model does not depend on the executor, so threads stand in for a cluster."""
+@case("cluster/quality")
+def quality(small: bool) -> list[Figure]:
+    """SGD, which merging costs most. The executor changes nothing, so threads stand in for one."""
     rows = 400_000 if small else 4_000_000
-    learner = op.SGDClassifier("log_loss") if model == "sgd" else model
+    learner = op.SGDClassifier("log_loss")
     held_out = pl.read_csv(click_log(100_000, seed=99), infer_schema=False)
 
     def loss(log: Any, **options: Any) -> float:

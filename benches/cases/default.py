@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 import onepass as op
 
-from .. import arena
+from .. import arena, trivial
 from ..clicklog import IDS, click_log
-from ..harness import Figure, Run, Work, cached, case, data_file, replay_run
+from ..harness import Figure, Run, Work, cached, case, data_file, repeated, replay_run
 from ..peers import moa
 from ..peers.vw import LOGISTIC, average_loss, vw, vw_run
 from .replay import race
@@ -43,7 +44,7 @@ def against_moa(small: bool) -> Work:
     ours = Run(lambda: op.replay(rows, label="label"), quality=lambda r: r.metrics["accuracy"])
     first = log.X.to_numpy(float)[:5000], log.y[:5000]
     peers = {"MOA": lambda: moa.progressive("meta.AdaptiveRandomForest", *first, "replay")}
-    return Work(len(rows), ours, peers, "accuracy", trivial=max(np.bincount(log.y)) / len(rows))
+    return Work(len(rows), ours, peers, trivial.accuracy(log.y))
 
 
 @case("default/taxi/{model}", model="auto", target=1, threads=2, quick=True)
@@ -57,11 +58,18 @@ def taxi(small: bool, model: str) -> Work:
     words += [pl.format(f"c{at}={{}}", name) for at, name in enumerate(others)]
     lines = trips.select(pl.concat_str(words, separator=" ", ignore_nulls=True))
     text = cached("taxi.vw", lambda path: lines.write_csv(path, include_header=False))
-    peer = Run(lambda: vw("-d", text, "-l", 50), quality=lambda done: average_loss(done) ** 0.5)
-    ours = replay_run(
-        cached("taxi.csv", trips.write_csv), "--label", label, "--model", model, metric="rmse"
-    )
-    return Work(len(trips), ours, {"VW": lambda: peer}, "RMSE", trivial=trips[label].std())
+
+    def ours(log: Path) -> Run:
+        return replay_run(log, "--label", label, "--model", model, metric="rmse")
+
+    def theirs(log: Path) -> Run:
+        return Run(lambda: vw("-d", log, "-l", 50), quality=lambda done: average_loss(done) ** 0.5)
+
+    log, rows, copies = cached("taxi.csv", trips.write_csv), len(trips), 2 if small else 5
+    # One pass of the default is long enough, and its trees would grow differently on repeats.
+    run = ours(log) if model == "auto" else repeated(ours, log, rows, copies)
+    peers = {"VW": lambda: repeated(theirs, text, rows, copies)}
+    return Work(rows, run, peers, trivial.rmse(trips[label].to_numpy()))
 
 
 @case("default/fm", target=15, threads=2, quick=True)
@@ -116,9 +124,8 @@ def scoring(small: bool, form: str, log: str) -> Work:
 
     frame = data.X[later]
     records = frame.to_dict("records")
-    return Work(
-        len(frame), run(ours), {"LightGBM": lightgbm}, "log loss" if data.classes else "RMSE"
-    )
+    judged = (trivial.log_loss if data.classes else trivial.rmse)(data.y[later])
+    return Work(len(frame), run(ours), {"LightGBM": lightgbm}, judged)
 
 
 @case("default/costs", threads=2)

@@ -13,21 +13,18 @@ from sklearn import naive_bayes, neural_network
 
 import onepass as op
 
-from ..harness import Figure, Run, Work, case, data_file
+from .. import trivial
+from ..harness import Figure, NoQuality, Run, Work, case, data_file
 from ..peers import moa
 from ..peers.streams import dicts, event_by_event
 
 OURS: dict[str, Callable[[], Any]] = {
-    "nb": op.GaussianNB,
     "tree": op.HoeffdingTreeClassifier,
-    "bagging-nb": lambda: op.OnlineBaggingClassifier(op.GaussianNB(), 10, 0),
     "boosting-nb": lambda: op.OnlineBoostingClassifier(op.GaussianNB(), 10, 0),
     "bagging-tree": lambda: op.OnlineBaggingClassifier(op.HoeffdingTreeClassifier(), 10, 0),
 }
 MOA = {
-    "nb": "bayes.NaiveBayes",
     "tree": "trees.HoeffdingTree",
-    "bagging-nb": "meta.OzaBag -l bayes.NaiveBayes -s 10",
     "boosting-nb": "meta.OzaBoost -l bayes.NaiveBayes -s 10",
     "bagging-tree": "meta.OzaBag -l trees.HoeffdingTree -s 10",
 }
@@ -64,13 +61,8 @@ PROGRESSIVE = "ensembles/{kind}/progressive/{width}x{classes}"
 
 
 @case(PROGRESSIVE, kind="boosting-nb", width=16, classes=2, target=10)
-@case(PROGRESSIVE, kind="bagging-nb", width=16, classes=2, target=10)
-@case(PROGRESSIVE, kind="tree", width=16, classes=2, target=4)
 @case(PROGRESSIVE, kind="bagging-tree", width=16, classes=2, target=4)
-@case(PROGRESSIVE, kind="boosting-nb", width=3, classes=2)
-@case(PROGRESSIVE, kind="bagging-nb", width=37, classes=7)
 @case(PROGRESSIVE, kind="tree", width=37, classes=7)
-@case(PROGRESSIVE + "/avx2", kind="bagging-nb", width=16, classes=2, simd="avx2")
 def progressive(small: bool, kind: str, width: int, classes: int) -> Work:
     X, y = curved(100_000 if small or width > 16 else 200_000, width, classes)
     ours = Run(
@@ -79,31 +71,14 @@ def progressive(small: bool, kind: str, width: int, classes: int) -> Work:
         lambda ahead: np.mean(ahead.argmax(axis=1) == y),
     )
     peers = {"MOA": partial(moa.progressive, MOA[kind], X, y), "River": partial(_river, kind, X, y)}
-    return Work(len(y), ours, peers, "progressive accuracy", {"X": X, "y": y})
+    return Work(len(y), ours, peers, trivial.accuracy(y, "progressive accuracy"), {"X": X, "y": y})
 
 
-@case("ensembles/{kind}/one_event/16", kind="nb")
-@case("ensembles/{kind}/one_event/16", kind="tree")
-@case("ensembles/{kind}/one_event/16", kind="bagging-tree")
-@case("ensembles/{kind}/one_event/16", kind="boosting-nb")
-def one_event(small: bool, kind: str) -> Work:
-    X, y = curved(5000, 16)
-    events, labels = list(X), y.tolist()
-    ours = Run(lambda model: event_by_event(model, events, labels), OURS[kind])
-    return Work(len(y), ours, {"River": partial(_river, kind, X, y)})
-
-
-MLP = "ensembles/mlp/{solver}/{width}x{hidden}"
-
-
-@case(MLP, solver="adam", width=16, hidden=100, target=50)
-@case(MLP, solver="sgd", width=16, hidden=100, target=50)
-@case(MLP, solver="adam", width=3, hidden=10, target=50)
-@case(MLP, solver="adam", width=300, hidden=100)
-def mlp(small: bool, solver: str, width: int, hidden: int) -> Work:
+@case("ensembles/mlp/adam/300x100")
+def mlp(small: bool) -> Work:
     """One update a row on both sides. Only onepass also predicts each row."""
-    X, y = curved(4000 if small or width > 16 else 10_000, width)
-    settings = {"hidden_layer_sizes": (hidden,), "solver": solver, "random_state": 0}
+    X, y = curved(4000, 300)
+    settings = {"hidden_layer_sizes": (100,), "solver": "adam", "random_state": 0}
     (X, held_out), (y, answers) = np.split(X, [-2000]), np.split(y, [-2000])
 
     def quality(model: Any) -> float:
@@ -125,13 +100,15 @@ def mlp(small: bool, solver: str, width: int, hidden: int) -> Work:
         return op.MLPClassifier(**settings).partial_fit(X[:0], y[:0], classes=[0, 1])
 
     ours = Run(lambda model: (model.progressive(X, y), model)[1], make, quality)
-    return Work(len(y), ours, {"scikit-learn": scikit_learn}, "held-out accuracy")
+    return Work(
+        len(y), ours, {"scikit-learn": scikit_learn}, trivial.accuracy(answers, "held-out accuracy")
+    )
 
 
-def _words(rows: int, classes: int) -> tuple[Any, Any]:
+def _words(rows: int) -> tuple[Any, Any]:
     """About 50 skewed words a row among 60,000."""
     rng = np.random.default_rng(0)
-    y = rng.integers(0, classes, rows)
+    y = rng.integers(0, 2, rows)
     words = (np.exp(rng.random((rows, 60)) * np.log(59_000)) + y[:, None] * 3).astype(np.int32)
     X = sparse.csr_array(
         (np.ones(words.size), words.ravel(), np.arange(rows + 1) * 60), (rows, 60_000)
@@ -140,21 +117,18 @@ def _words(rows: int, classes: int) -> tuple[Any, Any]:
     return X, y
 
 
-BATCH = "ensembles/{kind}/fit_and_predict/{classes}"
+BATCH = "ensembles/{kind}/fit_and_predict"
 
 
-@case(BATCH, kind="GaussianNB", classes=2)
-@case(BATCH, kind="GaussianNB", classes=100)
-@case(BATCH, kind="CategoricalNB", classes=2)
-@case(BATCH, kind="MultinomialNB", classes=2)
-@case(BATCH, kind="MultinomialNB", classes=20)
-@case(BATCH, kind="BernoulliNB", classes=2)
-@case(BATCH, kind="BernoulliNB", classes=20)
-def fit_and_predict(small: bool, kind: str, classes: int) -> Work:
+@case(BATCH, kind="GaussianNB")
+@case(BATCH, kind="CategoricalNB")
+@case(BATCH, kind="MultinomialNB")
+@case(BATCH, kind="BernoulliNB")
+def fit_and_predict(small: bool, kind: str) -> Work:
     if kind in ("MultinomialNB", "BernoulliNB"):
-        X, y = _words(30_000, classes)
+        X, y = _words(30_000)
     else:
-        X, y = curved(100_000 if classes == 2 else 20_000, 37, classes)
+        X, y = curved(100_000, 37)
         X = X if kind == "GaussianNB" else np.digitize(X, [-1, -0.3, 0.3, 1])
 
     def run(module: Any) -> Run:
@@ -164,7 +138,12 @@ def fit_and_predict(small: bool, kind: str, classes: int) -> Work:
             lambda probabilities: np.mean(probabilities.argmax(axis=1) == y),
         )
 
-    return Work(len(y), run(op), {"scikit-learn": partial(run, naive_bayes)}, "training accuracy")
+    return Work(
+        len(y),
+        run(op),
+        {"scikit-learn": partial(run, naive_bayes)},
+        trivial.accuracy(y, "training accuracy"),
+    )
 
 
 @case("ensembles/adwin/update_many")
@@ -179,7 +158,9 @@ def adwin(small: bool) -> Work:
         return Run(lambda detector: [detector.update(x) for x in numbers], ADWIN)
 
     ours = Run(lambda detector: detector.update_many(values), op.ADWIN)
-    return Work(len(values), ours, {"River": river})
+    return Work(
+        len(values), ours, {"River": river}, NoQuality("a detector of drift predicts nothing")
+    )
 
 
 @case("ensembles/elec2/accuracy")

@@ -13,16 +13,12 @@ from sklearn.metrics import roc_auc_score
 
 import onepass as op
 
-from ..harness import Run, Work, case, data_file
+from .. import trivial
+from ..harness import Quality, Run, Work, case, data_file
 from ..peers.streams import dicts, event_by_event
 
 # River has native trees for classes over numbers. Its others are slow, and get only the first rows.
 NATIVE = ("elec2", "insects_gradual", "letter")
-CLASSES = (
-    *("criteo", "avazu", "ipinyou", "algebra05", "airlines", "adult", "bank_marketing"),
-    *("hotel_bookings", "nomao", "nycflights13_late"),
-)
-QUANTITIES = ("bikehour", "toulouse", "taxi_green", "metro_traffic", "california", "fried")
 
 
 def _arena(log: str, rows: int | None) -> tuple[Any, Any, list[int] | None]:
@@ -45,7 +41,7 @@ def _race(
     river: tuple[Callable[[], Any], Any],
     y: Any,
     quality: Callable[[Any], float],
-    measure: str,
+    measure: Quality,
 ) -> Work:
     """Each side is a maker of its model, and its rows."""
     make, X = ours
@@ -76,7 +72,7 @@ def classes(small: bool, log: str, interface: str) -> Work:
         return float(np.mean((found == y)[len(y) // 10 :]))
 
     ours = partial(op.AdaptiveForestClassifier, random_state=0, categorical_features=codes)
-    return _race(interface, (ours, X), (river, X), y, accuracy, "accuracy")
+    return _race(interface, (ours, X), (river, X), y, accuracy, trivial.accuracy(y[len(y) // 10 :]))
 
 
 def quantities(small: bool, kind: str, log: str, interface: str) -> Work:
@@ -98,7 +94,7 @@ def quantities(small: bool, kind: str, log: str, interface: str) -> Work:
 
     learner = op.HoeffdingTreeRegressor if kind == "tree" else op.AdaptiveForestRegressor
     ours = partial(learner, random_state=0, categorical_features=codes)
-    return _race(interface, (ours, X), (river, scores), y, rmse, "RMSE")
+    return _race(interface, (ours, X), (river, scores), y, rmse, trivial.rmse(y[len(y) // 10 :]))
 
 
 def anomalies(small: bool, log: str, interface: str) -> Work:
@@ -120,7 +116,7 @@ def anomalies(small: bool, log: str, interface: str) -> Work:
 
     ours = partial(op.HalfSpaceTrees, random_state=0)
     scaled = (X - low) / np.maximum(high - low, 1e-300)
-    return _race(interface, (ours, X), (river, scaled), None, auc, "AUC")
+    return _race(interface, (ours, X), (river, scaled), None, auc, trivial.AUC)
 
 
 def _add(
@@ -132,7 +128,7 @@ def _add(
             case(full, target=target, log=log, interface=interface, **more)(function)
 
 
-_add(classes, "classes", NATIVE + CLASSES, NATIVE)
-_add(quantities, "quantities", QUANTITIES, ("fried",), kind="forest")
-_add(quantities, "tree", QUANTITIES, ("fried",), kind="tree")
+_add(classes, "classes", (*NATIVE, "adult"), NATIVE)
+_add(quantities, "quantities", ("california",), ("fried",), kind="forest")
+_add(quantities, "tree", ("california",), ("fried",), kind="tree")
 _add(anomalies, "anomalies", ("http", "smtp", "mammography"), ("smtp",))

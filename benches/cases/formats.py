@@ -93,6 +93,8 @@ def libsvm(small: bool) -> Work:
 
         return Run(run)
 
-    return Work(
-        rows, Run(lambda: op.replay(log, op.SGDClassifier(**settings))), {"scikit-learn": peer}
+    ours = Run(
+        lambda: op.replay(log, op.SGDClassifier(**settings)),
+        quality=lambda report: report.metrics["log_loss"],
     )
+    return race(rows, ours, {"scikit-learn": peer})

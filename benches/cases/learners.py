@@ -46,8 +46,17 @@ def _trees(river: str, moa: str) -> Entry:
     return Entry("classes", peers, [peer], {"random_state": 0}, rows=20_000)
 
 
-def _seeded(task: str, river: str, rows: int) -> Entry:
-    return _alone(task, spec(f"river.{river}", seed=0), params={"random_state": 0}, rows=rows)
+def _seeded(task: str, river: str, rows: int, **more: object) -> Entry:
+    peer = spec(f"river.{river}", seed=0) | {"outliers_score_high": task == "outliers"}
+    return _alone(task, peer, params={"random_state": 0}, rows=rows, **more)
+
+
+def _factors(task: str, name: str) -> Entry:
+    """At its default rate, River's regressor diverges."""
+    peer = spec(
+        f"river.facto.{name}", n_factors=4, latent_optimizer=spec("river.optim.SGD", lr=0.002)
+    )
+    return _alone(task, peer, rows=100_000, peer_rows=500, events=300)
 
 
 def _decomposition(name: str, rows: int, **params: object) -> Entry:
@@ -83,12 +92,8 @@ TABLE = {
     "OnlineGradientBoostingRegressor": _alone(
         "quantity", REGRESSION_TREE, params=BOOSTED, rows=20_000
     ),
-    "FMClassifier": _alone(
-        "classes", spec("river.facto.FMClassifier", n_factors=4), rows=2000, events=300
-    ),
-    "FMRegressor": _alone(
-        "quantity", spec("river.facto.FMRegressor", n_factors=4), rows=2000, events=300
-    ),
+    "FMClassifier": _factors("classes", "FMClassifier"),
+    "FMRegressor": _factors("quantity", "FMRegressor"),
     "AdaGradClassifier": _alone("classes", ADAGRAD),
     "AdaGradRegressor": _alone("quantity", ADAGRAD),
     "FTRLClassifier": _alone("classes", FTRL),
@@ -105,7 +110,7 @@ TABLE = {
         "quantity", spec("river.tree.HoeffdingTreeRegressor"), rows=20_000
     ),
     "AdaptiveForestClassifier": _seeded("classes", "forest.ARFClassifier", 20_000),
-    "AdaptiveForestRegressor": _seeded("quantity", "forest.ARFRegressor", 2000),
+    "AdaptiveForestRegressor": _seeded("quantity", "forest.ARFRegressor", 20_000, peer_rows=2000),
     "HalfSpaceTrees": _seeded("outliers", "anomaly.HalfSpaceTrees", 20_000),
     "OnlineBaggingClassifier": _trees("BaggingClassifier", "OzaBag"),
     "OnlineBaggingRegressor": _alone(
@@ -176,16 +181,26 @@ TABLE = {
     ),
 }
 
+# Slower learners outlast start-up on fewer rows.
+COMMAND_ROWS = {
+    100_000: ("Auto", "OnlineGradient", "MLP", "AdaptiveForest", "KernelRLS", "MiniBatchDict"),
+    400_000: ("FM", "OnlineBagging", "OnlineBoosting", "HoeffdingTreeReg", "HalfSpace"),
+    1_000_000: ("Hoeffding", "Kernel", "RLS", "Nystroem", "RandomFourier", "IncrementalPCA"),
+}
+for _learner, _entry in TABLE.items():
+    _fitting = (rows for rows, starts in COMMAND_ROWS.items() if _learner.startswith(starts))
+    _entry.command_rows = min(_fitting, default=_entry.command_rows)
+
 # The cells that other modules fill.
 ELSEWHERE = {
     ("AdaGradClassifier", "batch"): "adaptive/adagrad/partial_fit/csr",
     ("AdaGradClassifier", "command"): "replay/adagrad",
     ("FTRLClassifier", "batch"): "adaptive/ftrl/partial_fit/csr",
     ("FTRLClassifier", "command"): "replay/ftrl",
-    ("BernoulliNB", "batch"): "ensembles/BernoulliNB/fit_and_predict/2",
-    ("CategoricalNB", "batch"): "ensembles/CategoricalNB/fit_and_predict/2",
-    ("GaussianNB", "batch"): "ensembles/GaussianNB/fit_and_predict/2",
-    ("MultinomialNB", "batch"): "ensembles/MultinomialNB/fit_and_predict/2",
+    ("BernoulliNB", "batch"): "ensembles/BernoulliNB/fit_and_predict",
+    ("CategoricalNB", "batch"): "ensembles/CategoricalNB/fit_and_predict",
+    ("GaussianNB", "batch"): "ensembles/GaussianNB/fit_and_predict",
+    ("MultinomialNB", "batch"): "ensembles/MultinomialNB/fit_and_predict",
     ("MLPClassifier", "batch"): "ensembles/mlp/adam/300x100",
     ("HoeffdingTreeClassifier", "batch"): "ensembles/tree/progressive/37x7",
     ("OnlineBaggingClassifier", "batch"): "ensembles/bagging-tree/progressive/16x2",
@@ -197,11 +212,10 @@ ELSEWHERE = {
     ("SAGRegressor", "batch"): "sag/ridge/30000x37",
     ("RLSRegressor", "batch"): "rls/progressive/37",
     ("RLSRegressor", "one_event"): "rls/one_event/37",
-    ("KernelSGDRegressor", "batch"): "kernel/sgd/progressive/37",
     ("KernelApproximation", "batch"): "kernel/fourier_into_sgd/10x500",
     ("Nystroem", "batch"): "kernel/nystroem/37x500",
     ("RandomFourierFeatures", "batch"): "kernel/fourier/784x1000",
-    ("SGDClassifier", "batch"): "sgd/partial_fit/log/37/f64",
+    ("SGDClassifier", "batch"): "sgd/partial_fit/log/128/f64",
     ("SGDRegressor", "batch"): "sgd/partial_fit/regression",
 }
 
@@ -216,4 +230,4 @@ for _learner, _interface in product(LEARNERS, INTERFACES):
     elif _learner in TABLE:
         GRID[_learner, _interface] = _name = f"learners/{_learner}/{_interface}"
         _threads = 2 if _interface in ("replay", "command") else 1
-        case(_name, threads=_threads, share=0.15, learner=_learner, interface=_interface)(_cell)
+        case(_name, threads=_threads, share=0.07, learner=_learner, interface=_interface)(_cell)

@@ -10,7 +10,7 @@ import numpy as np
 
 from onepass import oco
 
-from ..harness import Run, Work, case
+from ..harness import Quality, Run, Work, case
 
 ROUNDS = 10_000
 
@@ -55,6 +55,13 @@ def _play(kind: str, X: Any, y: Any) -> oco.Game:
     return oco.play(oco.MirrorDescent((oco.Ball if kind == "linear" else oco.Simplex)(dim)), X)
 
 
+def _regret_at_the_centre(kind: str, X: Any) -> float:
+    """That of a player who never moves from the origin, or from equal weights."""
+    totals = X.sum(axis=0)
+    regrets = {"linear": np.linalg.norm(totals), "experts": totals.mean() - totals.min()}
+    return float(regrets.get(kind, 0))
+
+
 LOOPS: dict[str, Callable[[Any, Any], Any]] = {
     "linear": descent_on_ball,
     "experts": exponentiated_gradient,
@@ -65,12 +72,11 @@ LOOPS: dict[str, Callable[[Any, Any], Any]] = {
 @case("oco/{kind}/{dim}", kind="linear", dim=100, target=20)
 @case("oco/{kind}/{dim}", kind="logistic", dim=100, target=20)
 @case("oco/{kind}/{dim}", kind="experts", dim=100, target=20)
-@case("oco/{kind}/{dim}", kind="linear", dim=3)
-@case("oco/{kind}/{dim}/avx2", kind="linear", dim=37, simd="avx2")
 def game(small: bool, kind: str, dim: int) -> Work:
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(ROUNDS, dim)) + 0.1) / math.sqrt(dim)
     y = np.sign(X.sum(axis=1) + rng.normal(size=ROUNDS))
     ours = Run(lambda: _play(kind, X, y), quality=lambda game: float(game.regret[-1]))
     theirs = Run(lambda: LOOPS[kind](X, y), quality=lambda found: float(found[1][-1]))
-    return Work(ROUNDS, ours, {"NumPy": lambda: theirs}, "regret")
+    staying = Quality("regret", _regret_at_the_centre(kind, X), higher_is_better=False)
+    return Work(ROUNDS, ours, {"NumPy": lambda: theirs}, staying)

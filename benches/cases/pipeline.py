@@ -13,8 +13,9 @@ from sklearn.metrics import log_loss
 
 import onepass as op
 
+from .. import trivial
 from ..clicklog import IDS, click_log
-from ..harness import Run, Work, case, data_file
+from ..harness import NoQuality, Run, Work, case, data_file
 
 SGD = {"loss": "log_loss", "learning_rate": "constant", "eta0": 0.02, "penalty": None}
 
@@ -59,7 +60,7 @@ def one_record(small: bool, method: str) -> Work:
         hot = [{f"{key}={value}": 1 for key, value in x.items()} for x in dicts]
         return run(lambda: linear_model.LogisticRegression(optim.SGD(0.02), intercept_lr=0.02), hot)
 
-    return Work(len(y), run(lambda: ours(decay=1), dicts), {"River": river}, "log loss")
+    return Work(len(y), run(lambda: ours(decay=1), dicts), {"River": river}, trivial.log_loss(y))
 
 
 def hashed_race(model: Any, X: Any, hasher: Any, raw: Any, y: Any, size: int) -> Work:
@@ -85,7 +86,7 @@ def hashed_race(model: Any, X: Any, hasher: Any, raw: Any, y: Any, size: int) ->
         )
 
     run = Run(learn, setup=model, quality=lambda fitted: log_loss(y, fitted.predict_proba(X)))
-    return Work(len(y), run, {"scikit-learn": peer}, "log loss")
+    return Work(len(y), run, {"scikit-learn": peer}, trivial.log_loss(y))
 
 
 @case("pipeline/partial_fit/{form}", form="dicts", rows=30_000, size=30_000)
@@ -112,7 +113,9 @@ def scoring(small: bool) -> Work:
         learner.partial_fit(hasher.transform(dicts), y, np.unique(y))
         return run(lambda: learner.predict_proba(hasher.transform(dicts)))
 
-    return Work(len(y), run(lambda: model.predict_proba(frame)), {"scikit-learn": peer}, "log loss")
+    return Work(
+        len(y), run(lambda: model.predict_proba(frame)), {"scikit-learn": peer}, trivial.log_loss(y)
+    )
 
 
 @case("pipeline/partial_fit/text")
@@ -155,4 +158,4 @@ def history(small: bool) -> Work:
 
     encoder = op.Encoder(numeric="raw", ignore=list(X), time="at", history=features)
     run = Run(lambda: encoder.fit_transform(X, log["y"]))
-    return Work(rows, run, {"pandas": lambda: Run(with_pandas)})
+    return Work(rows, run, {"pandas": lambda: Run(with_pandas)}, NoQuality("features are no model"))

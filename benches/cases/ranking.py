@@ -8,6 +8,7 @@ import numpy as np
 
 import onepass as op
 
+from .. import trivial
 from ..harness import Run, Work, case, require
 
 ITEMS, BEST, SHOWN = 200, 10, 10
@@ -24,6 +25,10 @@ def records(rng: np.random.Generator, count: int, prefix: str, sizes: list[int])
     ]
 
 
+def click_rate(context: Record, item: Record) -> float:
+    return 0.3 * item["ix"] + 0.5 * (item["i0"] == context["u0"])
+
+
 def shop(requests: int) -> tuple[list[Record], list[Record], list[list[tuple[int, int]]]]:
     """Contexts, a catalogue, and for each context the items that were shown with their clicks."""
     rng = np.random.default_rng(0)
@@ -32,7 +37,7 @@ def shop(requests: int) -> tuple[list[Record], list[Record], list[list[tuple[int
 
     def shown(context: Record) -> list[tuple[int, int]]:
         picked = rng.integers(len(items), size=SHOWN).tolist()
-        rates = [0.3 * items[i]["ix"] + 0.5 * (items[i]["i0"] == context["u0"]) for i in picked]
+        rates = [click_rate(context, items[i]) for i in picked]
         return list(zip(picked, (rng.random(SHOWN) < rates).astype(int).tolist(), strict=True))
 
     return contexts, items, list(map(shown, contexts))
@@ -62,9 +67,14 @@ def request(small: bool, learner: str, form: str, crossed: bool = False) -> Work
     offered = items if is_subset else items[:ITEMS]
     candidates = offered if form == "list" else scorer.prepare(offered)
 
-    def ours() -> None:
-        for context, subset in zip(asked, subsets, strict=True):
+    def ours() -> list[Any]:
+        return [
             scorer.rank(context, candidates, BEST, subset=subset)
+            for context, subset in zip(asked, subsets, strict=True)
+        ]
+
+    def rates(chosen: Any) -> list[float]:
+        return [click_rate(c, items[i]) for c, own in zip(asked, chosen, strict=True) for i in own]
 
     def vw() -> Run:
         require("vowpalwabbit")
@@ -86,4 +96,6 @@ def request(small: bool, learner: str, form: str, crossed: bool = False) -> Work
             return Run(lambda: [model.predict([model.example(own[0]), *parsed]) for own in texts])
         return Run(lambda: [model.predict(text) for text in texts])
 
-    return Work(len(asked), Run(ours), {"VW": vw})
+    run = Run(ours, quality=lambda ranked: np.mean(rates(best for best, _ in ranked)))
+    every = rates(range(ITEMS) if subset is None else subset for subset in subsets)
+    return Work(len(asked), run, {"VW": vw}, trivial.reward(every, "click rate of the best"))

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import json
+import string
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ..clicklog import COUNTS, click_log, trivial_loss
+import polars as pl
+from sklearn import metrics
+
+from .. import trivial
+from ..clicklog import COUNTS, IDS, click_log, clicks_of, log_loss
 from ..harness import (
     Figure,
     Run,
@@ -17,7 +22,9 @@ from ..harness import (
     cached,
     case,
     command,
+    data_file,
     onepass_command,
+    repeated,
     replay_run,
     require,
 )
@@ -63,7 +70,7 @@ def _ours(rows: int, *options: object, bits: int = 22) -> Run:
 
 def race(rows: int, ours: Run, peers: dict[str, Callable[[], Run]]) -> Work:
     """A race on the click log."""
-    return Work(rows, ours, peers, "log loss", trivial=trivial_loss(rows))
+    return Work(rows, ours, peers, log_loss(rows))
 
 
 @case("replay/ftrl", target=8, threads=2, quick=True)
@@ -91,32 +98,62 @@ def datatable(small: bool) -> Work:
     return race(rows, ours, {"datatable": peer})
 
 
+def _vw_default(text: Path) -> Run:
+    return vw_run("-d", text, *LOGISTIC, "-b", 22)
+
+
 @case("replay/{model}", model="auto", target=1, threads=2, quick=True)
 @case("replay/{model}", model="adagrad", target=6, threads=2, quick=True)
 def against_default(small: bool, model: str) -> Work:
     """From CSV, against VW's default on its own text."""
     rows = _rows(small)
-    peer = ("-d", click_log(rows, "vw"), *LOGISTIC, "-b", 22)
-    return race(rows, _ours(rows, "--model", model), {"VW": lambda: vw_run(*peer)})
+    peers = {"VW": lambda: _vw_default(click_log(rows, "vw"))}
+    return race(rows, _ours(rows, "--model", model), peers)
+
+
+@case("replay/criteo", target=6, threads=2, quick=True)
+def criteo(small: bool) -> Work:
+    """`replay/adagrad` on 10,000 real rows, repeated. Their few ids fit the processor's cache."""
+    names = ["click", *COUNTS, *IDS]
+    options = {"separator": "\t", "has_header": False, "infer_schema": False}
+    log = pl.read_csv(data_file("clicks/criteo-10k.tsv.gz"), new_columns=names, **options)
+    words = [pl.col("click").cast(int) * 2 - 1]
+    for space, group in (("|i", COUNTS), ("|c", IDS)):
+        letters = zip(string.ascii_lowercase, group, strict=False)
+        words += [pl.lit(space), *(letter + pl.col(name) for letter, name in letters)]
+    lines = log.select(pl.concat_str(words, separator=" ", ignore_nulls=True))
+    text = cached("criteo.vw", lambda path: lines.write_csv(path, include_header=False))
+    table, rows = cached("criteo.csv", log.write_csv), len(log)
+    copies = _rows(small) // rows
+    ours = repeated(lambda path: _replay([path], "--model", "adagrad"), table, rows, copies)
+    peers = {"VW": lambda: repeated(_vw_default, text, rows, copies)}
+    return Work(rows, ours, peers, trivial.log_loss(clicks_of(table)))
 
 
 @case("replay/predict", target=8, threads=2, quick=True)
 def predict(small: bool) -> Work:
-    """Each side loads its FTRL model and writes a probability per row to a file."""
+    """Each side loads its FTRL model and writes a probability for each row that it learned."""
     rows, folder = _rows(small), cache_dir()
     log, model, out = click_log(rows), folder / "predict.onepass", folder / "predictions.csv"
     _replay([log], *FTRL, "--set", f"alpha={ALPHA}", "--save", model).run()
+
+    def loss(has_header: bool) -> float:
+        return metrics.log_loss(clicks_of(log), pl.read_csv(out, has_header=has_header)[:, -1])
 
     def peer() -> Run:
         text = click_log(rows, "vw")
         learn = ("-d", text, *vw_ftrl(ALPHA), "--predict_only_model", "-f")
         saved = cached(f"clicklog-{rows}-{ALPHA}.vwmodel", lambda path: vw(*learn, path))
         return Run(
-            lambda: vw("-d", text, "-t", "-i", saved, "--link", "logistic", "-p", out, "--quiet")
+            lambda: vw("-d", text, "-t", "-i", saved, "--link", "logistic", "-p", out, "--quiet"),
+            quality=lambda _: loss(has_header=False),
         )
 
-    ours = Run(lambda: onepass_command("predict", model, log, "-o", out, "--threads", 2))
-    return Work(rows, ours, {"VW -t -p": peer})
+    ours = Run(
+        lambda: onepass_command("predict", model, log, "-o", out, "--threads", 2),
+        quality=lambda _: loss(has_header=True),
+    )
+    return race(rows, ours, {"VW -t -p": peer})
 
 
 @case("replay/interactions", target=3, threads=2)

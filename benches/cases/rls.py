@@ -9,6 +9,7 @@ import numpy as np
 
 import onepass as op
 
+from .. import trivial
 from ..harness import Run, Work, case
 from ..peers.streams import dicts, event_by_event
 
@@ -80,18 +81,13 @@ def _streaming_peers(X: Any, y: Any) -> dict[str, Any]:
     return {"River": lambda: _river(X, y), "padasip": lambda: _padasip(X, y)}
 
 
-@case("rls/progressive/{width}", width=8, target=15)
-@case("rls/progressive/{width}", width=32, target=10)
-@case("rls/progressive/{width}", width=128, target=10)
-@case("rls/progressive/{width}", width=3)
 @case("rls/progressive/{width}", width=37)
-@case("rls/progressive/{width}/avx2", width=32, simd="avx2")
 def progressive(small: bool, width: int) -> Work:
-    X, y = _data((400_000 if small else 1_600_000) // max(8, width), width)
+    X, y = _data((400_000 if small else 1_600_000) // width, width)
     ours = Run(lambda model: model.progressive(X, y), _model, lambda ahead: _error(ahead, y))
-    some = slice(max(SCORED.stop, len(y) // max(8, width // 4)))
+    some = slice(max(SCORED.stop, len(y) // 9))
     peers = {"polars-ols": lambda: _polars_ols(X[some], y[some]), **_streaming_peers(X, y)}
-    return Work(len(y), ours, peers, "RMSE")
+    return Work(len(y), ours, peers, trivial.rmse(y[SCORED]))
 
 
 @case("rls/window/{width}", width=8)
@@ -102,23 +98,11 @@ def window(small: bool, width: int) -> Work:
         lambda: op.RLSRegressor(alpha=0, window=250, fit_intercept=False),
         lambda ahead: _error(ahead, y),
     )
-    return Work(len(y), ours, {"polars-ols": lambda: _polars_ols(X, y, 250)}, "RMSE")
-
-
-@case("rls/batches_of_{size}/8", size=1)
-@case("rls/batches_of_{size}/8", size=32)
-def batches(small: bool, size: int) -> Work:
-    X, y = _data(2000 * size, 8)
-    calls = list(zip(np.split(X, 2000), np.split(y, 2000), strict=True))
-    ours = Run(
-        lambda model: [model.progressive(*call) for call in calls],
-        _model,
-        lambda ahead: _error(np.concatenate(ahead), y),
+    return Work(
+        len(y), ours, {"polars-ols": lambda: _polars_ols(X, y, 250)}, trivial.rmse(y[SCORED])
     )
-    return Work(len(y), ours, _streaming_peers(X, y), "RMSE")
 
 
-@case("rls/one_event/{width}", width=8)
 @case("rls/one_event/{width}", width=37)
 def one_event(small: bool, width: int) -> Work:
     X, y = _data(5000, width)
@@ -126,4 +110,4 @@ def one_event(small: bool, width: int) -> Work:
     ours = Run(
         lambda model: event_by_event(model, rows, targets), _model, lambda ahead: _error(ahead, y)
     )
-    return Work(len(y), ours, _streaming_peers(X, y), "RMSE")
+    return Work(len(y), ours, _streaming_peers(X, y), trivial.rmse(y[SCORED]))

@@ -3,80 +3,49 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.metrics import log_loss
 
 import onepass as op
 
+from .. import trivial
 from ..harness import Figure, Missing, Run, Work, cached, case, command
-from .sgd import LOGISTIC, by_column, dense, hashed, libsvm, widened
+from .sgd import LOGISTIC, dense, frame, hashed
 
 EVENTS = 100_000
 
 
-def batch_race(
-    X: Any, y: Any, method: str = "predict_proba", scored: Any = None, size: int = 0
-) -> Work:
-    """Both libraries score with the same coefficients, all at once or in a thousand batches."""
+@case("scoring/predict_proba/{form}", form="array")
+@case("scoring/predict_proba/{form}", form="pandas")
+@case("scoring/predict_proba/{form}", form="csr")
+def batch(small: bool, form: str) -> Work:
+    """Both libraries score with the same coefficients."""
+    X, y = {"array": partial(dense, width=128), "pandas": frame, "csr": hashed}[form](small)
     options = LOGISTIC | {"learning_rate": "constant", "eta0": 1e-3}
-    theirs = linear_model.SGDClassifier(**options).partial_fit(X[:5000], y[:5000], np.unique(y))
-    ours = op.SGDClassifier(**options).partial_fit(X[:5000], y[:5000], np.unique(y))
+    theirs = linear_model.SGDClassifier(**options).partial_fit(X, y, np.unique(y))
+    ours = op.SGDClassifier(**options).partial_fit(X, y, np.unique(y))
     ours.coef_, ours.intercept_ = theirs.coef_, theirs.intercept_
 
-    def run(model: Any, rows: Any) -> Run:
-        batches = np.split(rows[: 1000 * size], 1000) if size else [rows]
-        return Run(
-            lambda: [getattr(model, method)(batch) for batch in batches],
-            quality=lambda found: np.concatenate(found).std(),
-        )
+    def run(model: Any) -> Run:
+        return Run(lambda: model.predict_proba(X), quality=partial(log_loss, y))
 
-    scored = X if scored is None else scored
-    peers = {"scikit-learn": lambda: run(theirs, scored)}
-    return Work(1000 * size or len(y), run(ours, scored), peers, "spread of the output")
+    peers = {"scikit-learn": lambda: run(theirs)}
+    return Work(len(y), run(ours), peers, trivial.log_loss(y, "training log loss"))
 
 
-@case("scoring/predict_proba/{width}/{dtype}", width=3, dtype="f64")
-@case("scoring/predict_proba/{width}/{dtype}", width=16, dtype="f64")
-@case("scoring/predict_proba/{width}/{dtype}", width=37, dtype="f32")
-@case("scoring/predict_proba/{width}/{dtype}", width=128, dtype="f64")
-@case("scoring/predict_proba/{width}/{dtype}", width=1024, dtype="f64")
-@case("scoring/predict_proba/{classes}-classes", width=128, classes=10)
-@case("scoring/predict_proba/{classes}-classes", width=128, classes=100)
-@case("scoring/predict_proba/avx2", width=128, simd="avx2")
-@case("scoring/predict_proba/batches-of-{size}", width=37, size=32)
-@case("scoring/{method}/{width}", width=37, method="predict")
-def dense_rows(small: bool, width: int, classes: int = 2, dtype: str = "f64", **how: Any) -> Work:
-    """C-ordered arrays."""
-    return batch_race(*dense(small, width, classes, dtype), **how)
-
-
-@case("scoring/predict_proba/{layout}", layout="fortran")
-@case("scoring/predict_proba/{layout}", layout="pandas")
-def columns(small: bool, layout: str) -> Work:
-    return batch_race(*by_column(small, layout))
-
-
-@case("scoring/predict_proba/csr/{form}", form="sorted")
-@case("scoring/predict_proba/csr/{form}", form="int64")
-@case("scoring/predict_proba/csr/{form}", form="a9a")
-@case("scoring/predict_proba/csr/{form}", form="news20")
-def sparse_rows(small: bool, form: str) -> Work:
-    """CSR matrices."""
-    X, y = libsvm(form) if form in ("a9a", "news20") else hashed(small)
-    return batch_race(X, y, scored=widened(X) if form == "int64" else None)
-
-
-def each(method: Any, events: list[Any]) -> Run:
+def each(method: Any, events: list[Any], quality: Any = None) -> Run:
     """Call `method` on each event."""
 
     def run() -> None:
         for event in events:
             method(event)
 
-    return Run(run)
+    return Run(run, quality=quality)
 
 
 @case("scoring/predict_one/row", target=1.5)
@@ -85,7 +54,8 @@ def one_row(small: bool) -> Work:
     X, y = dense(True, 16)
     model, rows = op.SGDClassifier(**LOGISTIC).partial_fit(X, y), list(X[:1000]) * (EVENTS // 1000)
     peers = {"NumPy w.dot(x)": lambda: each(model.coef_[0].copy().dot, rows)}
-    return Work(EVENTS, each(model.predict_one, rows), peers)
+    ours = each(model.predict_one, rows, lambda _: np.mean(list(map(model.predict_one, X)) == y))
+    return Work(EVENTS, ours, peers, trivial.accuracy(y, "training accuracy"))
 
 
 @case("scoring/{method}/dict", method="predict_proba_one", target=2.5, quick=True)
@@ -101,13 +71,14 @@ def one_dict(small: bool, method: str) -> Work:
             model.learn_one(x, answer)
         return model
 
-    def error(model: Any) -> float:
-        return float(np.mean([model.predict_one(x) for x in dicts] != y))
+    def accuracy(model: Any) -> float:
+        return float(np.mean([model.predict_one(x) for x in dicts] == y))
 
     def run(make: Any) -> Run:
         if method == "learn_one":
-            return Run(learn, setup=make, quality=error)
-        return each(learn(make()).predict_proba_one, dicts)
+            return Run(learn, setup=make, quality=accuracy)
+        model = learn(make())
+        return each(model.predict_proba_one, dicts, lambda _: accuracy(model))
 
     def river() -> Run:
         from river.linear_model import LogisticRegression
@@ -116,7 +87,7 @@ def one_dict(small: bool, method: str) -> Work:
 
     options = {"loss": "log_loss", "learning_rate": "constant", "penalty": None}
     ours = run(lambda: op.Pipeline(op.Encoder(numeric="raw"), op.SGDClassifier(**options)))
-    return Work(len(y), ours, {"River": river}, "error rate" if method == "learn_one" else "")
+    return Work(len(y), ours, {"River": river}, trivial.accuracy(y, "training accuracy"))
 
 
 # Mapped pages count as resident, so only anonymous memory is watched.

@@ -16,9 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import log_loss
 
 import onepass as op
 
+from .. import trivial
 from ..clicklog import click_log
 from ..harness import Figure, Run, Work, cached, case, command, require
 from .pipeline import clicks
@@ -55,33 +57,42 @@ service.main()
 @case("serving/live/{model}", model="auto")
 def live_events(small: bool, model: str) -> Work:
     """Serve an event of 26 ids, and learn the one from 1,000 before. River's wait in a deque."""
-    _, dicts, y = clicks(5_000 if small else 20_000)
+    _, dicts, y = clicks(20_000)
     labels = (y == 1).tolist()
     learner = op.AutoClassifier if model == "auto" else op.AdaGradClassifier
 
-    def ours(live: op.Live) -> None:
+    def judged(served: list[float]) -> float:
+        """The first answers come before any label."""
+        return float(log_loss(y[DELAY:], served[DELAY:]))
+
+    def ours(live: op.Live) -> list[float]:
+        served = []
         for row, record in enumerate(dicts):
-            live.predict(row, record)
+            served.append(live.predict(row, record))
             if row >= DELAY:
                 live.feedback(row - DELAY, labels[row - DELAY])
+        return served
 
     def river() -> Run:
         from river import linear_model, metrics, optim
 
-        def serve(theirs: Any) -> None:
+        def serve(theirs: Any) -> list[float]:
             waiting: deque[Any] = deque()
-            loss = metrics.LogLoss()
+            loss, answers = metrics.LogLoss(), []
             for record, label in zip(dicts, labels, strict=True):
                 x = dict.fromkeys(record.items(), 1.0)
                 waiting.append((x, label, theirs.predict_proba_one(x)))
+                answers.append(waiting[-1][2][True])
                 if len(waiting) > DELAY:
                     x, label, served = waiting.popleft()
                     loss.update(label, served)
                     theirs.learn_one(x, label)
+            return answers
 
-        return Run(serve, lambda: linear_model.LogisticRegression(optim.AdaGrad()))
+        return Run(serve, lambda: linear_model.LogisticRegression(optim.AdaGrad()), judged)
 
-    return Work(len(dicts), Run(ours, lambda: op.Live(learner())), {"River": river})
+    run = Run(ours, lambda: op.Live(learner()), judged)
+    return Work(len(dicts), run, {"River": river}, trivial.log_loss(y[DELAY:]))
 
 
 def _memory_mb(pid: int, key: str) -> float:

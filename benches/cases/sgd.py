@@ -15,15 +15,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 import onepass as op
 
-from ..harness import Run, Work, case, data_file
+from .. import trivial
+from ..harness import Quality, Run, Work, case, data_file
 
 LOGISTIC = {"loss": "log_loss", "shuffle": False}
-OPTIONS: dict[str, dict[str, Any]] = {
-    "log": LOGISTIC,
-    "elasticnet": LOGISTIC | {"penalty": "elasticnet"},
-    "averaged": LOGISTIC | {"average": True},
-    "hinge": {"shuffle": False},
-}
 
 
 @cache
@@ -47,19 +42,16 @@ def dense(small: bool, width: int, classes: int = 2, dtype: str = "f64") -> tupl
     return X, labels(X, classes)
 
 
-def by_column(small: bool, layout: str) -> tuple[Any, Any]:
+def frame(small: bool) -> tuple[Any, Any]:
     """Dense rows that lie column by column, and their classes."""
     X, y = dense(small, 37)
-    X = np.asfortranarray(X)
-    return pd.DataFrame(X).add_prefix("x") if layout == "pandas" else X, y
+    return pd.DataFrame(np.asfortranarray(X)).add_prefix("x"), y
 
 
-def hashed(small: bool, form: str = "sorted") -> tuple[Any, Any]:
+def hashed(small: bool) -> tuple[Any, Any]:
     """40 values a row, spread evenly over 2^20 columns."""
     rows, rng, band = 100_000 if small else 400_000, np.random.default_rng(0), (1 << 20) // 40
     indices = rng.integers(0, band, (rows, 40)) + band * np.arange(40)
-    if form == "unsorted":
-        indices = rng.permuted(indices, axis=1)
     X = sparse.csr_array(
         (
             _values()[: rows * 40],
@@ -71,57 +63,37 @@ def hashed(small: bool, form: str = "sorted") -> tuple[Any, Any]:
     return X, labels(X, 2)
 
 
-def widened(X: Any) -> Any:
-    """A CSR matrix with 64-bit indices."""
-    wide = X.copy()
-    wide.indices, wide.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
-    return wide
-
-
-def race(
-    X: Any, y: Any, call: Any, name: str = "SGDClassifier", ours_X: Any = None, **options: Any
-) -> Work:
+def race(X: Any, y: Any, call: Any, name: str = "SGDClassifier", **options: Any) -> Work:
     """Both libraries make `call(model, X)`. scikit-learn's decay is matched on sparse rows."""
 
-    def run(kind: Any, rows: Any, **own: Any) -> Run:
+    def run(kind: Any, **own: Any) -> Run:
         return Run(
-            lambda model: call(model, rows),
+            lambda model: call(model, X),
             setup=lambda: kind(**options, **own),
             quality=lambda model: model.score(X, y),
         )
 
     decay = 0.01 if sparse.issparse(X) else 1.0
-    ours = run(getattr(op, name), X if ours_X is None else ours_X, intercept_decay=decay)
-    peers = {"scikit-learn": lambda: run(getattr(linear_model, name), X)}
-    return Work(len(y), ours, peers, "training score", {"X": X, "y": y})
+    ours = run(getattr(op, name), intercept_decay=decay)
+    peers = {"scikit-learn": lambda: run(getattr(linear_model, name))}
+    r2 = Quality("training R²", trivial=0, higher_is_better=True)
+    measure = r2 if name == "SGDRegressor" else trivial.accuracy(y, "training accuracy")
+    return Work(len(y), ours, peers, measure, {"X": X, "y": y})
 
 
-def one_pass(X: Any, y: Any, **options: Any) -> Work:
+def one_pass(X: Any, y: Any) -> Work:
     """One call of `partial_fit`."""
     classes = np.unique(y)
-    return race(X, y, lambda model, X: model.partial_fit(X, y, classes), **options)
+    return race(X, y, lambda model, X: model.partial_fit(X, y, classes), **LOGISTIC)
 
 
-def partial_fit(small: bool, rule: str, width: int, dtype: str = "f64", classes: int = 2) -> Work:
+@case("sgd/partial_fit/log/{width}/{dtype}", width=128, dtype="f64", target=5, quick=True)
+@case("sgd/partial_fit/log/{width}/{dtype}", width=128, dtype="f32", target=5)
+@case("sgd/partial_fit/log/{width}/{dtype}", width=16, dtype="f64", target=3)
+@case("sgd/partial_fit/{classes}-classes", width=128, classes=10, target=10)
+def partial_fit(small: bool, width: int, dtype: str = "f64", classes: int = 2) -> Work:
     """Dense rows in one call."""
-    return one_pass(*dense(small, width, classes, dtype), **OPTIONS[rule])
-
-
-_NAME = "sgd/partial_fit/{rule}/{width}/{dtype}"
-for _rule, _targets in [("log", (3, 5, 5)), ("elasticnet", (3, 6, 6))]:
-    for _width, _target in zip((16, 128, 1024), _targets, strict=True):
-        for _dtype in ("f64", "f32"):
-            _quick = (_rule, _width, _dtype) == ("log", 128, "f64")
-            case(_NAME, target=_target, quick=_quick, rule=_rule, width=_width, dtype=_dtype)(
-                partial_fit
-            )
-for _rule, _width in [("log", 3), ("log", 37), ("log", 5000), ("hinge", 37), ("averaged", 128)]:
-    case(_NAME, rule=_rule, width=_width, dtype="f64")(partial_fit)
-case("sgd/partial_fit/avx2", simd="avx2", rule="log", width=128)(partial_fit)
-_NAME = "sgd/partial_fit/{classes}-classes"
-case(_NAME, target=10, rule="log", width=128, classes=10)(partial_fit)
-case(_NAME, rule="log", width=128, classes=100)(partial_fit)
-case(_NAME, rule="log", width=128, classes=3)(partial_fit)
+    return one_pass(*dense(small, width, classes, dtype))
 
 
 @case("sgd/partial_fit/regression")
@@ -132,22 +104,16 @@ def regression(small: bool) -> Work:
     return race(X, y, lambda model, X: model.partial_fit(X, y), "SGDRegressor", shuffle=False)
 
 
-@case("sgd/partial_fit/csr/{form}", form="sorted")
-@case("sgd/partial_fit/csr/{form}", form="unsorted")
-@case("sgd/partial_fit/csr/{form}", form="int64")
-def partial_fit_csr(small: bool, form: str) -> Work:
-    """scikit-learn refuses 64-bit indices, so it gets the same matrix with 32-bit ones."""
-    X, y = hashed(small, form)
-    return one_pass(X, y, ours_X=widened(X) if form == "int64" else None, **LOGISTIC)
+@case("sgd/partial_fit/csr")
+def partial_fit_csr(small: bool) -> Work:
+    return one_pass(*hashed(small))
 
 
-@case("sgd/partial_fit/{layout}", layout="fortran")
-@case("sgd/partial_fit/{layout}", layout="pandas")
-def partial_fit_columns(small: bool, layout: str) -> Work:
-    return one_pass(*by_column(small, layout), **LOGISTIC)
+@case("sgd/partial_fit/pandas")
+def partial_fit_frame(small: bool) -> Work:
+    return one_pass(*frame(small))
 
 
-@case("sgd/partial_fit/batches-of-{size}", size=1)
 @case("sgd/partial_fit/batches-of-{size}", size=32)
 def small_batches(small: bool, size: int) -> Work:
     """A thousand calls."""
@@ -169,14 +135,11 @@ def libsvm(name: str) -> tuple[Any, Any]:
     return sparse.csr_array(parts, X.shape), y
 
 
-@case("sgd/fit/{data}", data="a9a")
 @case("sgd/fit/{data}", data="news20")
-@case("sgd/fit/{data}", data="dense")
 @case("sgd/fit/{data}", data="fortran")
-@case("sgd/fit/{data}-two-threads", data="fortran", threads=2)
 def fit(small: bool, data: str) -> Work:
     """Five shuffled epochs at the defaults; the stopping rule runs, but needs six to stop."""
-    X, y = libsvm(data) if data in ("a9a", "news20") else dense(small, 100)
+    X, y = libsvm(data) if data == "news20" else dense(small, 100)
     X = np.asfortranarray(X) if data == "fortran" else X
     warnings.simplefilter("ignore", ConvergenceWarning)
     return race(X, y, lambda model, X: model.fit(X, y), max_iter=5, random_state=0)

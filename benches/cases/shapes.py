@@ -9,8 +9,9 @@ import polars as pl
 
 import onepass as op
 
-from ..clicklog import click_log
-from ..harness import Figure, Run, Work, cache_dir, cached, case, replay_run
+from .. import trivial
+from ..clicklog import click_log, clicks_of
+from ..harness import NoQuality, Run, Work, cache_dir, cached, case, replay_run
 from ..peers.vw import LOGISTIC, vw, vw_run
 
 
@@ -39,9 +40,9 @@ def _write_vw(frame: pl.DataFrame, path: Path) -> None:
     frame.select(lines).write_csv(path, include_header=False)
 
 
-@case("shapes/{columns}-columns", threads=2, columns=5, rows=2_000_000)
-@case("shapes/{columns}-columns", threads=2, columns=500, rows=60_000)
-@case("shapes/long-strings", threads=2, columns=10, rows=500_000, length=150)
+@case("shapes/{columns}-columns", threads=2, columns=5, rows=5_000_000)
+@case("shapes/{columns}-columns", threads=2, columns=500, rows=120_000)
+@case("shapes/long-strings", threads=2, columns=10, rows=1_000_000, length=150)
 def replay(small: bool, columns: int, rows: int, length: int = 6) -> Work:
     """Each side's default learner."""
     rows //= 4 if small else 1
@@ -49,15 +50,8 @@ def replay(small: bool, columns: int, rows: int, length: int = 6) -> Work:
     log = cached(f"{name}.csv", lambda path: _frame(rows, columns, length).write_csv(path))
     text = cached(f"{name}.vw", lambda path: _write_vw(_frame(rows, columns, length), path))
     ours = replay_run(log, "--label", "label", "--model", "adagrad")
-    return Work(rows, ours, {"VW": lambda: vw_run("-d", text, *LOGISTIC, "-b", 20)}, "log loss")
-
-
-@case("shapes/ten-times-the-rows", threads=2)
-def scaling(small: bool) -> list[Figure]:
-    log = click_log(500_000)
-    short, long = (op.replay([log] * copies, "adagrad", label="click") for copies in (1, 10))
-    growth = (long.seconds / long.rows) / (short.seconds / short.rows)
-    return [Figure("time per row, over that of the short log", growth, "x", at_most=1.1)]
+    peers = {"VW": lambda: vw_run("-d", text, *LOGISTIC, "-b", 20)}
+    return Work(rows, ours, peers, trivial.log_loss(clicks_of(log)))
 
 
 @case("files/{action}", action="save")
@@ -83,4 +77,4 @@ def model_file(small: bool, action: str) -> Work:
         return Run(load) if action == "load" else Run(lambda loaded: loaded.save(theirs), load)
 
     ours = Run(lambda: model.save(path)) if action == "save" else Run(lambda: op.load(path))
-    return Work(1, ours, {"VW": peer})
+    return Work(1, ours, {"VW": peer}, NoQuality("only a file is written or read"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import importlib.util
 import json
 import os
@@ -10,7 +11,10 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+
+import onepass as op
 
 from .model import Missing, Run, Timed
 
@@ -59,11 +63,18 @@ def require(*packages: str) -> None:
             raise Missing(f"{package} is not installed")
 
 
+@cache
+def _compile_onepass() -> None:
+    """An install has bytecode. A checkout may not, and would be compiled at each timed start."""
+    compileall.compile_dir(Path(op.__file__).parent, quiet=2)
+
+
 def command(*arguments: object) -> Timed:
     """Run a whole process. The result is its `CompletedProcess`, with text output."""
     words = [str(argument) for argument in arguments]
     if shutil.which(words[0]) is None:
         raise Missing(f"{words[0]} is not installed")
+    _compile_onepass()
     with tempfile.NamedTemporaryFile("r") as usage:
         launcher = [sys.executable, "-S", "-c", _LAUNCHER, usage.name]
         done = subprocess.run(launcher + words, capture_output=True, text=True, check=False)
@@ -85,3 +96,18 @@ def replay_run(*arguments: object, metric: str = "log_loss") -> Run:
         lambda: onepass_command("replay", *arguments, "--json"),
         quality=lambda done: json.loads(done.stdout)["metrics"][metric],
     )
+
+
+def repeated(run_on: Callable[[Path], Run], log: Path, rows: int, copies: int) -> Run:
+    """A command on `copies` of a cached log that is too short to outlast start-up.
+
+    A model remembers rows that come again, so the quality is that of an untimed single pass.
+    """
+
+    def write(path: Path) -> None:
+        with log.open("rb") as lines:
+            header = lines.readline() if log.suffix == ".csv" else b""
+            path.write_bytes(header + lines.read() * copies)
+
+    once, long = run_on(log), run_on(cached(f"{copies}x-{log.name}", write))
+    return Run(long.run, quality=lambda _: once.quality(once.run().result), rows=rows * copies)

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import onepass as op
 
-from .model import ADDED_PEERS, Case, Figure, Missing, Run, Timed, Work
+from .model import ADDED_PEERS, Case, Figure, Missing, Quality, Run, Timed, Work
 
 Result = dict[str, Any]
 
@@ -65,23 +65,17 @@ def _race(case: Case, work: Work, rounds: int, budget: float) -> Result:
         name: _summary(taken, runs[name].rows or work.rows) for name, taken in turns.items()
     }
     ours = contenders.pop("onepass")
-    _require_a_useful_model(work, ours["quality"])
     for other in contenders.values():
         other["ratio"] = other["ns_per_row"] / ours["ns_per_row"]
-    result = {"rows": work.rows, "quality": work.quality, "target": case.target}
+    result = {"rows": work.rows, "quality": "", "target": case.target}
+    if isinstance(work.quality, Quality):
+        work.quality.require_useful(ours["quality"])
+        result |= {"quality": work.quality.name, "trivial": work.quality.trivial}
     result |= {"ours": ours, "peers": contenders, "missing": missing}
     if contenders:
         fastest = min(contenders, key=lambda name: contenders[name]["ratio"])
         result |= {"fastest": fastest, "ratio": contenders[fastest]["ratio"]}
     return result
-
-
-def _require_a_useful_model(work: Work, quality: float) -> None:
-    sign = 1 if work.quality == "accuracy" else -1
-    if work.trivial is not None and not sign * quality > sign * work.trivial:
-        raise ValueError(
-            f"onepass's {work.quality} of {quality:.4g} is no better than {work.trivial:.4g}"
-        )
 
 
 def _settle() -> None:

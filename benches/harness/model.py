@@ -3,13 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any
 
 
 class Missing(Exception):
     """A peer, a program or a data set is not on this machine."""
+
+
+class UselessModel(Exception):
+    """onepass's model is no better than the trivial predictor, so its speed means nothing."""
+
+
+@dataclass(frozen=True)
+class Quality:
+    """A measure, and what the trivial predictor gets. `benches/trivial.py` has the usual ones."""
+
+    name: str
+    trivial: float
+    _: KW_ONLY
+    higher_is_better: bool
+
+    def require_useful(self, value: float) -> None:
+        """NaN fails too."""
+        if not (value > self.trivial if self.higher_is_better else value < self.trivial):
+            raise UselessModel(
+                f"onepass's {self.name} of {value:.4g} is no better than "
+                f"the trivial predictor's {self.trivial:.4g}"
+            )
+
+
+@dataclass(frozen=True)
+class NoQuality:
+    """Stands for the quality of work that predicts nothing, such as saving a file."""
+
+    because: str
 
 
 @dataclass
@@ -40,12 +69,14 @@ class Work:
     rows: int
     ours: Run
     peers: dict[str, Callable[[], Run]]
-    # The name of the quality measure, such as "log loss".
-    quality: str = ""
+    # The race fails unless `ours.quality` beats the trivial predictor.
+    quality: Quality | NoQuality
     # The inputs, for peers that are added with `peer`.
     data: dict[str, Any] = field(default_factory=dict)
-    # The quality of the trivial predictor. The race fails unless onepass's is better.
-    trivial: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.quality, NoQuality if self.ours.quality is None else Quality):
+            raise TypeError("a race needs a Quality and `ours.quality`, or NoQuality and neither")
 
 
 @dataclass
@@ -87,21 +118,22 @@ def case(
     threads: int = 1,
     quick: bool = False,
     simd: str | None = None,
-    share: float = 1.0,
+    share: float | None = None,
     **params: Any,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Register `function(small, **params)` as a case; `name` is formatted with `params`.
 
     `target` is the least ratio to the fastest peer. `quick` puts the case in the quick mode, where
     `small` is true and asks for less data. `simd` sets `ONEPASS_SIMD`. `share` scales the budget
-    of time.
+    of time; by default a quick case gets all of it, and any other a fifth.
     """
+    part = share or (1.0 if quick else 0.2)
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         full = name.format(**params)
         if full in CASES:
             raise ValueError(f"there are two cases called {full}")
-        CASES[full] = Case(full, partial(function, **params), target, threads, quick, simd, share)
+        CASES[full] = Case(full, partial(function, **params), target, threads, quick, simd, part)
         return function
 
     return register

@@ -9,7 +9,10 @@ import json
 import os
 import platform
 import re
+from functools import partial
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import onepass as op
 
@@ -95,7 +98,7 @@ def lines(result: Result) -> str:
     elif "figures" in result:
         rows = _figure_cells(result)
     else:
-        rows = [[result["name"], result.get("skipped") or "failed"]]
+        rows = [[result["name"], result.get("skipped") or f"failed: {result['failed']}"]]
     return "\n".join("  ".join(filter(None, row)) for row in rows)
 
 
@@ -164,6 +167,33 @@ def markdown(machine: Result, results: list[Result]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def _plain_ticks(axis: Any, form: str, steps: tuple[float, ...]) -> None:
+    """Ordinary numbers on a logarithmic axis, at these `steps` of each decade."""
+    from matplotlib.ticker import LogLocator, NullLocator
+
+    axis.set(major_locator=LogLocator(subs=steps), minor_locator=NullLocator())
+    axis.set_major_formatter(form)
+
+
+def _spread_labels(axes: Any) -> None:
+    """Move each label to the side of its point where it covers least of the rest."""
+    axes.figure.draw_without_rendering()
+    taken = [point.get_window_extent().padded(2) for point in axes.lines]
+    frame = axes.get_window_extent()
+    across = (("center", 0), ("left", 6), ("right", -6))
+    upward = (("bottom", 6), ("top", -6), ("center", 0))
+
+    def place(label: Any, side: Any) -> tuple[bool, int]:
+        (ha, x), (va, y) = side
+        label.set(ha=ha, va=va, position=(x, y))
+        box = label.get_window_extent()
+        return not frame.x0 < box.x0 < box.x1 < frame.x1, box.count_overlaps(taken)
+
+    for label in axes.texts:
+        place(label, min(product(across, upward), key=partial(place, label)))
+        taken.append(label.get_window_extent())
+
+
 def chart(races: list[Result], path: Path) -> None:
     """A bar per case: how many times faster onepass is than the fastest peer."""
     from matplotlib.figure import Figure
@@ -171,12 +201,15 @@ def chart(races: list[Result], path: Path) -> None:
     figure = Figure(figsize=(8.5, 1 + 0.27 * len(races)), layout="constrained")
     axes = figure.subplots()
     colours = ["#d9822b" if _missed(race) else "#2a6fb0" for race in races]
-    bars = axes.barh([r["name"] for r in races], [r["ratio"] for r in races], color=colours)
-    axes.bar_label(bars, [f"{_ratio(r['ratio'])} {r['fastest']}" for r in races], padding=4)
     ratios = [race["ratio"] for race in races]
-    axes.set(xscale="log", xlim=(min(1, 0.8 * min(ratios)), 5 * max(ratios)))
+    # From 1x, so that a race that is lost points left.
+    axes.barh([r["name"] for r in races], [r - 1 for r in ratios], left=1, color=colours)
+    for row, race in enumerate(races):
+        text, end = f"{_ratio(race['ratio'])} {race['fastest']}", (max(1, race["ratio"]), row)
+        axes.annotate(text, end, (4, 0), textcoords="offset points", va="center")
+    axes.set(xscale="log", xlim=(min(1, 0.8 * min(ratios)), 5 * max(1, *ratios)))
     axes.set(ylim=(len(races) - 0.4, -0.6), xlabel="times faster than the fastest peer")
-    axes.xaxis.set_major_formatter("{x:g}x")
+    _plain_ticks(axes.xaxis, "{x:g}x", (1, 2, 5))
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 
@@ -188,16 +221,18 @@ def quality_chart(figures: list[Result], path: Path) -> None:
     values = {figure["name"]: figure["value"] for figure in figures}
     figure = Figure(figsize=(8.5, 4.2), layout="constrained")
     axes = figure.subplots()
-    axes.axhline(1, color="#c9ced6", linewidth=1)
     for name in (name.removesuffix(": loss") for name in values if name.endswith(": loss")):
         point = values[f"{name}: CPU"], values[f"{name}: loss"]
         colour = "#2a6fb0" if name.startswith("onepass") else "#555b66"
         axes.plot(*point, "o", color=colour, fillstyle="none" if "live" in name else "full")
-        shift = (-10, -15) if name.startswith("onepass") else (-10, 8)
-        axes.annotate(name, point, shift, textcoords="offset points", color=colour, fontsize=9)
-    axes.set(xscale="log", xlabel="µs of CPU a row", ylabel="loss over a retrained LightGBM's")
+        axes.annotate(name, point, (0, 6), textcoords="offset points", color=colour, fontsize=9)
+    axes.set(xscale="log", xlabel="µs of CPU a row")
+    axes.set(yscale="log", ylabel="loss over a retrained LightGBM's")
     axes.margins(0.15, 0.1)
-    axes.xaxis.set_major_formatter("{x:g}")
+    _plain_ticks(axes.xaxis, "{x:g}", (1, 2, 5))
+    _plain_ticks(axes.yaxis, "{x:g}", (1, 1.2, 1.5, 2, 3, 5, 6, 7, 8, 9))
+    _spread_labels(axes)
+    axes.axhline(1, color="#c9ced6", linewidth=1, zorder=0)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 

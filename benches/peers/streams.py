@@ -1,29 +1,20 @@
 """Python peers that go through a stream, predicting before they learn.
 
-A peer is described by a `spec`, so that a whole process can run it and import nothing else:
-`python -m benches.peers.streams SPEC TASK LOG` prints the quality.
+A peer is described by a `spec`, so that it is imported only when it races.
 """
 
 from __future__ import annotations
 
-import json
-import os
 import pkgutil
-import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 Spec = dict[str, Any]
 
-# By task, the name of what `quality` gives.
-QUALITIES = {
-    "classes": "accuracy",
-    "quantity": "RMSE",
-    "outliers": "share flagged",
-    "clusters": "variance explained",
-    "features": "mean square norm",
-}
 # scikit-learn predicts a tenth of a log and then learns it, since it is slow on single rows.
 CHUNKS = 10
 
@@ -38,30 +29,19 @@ def make(described: Spec) -> Any:
     return pkgutil.resolve_name(described["name"])(**params)
 
 
-def quality(task: str, found: Any, X: Any, y: Any) -> float:
-    """How good the predictions for the last rows of `X` are."""
-    found = np.asarray(found)
-    X, y = X[-len(found) :], None if y is None else y[-len(found) :]
-    if task == "classes":
-        return float(np.mean(found == y))
-    if task == "quantity":
-        return float(np.sqrt(np.mean((found - y) ** 2)))
-    if task == "outliers":
-        return float(np.mean(found < 0))
-    if task == "clusters":
-        parts = (X[found == cluster] for cluster in np.unique(found))
-        return 1 - sum(len(part) * part.var(axis=0).sum() for part in parts) / X.var(0).sum() / len(
-            X
-        )
-    return float(np.einsum("ij,ij->", found, found) / len(found))
+def output(model: Any) -> Callable[[Any], Any]:
+    """The method for a batch: a detector's scores, or else predictions, or else features."""
+    names = ("decision_function",) if hasattr(model, "offset_") else ("predict", "transform")
+    return next(getattr(model, name) for name in names if hasattr(model, name))
 
 
 def chunked(model: Any, X: Any, y: Any, size: int) -> Any:
     """scikit-learn's protocol. A new model has no predictions for its first chunk."""
-    predict, ahead = getattr(model, "predict", None) or model.transform, []
+    predict, ahead = None, []
     for start in range(0, len(X), size):
         rows = slice(start, start + size)
         if hasattr(model, "n_features_in_"):
+            predict = predict or output(model)
             ahead.append(predict(X[rows]))
         learn(model, X[rows], None if y is None else y[rows])
     return np.concatenate(ahead)
@@ -102,25 +82,11 @@ def stream(peer: Spec, X: Any, y: Any) -> Any:
     return pkgutil.resolve_name(peer["name"])(X, y, **peer["params"])
 
 
-def replay(peer: Spec, task: str, log: str) -> tuple[Any, Any, Any]:
-    """Read a CSV whose last column is the label, if the task has one, and go through it."""
-    labelled, frame = task in ("classes", "quantity"), None
-    if os.path.getsize(log) < 1e6:  # sooner done than polars is imported
-        table = np.loadtxt(log, delimiter=",", skiprows=1)
-        X, y = (table[:, :-1], table[:, -1]) if labelled else (table, None)
-    else:
-        import polars as pl
-
-        frame = pl.read_csv(log)
-        y = frame.drop_in_place("y").to_numpy() if labelled else None
-        X = frame.to_numpy(order="fortran" if "polars" in peer["name"] else "c")
-    y = y.astype(int) if task == "classes" else y
-    if not peer["name"].startswith("river"):
-        return stream(peer, X, y), X, y
-    events = dicts(X) if frame is None else frame.iter_rows(named=True)
-    return event_by_event(make(peer), events, y.tolist() if labelled else None), X, y
-
-
-if __name__ == "__main__":
-    _, described, task, log = sys.argv
-    print(quality(task, *replay(json.loads(described), task, log)))
+def replay(peer: Spec, log: Path) -> Any:
+    """Read a CSV whose label is `y`, if it has one, and go through it."""
+    frame = pl.read_csv(log)
+    y = frame.drop_in_place("y").to_numpy() if "y" in frame else None
+    if peer["name"].startswith("river"):
+        labels = None if y is None else y.tolist()
+        return event_by_event(make(peer), frame.iter_rows(named=True), labels)
+    return stream(peer, frame.to_numpy(order="fortran" if "polars" in peer["name"] else "c"), y)
