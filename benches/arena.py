@@ -25,10 +25,13 @@ import pandas as pd
 import onepass as op
 
 from .harness import Figure, Missing, cached
+from .peers import moa
 from .peers.vw import LOGISTIC, vw
 
 PARTS, UNJUDGED = 20, 2
 REFERENCE = "LightGBM, shipped"
+# MOA splits a nominal column into a branch for each value, so a larger one is left as its codes.
+MOST_NOMINAL = 32
 
 
 @dataclass
@@ -84,6 +87,12 @@ class Log:
         with path.open("w") as text:
             for label, (numbers, names) in zip(labels, self.events(), strict=True):
                 print(label, "|", *(f"{k}:{x:g}" for k, x in numbers.items()), *names, file=text)
+
+    @property
+    def vw_options(self) -> list[object]:
+        """Its default learner for the task, giving probabilities for classes."""
+        many = [*LOGISTIC, "--oaa", self.classes, "--probabilities"]
+        return ["-b", 20, *{0: [], 2: [*LOGISTIC, "--link", "logistic"]}.get(self.classes, many)]
 
     def loss(self, predicted: Any) -> float:
         """RMSE or log loss. `predicted` ends with the judged rows; of two classes, one will do."""
@@ -155,12 +164,10 @@ def _lightgbm(log: Log) -> Callable[[], Any]:
 def _vowpal_wabbit(log: Log) -> Callable[[], Any]:
     folder = tempfile.TemporaryDirectory()
     log.write_vw(Path(folder.name, "log"))
-    many = [*LOGISTIC, "--oaa", log.classes, "--probabilities"]
-    options = {0: [], 2: [*LOGISTIC, "--link", "logistic"]}.get(log.classes, many)
 
     def run() -> Any:
         out = Path(folder.name, "out")
-        vw("-d", Path(folder.name, "log"), "-b", 20, "-p", out, *options)
+        vw("-d", Path(folder.name, "log"), "-p", out, *log.vw_options)
         words = re.sub(r"\d+:", "", out.read_text()).split()
         return np.array(words, float).reshape(len(log.y), -1)
 
@@ -193,15 +200,29 @@ def _river(log: Log) -> Callable[[], Any]:
     return run
 
 
+def _moa(log: Log) -> Callable[[], Any]:
+    X, counts = log.coded.copy(), dict.fromkeys(log.coded, 0)
+    if log.classes:
+        for name in log.categorical:
+            counts[name] = int(X[name].max()) + 1 if X[name].max() < MOST_NOMINAL else 0
+            X[name] = X[name].where(log.X[name].notna())
+    else:
+        # Its regression trees pass over nominal columns, and fail on a missing value.
+        X = X.fillna(X.median()).fillna(0)
+    return moa.forest(X.to_numpy(), list(counts.values()), log.y, log.classes)
+
+
 OURS: dict[str, Contender] = {
     f"onepass {model}, {way}": partial(contender, model)
     for model in ("auto", "adagrad")
     for way, contender in (("shipped", _onepass_shipped), ("live", _onepass_live))
 }
+# Each with the package whose version its kept figures are of.
 PEERS: dict[str, tuple[str, Contender]] = {
     REFERENCE: ("lightgbm", _lightgbm),
     "VW, live": ("vowpalwabbit", _vowpal_wabbit),
     "River, live": ("river", _river),
+    f"MOA's forest of {moa.TREES} trees, live": ("moa", _moa),
 }
 
 
@@ -216,7 +237,8 @@ def _measure(contender: Contender, log: Log) -> list[float]:
 
 def _of_peer(package: str, contender: Contender, log: Log) -> list[float]:
     """Peers take minutes, so their figures are kept for each version."""
-    name = f"arena-{log.name}-{package}-{version(package)}.json"
+    release = moa.CAPYMOA if package == "moa" else version(package)
+    name = f"arena-{log.name}-{package}-{release}.json"
     path = cached(name, lambda path: path.write_text(json.dumps(_measure(contender, log))))
     return json.loads(path.read_text())
 
