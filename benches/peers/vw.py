@@ -18,8 +18,10 @@ def vw(*arguments: object) -> Timed:
 
 
 def average_loss(done: CompletedProcess[str]) -> float:
-    """The progressive loss in VW's closing lines."""
-    return float(re.findall(r"average loss = (\S+)", done.stdout + done.stderr)[-1])
+    """The progressive loss in VW's closing lines; the log loss, if it gives that too."""
+    return float(
+        re.findall(r"average (?:multiclass log )?loss = (\S+)", done.stdout + done.stderr)[-1]
+    )
 
 
 def vw_run(*arguments: object) -> Run:
