@@ -176,7 +176,7 @@ TABLE = {
     "SGDRegressor": Entry(
         "quantity",
         [_linear("SGDRegressor", **SQUARED), "VW --sgd -l 0.05"],
-        [spec("river.linear_model.LinearRegression"), "VW --sgd -l 0.05"],
+        [spec("river.linear_model.LinearRegression"), "VW --sgd -l 0.01"],
         SQUARED,
     ),
 }

@@ -74,7 +74,8 @@ LOOPS: dict[str, Callable[[Any, Any], Any]] = {
 @case("oco/{kind}/{dim}", kind="experts", dim=100, target=20)
 def game(small: bool, kind: str, dim: int) -> Work:
     rng = np.random.default_rng(0)
-    X = (rng.normal(size=(ROUNDS, dim)) + 0.1) / math.sqrt(dim)
+    # The columns differ in their means, or no expert would be better than another.
+    X = (rng.normal(size=(ROUNDS, dim)) + np.linspace(0, 0.2, dim)) / math.sqrt(dim)
     y = np.sign(X.sum(axis=1) + rng.normal(size=ROUNDS))
     ours = Run(lambda: _play(kind, X, y), quality=lambda game: float(game.regret[-1]))
     theirs = Run(lambda: LOOPS[kind](X, y), quality=lambda found: float(found[1][-1]))

@@ -98,9 +98,8 @@ def window(small: bool, width: int) -> Work:
         lambda: op.RLSRegressor(alpha=0, window=250, fit_intercept=False),
         lambda ahead: _error(ahead, y),
     )
-    return Work(
-        len(y), ours, {"polars-ols": lambda: _polars_ols(X, y, 250)}, trivial.rmse(y[SCORED])
-    )
+    peers = {"polars-ols": lambda: _polars_ols(X, y, 250)}
+    return Work(len(y), ours, peers, trivial.rmse(y[SCORED]))
 
 
 @case("rls/one_event/{width}", width=37)

@@ -26,7 +26,7 @@ EVENTS = 100_000
 def batch(small: bool, form: str) -> Work:
     """Both libraries score with the same coefficients."""
     X, y = {"array": partial(dense, width=128), "pandas": frame, "csr": hashed}[form](small)
-    options = LOGISTIC | {"learning_rate": "constant", "eta0": 1e-3}
+    options = LOGISTIC | {"learning_rate": "constant", "eta0": 0.01}
     theirs = linear_model.SGDClassifier(**options).partial_fit(X, y, np.unique(y))
     ours = op.SGDClassifier(**options).partial_fit(X, y, np.unique(y))
     ours.coef_, ours.intercept_ = theirs.coef_, theirs.intercept_

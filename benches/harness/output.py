@@ -230,7 +230,7 @@ def quality_chart(figures: list[Result], path: Path) -> None:
     axes.set(yscale="log", ylabel="loss over a retrained LightGBM's")
     axes.margins(0.15, 0.1)
     _plain_ticks(axes.xaxis, "{x:g}", (1, 2, 5))
-    _plain_ticks(axes.yaxis, "{x:g}", (1, 1.2, 1.5, 2, 3, 5, 6, 7, 8, 9))
+    _plain_ticks(axes.yaxis, "{x:g}", (1, 1.2, 1.5, 2, 3, 4, 6, 8))
     _spread_labels(axes)
     axes.axhline(1, color="#c9ced6", linewidth=1, zorder=0)
     axes.spines[["top", "right"]].set_visible(False)
