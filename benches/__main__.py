@@ -65,16 +65,16 @@ def _matches(name: str, pattern: str) -> bool:
 @click.argument("patterns", nargs=-1)
 @click.option("--quick", is_flag=True, help="Less data; without PATTERNS, the main cases only.")
 @click.option("--list", "only_list", is_flag=True, help="Name the cases and stop.")
-@click.option("--rounds", type=int, help="Timed turns per contender.  [default: 5, quick: 3]")
-@click.option("--budget", type=float, help="Seconds after which a contender sits out.")
+@click.option("--rounds", default=3, show_default=True, help="Timed turns per contender.")
+@click.option("--budget", type=float, help="Seconds after which a main case's contender sits out.")
 @click.option("--out", type=click.Path(path_type=Path), help="A folder for JSON, table and chart.")
-@click.option("--log", type=click.Path(exists=True, path_type=Path), help="A CSV log of your own.")
+@click.option("--log", type=click.Path(exists=True, path_type=Path), help="A log of your own.")
 @click.option("--label", help="Its label column.")
 def main(
     patterns: tuple[str, ...],
     quick: bool,
     only_list: bool,
-    rounds: int | None,
+    rounds: int,
     budget: float | None,
     out: Path | None,
     log: Path | None,
@@ -103,9 +103,7 @@ def main(
         return
     results = []
     for case in chosen:
-        results.append(
-            _run(case, quick, rounds or (3 if quick else 5), budget or (2 if quick else 15))
-        )
+        results.append(_run(case, quick, rounds, budget or (2 if quick else 10)))
         click.echo(output.lines(results[-1]))
     if out:
         output.write(out, output.environment(), results)

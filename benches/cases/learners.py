@@ -230,4 +230,4 @@ for _learner, _interface in product(LEARNERS, INTERFACES):
     elif _learner in TABLE:
         GRID[_learner, _interface] = _name = f"learners/{_learner}/{_interface}"
         _threads = 2 if _interface in ("replay", "command") else 1
-        case(_name, threads=_threads, share=0.07, learner=_learner, interface=_interface)(_cell)
+        case(_name, threads=_threads, share=0.05, learner=_learner, interface=_interface)(_cell)

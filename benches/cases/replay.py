@@ -192,7 +192,7 @@ def sweep(small: bool) -> Work:
 
 @case("replay/costs", threads=2)
 def costs(small: bool) -> list[Figure]:
-    rows = _rows(small)
+    rows = 500_000
     log, tiny = click_log(rows), click_log(1000)
 
     def seconds(run: Run) -> float:
