@@ -35,6 +35,14 @@ def predicted(log, **options):
     return op.replay(log, "ftrl", bits=10, predictions=True, **options).predictions.prediction
 
 
+def in_order(days):
+    """The predictions if each label is given the time at which its turn comes."""
+    end = LOG["at"] + pd.Timedelta(days=days)
+    arrival = LOG.bought_at.fillna(end)
+    due = arrival.clip(lower=arrival.clip(upper=end).cummax())
+    return predicted(PLAIN.assign(due=due), label="converted", time="at", label_time="due")
+
+
 @pytest.fixture
 def days(tmp_path):
     folder = tmp_path / "days"
@@ -67,14 +75,12 @@ SPELLINGS = {
 def test_a_label_may_be_written_only_where_it_happened(spelling):
     label, options = SPELLINGS[spelling]
     found = predicted(LOG[FEATURES].assign(y=label), label="y", **WINDOW, **options)
-    assert found.equals(predicted(PLAIN, label="converted", **WINDOW))
+    is_timed = spelling not in ("ones", "yes")
+    assert found.equals(in_order(3) if is_timed else predicted(PLAIN, label="converted", **WINDOW))
 
 
 def test_a_label_that_is_a_time_is_not_learned_before_it():
-    short = {"time": "at", "delay": "1d"}
-    due = LOG.bought_at.fillna(LOG["at"]).clip(lower=LOG["at"] + pd.Timedelta(days=1))
-    expected = predicted(PLAIN.assign(due=due), label="converted", time="at", label_time="due")
-    assert predicted(TIMES, label="bought_at", **short).equals(expected)
+    assert predicted(TIMES, label="bought_at", time="at", delay="1d").equals(in_order(1))
 
 
 def test_a_model_keeps_its_reading_of_empty_labels():
@@ -93,7 +99,7 @@ def test_a_model_keeps_its_reading_of_empty_labels():
 def test_what_comes_with_the_label_is_no_feature(label, blank):
     log = LOG.fillna({"amount": blank})
     options = {"label": label, "label_time": "bought_at", **WINDOW}
-    assert predicted(log, **options).equals(predicted(PLAIN, label="converted", **WINDOW))
+    assert predicted(log, **options).equals(in_order(3))
     assert 'when the label is: "amount"' in str(op.replay(log, "ftrl", **options).notes)
     with pytest.raises(ValueError, match='history cannot read the column "amount"'):
         op.replay(log, history=op.Mean(by="campaign", column="amount", half_life="1d"), **options)

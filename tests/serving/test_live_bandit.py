@@ -34,7 +34,7 @@ def reward(context, index):
 
 
 def test_it_gives_the_choices_of_a_plain_loop_across_restarts(tmp_path):
-    plain, live, decisions = bandit(), op.Live(bandit(), 5, 0), []
+    plain, live, decisions = bandit(), op.Live(bandit(), 5, 0, hold_labels=True), []
     for row, context in enumerate(contexts(400)):
         if row > 5:
             earlier, index, probability = decisions[row - 6]

@@ -66,18 +66,18 @@ def test_without_a_default_label_the_oldest_events_make_room():
     assert [visit for visit in range(100) if live.feedback(visit, 1)] == list(range(90, 100))
 
 
-@pytest.mark.parametrize("label_time", ["seen", None])
-def test_after_a_replay_whose_last_labels_still_wait(label_time):
+@pytest.mark.parametrize("timed", ["all", "clicks", "none"])
+def test_after_a_replay_whose_last_labels_still_wait(timed):
     draw, log = random.Random(1), []
     for at in range(6000):
         site = draw.choice("ab")
         click = int(draw.random() < RATES[site])
-        log.append({"site": site, "at": at, "seen": at + 5 if click else None, "click": click})
-    late = {"time": "at", "label_time": label_time, "delay": f"{WINDOW}s"}
-    ignore = ["at"] if label_time else ["at", "seen"]
-    report = op.replay(log, label="click", ignore=ignore, bits=10, **late)
+        seen = at + 5 if click else at + WINDOW if timed == "all" else None
+        log.append({"site": site, "at": at, "seen": seen, "click": click})
+    late = {"time": "at", "label_time": None if timed == "none" else "seen", "delay": f"{WINDOW}s"}
+    report = op.replay(log, label="click", ignore=["at", "seen"], bits=10, **late)
     assert report.waiting > 700
     live = op.Live(report.model, f"{WINDOW}s", 0)
     served = [live.predict(site, {"site": site}) for site in RATES]
     assert served == pytest.approx(list(RATES.values()), rel=0.4)
-    assert live.model._core.rows_learned == 6000 - (report.waiting if label_time else 0)
+    assert live.model._core.rows_learned == 6000 - (report.waiting if timed == "all" else 0)

@@ -112,7 +112,7 @@ impl Window {
     /// Scores the rows that came since the trees last changed. Many at once are much quicker.
     pub fn score_new_rows(&mut self, units: &[Unit]) {
         let len = self.len();
-        let count = std::mem::take(&mut self.unscored).min(len);
+        let count = std::mem::take(&mut self.unscored).next_multiple_of(STRIDE).min(len);
         let wrapped = count.saturating_sub(self.head);
         for rows in [len - wrapped..len, self.head + wrapped - count..self.head] {
             for (sums, unit) in self.sums.iter_mut().zip(units) {

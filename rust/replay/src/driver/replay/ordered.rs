@@ -281,9 +281,9 @@ impl OrderedStage {
             if is_repeated && !setup.options.relearn {
                 return Err(REPEATED);
             }
+            queue.line_ends.take_if(|_| !setup.learns_in_order);
             if queue.is_past(now) {
                 queue.rewind(now);
-                queue.line_ends = None;
                 extend_distinct(&mut self.notes, &[STEPPED_BACK.into()]);
             }
         }

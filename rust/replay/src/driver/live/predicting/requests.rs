@@ -231,10 +231,11 @@ impl Live<Predicting> {
     }
 }
 
-/// Learns the labels that wait in a `pipeline`, unless each had a time of its own. Then they are
-/// the slow ones, such as the events with no click, and a burst of those would bias the model.
+/// Learns the labels that wait in a `pipeline`, unless quicker ones have passed them. Then they
+/// are the slow ones, such as the events with no click, and a burst of those would bias the model.
 fn settle_waiting(pipeline: &mut Pipeline) -> Result<()> {
-    if pipeline.model.log_options.label_time.is_some() {
+    let is_in_order = pipeline.waiting.queue.line_ends.is_some();
+    if pipeline.model.log_options.label_time.is_some() && !is_in_order {
         pipeline.waiting = Default::default();
     }
     // History takes them either way, because it has counted the quick ones.
