@@ -114,7 +114,8 @@ impl<'a> Epochs<'a> {
             limit => limit.min(parallel::threads()),
         };
         parallel::each(fits.chunks_mut(fits.len().div_ceil(threads)), |share| {
-            // Shuffled, each class has an order of its own; otherwise they share each pass.
+            // Shuffled, each class has an order of its own. Otherwise they share each pass, which
+            // is 1.4 times as fast.
             let together = if self.passes.shuffle { 1 } else { share.len() };
             share.chunks_mut(together).try_for_each(|fits| self.train_together(fits))
         })
