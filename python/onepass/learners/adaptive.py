@@ -17,7 +17,8 @@ class AdaGradClassifier(Classifier):
 
     One model runs per rate, and their predictions are averaged with shares that follow which has
     done best lately. `freeze()` takes instead the shares that hold up without new labels, with the
-    base rate among them. The units of features and row weights do not matter. `fit` makes one pass.
+    base rate among them. The units of features and row weights do not matter, but the columns of an
+    array should be roughly centred. `fit` makes one pass, and leaves the live shares.
 
     Parameters
     ----------

@@ -10,8 +10,9 @@ __all__ = ["FMClassifier", "FMRegressor"]
 class FMClassifier(Classifier):
     """A linear model plus a learned product for every pair of features.
 
-    In a `Pipeline` it is field-aware (Juan et al. 2016): a value has a vector per column.
-    On an array, a column has one vector (Rendle 2010). `fit` makes one pass.
+    In a `Pipeline` it is field-aware (Juan et al. 2016): a value has a vector per column, up to
+    15. On an array, a column has one vector (Rendle 2010), and should be roughly centred. `fit`
+    makes one pass.
 
     Parameters
     ----------

@@ -24,7 +24,8 @@ class OnlineGradientBoostingClassifier(Classifier):
     l2_regularization : float
         Shrinks a leaf as if it held this much more curvature, at a gradient of 0.
     window : int
-        The rows that trees are grown on. A table of more than 170 columns gets fewer.
+        The rows that trees are grown on. Records of more than 170 columns get fewer, and so does an
+        array of more than 511.
     loss, epsilon
         As for `AdaGradClassifier`.
     random_state : int or None

@@ -163,7 +163,8 @@ class KernelApproximation(ClassScoring, AnomalyScoring, Wrapper):
     features : RandomFourierFeatures or Nystroem
         The map. Only its parameters are used. None means ``RandomFourierFeatures()``.
     estimator : learner
-        Any onepass learner that takes real numbers a row at a time. Only its parameters are used.
+        Any onepass learner that takes real numbers a row at a time. It must be given, and only its
+        parameters are used.
 
     Attributes
     ----------
@@ -211,7 +212,7 @@ class KernelApproximation(ClassScoring, AnomalyScoring, Wrapper):
 
     @_if_estimator_has("score_samples")
     def score_samples(self, X: Any) -> Any:
-        """The one-class SVM's scores before its offset is taken off."""
+        """An anomaly detector's scores before its offset is taken off."""
         return self.decision_function(X) + self.offset_
 
     @_if_estimator_has("score")

@@ -121,7 +121,8 @@ class MLPClassifier(Classifier, _MLP):
 class MLPRegressor(Regressor, _MLP):
     """A multilayer perceptron for one or more quantities, otherwise like `MLPClassifier`.
 
-    Targets are taken as they are, so it learns soonest when they are of the order of 1.
+    A `Pipeline` standardises the target. Otherwise it is taken as it is, and learned soonest when
+    it is of the order of 1.
 
     Parameters
     ----------
