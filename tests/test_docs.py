@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sysconfig
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -31,11 +32,43 @@ def test_examples_run(page, tmp_path, monkeypatch):
             assert done.returncode == 0, f"{line}\n{done.stderr}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def without_blocks(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    """Those that GitHub gives the page's headings. One that comes again gets a number."""
+    seen = Counter()
+    for heading in re.findall(r"^#+ (.*)", without_blocks(page), re.MULTILINE):
+        anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+        yield f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor
+        seen[anchor] += 1
+
+
+def broken_links(page):
+    prose = re.sub(r"`[^`]*`", "", without_blocks(page))
+    for link in re.findall(r"\]\((?!https?:)([^)]+)", prose):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
+
+
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benches" / "README.md"],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert list(broken_links(page)) == []
+
+
+def test_a_link_needs_its_page_and_its_heading(tmp_path):
+    page = tmp_path / "a.md"
+    good, bad = ["#fit-once", "a.md#fit-once-1"], ["b.md", "#fit", "a.md#comment"]
+    links = " ".join(f"[it]({link})" for link in good + bad)
+    page.write_text(f"# `fit`, once\n## Fit once\n```python\n# comment\n```\n{links}")
+    assert list(broken_links(page)) == bad
 
 
 def test_the_reference_has_every_public_name():
