@@ -131,11 +131,6 @@ def test_unspaced_text_gives_characters_and_pairs():
     assert found == {"東", "京", "の", "東京", "京の", "wifi", "(intercept)"}
 
 
-def test_a_learner_of_one_value_per_column_takes_sentences_as_categories():
-    records = [{"t": f"the parcel came late and box {i % 2} was torn"} for i in range(50)]
-    assert pipeline(op.MixedNB()).fit(records, [0, 1] * 25).columns_["t"].kind == "category"
-
-
 @pytest.mark.parametrize("others", [0, 8], ids=["in a place", "in the pool"])
 @pytest.mark.parametrize("gap", [1, 1000])
 def test_least_squares_finds_the_slope_of_a_late_number(gap, others):

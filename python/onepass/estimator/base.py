@@ -74,6 +74,8 @@ class Learner(Events, Scoring, BaseEstimator):
     _core: Core | None = None
     # Whether a parameter was set since the core last learned.
     _retuned = False
+    # In a pipeline's `fit`, the core to start from. It knows how many columns the rows stand for.
+    _unstarted: Core | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -105,7 +107,10 @@ class Learner(Events, Scoring, BaseEstimator):
         return int(check_random_state(random_state).randint(2**31 - 1))
 
     def _new_core(self) -> Core:
-        return Core(specs.dumps(self), self._seed())
+        if self._unstarted is None:
+            return Core(specs.dumps(self), self._seed())
+        self._unstarted.retune(specs.dumps(self))
+        return self._unstarted
 
     def _blank(self) -> Core:
         """A stand-in that answers before anything is learned, and draws no random number."""

@@ -21,8 +21,7 @@ class HalfSpaceTrees(OutlierMixin, AnomalyScoring, Predictor):
 
     `predict` gives 1 for inliers and -1 for outliers, and scores are negative for outliers. Columns
     need no scaling. The first 24 rows score 0. Like any stream, `fit` leaves a model of the latest
-    rows. Outside a `Pipeline`, it then sets the threshold so that `contamination` of all its rows
-    are outliers.
+    rows. It then sets the threshold so that `contamination` of all its rows are outliers.
 
     Parameters
     ----------

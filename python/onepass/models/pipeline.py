@@ -320,7 +320,9 @@ class Pipeline(RecordScoring, Wrapper):
         options = {} if sample_weight is None else {"sample_weight": sample_weight}
 
         def fit(targets: Any) -> Any:
-            return clone(self.learner).fit(rows, targets, **options)._core
+            learner = clone(self.learner)
+            learner._unstarted = core.with_learner(None)
+            return learner.fit(rows, targets, **options)._core
 
         if core.task == "regression":
             y = arrays.targets(y, labels=False, several=True)

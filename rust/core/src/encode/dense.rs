@@ -62,11 +62,18 @@ fn add(place: &mut f64, value: f64) {
     *place = (*place + value).clamp(-MAX_MAGNITUDE, MAX_MAGNITUDE);
 }
 
+/// Puts a feature in one of the shared places. That of a word only says whether it is there.
+#[inline]
+fn share(geometry: &Geometry, row: &mut [f64], index: u32, value: f64) {
+    let place = &mut row[geometry.shared_place(index)];
+    if geometry.has_words() { *place = 1.0 } else { add(place, value) }
+}
+
 impl Places {
     /// Writes one row. A new feature stands where it would if the row were learned.
     pub fn write(&self, schema: &Schema, entries: &[Entry], row: &mut [f64], claims: &mut Claims) {
         let geometry = &schema.declared.geometry;
-        let pool = geometry.pool();
+        let (pool, size) = (geometry.pool(), geometry.shared());
         let coded = schema.declared.layout == Layout::Coded;
         row.fill(schema.declared.layout.blank());
         if !self.numbers.is_empty() {
@@ -80,7 +87,7 @@ impl Places {
             }
         }
         if coded {
-            row[pool.clone()].fill(0.0);
+            (0..size).for_each(|index| row[geometry.shared_place(index)] = 0.0);
         }
         claims.clear();
         for &entry in entries {
@@ -95,9 +102,9 @@ impl Places {
                     });
                     row[place as usize] = code.into();
                 }
-                Place::Pool if pool.is_empty() => {}
+                Place::Pool if size == 0 => {}
                 Place::Pool => match self.pooled(geometry, entry.key) {
-                    Some(place) => add(&mut row[pool.start + place as usize], entry.value),
+                    Some(place) => share(geometry, row, place, entry.value),
                     None => claims.push((entry, 0)),
                 },
             }
@@ -110,13 +117,11 @@ impl Places {
         }
         // By key, so that the order of a dict's keys cannot matter.
         claims.sort_unstable_by_key(|(entry, _)| entry.key);
-        let size = pool.len() as u32;
         let mut next = self.pool_taken;
         for same in claims.chunk_by_mut(|a, b| a.0.key == b.0.key) {
             if same[0].0.place == Place::Pool {
                 let place = if next < size { next } else { by_hash(same[0].0.key, size) };
-                same.iter()
-                    .for_each(|(entry, _)| add(&mut row[pool.start + place as usize], entry.value));
+                same.iter().for_each(|(entry, _)| share(geometry, row, place, entry.value));
                 same.iter_mut().for_each(|claim| claim.1 = next);
                 next += 1;
             }
@@ -126,7 +131,7 @@ impl Places {
 
     #[inline]
     fn pooled(&self, geometry: &Geometry, key: u64) -> Option<u32> {
-        let size = geometry.pool().len() as u32;
+        let size = geometry.shared();
         let shared = || (self.pool_taken == size).then(|| by_hash(key, size));
         self.given.get(&key).copied().or_else(shared)
     }
@@ -135,7 +140,7 @@ impl Places {
     pub fn place(&self, geometry: &Geometry, entry: &Entry) -> Option<u32> {
         match entry.place {
             Place::Number(place) | Place::Code(place) => Some(place),
-            Place::Pool => Some(geometry.pool().start as u32 + self.pooled(geometry, entry.key)?),
+            Place::Pool => Some(geometry.shared_place(self.pooled(geometry, entry.key)?) as u32),
         }
     }
 

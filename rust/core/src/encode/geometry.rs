@@ -20,6 +20,18 @@ const RESERVED: usize = 2;
 /// The most places that a row gains for the late columns of one kind.
 const MAX_LATE: u32 = 1 << 10;
 const GROUP: u32 = LATE_GROUP as u32;
+/// The codes that say which words a coded row has. More of them tell words apart better, but
+/// drown the other columns where the text is irrelevant.
+const WORDS: u32 = 128;
+
+/// Where the codes of words begin.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Words {
+    /// At the first code.
+    Sampled,
+    /// At this one of the late codes.
+    Late(u32),
+}
 
 /// The parts of a dense row, in order: a place per numeric column, a code per categorical column,
 /// a pool for indicators and ready-made features, and groups of late numbers and codes. A row
@@ -38,14 +50,18 @@ pub(super) struct Geometry {
     late_numbers: u32,
     #[serde(default)]
     late_codes: u32,
+    /// What coded rows with text have in place of a pool. As counts, rare words would have no
+    /// variance in some class, and so outvote every other column.
+    #[serde(default)]
+    words: Option<Words>,
     /// In place of all that, for rows with views, how many fields have been numbered.
     #[serde(default)]
     fields: u32,
 }
 
 impl Geometry {
-    /// Sizes are rounded up and rest on the number of columns, not on their values, so that one
-    /// record gives the same width as a thousand.
+    /// Sizes rest on the number of columns, not on their values, and but for tight rows are
+    /// rounded up, so that one record gives the same width as a thousand.
     pub fn new(schema: &Schema, sample: &impl Records) -> Result<Self> {
         let count = |kind| schema.columns().iter().filter(|column| column.kind == kind).count();
         let [numeric, categorical, text, times] =
@@ -58,17 +74,20 @@ impl Geometry {
             |count: usize| if only_features { 0 } else { (count + RESERVED).next_multiple_of(4) };
         let crossed = !schema.crosses.is_empty();
         let asked = schema.settings().width;
+        let coded = schema.declared.layout == Layout::Coded;
+        let has_words = coded && text > 0 && features == 0;
 
-        let (numbers, codes, pool) = if schema.declared.layout == Layout::Coded {
-            if text > 0 || crossed {
+        let (numbers, codes, pool) = if coded {
+            if crossed {
                 return Err(Error::Parameter(
-                    "this learner takes one value per column, so it cannot use text or \
-                     interactions; use a linear learner or MultinomialNB"
+                    "this learner takes one value per column, so it cannot use interactions; \
+                     use a linear learner or MultinomialNB"
                         .into(),
                 ));
             }
             let numbers = places(numeric + count(None));
-            let codes = places(categorical + 2 * times + count(None));
+            let words = if has_words { WORDS as usize } else { 0 };
+            let codes = words + places(categorical + 2 * times + count(None));
             let extra = asked.map_or(0, |width| width.saturating_sub(numbers + codes + features));
             match features {
                 0 => (numbers + extra / 2, codes + extra.div_ceil(2), 0),
@@ -79,6 +98,9 @@ impl Geometry {
             let pooled = categorical + text + times > 0 || crossed;
             let pool = features + if pooled { pool_for(numbers) } else { 0 };
             match asked {
+                None if schema.declared.layout == Layout::Tight => {
+                    ((numeric + count(None)).max(usize::from(pool == 0)), 0, pool)
+                }
                 None => (numbers, 0, pool),
                 Some(width) => {
                     let numbers = (numeric + count(None)).min(width - usize::from(pool > 0));
@@ -93,7 +115,10 @@ impl Geometry {
             )));
         }
         let [numbers, codes, pool] = [numbers, codes, pool].map(|count| count as u32);
-        Ok(Self { numbers, codes, pool, inputs: (columns + found) as u32, ..Self::default() })
+        let (words, codes_taken) =
+            if has_words { (Some(Words::Sampled), WORDS) } else { (None, 0) };
+        let inputs = (columns + found) as u32;
+        Ok(Self { numbers, codes, pool, inputs, codes_taken, words, ..Self::default() })
     }
 
     #[inline]
@@ -106,6 +131,31 @@ impl Geometry {
     pub fn pool(&self) -> Range<usize> {
         let start = (self.numbers + self.codes) as usize;
         start..start + self.pool as usize
+    }
+
+    pub fn has_words(&self) -> bool {
+        self.words.is_some()
+    }
+
+    /// How many places the features without one of their own share: the pool's, or the words'.
+    #[inline]
+    pub fn shared(&self) -> u32 {
+        if self.has_words() { WORDS } else { self.pool }
+    }
+
+    /// Where in a row one of those is.
+    #[inline]
+    pub fn shared_place(&self, index: u32) -> usize {
+        match self.words {
+            None => self.pool().start + index as usize,
+            Some(Words::Sampled) => (self.numbers + index) as usize,
+            Some(Words::Late(first)) => self.late_place(first + index, GROUP) as usize,
+        }
+    }
+
+    /// The place of a late number, or at an `offset` of a group that of a late code.
+    fn late_place(&self, index: u32, offset: u32) -> u32 {
+        self.pool().end as u32 + index / GROUP * 2 * GROUP + offset + index % GROUP
     }
 
     pub fn inputs(&self) -> Option<usize> {
@@ -137,6 +187,7 @@ impl Geometry {
                 self.codes_taken += codes;
                 Ok(Some(self.numbers + self.codes_taken - codes))
             }
+            Some(Kind::Text) if self.shared() > 0 => Ok(None),
             kind if self.pool > 0 && (!coded || kind == Some(Kind::Features)) => Ok(None),
             _ if schema.settings().width.is_some() => Err(format!(
                 "column {:?} finds no place in rows whose width is set to {}; give the encoder \
@@ -144,10 +195,15 @@ impl Geometry {
                 column.name,
                 self.width()
             )),
+            Some(Kind::Text) if coded => {
+                self.words = Some(Words::Late(self.late_codes));
+                self.late_codes += WORDS;
+                Ok(None)
+            }
             _ if coded => self.admit_to_group(column, codes).map(Some),
             // Without codes or a pool, the numbers end the row.
             Some(Kind::Number) if self.numbers < self.inputs + MAX_LATE => {
-                self.numbers += 2 * GROUP;
+                self.numbers += if schema.declared.layout == Layout::Tight { 1 } else { 2 * GROUP };
                 self.admit(column, schema)
             }
             _ => {
@@ -158,14 +214,13 @@ impl Geometry {
     }
 
     fn admit_to_group(&mut self, column: &Column, count: u32) -> Result<u32, String> {
-        let first_group = self.pool().end as u32;
         let name = &column.name;
         let (taken, offset) = match column.kind {
             Some(Kind::Number) => (&mut self.late_numbers, 0),
             Some(Kind::Category | Kind::Time) => (&mut self.late_codes, GROUP),
             _ => {
                 return Err(format!(
-                    "this learner takes one value per column, and {name:?} holds text or a list; \
+                    "this learner takes one value per column, and {name:?} holds a list; \
                      name it in categorical or ignore, or use a linear learner"
                 ));
             }
@@ -179,7 +234,7 @@ impl Geometry {
             ));
         }
         *taken = index + count;
-        Ok(first_group + index / GROUP * 2 * GROUP + offset + index % GROUP)
+        Ok(self.late_place(index, offset))
     }
 }
 

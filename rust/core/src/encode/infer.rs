@@ -8,7 +8,6 @@ use super::schema::Schema;
 use super::spelling::{SpelledNumbers, Spelling};
 use super::{day_order, time};
 use crate::data::records::{Cell, Records};
-use crate::learn::settings::Layout;
 
 /// The length of the shortest hex id that is told from a number by its length.
 const HEX_ID: usize = 8;
@@ -232,7 +231,7 @@ impl Evidence {
         if column.kind.is_none() {
             column.length = self.lists.vector_length().unwrap_or(0) as u32;
             let kind = match column.length {
-                0 => self.kind(&column.name, schema.declared.layout != Layout::Coded),
+                0 => self.kind(&column.name, schema.takes_text()),
                 _ => Kind::Vector,
             };
             column.kind = Some(kind);

@@ -133,6 +133,11 @@ impl Encoder {
         }
     }
 
+    /// Has coded rows take a sentence as one category, unless its column is listed as text.
+    pub(crate) fn keep_sentences_whole(&mut self) {
+        Arc::make_mut(&mut self.schema).declared.keeps_sentences_whole = true;
+    }
+
     /// Remembers and excludes the column that holds the label.
     pub fn set_label(&mut self, name: &str) {
         self.exclude(name);

@@ -34,6 +34,9 @@ pub(super) struct Declared {
     /// How many records have brought a new column.
     #[serde(default)]
     pub growths: u64,
+    /// Whether a sentence is one category, unless its column is listed as text.
+    #[serde(default)]
+    pub keeps_sentences_whole: bool,
 }
 
 /// A snapshot of an encoder's columns, which threads share to encode blocks side by side.
@@ -87,8 +90,18 @@ impl Schema {
         let made = settings.history.iter().map(|feature| (feature.name.as_str(), Kind::Number));
         let column = |(name, kind)| Column { kind: Some(kind), ..Column::new(name) };
         let columns = given.chain(made).map(column).collect();
-        let (label, geometry, header, growths) = Default::default();
-        Declared { settings, layout, label, geometry, columns, header, growths }.try_into()
+        let (label, geometry, header, growths, keeps_sentences_whole) = Default::default();
+        Declared {
+            settings,
+            layout,
+            label,
+            geometry,
+            columns,
+            header,
+            growths,
+            keeps_sentences_whole,
+        }
+        .try_into()
     }
 
     #[inline]
@@ -103,7 +116,10 @@ impl Schema {
 
     #[inline]
     pub(super) fn is_dense(&self) -> bool {
-        matches!(self.declared.layout, Layout::OneHot | Layout::Unscaled | Layout::Coded)
+        matches!(
+            self.declared.layout,
+            Layout::OneHot | Layout::Tight | Layout::Unscaled | Layout::Coded
+        )
     }
 
     /// Whether columns have places of their own: in a dense row, or as numbered fields.
@@ -129,6 +145,15 @@ impl Schema {
         !self.declared.geometry.pool().is_empty() && self.declared.layout != Layout::Coded
     }
 
+    /// Whether sentences are to be read as words. Coded rows must have places for them, or be
+    /// free to grow.
+    pub(super) fn takes_text(&self) -> bool {
+        let geometry = &self.declared.geometry;
+        let is_fixed = self.settings().width.is_some() && geometry.width() > 0;
+        let has_room = geometry.shared() > 0 || !is_fixed;
+        self.declared.layout != Layout::Coded || has_room && !self.declared.keeps_sentences_whole
+    }
+
     /// Whether a z-score is clipped only to what the count allows.
     #[inline]
     pub(super) fn clips_loosely(&self) -> bool {
@@ -140,7 +165,7 @@ impl Schema {
     pub(super) fn numeric(&self) -> Numeric {
         match (self.declared.layout, self.settings().numeric) {
             (Layout::Counts | Layout::Coded, _) | (Layout::Unscaled, Numeric::Auto) => Numeric::Raw,
-            (Layout::OneHot, Numeric::Auto) => Numeric::Standardize,
+            (Layout::OneHot | Layout::Tight, Numeric::Auto) => Numeric::Standardize,
             (_, numeric) => numeric,
         }
     }

@@ -19,4 +19,5 @@ pub mod schedule;
 pub mod served;
 pub mod settings;
 pub mod standardised;
+mod unknown_parameter;
 pub mod value;

@@ -13,6 +13,7 @@ use crate::data::views::Views;
 use crate::learn::learner::{Learner, Output};
 use crate::learn::loss::AnyLoss;
 use crate::learn::standardised::Standardised;
+use crate::learn::unknown_parameter;
 use crate::{Error, Result};
 
 /// What a learner learns from.
@@ -44,6 +45,9 @@ pub enum Layout {
     Coded,
     /// `Hashed` rows that go on with the event's other [`Views`].
     Views,
+    /// Like `OneHot` with no spare place for a number, for a learner whose results show its
+    /// columns, as centres and components do.
+    Tight,
 }
 
 impl Layout {
@@ -231,7 +235,7 @@ macro_rules! transformer_methods {
         }
 
         fn layout(&self) -> $crate::learn::settings::Layout {
-            $crate::learn::settings::Layout::OneHot
+            $crate::learn::settings::Layout::Tight
         }
 
         fn offers(&self, output: $crate::learn::learner::Output) -> bool {
@@ -266,6 +270,11 @@ pub struct Spec {
 impl Spec {
     /// Checks the parameters.
     pub fn settings(&self) -> Result<Box<dyn Settings>> {
+        self.read().map_err(|error| unknown_parameter::refusal(self).unwrap_or(error))
+    }
+
+    /// [`Self::settings`], with serde's words for an unknown parameter.
+    pub(super) fn read(&self) -> Result<Box<dyn Settings>> {
         let tagged = serde_json::json!({ &self.name: self.params });
         let settings: Box<dyn Settings> =
             serde_path_to_error::deserialize(tagged).map_err(|error| {

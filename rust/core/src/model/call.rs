@@ -199,12 +199,19 @@ pub struct MatrixRows<'a> {
     block: Block,
     done: usize,
     is_checked: bool,
+    /// That of the encoder which made the rows.
+    shape: Option<Shape>,
 }
 
 impl<'a> MatrixRows<'a> {
     /// Starts at the first row.
     pub fn new(matrix: &'a Matrix<'a>) -> Self {
-        Self { matrix, block: Block::default(), done: 0, is_checked: false }
+        Self { matrix, block: Block::default(), done: 0, is_checked: false, shape: None }
+    }
+
+    /// The rows of an encoder. They need no check, which would refuse their missing values.
+    pub(super) fn encoded(matrix: &'a Matrix<'a>, shape: Shape) -> Self {
+        Self { is_checked: true, shape: Some(shape), ..Self::new(matrix) }
     }
 
     fn check(&mut self, learner: &dyn Learner) -> Result<()> {
@@ -220,7 +227,7 @@ impl RowStream for MatrixRows<'_> {
     fn shape(&mut self, model: &Model, supervision: &Supervision) -> Result<Option<Shape>> {
         supervision.check_len(self.matrix.len())?;
         let plain = model.plain_shape(self.matrix.width(), self.matrix.precision());
-        Ok(Some(Shape { targets: supervision.target_len(), ..plain }))
+        Ok(Some(Shape { targets: supervision.target_len(), ..self.shape.clone().unwrap_or(plain) }))
     }
 
     fn check_ahead(&mut self, learner: &dyn Learner, _: &Supervision) -> Result<bool> {

@@ -63,6 +63,9 @@ pub struct Model {
     pub log_options: LogOptions,
     #[serde(default)]
     intervals: Option<Box<Intervals>>,
+    /// [`Shape::inputs`], if it is to be fitted apart on an encoder's rows, which do not tell.
+    #[serde(skip)]
+    inputs: Option<usize>,
 }
 
 impl Model {
@@ -79,6 +82,7 @@ impl Model {
             positive: None,
             event_is_positive: true,
             log_options: LogOptions::default(),
+            inputs: None,
             intervals: None,
         })
     }
@@ -170,6 +174,7 @@ impl Model {
                 shape.targets
             )));
         }
+        let shape = Shape { inputs: self.inputs.unwrap_or(shape.inputs), ..shape };
         self.started = Some(Started { learner: self.spec.build(&shape, self.seed)?, shape });
         Ok(())
     }

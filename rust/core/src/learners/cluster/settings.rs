@@ -98,7 +98,7 @@ impl Settings for KMeansSettings {
     }
 
     fn layout(&self) -> Layout {
-        Layout::OneHot
+        Layout::Tight
     }
 
     fn offers(&self, output: Output) -> bool {

@@ -59,7 +59,11 @@ impl Pipeline {
                 model.spec().name
             )));
         }
-        let encoder = Encoder::new(settings, model.settings().layout())?;
+        let mut encoder = Encoder::new(settings, model.settings().layout())?;
+        // With no label to say which words matter, they would hide the outliers of other columns.
+        if model.is_detector() {
+            encoder.keep_sentences_whole();
+        }
         Ok(Self::of(model, Some(encoder)))
     }
 

@@ -4,15 +4,16 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::{Pipeline, check_targets};
+use crate::base::memory;
 use crate::data::dataset::Interrupt;
 use crate::data::record_list::RecordList;
 use crate::data::records::Records;
-use crate::data::rows::Rows;
+use crate::data::rows::{Array, Matrix, Rows};
 use crate::data::supervision::Supervision;
 use crate::encode::{Arrival, Encoded, Encoder, Outcome, SAMPLE_ROWS};
 use crate::learn::learner::Learner;
-use crate::learn::settings::Shape;
-use crate::model::{LearnCall, Model, RowBlock, RowStream, Target};
+use crate::learn::settings::{Call, Layout, Shape};
+use crate::model::{LearnCall, MatrixRows, Model, RowBlock, RowStream, Target};
 use crate::{Error, Result};
 
 /// A block of [`Records`] of any type.
@@ -122,6 +123,25 @@ impl<'a> EncodedRows<'a> {
         self.current = block;
         Ok(true)
     }
+
+    /// All the dense rows that are left, each as wide as the last.
+    fn gather(&mut self, call: &LearnCall) -> Result<Vec<f64>> {
+        let mut blocks = Vec::new();
+        while self.advance(&call.supervision)? {
+            (call.interrupt)()?;
+            if let Rows::Dense64(rows) = self.current.rows() {
+                memory::require_values::<f64>(rows.values.len())?;
+                blocks.push((rows.values.to_vec(), rows.width));
+            }
+        }
+        let width = self.encoder.shape(0).width;
+        let mut all = memory::filled(self.encoder.layout().blank(), self.count * width)?;
+        let rows = blocks.iter().flat_map(|(values, width)| values.chunks_exact(*width));
+        for (row, out) in rows.zip(all.chunks_exact_mut(width)) {
+            out[..row.len()].copy_from_slice(row);
+        }
+        Ok(all)
+    }
 }
 
 /// Lets the encoder learn from the `records` that are these `rows` of a call.
@@ -194,11 +214,22 @@ impl RowStream for EncodedRows<'_> {
 }
 
 impl Pipeline {
-    /// [`Model::learn`] in one pass over raw records.
+    /// [`Model::learn`] in one pass over raw records. Coded rows cannot be fitted apart, as an
+    /// array has no missing values, so they are gathered here for a `fit` that wants them whole.
     pub fn learn(&mut self, records: &mut dyn RecordStream, call: LearnCall) -> Result<()> {
         let (encoder, model) = self.parts()?;
         encoder.transact(call.is_on_copy, |encoder| {
-            model.learn(&mut EncodedRows::new(encoder, records), call)
+            let gathers = call.call == Call::Fit
+                && encoder.layout() == Layout::Coded
+                && model.settings().feeding().takes_whole(Call::Fit);
+            let mut rows = EncodedRows::new(encoder, records);
+            if !gathers || rows.shape(model, &call.supervision)?.is_none() {
+                return model.learn(&mut rows, call);
+            }
+            let values = rows.gather(&call)?;
+            let shape = encoder.shape(call.supervision.target_len());
+            let matrix = Matrix::Array(Array::of(&values, shape.width));
+            model.learn(&mut MatrixRows::encoded(&matrix, shape), call)
         })
     }
 
@@ -218,6 +249,7 @@ impl Pipeline {
                 take(rows.current.rows());
                 interrupt()?;
             }
+            model.inputs = encoder.is_started().then(|| encoder.shape(0).inputs);
             Ok(())
         })
     }

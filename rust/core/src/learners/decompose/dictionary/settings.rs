@@ -134,7 +134,7 @@ impl Settings for DictionarySettings {
 
     fn build(&self, shape: &Shape, seed: u64) -> Result<Box<dyn Learner>> {
         let width = shape.width;
-        let count = self.n_components.unwrap_or(shape.width);
+        let count = self.n_components.unwrap_or(shape.inputs.min(width));
         let code_products = Table::zeros(&[count, count])?;
         let mut atoms = Table::zeros(&[count, width])?;
         if let Some(given) = &self.dict_init {

@@ -39,7 +39,7 @@ impl Settings for PcaSettings {
 
     fn build(&self, shape: &Shape, _seed: u64) -> Result<Box<dyn Learner>> {
         let width = shape.width;
-        let count = self.n_components.unwrap_or(shape.width);
+        let count = self.n_components.unwrap_or(shape.inputs.min(width));
         if count > width {
             return Err(Error::Parameter(format!(
                 "n_components={count} invalid for n_features={width}; it can be at most {width}"
@@ -83,7 +83,7 @@ impl Pca {
     /// The number of components, given the length of the first batch.
     fn count_for(&self, rows: usize) -> Result<usize> {
         match self.settings.n_components {
-            None => Ok(rows.min(self.mean.len())),
+            None => Ok(rows.min(self.count)),
             Some(count) if count <= rows => Ok(count),
             Some(count) => Err(Error::Input(format!(
                 "n_components={count} must be less or equal to the batch number of samples \
