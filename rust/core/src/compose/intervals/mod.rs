@@ -60,6 +60,8 @@ pub struct Intervals {
     /// `α`.
     miss: f64,
     spread: Spread,
+    /// A frozen scorer's spread is at least this one's: see [`Stale::last_spread`].
+    least_spread: Option<Spread>,
     scores: Scores,
     labels: u64,
     has_negative: bool,
@@ -74,6 +76,7 @@ impl Intervals {
             coverage,
             miss: 1.0 - coverage,
             spread: Spread::new(shape.views)?,
+            least_spread: None,
             scores: Scores::default(),
             labels: 0,
             has_negative: false,
@@ -91,7 +94,9 @@ impl Intervals {
 
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        self.spread.bytes() + self.stale.as_ref().map_or(0, Stale::bytes)
+        self.spread.bytes()
+            + self.least_spread.as_ref().map_or(0, Spread::bytes)
+            + self.stale.as_ref().map_or(0, Stale::bytes)
     }
 
     /// Follows the regressor to wider rows.
@@ -104,8 +109,16 @@ impl Intervals {
         let stale = self.stale.as_ref().filter(|stale| stale.scores.len() >= FEWEST_STALE_SCORES);
         let (spread, scores) =
             stale.map_or((&self.spread, &self.scores), |stale| (&stale.spread, &stale.scores));
+        let least_spread = stale.map_or(self.least_spread.as_ref(), Stale::last_spread).cloned();
         let miss = 1.0 - self.coverage;
-        Self { miss, spread: spread.freeze(), scores: scores.clone(), stale: None, ..*self }
+        Self {
+            miss,
+            spread: spread.freeze(),
+            least_spread,
+            scores: scores.clone(),
+            stale: None,
+            ..*self
+        }
     }
 
     fn around(&self, value: f64, spread: f64) -> Served {
@@ -115,7 +128,12 @@ impl Intervals {
     }
 
     fn around_all(&self, rows: Rows, values: &[f64]) -> Result<Vec<Served>> {
-        let spreads = self.spread.predict(rows, values)?;
+        let mut spreads = self.spread.predict(rows, values)?;
+        if let Some(least) = &self.least_spread {
+            for (spread, least) in spreads.iter_mut().zip(least.predict(rows, values)?) {
+                *spread = spread.max(least);
+            }
+        }
         Ok(values.iter().zip(spreads).map(|(&value, spread)| self.around(value, spread)).collect())
     }
 

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 pub const WINDOW: usize = 1024;
 /// A share of the rows that the scores cannot vouch for widens their range by this many times it.
 const STRETCH: f64 = 10.0;
+/// The largest error limits no bound to fewer spreads than this: a row of a rare and large kind
+/// may have had few of its like in the window.
+const FREE_SPREADS: f64 = 3.0;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Scores {
@@ -45,9 +48,9 @@ impl Scores {
         let places = (last + 2) as f64;
         let outside = ((miss / 2.0 * places - 1.0) as usize).min(last / 2);
         // After a change both the spread and the scores are large, and their product is too large.
-        let low = (spread * f64::from(self.ascending[outside])).min(0.0).max(-self.largest[0]);
-        let high =
-            (spread * f64::from(self.ascending[last - outside])).max(0.0).min(self.largest[1]);
+        let [below, above] = self.largest.map(|largest| largest.max(FREE_SPREADS * spread));
+        let low = (spread * f64::from(self.ascending[outside])).min(0.0).max(-below);
+        let high = (spread * f64::from(self.ascending[last - outside])).max(0.0).min(above);
         let margin = (high - low) * STRETCH * (places.recip() - miss / 2.0).max(0.0);
         [low - margin, high + margin]
     }

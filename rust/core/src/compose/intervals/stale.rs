@@ -27,6 +27,12 @@ impl Stale {
         self.spread.bytes() + self.copies.as_ref().map_or(0, |(a, b)| a.bytes() + b.bytes())
     }
 
+    /// The spread at the end of the last copy's life. Under a trend a copy's errors grow as it
+    /// ages, so soon after a renewal `spread` has shrunk below what the scores were measured by.
+    pub fn last_spread(&self) -> Option<&Spread> {
+        self.copies.as_ref().map(|(_, spread)| spread)
+    }
+
     pub fn renew(&mut self, regressor: &dyn Learner) {
         self.due += (self.due / 4).max(FIRST_COPY);
         self.copies = None;
