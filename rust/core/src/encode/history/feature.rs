@@ -194,9 +194,9 @@ impl HistoryFeature {
             && self.column().is_none_or(|column| Some(column) == label)
     }
 
-    /// Whether it depends on when rows happened.
+    /// Whether it can depend on when rows happened, as it does if its values arrive late.
     pub(in crate::encode) fn is_timed(&self) -> bool {
-        self.statistic == Statistic::Since {} || self.statistic.span().is_some()
+        self.statistic != Statistic::Count { window: None }
     }
 
     pub(in crate::encode) fn check(&self, has_time: bool) -> Result<()> {

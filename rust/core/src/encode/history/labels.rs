@@ -96,11 +96,35 @@ pub(super) struct WaitingLabels {
     queue: LabelQueue,
     /// By the queue's id.
     rows: Vec<WaitingRow>,
+    /// Whether the queue's clock is the time, or else the count of rows.
+    is_timed: bool,
 }
 
-stored_as!(WaitingLabels { "queue" => queue, "rows" => rows });
+stored_as!(WaitingLabels { "queue" => queue, "rows" => rows, #[serde(default)] "is_timed" => is_timed });
 
 impl WaitingLabels {
+    pub fn is_empty(&self) -> bool {
+        self.queue.waiting() == 0
+    }
+
+    /// The labels that a next row could see, in order of arrival: from what [`Moment::now`] on,
+    /// their rows and their values. Rows that have no time see none that waits for one.
+    pub fn arrivals(&self, rows_have_time: bool) -> Vec<(f64, &WaitingRow, f64)> {
+        let (mut queue, mut steps, mut all) = (self.queue.clone(), Steps::default(), Vec::new());
+        while let Some((due, _, id)) = queue.first() {
+            let row = &self.rows[id as usize];
+            let from = match self.is_timed {
+                true if rows_have_time => due / row.moment.units_per_second,
+                false if due <= queue.rows as f64 => f64::NEG_INFINITY,
+                _ => break,
+            };
+            steps.clear();
+            queue.release(due, 1, &mut steps);
+            all.push((from, row, steps.targets[0]));
+        }
+        all
+    }
+
     /// The time of the next record and of its label on the queue's clock, if the label is late.
     pub fn schedule(&mut self, arrival: Arrival) -> Option<(f64, f64)> {
         let row = self.queue.rows as f64;
@@ -109,6 +133,7 @@ impl WaitingLabels {
             Arrival::AfterRows { delay, .. } => (row, row + 1.0 + delay),
             Arrival::At { now, due, .. } => (now, due),
         };
+        self.is_timed = matches!(arrival, Arrival::At { .. });
         if self.queue.is_past(now) {
             self.queue.rewind(now);
         }

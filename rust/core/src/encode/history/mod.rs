@@ -9,6 +9,7 @@ mod extended;
 mod feature;
 mod group;
 mod labels;
+mod outlook;
 mod state;
 mod table;
 
@@ -138,9 +139,9 @@ impl Encoder {
         self.history.as_mut().map_or(Ok(()), |history| history.end_group(&self.schema))
     }
 
-    /// A copy without the labels that wait.
+    /// A copy to score with. Its history keeps the waiting labels, for the rows that follow them.
     pub fn frozen(&self) -> Self {
-        Self { history: self.history.as_ref().map(History::without_waiting), ..self.clone() }
+        Self { history: self.history.as_ref().map(History::without_group), ..self.clone() }
     }
 
     /// Lets `work` change the encoder, and leaves it as it was if that fails. Its history is too

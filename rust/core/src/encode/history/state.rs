@@ -1,20 +1,23 @@
 //! The sequential stage of history: each record reads the tables, and then goes into them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
 
 use super::events::{Events, NO_KEY};
 use super::feature::{HistoryFeature, Moment, Statistic};
 use super::group::OpenGroup;
 use super::labels::{Arrival, ClassNumbers, Outcome, WaitingLabels, WaitingRow};
+use super::outlook::Outlook;
 use super::table::KeyTable;
 use crate::base::memory;
 use crate::data::label::Label;
 use crate::data::late_labels::Steps;
 use crate::encode::schema::Schema;
-use crate::{Error, Result, stored_as};
+use crate::{Error, Result};
 
 /// What the keys have done so far. A copy shares the tables until one of the two changes.
-#[derive(Clone)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(in crate::encode) struct History {
     /// By feature.
     tables: Arc<Vec<KeyTable>>,
@@ -23,20 +26,16 @@ pub(in crate::encode) struct History {
     classes: Arc<ClassNumbers>,
     waiting: Arc<WaitingLabels>,
     group: Option<OpenGroup>,
+    /// Worked out on first use, and dropped by every change.
+    #[serde(skip)]
+    outlook: OnceLock<Arc<Outlook>>,
 }
-
-stored_as!(History {
-    "tables" => tables,
-    "rows" => rows,
-    "classes" => classes,
-    "waiting" => waiting,
-    #[serde(default)] "group" => group,
-});
 
 /// What a call puts back if it is refused, besides what the tables note themselves.
 pub(in crate::encode) struct Savepoint {
     rows: u64,
     classes: Arc<ClassNumbers>,
+    waiting: Arc<WaitingLabels>,
 }
 
 /// The tables, open for changes.
@@ -72,6 +71,12 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Remembers the `waiting` labels that have arrived by `now`.
+    fn release(&mut self, waiting: &mut WaitingLabels, now: f64, steps: &mut Steps) -> Result<()> {
+        waiting
+            .release(now, steps, |row, label| self.remember(true, &row.keys, row.moment, |_| label))
+    }
+
     /// Remembers and removes the rows of a group, and returns their number.
     fn remember_group(
         &mut self,
@@ -91,23 +96,26 @@ impl Writer<'_> {
 
 impl History {
     pub fn new(features: usize) -> Self {
-        let tables = Arc::new(vec![KeyTable::default(); features]);
-        Self { tables, rows: 0, classes: Arc::default(), waiting: Arc::default(), group: None }
+        Self { tables: Arc::new(vec![KeyTable::default(); features]), ..Self::default() }
     }
 
     pub fn bytes(&self) -> usize {
         self.tables.iter().map(KeyTable::bytes).sum()
     }
 
-    pub fn without_waiting(&self) -> Self {
-        Self { waiting: Arc::default(), group: None, ..self.clone() }
+    pub fn without_group(&self) -> Self {
+        Self { group: None, ..self.clone() }
     }
 
     /// Gives each record its features as if it were the next.
     pub fn look_up(&self, schema: &Schema, events: &mut Events) {
+        let new = || Arc::new(Outlook::new(schema, &self.tables, &self.waiting));
+        let outlook = (!self.waiting.is_empty()).then(|| self.outlook.get_or_init(new));
         events.features.clear();
         for record in 0..events.keys.len() / self.tables.len() {
-            recall(schema, &self.tables, events, record, events.moment(record, self.rows));
+            let at = events.moment(record, self.rows);
+            recall(schema, &self.tables, events, record, at);
+            outlook.inspect(|outlook| outlook.advance(events, record, at));
         }
     }
 
@@ -118,6 +126,7 @@ impl History {
         events: &mut Events,
         outcome_of: &dyn Fn(usize) -> (Outcome<'a>, Arrival),
     ) -> Result<()> {
+        self.outlook.take();
         let count = self.tables.len();
         let takes_labels = schema.label_features().next().is_some();
         let mut writer = Writer { schema, tables: unshared(&mut self.tables)? };
@@ -141,17 +150,21 @@ impl History {
             let schedule = waiting.as_mut().and_then(|waiting| waiting.schedule(arrival));
             if let (Some(waiting), Some((now, _))) = (&mut waiting, schedule.filter(|_| !continues))
             {
-                waiting.release(now, &mut steps, |row, label| {
-                    writer.remember(true, &row.keys, row.moment, |_| label)
-                })?;
+                writer.release(waiting, now, &mut steps)?;
             }
 
             let at = events.moment(record, self.rows);
             let stepped_back = events.steps_back;
             recall(schema, writer.tables, events, record, at);
-            let keys = &events.keys[record * count..][..count];
             let label =
                 if takes_labels { admit(&mut self.classes, schema, outcome)? } else { None };
+            // The labels of earlier rows go in ahead of a prompt one, to keep the lags in order.
+            if !is_late && label.is_some() && !self.waiting.is_empty() {
+                let mut waiting = Arc::unwrap_or_clone(std::mem::take(&mut self.waiting));
+                Outlook::new(schema, writer.tables, &waiting).advance(events, record, at);
+                writer.release(&mut waiting, f64::INFINITY, &mut steps)?;
+            }
+            let keys = &events.keys[record * count..][..count];
             if matches!(outcome, Outcome::Omitted) {
                 events.steps_back = stepped_back;
             } else if let Some(open) = self.group.as_mut().filter(|_| group.is_some()) {
@@ -162,9 +175,9 @@ impl History {
                 writer.remember(false, keys, at, |index| events.values[record * count + index])?;
                 self.rows += 1;
             }
-            match (waiting.zip(schedule), label) {
-                (Some((waiting, (_, due))), _) => {
-                    waiting.hold(due, label, (keys, at), &mut steps)?
+            match (schedule, label) {
+                (Some((_, due)), _) => {
+                    Arc::make_mut(&mut self.waiting).hold(due, label, (keys, at), &mut steps)?
                 }
                 (None, Some(label)) => writer.remember(true, keys, at, |_| label)?,
                 (None, None) => {}
@@ -185,6 +198,7 @@ impl History {
     /// Remembers the label of a `row` that was observed without one.
     pub fn observe_label(&mut self, schema: &Schema, row: &WaitingRow, of: Outcome) -> Result<()> {
         let Some(label) = admit(&mut self.classes, schema, of.by_value())? else { return Ok(()) };
+        self.outlook.take();
         let mut writer = Writer { schema, tables: unshared(&mut self.tables)? };
         writer.remember(true, &row.keys, row.moment, |_| label)
     }
@@ -196,10 +210,9 @@ impl History {
 
     /// Remembers the waiting labels that have arrived by `now`.
     pub fn release(&mut self, schema: &Schema, now: f64) -> Result<()> {
+        self.outlook.take();
         let mut writer = Writer { schema, tables: unshared(&mut self.tables)? };
-        Arc::make_mut(&mut self.waiting).release(now, &mut Steps::default(), |row, label| {
-            writer.remember(true, &row.keys, row.moment, |_| label)
-        })
+        writer.release(Arc::make_mut(&mut self.waiting), now, &mut Steps::default())
     }
 
     /// Remembers the rows of the last group.
@@ -212,13 +225,18 @@ impl History {
     /// Starts a call whose labels are prompt, and which [`Self::end`] can undo.
     pub fn begin(&mut self) -> Result<Savepoint> {
         unshared(&mut self.tables)?.iter_mut().for_each(KeyTable::begin);
-        Ok(Savepoint { rows: self.rows, classes: self.classes.clone() })
+        Ok(Savepoint {
+            rows: self.rows,
+            classes: self.classes.clone(),
+            waiting: self.waiting.clone(),
+        })
     }
 
     pub fn end(&mut self, start: Savepoint, succeeded: bool) {
         Arc::make_mut(&mut self.tables).iter_mut().for_each(|table| table.end(succeeded));
         if !succeeded {
-            (self.rows, self.classes) = (start.rows, start.classes);
+            (self.rows, self.classes, self.waiting) = (start.rows, start.classes, start.waiting);
+            self.outlook.take();
         }
     }
 }
