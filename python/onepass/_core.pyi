@@ -331,7 +331,7 @@ def replay_policies(
     table: _Log | None,
     options: str,
     controls: str,
-    bandits: list[tuple[str, BanditCore]],
+    bandits: list[tuple[str, BanditCore, Callable[..., list[float] | str] | None]],
     progress: _Progress,
     outputs: Outputs,
 ) -> tuple[list[BanditCore], str]: ...

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from ..models.bandit import Bandit, Policy
+    from ..runs.rules import Rule
 
 # The first of these that a run has is the default.
 RANKING = ("dr", "snips", "ips", "reward")
@@ -38,7 +39,8 @@ class PolicyReport:
     Attributes
     ----------
     name, learner, params
-        The bandit's name in the run, the class of its learner, and how it explores.
+        The bandit's name in the run, the class of its learner, and how it explores. A policy of
+        your own has no `params`, and its learner only predicts rewards.
     task : "logged" or "simulated"
         Whether the log had actions and rewards, or classes for the bandit to guess.
     label, action, propensity
@@ -88,6 +90,7 @@ class PolicyReport:
     action_columns: list[dict[str, Any]]
     notes: list[str]
     _core: BanditCore = field(kw_only=True)
+    _rule: Rule | None = field(kw_only=True)
     # As for `Report`; there is no second one.
     _jackknives: list[Any] = field(kw_only=True)
     predictions: DataFrame | None = field(default=None, kw_only=True)
@@ -103,11 +106,11 @@ class PolicyReport:
         return {key: self.metrics[key] for key in RANKING if key in self.metrics}
 
     @cached_property
-    def model(self) -> Bandit | Policy:
-        """The `Bandit` that has learned the whole log; after `evaluate`, the frozen policy."""
+    def model(self) -> Bandit | Policy | Rule:
+        """The `Bandit` that has learned the whole log, or the policy or rule that was judged."""
         from ..models.bandit import wrap
 
-        return wrap(self._core)
+        return wrap(self._core) if self._rule is None else self._rule
 
     def to_dict(self) -> dict[str, Any]:
         """The plain attributes, as `--json` prints them."""
@@ -206,8 +209,10 @@ def explorer(core: BanditCore) -> dict[str, Any]:
     return {key: settings[key] for key in ("explore", *own, "epsilon") if settings[key] is not None}
 
 
-def of_run(core: BanditCore, run: Mapping[str, Any], place: int, seconds: float) -> PolicyReport:
-    """The report of the bandit at `place` in a `run`."""
+def of_run(
+    core: BanditCore, run: Mapping[str, Any], place: int, seconds: float, rule: Rule | None
+) -> PolicyReport:
+    """The report of the bandit at `place` in a `run`, or of the `rule` that chose for it."""
     own = run["models"][place]
     value = own["value"]
     metrics = {key: estimate["value"] for key, estimate in value["estimates"].items()}
@@ -216,7 +221,7 @@ def of_run(core: BanditCore, run: Mapping[str, Any], place: int, seconds: float)
     return PolicyReport(
         name=own["name"],
         learner=json.loads(core.spec)["name"],
-        params=explorer(core),
+        params=explorer(core) if rule is None else {},
         task="simulated" if run["is_simulated"] else "logged",
         **run["columns"],
         actions=run["actions"],
@@ -232,5 +237,6 @@ def of_run(core: BanditCore, run: Mapping[str, Any], place: int, seconds: float)
         action_columns=action_columns,
         notes=[policy_summary.unsupported(own["name"], doubts)] * bool(doubts) + run["notes"],
         _core=core,
+        _rule=rule,
         _jackknives=[{"whole": metrics, "without": value["without"]}],
     )

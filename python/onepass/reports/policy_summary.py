@@ -21,7 +21,9 @@ def unsupported(name: str, doubts: Sequence[str]) -> str:
 
 
 def model(params: Mapping[str, Any], learner: str, nbytes: int) -> tuple[str, str]:
-    """The fact that describes a bandit."""
+    """The fact that describes a bandit, or without `params` a rule."""
+    if not params:
+        return "Model", f"a policy of your own, with rewards predicted by {learner}"
     return "Model", f"{summary.call('Bandit', params)} over {learner}, {summary.size(nbytes)}"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._core import BanditCore
 from ..inputs.actions import is_bandit
-from . import candidates
+from . import candidates, rules
 from .candidates import Candidate
 
 DEFAULT = "squarecb"
@@ -34,6 +34,8 @@ class BanditCandidate:
     seed: int = 0
     # One that has learned before, or a policy.
     started: BanditCore | None = None
+    # What chooses in its place. The bandit then only predicts rewards, for the robust estimate.
+    rule: rules.Rule | None = None
 
     def core(self, shared: Mapping[str, Any]) -> BanditCore:
         """The bandit, with the `shared` encoder settings of the whole run."""
@@ -51,7 +53,9 @@ class BanditCandidate:
 
 
 def is_one(model: Any) -> bool:
-    """Whether `model` is a bandit, a policy, or the name of an explorer."""
+    """Whether `model` is a bandit, a policy, a rule, or the name of an explorer."""
+    if rules.is_one(model):
+        return True
     return model.lower() in PRESETS if isinstance(model, str) else hasattr(model, "_current")
 
 
@@ -66,8 +70,15 @@ def _learner(candidate: Candidate) -> dict[str, Any]:
     return {"learner": candidate.specs[task]}
 
 
+def _of_rule(model: str | rules.Rule) -> BanditCandidate:
+    name, rule = rules.of_model(model)
+    return BanditCandidate(name, PRESETS["uniform"], rule=rule)
+
+
 def named(name: str, params: Mapping[str, Any] | None = None) -> BanditCandidate:
     """An explorer over its usual learner or that in `params`, or SquareCB over a named learner."""
+    if rules.is_one(name):
+        return _of_rule(name)
     params = dict(params or {})
     settings = dict(PRESETS.get(name.lower(), {}))
     learner = params.pop("learner", None) if settings else name
@@ -96,6 +107,8 @@ def of_model(model: Any) -> BanditCandidate:
     """What a user gave as a model. A learner is taken as that of a default bandit."""
     if model is None or isinstance(model, str):
         return named(model or DEFAULT)
+    if rules.is_one(model):
+        return _of_rule(model)
     if isinstance(model, type) or not is_one(model):
         candidate = candidates.of_model(model)
         if candidate.started is not None:
@@ -115,19 +128,23 @@ def of_models(models: Mapping[str, Any] | Sequence[Any]) -> dict[str, BanditCand
 
 
 def fixed(model: Any) -> dict[str, BanditCandidate]:
-    """The policy of a bandit, of a saved one, or the uniform one."""
+    """The policy of a bandit, of a saved one, the uniform one, or a rule."""
     if is_saved(model):
         core = BanditCore.load(model)
+    elif rules.is_one(model):
+        return of_models([model])
     elif isinstance(model, str) and model.lower() == "uniform":
         return {model: of_core(named(model).core({}).freeze())}
     elif hasattr(model, "_current"):
         core = model._current()
     else:
-        if isinstance(model, os.PathLike | str) and not is_one(model):
+        # A bare word is less likely a file than a guess at how to name a policy.
+        if isinstance(model, os.PathLike) or (isinstance(model, str) and not model.isidentifier()):
             os.stat(model)
         raise ValueError(
             "logged actions are for judging a Bandit that has learned, its frozen policy, the file "
-            "of one, or 'uniform'"
+            "of one, 'uniform', a function of (context, actions), or 'column:NAME' for a column "
+            "that holds a policy's choices"
         )
     candidate = of_core(core if core.frozen else core.freeze())
     return {candidate.name: candidate}
@@ -136,7 +153,7 @@ def fixed(model: Any) -> dict[str, BanditCandidate]:
 def resumed(path: Any, given: Mapping[str, BanditCandidate]) -> dict[str, BanditCandidate]:
     """The saved bandit, with the parameters of the one that was given, if any."""
     core = BanditCore.load(path)
-    if core.frozen or len(given) > 1:
+    if core.frozen or len(given) > 1 or any(own.rule for own in given.values()):
         raise ValueError(
             "--resume goes on with one saved bandit; name no policy and no other model"
         )

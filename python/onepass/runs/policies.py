@@ -12,7 +12,7 @@ from .. import _core
 from .._core import Outputs
 from ..inputs import actions, sources
 from ..reports.policies import PolicyBoard, check_ranking, of_run
-from . import arguments, bandits, files, in_memory
+from . import arguments, bandits, files, in_memory, rules
 from .bandits import BanditCandidate
 from .progress import showing
 from .spelling import for_python, python_errors
@@ -99,7 +99,12 @@ def run(
         candidates = bandits.resumed(options["resume"], candidates)
     candidates = candidates or {bandits.DEFAULT: bandits.named(bandits.DEFAULT)}
     encoder = arguments.pick(request, arguments.ENCODER_KEYS)
-    cores = [(name, candidate.core(encoder)) for name, candidate in candidates.items()]
+    if options.get("save") is not None and all(own.rule for own in candidates.values()):
+        raise ValueError("a policy of your own is no bandit to save; leave out --save")
+    cores = [
+        (name, own.core(encoder), None if own.rule is None else rules.Asker(own.rule))
+        for name, own in candidates.items()
+    ]
 
     known = json.loads(cores[0][1].log_columns) | arguments.pick(request, ("label", *_ROLES))
     inputs, table = sources.resolve(source), []
@@ -130,10 +135,16 @@ def run(
                 progress(found["counts"]["rows"], 1.0)
         found["notes"] = list(map(respell, found["notes"]))
         seconds = time.perf_counter() - started
-        reports = [of_run(core, found, place, seconds) for place, core in enumerate(learned)]
+        reports = [
+            of_run(core, found, place, seconds, candidate.rule)
+            for place, (core, candidate) in enumerate(
+                zip(learned, candidates.values(), strict=True)
+            )
+        ]
         board = PolicyBoard(reports, options.get("rank_by"))
         if options.get("save") is not None:
-            outputs.add_bandit(options["save"], board.reports[0]._core)
+            best = next(report for report in board.reports if report._rule is None)
+            outputs.add_bandit(options["save"], best._core)
         if options.get("report") is not None:
             outputs.add_bytes(options["report"], policy_page.render(board).encode())
         outputs.commit()

@@ -1,9 +1,13 @@
 //! Replaying logged decisions to bandits. Options and results cross as JSON.
 
+mod rule;
+
 use std::path::PathBuf;
 
 use onepass_core::base::store::Stored;
+use onepass_core::data::record_list::RecordList;
 use onepass_replay::driver::{self, Monitor, PoliciesReplayed};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::bandit::BanditCore;
@@ -12,6 +16,9 @@ use crate::replay::{Log, monitored, open};
 use crate::shared::detached;
 use crate::values::{from_json, to_json};
 
+/// A bandit by name, and the rule that chooses in its place.
+type Entrant<'py> = (String, Bound<'py, BanditCore>, Option<Py<PyAny>>);
+
 /// Copies of the `bandits` after the log, and how they did. `table` has the actions.
 #[pyfunction]
 fn replay_policies(
@@ -19,21 +26,37 @@ fn replay_policies(
     table: Option<Log>,
     options: &str,
     controls: &str,
-    bandits: Vec<(String, Bound<BanditCore>)>,
+    bandits: Vec<Entrant>,
     progress: Option<Py<PyAny>>,
     outputs: &Outputs,
 ) -> PyResult<(Vec<BanditCore>, String)> {
     let py = log.0.py();
     let (source, table) = (open(&log)?, table.as_ref().map(open).transpose()?);
     let (options, controls) = (from_json(options)?, from_json(controls)?);
-    let copy = |(name, core): (String, Bound<BanditCore>)| {
-        Ok((name, core.get().state.copying(py, |state| state.try_clone())?))
+    let copy = |(name, core, rule): Entrant| {
+        Ok(((name, core.get().state.copying(py, |state| state.try_clone())?), rule))
     };
-    let bandits = bandits.into_iter().map(copy).collect::<PyResult<_>>()?;
+    let (bandits, rules): (Vec<_>, Vec<_>) =
+        bandits.into_iter().map(copy).collect::<PyResult<_>>()?;
+    let raised = &Mutex::new(None);
     let work = |monitor: &mut Monitor| {
-        driver::replay_policies(source, table, &options, bandits, &controls, monitor)
+        let asks = rules.iter().map(|rule| {
+            let rule = rule.as_ref()?;
+            let ask =
+                move |records: &RecordList, field: &str| rule::ask(rule, (records, field), raised);
+            Some(Box::new(ask) as _)
+        });
+        driver::replay_policies(
+            source,
+            table,
+            &options,
+            (bandits, asks.collect()),
+            &controls,
+            monitor,
+        )
     };
-    let PoliciesReplayed { bandits, results, draft } = monitored(py, progress, work)?;
+    let outcome = monitored(py, progress, work);
+    let PoliciesReplayed { bandits, results, draft } = raised.lock().take().map_or(outcome, Err)?;
     outputs.add(draft);
     Ok((bandits.into_iter().map(BanditCore::from).collect(), to_json(&results)?))
 }

@@ -6,6 +6,7 @@
 mod actions;
 mod events;
 mod play;
+mod rule;
 mod scoring;
 mod setup;
 
@@ -26,6 +27,7 @@ use crate::source::Source;
 use actions::ActionSet;
 use events::EventBlock;
 use play::{Player, Turn};
+use rule::{Ask, Rule};
 use scoring::Scoreboard;
 pub use setup::PolicyOptions;
 use setup::{Columns, Sample};
@@ -69,12 +71,13 @@ struct Buffers {
 }
 
 /// Has each named bandit weigh the actions of each event, and then learn from it. The actions are
-/// the event's own, or else the rows of `table`, or else those that the log has shown.
+/// the event's own, or else the rows of `table`, or else those that the log has shown. A bandit that
+/// has one of the `rules`, by position, only predicts the rewards of that rule's choices.
 pub fn replay_policies(
     mut source: Source,
     table: Option<Source>,
     options: &PolicyOptions,
-    bandits: Vec<(String, Bandit)>,
+    (bandits, rules): (Vec<(String, Bandit)>, Vec<Option<Ask>>),
     controls: &Controls,
     monitor: &mut Monitor,
 ) -> Result<PoliciesReplayed> {
@@ -83,6 +86,10 @@ pub fn replay_policies(
     let mut notes = pass_over(&mut source, &players, options.relearn)?;
     let (columns, mut set) = prepare(&mut source, table, options, &mut players, monitor)?;
     let leading_actions = set.len();
+    for (player, ask) in players.iter_mut().zip(rules) {
+        let hidden = columns.with_roles().cloned().collect();
+        player.rule = ask.map(|ask| Rule::new(ask, hidden, set.field.clone()));
+    }
     let names: Vec<_> = players.iter().map(|player| &*player.name).collect();
     let mut scores =
         Scoreboard::new(&names, &columns, controls, set.field.clone(), options.warmup)?;

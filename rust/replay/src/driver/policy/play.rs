@@ -6,6 +6,7 @@ use onepass_core::model::bandit::{Bandit, Choice, Feedback, Workspace};
 use onepass_core::{Error, Result};
 
 use super::events::{Event, EventBlock};
+use super::rule::Rule;
 
 /// Ctrl-C is looked for after about so many actions have been weighed.
 const ACTIONS_PER_POLL: usize = 1 << 10;
@@ -19,16 +20,18 @@ pub(super) struct Turn {
     pub choice: Option<Choice>,
 }
 
-pub(super) struct Player {
+pub(super) struct Player<'a> {
     pub name: String,
     pub bandit: Bandit,
+    /// What chooses in the bandit's place.
+    pub rule: Option<Rule<'a>>,
     pub seconds: f64,
     work: Workspace,
 }
 
-impl Player {
+impl Player<'_> {
     pub fn new(name: String, bandit: Bandit) -> Self {
-        Self { name, bandit, seconds: 0.0, work: Workspace::default() }
+        Self { name, bandit, rule: None, seconds: 0.0, work: Workspace::default() }
     }
 
     /// Leaves in `turns` each event's turn, or why the bandit refused the event.
@@ -67,12 +70,17 @@ impl Player {
         !self.bandit.is_frozen() && event.weight > 0.0
     }
 
+    fn ask_rule(&mut self, block: &EventBlock, event: &Event) -> Result<Option<Vec<f64>>> {
+        self.rule.as_mut().map(|rule| rule.probabilities(block, event)).transpose()
+    }
+
     /// The bandit draws an action, and earns 1 if that is the event's class.
     fn simulate(&mut self, block: &EventBlock, event: &Event) -> Result<Turn> {
         let (mut turn, learns) = (Turn::default(), self.learns(event));
+        let ruled = self.ask_rule(block, event)?;
         let mut play = |bandit: &Bandit, work: &Workspace| {
-            let Choice { index, probability } =
-                *turn.choice.insert(bandit.draw(work.probabilities()));
+            let probabilities = ruled.as_deref().unwrap_or(work.probabilities());
+            let Choice { index, probability } = *turn.choice.insert(bandit.draw(probabilities));
             let reward = f64::from(event.taken? == index);
             turn.trial = Some(Trial::Played(reward));
             learns.then_some(Feedback { index, reward, probability, weight: event.weight })
@@ -87,9 +95,10 @@ impl Player {
         let feedback = Feedback { index: taken, reward, probability: propensity, weight };
         let feedback = self.learns(event).then_some(feedback);
         let is_offered = taken < event.actions.len();
-        let mut trial = None;
+        let (mut trial, ruled) = (None, self.ask_rule(block, event)?);
         let mut play = |_: &Bandit, work: &Workspace| {
-            let (probabilities, rewards) = (work.probabilities(), work.rewards());
+            let probabilities = ruled.as_deref().unwrap_or(work.probabilities());
+            let rewards = work.rewards();
             trial = Some(Trial::Logged {
                 reward,
                 propensity,
