@@ -39,6 +39,14 @@ def policy():
     return op.replay(logged(seed=999), bandit("epsilon", epsilon=0.3), **ROLES).model.freeze()
 
 
+def doubly_robust(w, y, r, expected):
+    """Predictions are drawn towards the earlier rewards' mean, by least squares on earlier events."""
+    mean = y.expanding().mean().shift()
+    plain, correction = w * (y - mean), expected - mean - w * (r - mean)
+    share = (-(plain * correction).cumsum() / (correction**2).cumsum()).shift().clip(0, 1).fillna(1)
+    return (mean + plain + share * correction).fillna(expected + w * (y - r)).mean()
+
+
 @pytest.mark.parametrize("explore", ["squarecb", "thompson"])
 def test_a_replay_is_the_plain_loop_and_the_formulas(explore):
     log, own = logged(600), bandit(explore)
@@ -60,7 +68,7 @@ def test_a_replay_is_the_plain_loop_and_the_formulas(explore):
         {
             "ips": np.mean(w * y),
             "snips": np.sum(w * y) / w.sum(),
-            "dr": np.mean(expected + w * (y - r)),
+            "dr": doubly_robust(w, y, r, expected),
             "logged_reward": y.mean(),
             "effective_sample_size": w.sum() ** 2 / np.sum(w**2),
             "mean_weight": w.mean(),
@@ -83,6 +91,28 @@ def test_estimates_are_unbiased_and_their_intervals_cover_the_value(policy, scal
         low, high = np.transpose([report.intervals[key] for report in reports])
         assert abs(found.mean() - value) < 3 * found.std() / np.sqrt(200)
         assert 0.91 <= np.mean((low <= value) & (value <= high)) <= 0.99
+
+
+def width(report, estimate):
+    return np.diff(report.intervals[estimate])[0]
+
+
+def test_a_bad_model_of_rewards_does_not_spoil_the_robust_estimate(policy):
+    report = op.evaluate(policy, logged(5000, rates=RATES / 50))
+    assert width(report, "dr") < 1.2 * width(report, "ips")
+
+
+def test_a_good_model_of_rewards_sharpens_it():
+    log = logged(3000)
+    log["click"] += 20 * (log["user"] == "ann")
+    report = op.replay(log, bandit(), **ROLES, warmup=500)
+    assert width(report, "dr") < 0.7 * width(report, "snips")
+
+
+def test_a_saved_bandit_is_compared_as_its_policy(tmp_path, policy):
+    policy.save(path := tmp_path / "shipped.onepass")
+    board = op.compare(logged(), ["uniform", path], **ROLES)
+    assert board[str(path)].metrics == op.evaluate(policy, logged()).metrics
 
 
 def test_every_container_and_thread_count_gives_the_same_bits(tmp_path):
@@ -111,8 +141,10 @@ def test_a_row_of_weight_two_counts_twice(policy):
     log = logged(300).assign(n=np.arange(300) % 3)
     weighted = op.evaluate(policy, log, weight="n").metrics
     repeated = op.evaluate(policy, log.loc[log.index.repeat(log["n"])].drop(columns="n")).metrics
-    for key in ("ips", "snips", "dr", "logged_reward"):
+    for key in ("ips", "snips", "logged_reward"):
         assert weighted[key] == pytest.approx(repeated[key])
+    # A row's second copy is judged after the first has moved the trust in the predictions.
+    assert weighted["dr"] == pytest.approx(repeated["dr"], abs=0.01)
 
 
 def test_warm_up_rows_are_learned_and_not_counted():

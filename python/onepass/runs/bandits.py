@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._core import BanditCore
@@ -76,9 +76,15 @@ def _of_rule(model: str | rules.Rule) -> BanditCandidate:
 
 
 def named(name: str, params: Mapping[str, Any] | None = None) -> BanditCandidate:
-    """An explorer over its usual learner or that in `params`, or SquareCB over a named learner."""
+    """An explorer over its usual learner or that in `params`, or SquareCB over a named learner.
+
+    A column of choices and a saved bandit are fixed policies, which take no parameters.
+    """
     if rules.is_one(name):
         return _of_rule(name)
+    if name.lower() not in PRESETS and is_saved(name):
+        (policy,) = fixed(name).values()
+        return replace(policy, name=name)
     params = dict(params or {})
     settings = dict(PRESETS.get(name.lower(), {}))
     learner = params.pop("learner", None) if settings else name
@@ -105,8 +111,8 @@ def of_core(core: BanditCore) -> BanditCandidate:
 
 def of_model(model: Any) -> BanditCandidate:
     """What a user gave as a model. A learner is taken as that of a default bandit."""
-    if model is None or isinstance(model, str):
-        return named(model or DEFAULT)
+    if model is None or isinstance(model, str | os.PathLike):
+        return named(os.fspath(model or DEFAULT))
     if rules.is_one(model):
         return _of_rule(model)
     if isinstance(model, type) or not is_one(model):

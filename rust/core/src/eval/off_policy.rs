@@ -3,6 +3,7 @@
 //! For a logged action of propensity `p` and reward `y`, and `w = π(a)/p`: IPS is the mean of `wy`,
 //! SNIPS is `Σwy/Σw`, and the doubly robust estimate (Dudík, Langford and Li 2011) is the mean of
 //! `Σπ(k)r(k) + w(y − r(a))`, with predicted rewards `r` from before the event was learned.
+//! Those are drawn towards the mean reward as far as earlier events advise: see [`Trust`].
 
 use std::collections::BTreeMap;
 
@@ -65,6 +66,35 @@ pub struct PolicyValue {
     without: Vec<(f64, Values)>,
 }
 
+/// How far predicted rewards are believed. On rare rewards their errors can add more variance than
+/// they take away. It rests on earlier events alone, so the estimate stays unbiased.
+#[derive(Clone, Default)]
+struct Trust {
+    count: f64,
+    mean_reward: f64,
+    /// The sums from which least squares gives the share of the correction that helps.
+    gain: f64,
+    squares: f64,
+}
+
+impl Trust {
+    /// The doubly robust term of an event, which is then taken in.
+    fn term(&mut self, weight: f64, [reward, prediction, expected]: [f64; 3], count: f64) -> f64 {
+        let mean = self.mean_reward;
+        let plain = weight * (reward - mean);
+        let correction = expected - mean - weight * (prediction - mean);
+        let share =
+            if self.squares > 0.0 { (self.gain / self.squares).clamp(0.0, 1.0) } else { 1.0 };
+        if self.count > 0.0 {
+            self.gain -= count * plain * correction;
+            self.squares += count * correction * correction;
+        }
+        self.count += count;
+        self.mean_reward += count / self.count * (reward - mean);
+        mean + plain + share * correction
+    }
+}
+
 /// Running sums, in fixed memory.
 #[derive(Clone, Default)]
 pub struct ValueEstimator {
@@ -74,6 +104,7 @@ pub struct ValueEstimator {
     ratios: [Ratio; 4],
     /// The numerator and denominator of each.
     batches: [[(f64, f64); 4]; BATCHES],
+    trust: Trust,
     weights: Ratio,
     /// Of the importance weights, times the events' own.
     weight_sum: f64,
@@ -103,7 +134,7 @@ impl ValueEstimator {
                 self.largest_weight = self.largest_weight.max(weight);
                 self.has_explored |= propensity < 1.0;
                 self.rewards_differ |= *self.first_reward.get_or_insert(reward) != reward;
-                let robust = expected + weight * (reward - prediction);
+                let robust = self.trust.term(weight, [reward, prediction, expected], count);
                 [(weight * reward, 1.0), (weight * reward, weight), (robust, 1.0), (reward, 1.0)]
             }
         };
