@@ -63,6 +63,25 @@ def test_a_frozen_scorer_allows_for_getting_no_labels():
     assert holds(live, level[20_000:]).mean() < 0.6 < 0.8 < holds(frozen, level[20_000:]).mean()
 
 
+def test_a_frozen_scorer_allows_for_a_trend_whenever_it_is_shipped():
+    log = sales(12_500)
+    log["sold"] += np.linspace(0, 60, len(log))
+    model, start = "adagrad", 0
+    for end in range(6000, 10_001, 1000):
+        model = op.replay(log[start:end], model, label="sold", interval=0.9, bits=12).model
+        later, start = log[end : end * 5 // 4], end
+        assert 0.85 < holds(model.freeze().predict_interval(later), later.sold).mean() < 0.98
+
+
+def test_a_rare_and_large_kind_of_row_is_covered():
+    rng = np.random.default_rng(0)
+    size = np.where(np.arange(30_000) % 300 == 0, 1000, 10)
+    log = pd.DataFrame({"size": size, "sold": size * rng.normal(1, 0.1, len(size))})
+    report = op.replay(log, "rls", label="sold", interval=0.9, predictions=True)
+    inside = holds(report.predictions[["low", "high"]].to_numpy(), log.sold)
+    assert inside[size == 1000][30:].mean() > 0.8
+
+
 @pytest.mark.parametrize("delay", [None, 30])
 def test_daily_files_give_the_intervals_of_one_run(delay):
     log, options = sales(3000), {"label": "sold", "interval": 0.9, "delay": delay, "bits": 12}
