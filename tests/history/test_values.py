@@ -66,7 +66,7 @@ def test_a_lag_is_the_last_label_to_arrive():
     log = pd.DataFrame({"at": range(5), "seen": [3, 2, 9, 9, 9], "y": [10.0, 20, 30, 40, 50]})
     options = {"label": "y", "time": "at", "label_time": "seen", "task": "regression"}
     report = op.replay(log, "adagrad", history=op.Lag(), ignore="at", numeric="raw", **options)
-    assert report.model.encode([{}]).sum() == 10
+    assert report.model.encode([{"at": 4}]).sum() == 10
 
 
 @pytest.mark.parametrize(
@@ -168,3 +168,66 @@ def test_the_latest_keys_are_remembered_and_memory_is_bounded(tmp_path):
     encoder = op.Encoder(bits=4, ignore="key", history=history, max_keys=100)
     op.Pipeline(encoder, op.FTRLRegressor()).fit(log, ids).save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 20_000
+
+
+def daily(days):
+    """Each label tells its own day and store."""
+    rows = [(day, store, 10.0 * day + store) for day in range(days) for store in (1, 2)]
+    log = pd.DataFrame(rows, columns=["day", "store", "y"])
+    return log.assign(at=pd.Timestamp("2024-03-01") + pd.to_timedelta(log["day"], "D"))
+
+
+def only(feature, **options):
+    """A pipeline whose rows are nothing but the value of a `feature`."""
+    ignored = ["day", "store", "at"]
+    encoder = op.Encoder(history=[feature], numeric="raw", ignore=ignored, **options)
+    return op.Pipeline(encoder, op.AdaGradRegressor())
+
+
+def values(model, records):
+    return np.ravel(model.encode(records).sum(axis=1))
+
+
+@pytest.mark.parametrize("unit", ["timestamps", "milliseconds"])
+@pytest.mark.parametrize("days", [1, 7])
+def test_a_scored_row_sees_the_waiting_labels_that_are_due_by_its_time(tmp_path, days, unit):
+    log = daily(40)
+    if unit == "milliseconds":
+        log["at"] = (log["at"] - pd.Timestamp(0)) // pd.Timedelta("1ms")
+    past, later = log[log["day"] < 30], log[log["day"] >= 30]
+    latest = np.minimum(later["day"] - days, 29)
+    for feature, day in [(op.Lag("store", steps=2), latest - 1), (op.Mean("store"), latest / 2)]:
+        options = {"label": "y", "delay": f"{days}d", "save": tmp_path / "model"}
+        model = op.replay(past, only(feature, time="at"), **options).model
+        for own in (model, op.load(tmp_path / "model")):
+            np.testing.assert_allclose(values(own, later), 10 * day + later["store"], rtol=1e-6)
+
+        model.freeze().save(tmp_path / "frozen")
+        loaded = op.load(tmp_path / "frozen").predict(later)
+        stale = model.freeze().predict(later.assign(at=past["at"].iloc[-1]))
+        np.testing.assert_array_equal(loaded, model.freeze().predict(later))
+        assert (loaded != stale).all()
+
+
+def test_a_scored_row_sees_the_label_that_is_due_after_so_many_rows():
+    model = op.replay(daily(10), only(op.Lag()), label="y", delay=3).model
+    assert values(model, [{"day": 10}]).tolist() == [daily(10)["y"].iloc[-4]]
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_waiting_labels_go_in_ahead_of_a_prompt_one(one_by_one):
+    log = daily(31)
+    model = op.replay(
+        log[:60], only(op.Lag("store", steps=2), time="at"), label="y", delay="7d"
+    ).model
+    before = values(model, log[60:])
+    with pytest.raises(ValueError, match="time"):
+        model.partial_fit(log[60:].assign(at=[log["at"][60], None]), log["y"][60:])
+    np.testing.assert_array_equal(values(model, log[60:]), before)
+
+    if one_by_one:
+        for record in log[60:].to_dict("records"):
+            model.learn_one(record, record["y"])
+    else:
+        model.partial_fit(log[60:], log["y"][60:])
+    assert values(model, log[60:]).tolist() == [291, 292]

@@ -144,6 +144,12 @@ impl Encoder {
         Self { history: self.history.as_ref().map(History::without_group), ..self.clone() }
     }
 
+    /// A copy whose history has the labels that arrived by `now`, and never sees the others.
+    pub fn frozen_at(&mut self, now: Option<f64>) -> Result<Self> {
+        now.map_or(Ok(()), |now| self.release_labels(now))?;
+        Ok(Self { history: self.history.as_ref().map(History::without_waiting), ..self.clone() })
+    }
+
     /// Lets `work` change the encoder, and leaves it as it was if that fails. Its history is too
     /// large to copy, so that is undone instead, unless the caller `drops_on_error` anyway.
     pub fn transact(

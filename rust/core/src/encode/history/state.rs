@@ -107,6 +107,10 @@ impl History {
         Self { group: None, ..self.clone() }
     }
 
+    pub fn without_waiting(&self) -> Self {
+        Self { waiting: Arc::default(), outlook: OnceLock::new(), ..self.without_group() }
+    }
+
     /// Gives each record its features as if it were the next.
     pub fn look_up(&self, schema: &Schema, events: &mut Events) {
         let new = || Arc::new(Outlook::new(schema, &self.tables, &self.waiting));
