@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from os import PathLike
 from typing import Any, Self, final
 
@@ -331,7 +331,7 @@ def replay_policies(
     table: _Log | None,
     options: str,
     controls: str,
-    bandits: list[tuple[str, BanditCore, Callable[..., list[float] | str] | None]],
+    bandits: Sequence[tuple[str, BanditCore, Callable[..., list[float] | str] | None]],
     progress: _Progress,
     outputs: Outputs,
 ) -> tuple[list[BanditCore], str]: ...

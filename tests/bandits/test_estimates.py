@@ -40,7 +40,7 @@ def policy():
 
 
 def doubly_robust(w, y, r, expected):
-    """Predictions are drawn towards the earlier rewards' mean, by least squares on earlier events."""
+    """Predictions are drawn towards the mean reward, by least squares on the earlier events."""
     mean = y.expanding().mean().shift()
     plain, correction = w * (y - mean), expected - mean - w * (r - mean)
     share = (-(plain * correction).cumsum() / (correction**2).cumsum()).shift().clip(0, 1).fillna(1)
