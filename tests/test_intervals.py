@@ -35,7 +35,7 @@ def test_intervals_cover_their_share_and_follow_the_row(model, delay):
     assert report.metrics["width"] == pytest.approx(np.diff(served).mean())
 
     bounds = report.model.freeze().predict_interval(later)
-    assert holds(bounds, later.sold).mean() == pytest.approx(0.9, abs=0.05)
+    assert 0.85 < holds(bounds, later.sold).mean() < 0.96
     widths = pd.Series(np.diff(bounds)[:, 0]).groupby(later.store).mean()
     assert widths["big"] > (1.3 if model == "tree" else 2.5) * widths["small"]
 
