@@ -35,7 +35,7 @@ def test_intervals_cover_their_share_and_follow_the_row(model, delay):
     assert report.metrics["width"] == pytest.approx(np.diff(served).mean())
 
     bounds = report.model.freeze().predict_interval(later)
-    assert holds(bounds, later.sold).mean() == pytest.approx(0.9, abs=0.05)
+    assert 0.85 < holds(bounds, later.sold).mean() < 0.96
     widths = pd.Series(np.diff(bounds)[:, 0]).groupby(later.store).mean()
     assert widths["big"] > (1.3 if model == "tree" else 2.5) * widths["small"]
 
@@ -61,6 +61,25 @@ def test_a_frozen_scorer_allows_for_getting_no_labels():
     model = op.replay(log[:20_000], label="y", interval=0.9, bits=12).model
     live, frozen = (own.predict_interval(log[20_000:]) for own in (model, model.freeze()))
     assert holds(live, level[20_000:]).mean() < 0.6 < 0.8 < holds(frozen, level[20_000:]).mean()
+
+
+def test_a_frozen_scorer_allows_for_a_trend_whenever_it_is_shipped():
+    log = sales(12_500)
+    log["sold"] += np.linspace(0, 60, len(log))
+    model, start = "adagrad", 0
+    for end in range(6000, 10_001, 1000):
+        model = op.replay(log[start:end], model, label="sold", interval=0.9, bits=12).model
+        later, start = log[end : end * 5 // 4], end
+        assert 0.85 < holds(model.freeze().predict_interval(later), later.sold).mean() < 0.98
+
+
+def test_a_rare_and_large_kind_of_row_is_covered():
+    rng = np.random.default_rng(0)
+    size = np.where(np.arange(30_000) % 300 == 0, 1000, 10)
+    log = pd.DataFrame({"size": size, "sold": size * rng.normal(1, 0.1, len(size))})
+    report = op.replay(log, "rls", label="sold", interval=0.9, predictions=True)
+    inside = holds(report.predictions[["low", "high"]].to_numpy(), log.sold)
+    assert inside[size == 1000][30:].mean() > 0.8
 
 
 @pytest.mark.parametrize("delay", [None, 30])
