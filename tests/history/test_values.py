@@ -231,3 +231,14 @@ def test_waiting_labels_go_in_ahead_of_a_prompt_one(one_by_one):
     else:
         model.partial_fit(log[60:], log["y"][60:])
     assert values(model, log[60:]).tolist() == [291, 292]
+
+
+def test_a_scheduled_copy_has_the_labels_that_had_arrived_by_its_moment():
+    log, model = daily(40), only(op.Lag("store"), time="at")
+    found = predictions(log, model, label="y", delay="1d", update_every="2d")
+    # A copy is taken as day 31 begins, which is just when the labels of day 30 arrive.
+    model_then = op.replay(log[:63], model, label="y", delay="1d").model
+    np.testing.assert_allclose(found[62:64], model_then.freeze().predict(log[62:64]), rtol=1e-6)
+    # Half a day later is too late for it.
+    late = predictions(log, model, label="y", delay="36h", update_every="2d")
+    np.testing.assert_array_equal(late[62:64], late[64:66])

@@ -162,9 +162,11 @@ impl Snapshots {
                 encoder.encode(&list, &mut encoded);
                 encoder.observe(&mut encoded, &|at| labels.outcome(setup, records.start + at))?;
                 encoder.commit(&list, &mut encoded, Some(&labels.weights[records]));
-                self.encoder = Some(encoder.frozen());
+                let now = labels.times.get(refresh.record).map(|own| own.now.min(refresh.time));
+                let copy = encoder.frozen_at(now)?;
                 self.has_learned = refresh.has_learned;
-                out.held.extend(refresh.is_held.then(|| (refresh.record, encoder.frozen())));
+                out.held.extend(refresh.is_held.then(|| (refresh.record, copy.clone())));
+                self.encoder = Some(copy);
             }
         }
         Ok(())
