@@ -165,3 +165,12 @@ def test_class_weights_are_row_weights(rng, kind):
     assert np.mean(listed.predict(X) == "error") > 0.05
     with pytest.raises(ValueError, match="class_weight names the number 1"):
         kind(class_weight={1: 2}).fit(X, y)
+
+
+@pytest.mark.parametrize("model", ["adagrad", "fm", "auto"])
+def test_the_first_value_of_a_column_is_not_blamed_for_a_low_base_rate(model):
+    clicks = np.random.default_rng(0).random(6000) < 0.02
+    log = [{"day": "Sunday", "site": "abc"[row % 3], "y": int(y)} for row, y in enumerate(clicks)]
+    scorer = op.replay(log, model, label="y").model.freeze()
+    found = scorer.predict_proba_one({"day": "Monday", "site": "a"})[1]
+    assert found == pytest.approx(clicks.mean(), rel=0.4)

@@ -68,3 +68,16 @@ def test_a_refused_key_changes_nothing(call, message):
     with pytest.raises(ValueError, match=message):
         call(service)
     assert pickle.dumps(service) == before
+
+
+def test_the_jobs_on_a_log_take_the_model_from_the_file_of_a_live(tmp_path):
+    live = op.Live(op.AdaGradClassifier())
+    log = [{"site": "ab"[row % 2], "click": row % 2} for row in range(50)]
+    for row, record in enumerate(log):
+        live.predict(row, {"site": record["site"]})
+        live.feedback(row, record["click"])
+    live.save(path := tmp_path / "live")
+    found = op.evaluate(path, log, label="click").metrics
+    assert found == op.evaluate(live.model, log, label="click").metrics
+    with pytest.raises(ValueError, match="holds a Live"):
+        op.replay(log, resume=path, save=path)

@@ -60,3 +60,9 @@ def test_dev_stdout_gets_the_predictions_alone_and_is_never_the_input(tmp_path):
             run = subprocess.run([*words, "--predictions", "/dev/stdout"], stdout=out, check=False)
         assert run.returncode == status
     assert (len(path.read_text().splitlines()), log.read_text()) == (4, "x,y\n1,0\n2,1\n")
+
+
+def test_an_id_cannot_take_the_name_of_the_predictions():
+    log = [{"prediction": row, "y": row % 2} for row in range(9)]
+    with pytest.raises(ValueError, match='two columns called "prediction"'):
+        op.replay(log, "ftrl", label="y", id="prediction", predictions=True)

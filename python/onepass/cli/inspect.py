@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from .._core import BanditCore, Core
+from ..inputs.model_files import model_in
 from ..reports import policies, policy_summary, summary
 from ..reports.features import STRONGEST, strongest, toward_positive
 from ..reports.report import log_options
@@ -44,8 +45,8 @@ def inspect(
     if bandits.is_saved(model):
         if lookups or record is not None:
             raise ValueError("a bandit keeps no names of features, so it cannot be explained")
-        return click.echo(_describe_bandit(BanditCore.load(model), as_json))
-    core = Core.load(model)
+        return click.echo(_describe_bandit(model_in(model), as_json))
+    core = model_in(model)
     if lookups or record is not None:
         found = _look_up(core, lookups, record)
         lines = _lookup_lines(found, bool(core.classes))

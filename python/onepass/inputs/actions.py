@@ -1,12 +1,9 @@
-"""The forms in which a bandit takes its actions, and its files."""
+"""The forms in which a bandit takes its actions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Set
-from os import PathLike
 from typing import Any
-
-from .._core import BanditCore
 
 
 def listed(actions: Any) -> Iterable[Any]:
@@ -27,9 +24,3 @@ def listed(actions: Any) -> Iterable[Any]:
 def is_bare(action: Any) -> bool:
     """Whether an action is one value that names it, and no record."""
     return isinstance(action, bytes) or not isinstance(action, Iterable)
-
-
-def is_bandit(path: str | PathLike[str]) -> bool:
-    """Whether an existing file is a saved bandit or policy."""
-    with open(path, "rb") as file:
-        return file.read(len(BanditCore.SIGNATURE)) == BanditCore.SIGNATURE

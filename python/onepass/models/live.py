@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING, Any, Self
 from .._core import BanditCore, Catalogue, Core, LiveCore
 from ..estimator.scoring import Frozen
 from ..inputs import spans
-from .loading import file_kind, wrap
+from ..inputs.model_files import file_kind, resumable_in
+from .loading import wrap
 from .policy import Choosing, Policy
 
 if TYPE_CHECKING:
@@ -282,10 +283,8 @@ class Live:
 
 def _core_of(model: Any) -> Core | BanditCore:
     if isinstance(model, str | os.PathLike):
-        is_bandit, is_live = file_kind(model)
-        if is_live:
-            raise ValueError(f"{model} holds a Live with its settings; open it with onepass.load")
-        return (BanditCore if is_bandit else Core).load(model)
+        core: Core | BanditCore = resumable_in(model)
+        return core
     if isinstance(model, Frozen | Policy):
         raise ValueError("a frozen scorer cannot learn; give the model that it was made from")
     if isinstance(model, type) or not hasattr(model, "_learning"):

@@ -7,27 +7,18 @@ from typing import Any
 
 import onepass
 
-from .._core import BanditCore, Core, LiveCore
+from .._core import BanditCore, Core
 from ..estimator import specs
 from ..estimator.record_scoring import FrozenPipeline
 from ..estimator.scoring import Frozen
+from ..inputs.model_files import file_kind, model_in
 from .policy import Policy
 
 
 def load(path: str | PathLike[str]) -> Any:
     """Open a file written by `save`. A damaged file raises `ValueError`; none can run code."""
-    is_bandit, is_live = file_kind(path)
-    if is_live:
-        return onepass.Live.load(path)
-    return wrap((BanditCore if is_bandit else Core).load(path))
-
-
-def file_kind(path: str | PathLike[str]) -> tuple[bool, bool]:
-    """Whether a file holds a bandit, and whether it was saved by a `Live`."""
-    with open(path, "rb") as file:
-        signature = file.read(len(BanditCore.SIGNATURE))
-    is_live = signature in (LiveCore.MODEL_SIGNATURE, LiveCore.BANDIT_SIGNATURE)
-    return signature in (BanditCore.SIGNATURE, LiveCore.BANDIT_SIGNATURE), is_live
+    _, is_live = file_kind(path)
+    return onepass.Live.load(path) if is_live else wrap(model_in(path))
 
 
 def wrap(core: Core | BanditCore) -> Any:

@@ -11,7 +11,8 @@ import time
 from typing import Any
 
 from .._core import BanditCore, Core
-from .loading import file_kind, wrap
+from ..inputs.model_files import file_kind
+from .loading import wrap
 
 # A file that could not be loaded is tried again after this long, even if it has not changed.
 _RETRY_SECONDS = 5.0

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._core import BanditCore
-from ..inputs.actions import is_bandit
+from ..inputs.model_files import is_bandit, model_in, resumable_in
 from . import candidates, rules
 from .candidates import Candidate
 
@@ -136,7 +136,7 @@ def of_models(models: Mapping[str, Any] | Sequence[Any]) -> dict[str, BanditCand
 def fixed(model: Any) -> dict[str, BanditCandidate]:
     """The policy of a bandit, of a saved one, the uniform one, or a rule."""
     if is_saved(model):
-        core = BanditCore.load(model)
+        core = model_in(model)
     elif rules.is_one(model):
         return of_models([model])
     elif isinstance(model, str) and model.lower() == "uniform":
@@ -158,7 +158,7 @@ def fixed(model: Any) -> dict[str, BanditCandidate]:
 
 def resumed(path: Any, given: Mapping[str, BanditCandidate]) -> dict[str, BanditCandidate]:
     """The saved bandit, with the parameters of the one that was given, if any."""
-    core = BanditCore.load(path)
+    core = resumable_in(path)
     if core.frozen or len(given) > 1 or any(own.rule for own in given.values()):
         raise ValueError(
             "--resume goes on with one saved bandit; name no policy and no other model"

@@ -22,7 +22,8 @@ def evaluate(model: Any, source: Any, **options: Unpack[EvaluationOptions]) -> R
     ----------
     model
         A `Pipeline` that has learned, its frozen scorer, or the path of a saved one. For logged
-        actions, a `Bandit`, its policy, the path of one, or ``"uniform"``.
+        actions, a `Bandit`, its policy, the path of one, ``"uniform"``, a function of
+        ``(context, actions)``, or ``"column:NAME"`` for a column of a policy's choices.
     source
         The log, as for `replay`.
     label : str or int

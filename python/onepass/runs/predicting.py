@@ -11,7 +11,7 @@ from typing import Any, Unpack
 from .. import _core
 from .._core import Core
 from ..inputs import sources
-from ..inputs.actions import is_bandit
+from ..inputs.model_files import is_bandit, model_in
 from ..reports.summary import listed
 from . import arguments, files, in_memory
 from .arguments import Path, ReadingOptions
@@ -119,7 +119,7 @@ def scorer(model: Any, outputs: Mapping[str, Any]) -> Core:
                 f"{os.fsdecode(model)} is a bandit, which predicts no label; evaluate it on logged "
                 "actions, or load it and call choose"
             )
-        core = Core.load(model)
+        core: Core = model_in(model)
     else:
         core = _core_of(model)
     if core.waiting and not core.rows_learned:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._core import Checkpoint, Core
+from ..inputs.model_files import resumable_in
 from .arguments import Path, pick
 from .candidates import Candidate, of_core
 from .files import identity, is_checkpoint
@@ -42,7 +43,10 @@ def load(resume: Path | None) -> Checkpoint | Core | None:
     """What `resume` names."""
     if resume is None:
         return None
-    return Checkpoint.load(resume) if is_checkpoint(resume) else Core.load(resume)
+    if is_checkpoint(resume):
+        return Checkpoint.load(resume)
+    core: Core = resumable_in(resume)
+    return core
 
 
 def same_request(given: Mapping[str, Any], checkpoint: Checkpoint) -> dict[str, Any]:

@@ -15,6 +15,7 @@ use std::path::Path;
 
 use onepass_core::base::store::AtomicFile;
 use onepass_core::{Error, Result};
+use rustc_hash::FxHashSet;
 
 pub use cells::{RowBuffer, Style};
 pub use ids::IdColumn;
@@ -39,6 +40,14 @@ impl Writer {
     pub fn open(path: Option<&Path>, names: Vec<String>, spool: Option<Spool>) -> Result<Self> {
         let mut writer =
             Self { names, target: path.map(Target::open).transpose()?, spool, held: Vec::new() };
+        let is_parquet =
+            writer.target.as_ref().is_some_and(|own| own.container == Container::Parquet);
+        let mut met = FxHashSet::default();
+        if let Some(name) = writer.names.iter().find(|&name| is_parquet && !met.insert(name)) {
+            return Err(Error::Parameter(format!(
+                "the predictions would have two columns called {name:?}; rename that id column"
+            )));
+        }
         match &mut writer.target {
             Some(_) if writer.spool.is_some() => {}
             Some(target) if target.container == Container::Plain => {
