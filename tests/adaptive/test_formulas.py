@@ -110,7 +110,7 @@ def naive_adagrad(X, y, weights, classes, rates):
         shares += spread * (1 / len(rates) - shares)
         model.step(x, weight * slopes, None if classes else slopes)
         if classes == 2:
-            count = 0.5 + weights[:row][y[:row] == target].sum()
+            count = 4 + weights[:row][y[:row] == target].sum()
             model.w[..., -1] += (2 * target - 1) * np.log((count + weight) / count)
     return np.array(ahead)
 

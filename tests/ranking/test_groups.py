@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -145,7 +144,6 @@ def outcome(report):
 
 def test_blocks_threads_and_checkpoints_do_not_matter(tmp_path):
     log = searches(12_000).assign(padding="x" * 60)
-    log.to_csv(path := tmp_path / "log.csv", index=False)
     options = OPTIONS | {"history": "count by=item window=20", "segment": "user"}
     whole = outcome(op.replay(log, "ftrl", threads=1, **options))
     parts = [tmp_path / "a.csv", tmp_path / "b.csv"]
@@ -154,14 +152,16 @@ def test_blocks_threads_and_checkpoints_do_not_matter(tmp_path):
         rows.to_csv(part, index=False)
     assert outcome(op.replay(parts, "ftrl", threads=3, **options)) == whole
 
-    def stop(rows, _):
-        if 0 < rows < len(log):
-            signal.raise_signal(signal.SIGINT)
+    def frames(stop=None):
+        for start in range(0, len(log), 7001):
+            if start == stop:
+                raise KeyboardInterrupt
+            yield log[start : start + 7001]
 
     saved = {"checkpoint": tmp_path / "run", "checkpoint_every": 0}
     with pytest.raises(KeyboardInterrupt):
-        op.replay(path, "ftrl", progress=stop, **saved | options)
-    assert outcome(op.replay(path, resume=tmp_path / "run")) == whole
+        op.replay(frames(stop=4 * 7001), "ftrl", **saved | options)
+    assert outcome(op.replay(frames(), resume=tmp_path / "run")) == whole
 
 
 def test_a_bad_row_does_not_split_its_group_and_an_empty_one_is_alone():

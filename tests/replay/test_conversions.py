@@ -152,3 +152,33 @@ def test_a_model_that_goes_on_may_ignore_a_new_column():
     assert op.replay(wider, model, ignore=["id", "amount", "at"]).metrics == expected
     with pytest.raises(ValueError, match="cannot be changed"):
         op.replay(second, model, ignore="campaign")
+
+
+def test_a_column_that_only_says_whether_a_label_has_a_time_stays():
+    rng = np.random.default_rng(0)
+    in_store = rng.random(3000) < 0.3
+    log = pd.DataFrame({"at": np.arange(3000), "channel": np.where(in_store, "store", "web")})
+    log["seen"] = (log["at"] + 5).where(~in_store)
+    log["y"] = (rng.random(3000) < np.where(in_store, 0.8, 0.1)).astype(int)
+    report = op.replay(log, "adagrad", label="y", time="at", label_time="seen", delay=50)
+    assert report.metrics["auc"] > 0.8
+
+
+def test_a_column_that_is_given_a_type_is_kept():
+    report = op.replay(LOG.drop(columns="converted"), "ftrl", label="bought_at", numbers="amount")
+    assert report.metrics["auc"] > 0.99
+
+
+@pytest.mark.parametrize("label", ["bought_at", "converted"])
+def test_a_short_file_keeps_the_order_of_the_earlier_ones(label):
+    log = LOG[[*FEATURES, *{label, "bought_at"}]]
+    options = {"label": label, **WINDOW} | (
+        {"label_time": "bought_at"} if label == "converted" else {}
+    )
+    # The second file is one converted row, and the third has none.
+    cut = int(np.flatnonzero((LOG.converted == 1) & (LOG.converted.shift(-1) == 0))[300])
+    model = op.replay(log[:cut], "ftrl", bits=10, **options).model
+    for part in (log[cut : cut + 1], log[cut + 1 : cut + 2]):
+        model = op.replay(part, model).model
+    rest = op.replay(log[cut + 2 :], model, predictions=True).predictions.prediction
+    assert rest.equals(in_order(3)[cut + 2 :])

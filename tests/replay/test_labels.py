@@ -150,7 +150,8 @@ def test_a_positive_that_first_appears_after_the_sample(tmp_path, usual, rare):
     assert report.classes == [usual, rare]
     replayed = logs.column(tmp_path / "p.csv")
     assert replayed[10_000] < 0.01 < 0.5 < replayed[-1]
-    assert float(logs.onepass("predict", saved, log).stdout.split()[-1]) > 0.5
+    _, first, *_, last = logs.onepass("predict", saved, log).stdout.split()
+    assert float(first) < 0.2 < 0.5 < float(last)
 
 
 def test_a_third_class_joins_late_unless_the_task_is_binary(tmp_path):

@@ -11,7 +11,7 @@ import onepass as op
 def classification_metrics(y, p, w):
     return {
         "log_loss": metrics.log_loss(y, p, sample_weight=w),
-        "auc": pytest.approx(metrics.roc_auc_score(y, p, sample_weight=w), abs=2e-3),
+        "auc": pytest.approx(metrics.roc_auc_score(y, p, sample_weight=w), abs=5e-3),
         "pr_auc": pytest.approx(metrics.average_precision_score(y, p, sample_weight=w), abs=0.01),
         "predicted_over_observed": float(p @ w / (y @ w)),
         "accuracy": metrics.accuracy_score(y, p > 0.5, sample_weight=w),

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
+
+# A user's own policy takes a context and the actions, and gives one or a probability for each.
+Rule = Callable[[dict[str, Any], Sequence[Any]], Any]
 
 
 def listed(actions: Any) -> Iterable[Any]:

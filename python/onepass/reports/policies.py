@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+    from ..inputs.actions import Rule
     from ..models.bandit import Bandit, Policy
-    from ..runs.rules import Rule
 
 # The first of these that a run has is the default.
 RANKING = ("dr", "snips", "ips", "reward")

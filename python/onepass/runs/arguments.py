@@ -110,6 +110,7 @@ DRIVER_KEYS = (
     "negative_rate",
     "interval",
     "occurrences",
+    "in_order",
     "ids",
     "relearn",
 )

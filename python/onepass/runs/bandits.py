@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._core import BanditCore
+from ..inputs.actions import Rule
 from ..inputs.model_files import is_bandit, model_in, resumable_in
 from . import candidates, rules
 from .candidates import Candidate
@@ -35,7 +36,7 @@ class BanditCandidate:
     # One that has learned before, or a policy.
     started: BanditCore | None = None
     # What chooses in its place. The bandit then only predicts rewards, for the robust estimate.
-    rule: rules.Rule | None = None
+    rule: Rule | None = None
 
     def core(self, shared: Mapping[str, Any]) -> BanditCore:
         """The bandit, with the `shared` encoder settings of the whole run."""
@@ -70,7 +71,7 @@ def _learner(candidate: Candidate) -> dict[str, Any]:
     return {"learner": candidate.specs[task]}
 
 
-def _of_rule(model: str | rules.Rule) -> BanditCandidate:
+def _of_rule(model: str | Rule) -> BanditCandidate:
     name, rule = rules.of_model(model)
     return BanditCandidate(name, PRESETS["uniform"], rule=rule)
 

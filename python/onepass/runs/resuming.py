@@ -101,7 +101,7 @@ def _lasting(core: Core, label: str | None) -> dict[str, Any]:
     """A fixed model may be judged on another kind of log, but its label means the same."""
     options: dict[str, Any] = json.loads(core.log_options)
     if label != core.label:
-        options.pop("occurrences", None)
+        options |= {"occurrences": None, "in_order": None}
     return pick(options, ("exposure", "occurrences")) if core.frozen else options
 
 
@@ -112,4 +112,6 @@ def _left_open(saved: Mapping[str, Any], request: Mapping[str, Any]) -> dict[str
     if "time" in request and bool(request["time"]) != bool(saved.get("time")):
         # A delay in rows is none in time, nor the other way round.
         replaced.update(_DELAYS, ["label_time"])
+    if request.get("label_time", saved.get("label_time")) != saved.get("label_time"):
+        replaced.add("in_order")
     return {key: value for key, value in saved.items() if value is not None and key not in replaced}

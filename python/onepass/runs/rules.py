@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..inputs.actions import is_bare
+from ..inputs.actions import Rule, is_bare
 
 COLUMN_PREFIX = "column:"
 # Probabilities that were rounded to three places may be this far from summing to 1.
 _ROUNDING = 0.01
-
-Rule = Callable[[dict[str, Any], Sequence[Any]], Any]
 
 
 class _RefusedError(Exception):

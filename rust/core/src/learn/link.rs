@@ -13,9 +13,21 @@ use crate::learn::prelude::*;
 /// No row counts as more than this many average ones.
 const HEAVIEST: f64 = 1e4;
 
-/// For so many rows, an intercept of two classes moves with their log-odds. Gradients alone would
-/// share a rare event's low odds among all the features that happen to come first.
-pub const FOLLOWED_ROWS: u64 = 1 << 15;
+/// An intercept follows the odds of two classes for so many rows.
+const FOLLOWED_ROWS: f64 = 1024.0;
+/// In those odds each class starts with a few rows, because gradients follow the first labels too.
+const PRIOR_ROWS: f64 = 4.0;
+
+/// What a row of this `weight` and `class` adds to an intercept, after rows of the two classes that
+/// weigh `before`. Gradients alone would share a rare event's low odds among all the features that
+/// happen to come first.
+#[inline(always)]
+pub fn base_rate_step(before: [f64; 2], class: usize, weight: f64) -> Option<f32> {
+    (before[0] + before[1] < FOLLOWED_ROWS).then(|| {
+        let growth = (weight / (before[class] + PRIOR_ROWS)).ln_1p() as f32;
+        if class == 1 { growth } else { -growth }
+    })
+}
 
 /// A loss, with what the targets and weights so far have shown.
 #[derive(Clone, Serialize, Deserialize)]

@@ -28,6 +28,10 @@ pub struct LogOptions {
     /// Whether the label is written only where something happened, and is empty for a negative.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub occurrences: Option<bool>,
+    /// Whether a label waits for those of earlier rows, because one class is known only after the
+    /// delay. A model would see nothing but the other at first, and again for each new value.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_order: bool,
 }
 
 /// What the lateness of labels is measured in.

@@ -20,6 +20,11 @@ pub const FIRST_LATE_ROW: u64 = 512;
 /// Rows are learned in chunks of about a sixteenth of the backlog, within these limits.
 const CHUNK_ROWS: (u64, u64) = (4, 256);
 
+/// The most rows that wait after so many have been `seen`.
+pub fn length_after(seen: u64) -> u64 {
+    if seen <= FIRST_LATE_ROW { 0 } else { (seen / SHARE).min(MOST_ROWS) }
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct RowList {
     #[serde(with = "packed")]
@@ -174,7 +179,7 @@ impl Backlog {
             self.rows += added;
             seen += added;
             self.is_closed = seen.is_multiple_of(size);
-            let wanted = if seen <= FIRST_LATE_ROW { 0 } else { (seen / SHARE).min(MOST_ROWS) };
+            let wanted = length_after(seen);
             while self.is_closed && (self.rows > wanted || self.entries > MOST_ENTRIES) {
                 jobs.push(self.release());
             }

@@ -137,6 +137,15 @@ impl<const N: usize> Blend<N> {
         }
     }
 
+    /// Scales the weights down, if they sum to more than `most`.
+    #[inline(always)]
+    pub fn limit_sum(&mut self, most: f64) {
+        let sum: f64 = self.weights.iter().sum();
+        if sum > most {
+            self.weights = self.weights.map(|weight| weight * most / sum);
+        }
+    }
+
     /// How the weights would change if term `j` were gone, and the others made up for it.
     #[inline(always)]
     fn shift_without(&self, j: usize) -> [f64; N] {

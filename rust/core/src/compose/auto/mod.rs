@@ -6,6 +6,7 @@
 //! corrects that blend by the latest labels. Freezing clears the backlog and drops the live layer.
 
 mod backlog;
+mod base_rate;
 mod blend;
 mod explain;
 mod hedge;
@@ -124,12 +125,9 @@ impl Learner for Auto {
     }
 
     fn freeze(&self) -> Box<dyn Learner> {
-        let around = |steady, backlog| Self {
-            link: self.link.clone(),
-            steady,
-            backlog,
-            live: None,
-            ..*self
+        let around = |mut steady: Steady, backlog| {
+            steady.base.catch_up();
+            Self { link: self.link.clone(), steady, backlog, live: None, ..*self }
         };
         if self.backlog.chunks.is_empty() {
             return Box::new(around(self.steady.with_awake(Member::freeze), Backlog::default()));
@@ -166,6 +164,7 @@ impl Settling for Auto {
         let rows = self.backlog.chunks.iter().map(Chunk::len).sum();
         let jobs = self.backlog.release_all();
         self.is_settled = true;
+        self.steady.base.catch_up();
         self.run(&jobs, rows)
     }
 }

@@ -62,7 +62,8 @@ impl Blended {
         for unit in 0..link.units() {
             let terms = steady.terms(unit, per_deviation, |member| score(member, unit));
             self.steady_terms.push(terms);
-            self.scores.push(steady.base.score(unit) + deviation * steady.blend.score(&terms));
+            self.scores
+                .push(steady.base.stale().score(unit) + deviation * steady.blend.score(&terms));
         }
     }
 
@@ -98,7 +99,7 @@ impl Blended {
     #[inline(always)]
     fn predict_linear<S: Simd>(&mut self, simd: S, steady: &Steady, link: &Link) {
         let score = |(unit, terms): (usize, &steady::Terms)| {
-            steady.base.score(unit) + terms[Kind::Linear as usize]
+            steady.base.stale().score(unit) + terms[Kind::Linear as usize]
         };
         self.linear.clear();
         self.linear.extend(self.steady_terms.iter().enumerate().map(score));
@@ -128,7 +129,7 @@ impl Blended {
         self.live_terms.clear();
         for (unit, &linear) in linear.iter().enumerate() {
             let own = [self.scores[unit], linear]
-                .map(|score| steady.base.term(unit, score, per_deviation));
+                .map(|score| steady.base.latest.term(unit, score, per_deviation));
             self.live_terms.push(live.terms(
                 unit,
                 own,
@@ -144,7 +145,7 @@ impl Blended {
     fn score_live(&mut self, (steady, live, link): (&Steady, &Live, &Link)) {
         let deviation = link.scale().1;
         for (unit, (score, terms)) in self.scores.iter_mut().zip(&self.live_terms).enumerate() {
-            *score = steady.base.score(unit) + deviation * live.blend.score(terms);
+            *score = steady.base.latest.score(unit) + deviation * live.blend.score(terms);
         }
     }
 }
@@ -164,7 +165,7 @@ impl Auto {
         let Self { link, steady, live: Some(live), loss, .. } = self else { return };
         let is_quantity = link.classes() == 0;
         let deviation = link.scale().1;
-        let mut corrected = [steady.base.score(0)
+        let mut corrected = [steady.base.latest.score(0)
             + deviation * (row.live_terms[0][live::STEADY] + row.live_terms[0][live::BY_KEY])];
         if served.len() == row.live_terms.len() {
             row.live_terms.copy_from_slice(served);
@@ -214,6 +215,7 @@ impl Auto {
             &row.steady_terms,
             Judged { weight: weight * discount.sqrt().sqrt(), ..by_steady },
         );
+        steady.blend.limit_sum(steady::MOST_WEIGHT);
         let discount = live.redundancy.discount(live.blend.slope(&row.live_terms, by_live));
         live.blend.learn(&row.live_terms, Judged { weight: weight * discount, ..by_live });
         steady.base.learn(target, weight, link);

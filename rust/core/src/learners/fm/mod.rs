@@ -15,7 +15,7 @@ use crate::base::simd::Simd;
 use crate::dispatch;
 use crate::learn::abilities::FieldContributions;
 use crate::learn::context::ContextScoring;
-use crate::learn::link::{FOLLOWED_ROWS, Link, classifier_and_regressor};
+use crate::learn::link::{Link, base_rate_step, classifier_and_regressor};
 use crate::learn::log_link::linked;
 use crate::learn::loss::{AnyLoss, LossName};
 use crate::learn::prelude::*;
@@ -93,7 +93,7 @@ struct Machine {
     features: Features,
     units: Vec<Unit>,
     first_class: Option<Label>,
-    /// Of the first two classes, while the intercept follows their odds.
+    /// Of the first two classes, whose odds the intercept follows.
     #[serde(default)]
     class_weights: [f64; 2],
 }
@@ -176,11 +176,8 @@ impl Machine {
 
     #[inline(always)]
     fn follow_base_rate(&mut self, class: usize, weight: f64) {
-        let follows = self.link.rows() <= FOLLOWED_ROWS && self.link.loss.name == LossName::LogLoss;
-        if let ([unit], true) = (&mut self.units[..], follows) {
-            // Each class starts with half a row.
-            let growth = (weight / (self.class_weights[class] + 0.5)).ln_1p() as f32;
-            unit.intercept += if class == 1 { growth } else { -growth };
+        if let ([unit], LossName::LogLoss) = (&mut self.units[..], self.link.loss.name) {
+            unit.intercept += base_rate_step(self.class_weights, class, weight).unwrap_or(0.0);
             self.class_weights[class] += weight;
         }
     }

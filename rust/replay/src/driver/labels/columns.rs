@@ -323,7 +323,7 @@ impl LabelColumns {
         let [time_order, arrival_order] = [&options.log.time, label_time]
             .map(|name| shown_day_first(block, name).or(options.day_first));
         let delay = setup.delay();
-        let is_window = setup.learns_in_order;
+        let is_window = setup.options.log.in_order;
         for (record, (time, arrival)) in times(&options.log.time).zip(times(label_time)).enumerate()
         {
             let now = self.accept(record, instant("time", time, time_order));

@@ -25,7 +25,7 @@ pub fn occurred(cell: Cell) -> Option<bool> {
 pub fn are_shown(labels: &[Cell], rows: usize, new: bool) -> bool {
     let gaps = rows - labels.len();
     let all = |is: fn(Cell) -> bool| !labels.is_empty() && labels.iter().all(|&cell| is(cell));
-    let are_mostly_gaps = gaps >= FEWEST_GAPS.max(labels.len());
+    let are_mostly_gaps = gaps >= FEWEST_GAPS.max(labels.len()) && labels.len() >= FEWEST_WITH;
     10 * gaps >= rows && all(is_date) || are_mostly_gaps && (all(is_epoch) || new && all(is_yes))
 }
 

@@ -48,11 +48,6 @@ pub struct Setup {
     pub(super) times_keep_zones: bool,
     /// Whether a model cannot learn a negative label.
     pub(super) are_counts: bool,
-    /// Whether a label is the time at which it arrived.
-    are_labels_times: bool,
-    /// Whether a label waits for those of earlier rows, because one class is known only after the
-    /// delay. A model would see nothing but the other at first, and again for each new value.
-    pub(crate) learns_in_order: bool,
     pub(crate) notes: Vec<String>,
 }
 
@@ -69,8 +64,6 @@ stored_as!(Setup {
     #[serde(default)] "sample_rows" => sample_rows,
     #[serde(default)] "times_keep_zones" => times_keep_zones,
     #[serde(default)] "are_counts" => are_counts,
-    #[serde(default)] "are_labels_times" => are_labels_times,
-    #[serde(default)] "learns_in_order" => learns_in_order,
     "notes" => notes,
 });
 
@@ -101,7 +94,8 @@ impl Setup {
         }
         let mut notes = Vec::new();
         if kind == LabelKind::Occurrences {
-            let note = "the label is 1 where its column is filled in, and 0 where it is empty";
+            let note = "the label is 1 where its column is filled in, and 0 where it is empty; to \
+                        learn from its values alone, use --task multiclass or --task regression";
             notes.extend((options.log.occurrences != Some(true)).then(|| note.into()));
             options.task = Some(TaskChoice::Binary);
         }
@@ -129,8 +123,9 @@ impl Setup {
         });
         let converted_delay = options.log.delay_seconds.zip(units_per_second).map(|(s, n)| s * n);
         options.log.negative_rate.take_if(|rate| *rate == 1.0);
-        let mut setup = Self {
-            are_labels_times: kind == LabelKind::Occurrences && occurrences::are_times(&labels),
+        options.log.in_order = options.log.delay_seconds.or(options.log.delay).is_some()
+            && learns_in_order(&options, &labels, sample);
+        Ok(Self {
             optional_weight: options.log.weight.as_deref() == roles.weight,
             options,
             kind,
@@ -143,14 +138,8 @@ impl Setup {
             sample_rows: sample.len() as u64,
             times_keep_zones: true,
             are_counts: false,
-            learns_in_order: false,
             notes,
-        };
-        let columns = setup.label().zip(setup.label_time().as_deref());
-        setup.learns_in_order = setup.delay().and(columns).is_some_and(|(label, label_time)| {
-            occurrences::untimed_rows_agree(sample, label, label_time)
-        });
-        Ok(setup)
+        })
     }
 
     /// Lists the classes of the sample and of the `pipelines`, which may have learned before.
@@ -311,7 +300,7 @@ impl Setup {
     /// The column that says when a label arrived. A label that is a time says so itself.
     pub(super) fn label_time(&self) -> &Option<String> {
         let Options { label, log, .. } = &self.options;
-        let is_own = log.label_time.is_none() && self.are_labels_times;
+        let is_own = log.label_time.is_none() && log.in_order;
         if is_own { label } else { &log.label_time }
     }
 
@@ -328,7 +317,10 @@ impl Setup {
     /// The columns that the `sample` shows to be unknown until the label is.
     pub(crate) fn filled_in_later(&self, sample: &RecordList) -> Vec<String> {
         let Options { label, log, .. } = &self.options;
-        let marker = log.occurrences.and(label.as_ref()).or(log.label_time.as_ref());
+        let marker = log
+            .occurrences
+            .and(label.as_ref())
+            .or(log.label_time.as_ref().filter(|_| log.in_order));
         let mut later = marker.map_or(Vec::new(), |own| occurrences::filled_in_with(sample, own));
         later.retain(|name| self.withheld().all(|own| own != name));
         later
@@ -382,6 +374,16 @@ impl Setup {
     /// The columns that the driver itself reads.
     pub(crate) fn columns(&self) -> impl Iterator<Item = &String> {
         self.options.columns().chain(&self.offset)
+    }
+}
+
+/// Whether a log with a delay times only one class. A model that has met such a log stays with it.
+fn learns_in_order(options: &Options, labels: &[Cell], sample: &RecordList) -> bool {
+    let Options { label: Some(label), log, .. } = options else { return false };
+    match &log.label_time {
+        _ if log.time.is_none() => false,
+        Some(time) => log.in_order || occurrences::untimed_rows_agree(sample, label, time),
+        None => log.occurrences.is_some() && (log.in_order || occurrences::are_times(labels)),
     }
 }
 

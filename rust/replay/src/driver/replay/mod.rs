@@ -20,6 +20,7 @@ use std::collections::HashSet;
 use onepass_core::data::late_labels::Waiting;
 use onepass_core::data::record_list::RecordList;
 use onepass_core::data::records::Records;
+use onepass_core::encode::EncoderSettings;
 use onepass_core::eval::leaking_columns;
 use onepass_core::learn::settings::Task;
 use onepass_core::model::LearnedFiles;
@@ -97,11 +98,19 @@ impl Replay {
         let models: Vec<_> = pipelines.iter().map(|(_, pipeline)| pipeline).collect();
         self.setup.find_classes(&models, &self.sample)?;
         let has_new = models.iter().any(|pipeline| !pipeline.is_started());
-        let later = if has_new { self.setup.filled_in_later(&self.sample) } else { Vec::new() };
+        let mut later = if has_new { self.setup.filled_in_later(&self.sample) } else { Vec::new() };
+        for encoder in models.iter().filter_map(|pipeline| pipeline.encoder.as_ref()) {
+            let EncoderSettings { numbers, categorical, .. } = encoder.settings();
+            later.retain(|name| !numbers.contains(name) && !categorical.contains(name));
+        }
         let start = |(name, pipeline)| self.candidate(name, pipeline, asked, &later);
         let candidates = pipelines.into_iter().map(start).collect::<Result<Vec<_>>>()?;
         self.setup.notes.extend((!later.is_empty()).then(|| {
-            format!("left out what is filled in only when the label is: {}", quoted(&later))
+            format!(
+                "left out what is filled in only when the label is: {}; to keep a column, \
+                 list it in --numbers or --categorical",
+                quoted(&later)
+            )
         }));
         self.setup.notes.extend(self.leak_note(&candidates));
         let fixed = candidates.first().filter(|_| self.setup.options.fixed);

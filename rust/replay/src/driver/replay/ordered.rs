@@ -200,7 +200,7 @@ impl OrderedStage {
         let PreparedBlock { block, labels, by_encoder, spans, rows } = prepared;
         labels.bad.sort_by_key(|bad| bad.record);
         labels.all_classes = self.classes.labels().clone();
-        if let Some(delay) = setup.delay().filter(|_| setup.learns_in_order) {
+        if let Some(delay) = setup.delay().filter(|_| setup.options.log.in_order) {
             self.line_up(delay, &mut labels.times);
         }
         for (shared, own) in self.encoders.iter_mut().zip(&mut *by_encoder) {
@@ -281,7 +281,7 @@ impl OrderedStage {
             if is_repeated && !setup.options.relearn {
                 return Err(REPEATED);
             }
-            queue.line_ends.take_if(|_| !setup.learns_in_order);
+            queue.line_ends.take_if(|_| !setup.options.log.in_order);
             if queue.is_past(now) {
                 queue.rewind(now);
                 extend_distinct(&mut self.notes, &[STEPPED_BACK.into()]);

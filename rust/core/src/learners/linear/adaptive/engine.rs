@@ -12,7 +12,6 @@ use crate::base::simd::vectors::f32x4;
 use crate::base::simd::{Simd, SimdBase, prefetch};
 use crate::data::rows::SparseRow;
 use crate::dispatch;
-use crate::learn::link::FOLLOWED_ROWS;
 use crate::learn::prelude::*;
 use crate::learn::resampling::MAX_REPEATS;
 
@@ -276,8 +275,9 @@ impl Adaptive {
                 self.judge(pass.rule, request, pass.row, truth, served);
             }
         }
-        let follows = pass.rule.shifting().filter(|_| self.occurrences.rows < FOLLOWED_ROWS);
-        let base = follows.as_ref().and_then(|_| self.objective.base_log_odds());
+        let shifting = pass.rule.shifting();
+        let shifting =
+            shifting.and_then(|shift| Some((shift, self.objective.intercept_step(truth)?)));
         if let Some(factor) = self.objective.learn(pass.simd, &mut pass.scores, truth, served) {
             self.rescale(pass.rule, factor);
         }
@@ -293,8 +293,7 @@ impl Adaptive {
             pass.rule.update(pass.simd, self.states.unit_mut(unit), pass.row, cache, step);
             bank = if bank + 1 < pass.scores.banks { bank + 1 } else { 0 };
         }
-        if let (Some(shift), Some(old), Some(at)) = (follows, base, pass.row.intercept()) {
-            let change = (self.objective.base_log_odds().unwrap_or(old) - old) as f32;
+        if let Some(((shift, change), at)) = shifting.zip(pass.row.intercept()) {
             let states =
                 &mut self.states.unit_mut(pass.row.places()[at] as usize)[..pass.scores.banks];
             states.iter_mut().for_each(|state| shift(state, change));

@@ -10,6 +10,7 @@ use crate::base::simd::vectors::{f32x4, f64x4};
 use crate::base::simd::{Select, Simd, SimdBase, exp, within};
 use crate::data::rows::MAX_MAGNITUDE;
 use crate::learn::late_classes::Handicaps;
+use crate::learn::link::base_rate_step;
 use crate::learn::loss::{AnyLoss, Logistic, Loss, LossName, Poisson};
 use crate::learn::mixer::{Mixer, PerMember};
 use crate::learn::prelude::*;
@@ -80,15 +81,15 @@ impl Objective {
         }
     }
 
-    /// The score of the base rate, if there is one score and it is log-odds.
+    /// [`base_rate_step`] for a row that is about to be learned, if the one score is log-odds.
     #[inline(always)]
-    pub fn base_log_odds(&self) -> Option<f64> {
-        match &self.target {
-            Target::Classes(counts) if counts.len() == 2 && self.is_logistic() => {
-                Some(counts.log_odds())
-            }
-            _ => None,
-        }
+    pub fn intercept_step(&self, Truth { target, weight }: Truth) -> Option<f32> {
+        let Target::Classes(counts) = &self.target else { return None };
+        base_rate_step(
+            counts.of_two().filter(|_| self.is_logistic())?,
+            target as u32 as usize,
+            weight,
+        )
     }
 
     /// How many times as much as a usual row the mixer can learn from this one.

@@ -8,10 +8,14 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use serde::{Deserialize, Serialize};
 
 use super::features::Features;
+use crate::base::parallel;
 use crate::base::simd::{prefetch, prefetch_each};
 use crate::base::table::Table;
 use crate::learn::merge::{self, Merge};
 use crate::{Result, dispatch};
+
+/// Copying fewer is not worth a thread.
+const STATES_PER_THREAD: usize = 1 << 18;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Directory {
@@ -237,12 +241,21 @@ impl States {
     }
 
     /// The same layout, with each state made by `convert` from its own.
-    pub fn map<Old: Pod, New: Pod>(&self, convert: impl Fn(&Old) -> New) -> Self {
+    pub fn map<Old: Pod, New: Pod>(&self, convert: impl Fn(&Old) -> New + Sync) -> Self
+    where
+        Old: Sync,
+        New: Send,
+    {
         let states: &[Old] = cast_slice(&self.table);
         let state_len = size_of::<New>() / size_of::<f32>();
         let mut table = Table::of_len(states.len() * state_len);
-        let pairs = states.iter().zip(cast_slice_mut(&mut table));
-        pairs.for_each(|(old, new)| *new = convert(old));
+        let share = states.len().div_ceil(parallel::threads()).max(STATES_PER_THREAD);
+        let parts = states.chunks(share).zip(cast_slice_mut(&mut table).chunks_mut(share));
+        let converted = parallel::each(parts, |(old, new): (_, &mut [New])| {
+            old.iter().zip(new).for_each(|(old, new)| *new = convert(old));
+            Ok(())
+        });
+        converted.expect("no part fails");
         Self { table, directory: self.directory.clone(), state_len, stride: self.stride }
     }
 }

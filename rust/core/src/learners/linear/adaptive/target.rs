@@ -48,9 +48,10 @@ impl ClassCounts {
         self.total / (self.len() as f64 * self.each[class])
     }
 
-    /// The log-odds of the second class against the first.
-    pub fn log_odds(&self) -> f64 {
-        (self.each[1] / self.each[0]).ln()
+    /// The weights of the rows so far, if there are two classes.
+    #[inline(always)]
+    pub fn of_two(&self) -> Option<[f64; 2]> {
+        <[f64; 2]>::try_from(&self.each[..]).ok().map(|both| both.map(|own| own - Self::PRIOR))
     }
 
     #[inline(always)]
