@@ -8,8 +8,10 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 # An optimised, editable install into .venv.
 build: .venv/.base
-	@echo "Compiling onepass. The first time takes several minutes, most of them in onepass-core."
-	$(BIN)/pip install -v --no-build-isolation -e .
+	@echo "Compiling onepass. The first time takes about five minutes on two cores, half of them in onepass-core."
+	$(BIN)/pip install -v --no-deps --no-build-isolation -e .
+	@# Apart, so that only the compiler is verbose. The name finds what was just installed.
+	$(BIN)/pip install -q onepass
 
 demo: build
 	$(BIN)/pip install -q matplotlib
