@@ -228,7 +228,7 @@ def quality_chart(figures: list[Result], path: Path) -> None:
         axes.annotate(name, point, (0, 6), textcoords="offset points", color=colour, fontsize=9)
     axes.set(xscale="log", xlabel="µs of CPU a row")
     axes.set(yscale="log", ylabel="loss over a retrained LightGBM's")
-    axes.margins(0.15, 0.1)
+    axes.margins(0.22, 0.1)
     _plain_ticks(axes.xaxis, "{x:g}", (1, 2, 5))
     _plain_ticks(axes.yaxis, "{x:g}", (1, 1.2, 1.5, 2, 3, 4, 6, 8))
     _spread_labels(axes)
