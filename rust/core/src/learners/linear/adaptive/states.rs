@@ -241,11 +241,10 @@ impl States {
     }
 
     /// The same layout, with each state made by `convert` from its own.
-    pub fn map<Old: Pod, New: Pod>(&self, convert: impl Fn(&Old) -> New + Sync) -> Self
-    where
-        Old: Sync,
-        New: Send,
-    {
+    pub fn map<Old: Pod + Sync, New: Pod + Send>(
+        &self,
+        convert: impl Fn(&Old) -> New + Sync,
+    ) -> Self {
         let states: &[Old] = cast_slice(&self.table);
         let state_len = size_of::<New>() / size_of::<f32>();
         let mut table = Table::of_len(states.len() * state_len);
