@@ -119,6 +119,13 @@ impl<T: Pod> Table<T> {
     }
 }
 
+/// Appends room for `len` values, into which a block can be predicted.
+pub fn append_room<T: Clone + Default>(values: &mut Vec<T>, len: usize) -> &mut [T] {
+    let start = values.len();
+    values.resize(start + len, T::default());
+    &mut values[start..]
+}
+
 /// Pads each of so many `rows` with `blank` to `width` values.
 pub fn widen_rows<T: Clone>(values: &mut Vec<T>, rows: usize, width: usize, blank: T) {
     let old_width = values.len() / rows;

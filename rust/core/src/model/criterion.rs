@@ -1,6 +1,7 @@
 //! The one number by which a model ranks rows.
 
-use super::{Model, append_room};
+use super::Model;
+use crate::base::table::append_room;
 use crate::data::label::Label;
 use crate::data::positive;
 use crate::learn::learner::Output;

@@ -32,7 +32,6 @@ pub use call::{LearnCall, MatrixRows, Predictions, RowBlock, RowStream};
 pub use learn::Target;
 pub use learned_files::{FileMark, LearnedFiles, MAX_LEARNED_FILES};
 pub use log_options::{Clock, LogOptions};
-pub use predict::append_room;
 pub use scorer::{Answer, Scorer};
 
 /// The part of a model that exists once the first rows have given it a shape.

@@ -10,13 +10,6 @@ use crate::data::rows::{Dense, Row, Rows};
 use crate::learn::learner::Output;
 use crate::learn::settings::Task;
 
-/// Appends room for `len` values, into which a block can be predicted.
-pub fn append_room<T: Clone + Default>(values: &mut Vec<T>, len: usize) -> &mut [T] {
-    let start = values.len();
-    values.resize(start + len, T::default());
-    &mut values[start..]
-}
-
 impl Model {
     /// The columns that the caller sees of `output`, when a classifier has `classes` classes.
     pub fn columns(&self, output: Output, classes: usize) -> Result<usize> {

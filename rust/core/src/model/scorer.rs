@@ -3,10 +3,11 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::Model;
 use super::columns::Columns;
-use super::{Model, append_room};
 use crate::Result;
 use crate::base::parallel;
+use crate::base::table::append_room;
 use crate::data::dataset::Interrupt;
 use crate::data::label::Label;
 use crate::data::rows::{Block, Matrix, Rows};

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::backlog::{Backlog, Chunk, FIRST_LATE_ROW, Job};
 use crate::base::simd;
 use crate::base::store::packed;
+use crate::base::table::append_room;
 use crate::data::views::Views;
 use crate::learn::prelude::*;
 use crate::learn::served::Serving;
@@ -86,7 +87,7 @@ impl Member {
     ) -> Result<()> {
         let rows = chunk.rows(self.is_linear());
         out.clear();
-        let scores = extended(out, rows.len() * self.columns());
+        let scores = append_room(out, rows.len() * self.columns());
         match context.and_then(|(row, views)| Some((views.divide(row)?, views))) {
             None => self.learner.predict(self.output, rows, scores)?,
             Some(([hashed, others], views)) => {
@@ -108,7 +109,7 @@ impl Member {
             match *job {
                 Job::Score(at, ref range) => {
                     let rows = backlog.chunks[at].rows(is_linear).slice(range.clone());
-                    let out = extended(&mut self.scores, range.len() * columns);
+                    let out = append_room(&mut self.scores, range.len() * columns);
                     match self.learner.ability::<dyn Serving>() {
                         None => self.learner.predict(self.output, rows, out)?,
                         Some(learner) => {
@@ -137,7 +138,7 @@ impl Member {
         for job in jobs {
             if let Job::Score(at, range) = job {
                 let batch = backlog.chunks[*at].batch(true).slice(range.clone());
-                self.learner.step(batch, extended(&mut self.scores, range.len() * columns))?;
+                self.learner.step(batch, append_room(&mut self.scores, range.len() * columns))?;
             }
         }
         to_scores(self.output, columns, &mut self.scores);
@@ -147,12 +148,6 @@ impl Member {
     fn columns(&self) -> usize {
         self.learner.columns(self.output)
     }
-}
-
-fn extended(values: &mut Vec<f64>, more: usize) -> &mut [f64] {
-    let len = values.len();
-    values.resize(len + more, 0.0);
-    &mut values[len..]
 }
 
 /// Turns rows of probabilities into their logarithms, or of two classes into the log-odds.

@@ -8,6 +8,7 @@ use super::{Bandit, Span};
 use crate::base::memory;
 use crate::base::random::Random;
 use crate::base::simd::tame;
+use crate::base::table::append_room;
 use crate::data::records::Records;
 use crate::data::rows::{MAX_MAGNITUDE, Row, Rows};
 use crate::encode::Encoded;
@@ -15,7 +16,6 @@ use crate::learn::abilities::Posterior;
 use crate::learn::context::Joined;
 use crate::learn::learner::Output;
 use crate::learn::settings::Task;
-use crate::model::append_room;
 use crate::{Error, Result};
 
 /// The most actions of one event.

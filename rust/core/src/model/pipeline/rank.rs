@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::{Candidates, Catalogue, Pipeline};
 use crate::base::parallel;
+use crate::base::table::append_room;
 use crate::data::dataset::Interrupt;
 use crate::data::label::Label;
 use crate::data::record_list::RecordList;
@@ -11,7 +12,6 @@ use crate::data::records::Records;
 use crate::encode::{ContextRow, Encoded, PartialRows, Refusal, SAMPLE_ROWS};
 use crate::learn::context::ContextScoring;
 use crate::learn::settings::Layout;
-use crate::model::append_room;
 use crate::model::criterion::Criterion;
 use crate::{Error, Result};
 
