@@ -43,6 +43,14 @@ def test_a_pickle_is_not_opened(tmp_path):
         op.load(tmp_path / "model")
 
 
+def test_a_run_of_bandits_does_not_resume_a_plain_model(tmp_path):
+    log, model = tmp_path / "log.csv", tmp_path / "model"
+    log.write_text("x,shown,p,y\n" + "1,a,0.5,1\n2,b,0.5,0\n" * 10)
+    op.replay(log, "adagrad", label="y", save=model)
+    with pytest.raises(ValueError, match="model is not a onepass bandit"):
+        op.replay(log, label="y", action="shown", propensity="p", resume=model)
+
+
 def test_missing_places_raise_the_usual_errors(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         op.load(tmp_path / "absent")

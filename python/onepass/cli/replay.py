@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from .._core import BanditCore, Core
+from ..inputs.model_files import resumable_in
 from ..reports import summary
 from ..reports.board import Leaderboard
 from ..runs import bandits, policies, replaying, resuming
@@ -148,12 +148,12 @@ def _as_text(board: Leaderboard, importance: bool) -> str:
 def _default_model(resume: str | None) -> str:
     """The model that --set means when none is named."""
     if resume is not None and resuming.is_model(resume):
-        return str(json.loads(Core.load(resume).spec)["name"])
+        return str(json.loads(resumable_in(resume, bandit=False).spec)["name"])
     return DEFAULT_MODEL
 
 
 def _default_bandit(resume: str | None) -> str:
     """The same for a run of bandits."""
     if resume is not None and bandits.is_saved(resume):
-        return bandits.of_core(BanditCore.load(resume)).name
+        return bandits.of_core(resumable_in(resume, bandit=True)).name
     return bandits.DEFAULT

@@ -29,8 +29,8 @@ def model_in(path: str | PathLike[str]) -> Any:
     return (BanditCore if holds_bandit else Core).load(path)
 
 
-def resumable_in(path: str | PathLike[str]) -> Any:
-    """The same to go on learning. A `Live` is refused, as its waiting events would be lost."""
+def resumable_in(path: str | PathLike[str], *, bandit: bool) -> Any:
+    """The model or `bandit` to go on learning; not a `Live`, whose waiting events would be lost."""
     if file_kind(path)[1]:
         raise ValueError(f"{path} holds a Live with its settings; open it with onepass.load")
-    return model_in(path)
+    return (BanditCore if bandit else Core).load(path)

@@ -283,7 +283,7 @@ class Live:
 
 def _core_of(model: Any) -> Core | BanditCore:
     if isinstance(model, str | os.PathLike):
-        core: Core | BanditCore = resumable_in(model)
+        core: Core | BanditCore = resumable_in(model, bandit=file_kind(model)[0])
         return core
     if isinstance(model, Frozen | Policy):
         raise ValueError("a frozen scorer cannot learn; give the model that it was made from")

@@ -159,7 +159,7 @@ def fixed(model: Any) -> dict[str, BanditCandidate]:
 
 def resumed(path: Any, given: Mapping[str, BanditCandidate]) -> dict[str, BanditCandidate]:
     """The saved bandit, with the parameters of the one that was given, if any."""
-    core = resumable_in(path)
+    core = resumable_in(path, bandit=True)
     if core.frozen or len(given) > 1 or any(own.rule for own in given.values()):
         raise ValueError(
             "--resume goes on with one saved bandit; name no policy and no other model"

@@ -45,7 +45,7 @@ def load(resume: Path | None) -> Checkpoint | Core | None:
         return None
     if is_checkpoint(resume):
         return Checkpoint.load(resume)
-    core: Core = resumable_in(resume)
+    core: Core = resumable_in(resume, bandit=False)
     return core
 
 
