@@ -323,14 +323,14 @@ impl LabelColumns {
         let [time_order, arrival_order] = [&options.log.time, label_time]
             .map(|name| shown_day_first(block, name).or(options.day_first));
         let delay = setup.delay();
-        let is_window = setup.options.log.in_order;
+        let in_order = setup.options.log.in_order;
         for (record, (time, arrival)) in times(&options.log.time).zip(times(label_time)).enumerate()
         {
             let now = self.accept(record, instant("time", time, time_order));
             let arrival = match arrival {
                 Cell::Missing if delay.is_some() => None,
                 _ if self.weights[record] == 0.0 || !setup.has_late_labels() => None,
-                _ if is_window && occurred(arrival) == Some(false) => None,
+                _ if in_order && occurred(arrival) == Some(false) => None,
                 Cell::Missing => {
                     Some(Err("the label's time is empty; add --delay to say how long \
                               a row waits before it counts as having none, as 7d"
@@ -341,7 +341,7 @@ impl LabelColumns {
             let arrival = arrival.map(|time| self.accept(record, time));
             let due = arrival.unwrap_or(now + delay.unwrap_or(0.0));
             self.times.push(Times { now, due });
-            self.arrivals.extend(is_window.then_some(arrival));
+            self.arrivals.extend(in_order.then_some(arrival));
         }
     }
 
